@@ -1,0 +1,92 @@
+"""The commands that take a mapping. Each prints its result and returns the exit status."""
+
+import json
+import sys
+from argparse import Namespace
+from functools import partial
+from typing import Any
+
+from airflow_rdb2mongo.cli import connections
+from airflow_rdb2mongo.cli.progress import shown
+from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration import check as checking
+from airflow_rdb2mongo.migration import run as running
+from airflow_rdb2mongo.migration import status as reading
+from airflow_rdb2mongo.migration.compare import compare
+from airflow_rdb2mongo.migration.preview import first_documents
+from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, open_source, open_target
+from airflow_rdb2mongo.report import documents
+from airflow_rdb2mongo.report.model import Result, plural
+from airflow_rdb2mongo.report.text import render
+
+
+def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
+    print(json.dumps(as_json, ensure_ascii=False) if args.json else as_text)
+
+
+def check(args: Namespace) -> int:
+    found = checking.check(args.mapping, partial(connections.source, args), partial(connections.target, args))
+    lines = [f"error: {error}" for error in found.errors] + [f"warning: {warning}" for warning in found.warnings]
+    closing = (
+        f"{plural(len(found.errors), 'error')}, {plural(len(found.warnings), 'warning')}"
+        if lines
+        else "no problems found"
+    )
+    emit(
+        args, {"ok": not found.errors, "errors": found.errors, "warnings": found.warnings}, "\n".join([*lines, closing])
+    )
+    return found.exit_status
+
+
+def preview(args: Namespace) -> int:
+    mapping = read_mapping(args.mapping)
+    with open_source(mapping, connections.source(args, mapping)) as source:
+        first = {
+            collection.name: [
+                documents.to_json(document) for document in first_documents(source, collection, args.limit)
+            ]
+            for collection in lay_out(mapping, source)
+        }
+    blocks = [
+        f"{name}:\n" + ("\n".join(map(documents.pretty, found)) or "no documents") for name, found in first.items()
+    ]
+    emit(args, {"ok": True, "collections": first}, "\n\n".join(blocks))
+    return 0
+
+
+def run(args: Namespace) -> int:
+    mapping = read_mapping(args.mapping)
+    options = Options(
+        not getattr(args, "no_verify", False), args.repair, args.allow_deletes, args.new_source, args.chunk_rows
+    )
+    source, target = connections.source(args, mapping), connections.target(args, mapping)
+    with shown() as progress:
+        result = running.run(mapping, source, target, options, progress)
+    return _conclude(args, result)
+
+
+def verify(args: Namespace) -> int:
+    if args.repair:
+        return run(args)
+    if args.allow_deletes or args.new_source:
+        raise UsageError("verify writes nothing without --repair, so --allow-deletes and --new-source need it too.")
+    mapping = read_mapping(args.mapping)
+    source, target = connections.source(args, mapping), connections.target(args, mapping)
+    with shown() as progress, open_session(mapping, source, target, Options(chunk_rows=args.chunk_rows)) as session:
+        result = compare(session, progress)
+    status = _conclude(args, result)
+    if result.failed:
+        print("To mend our own documents, add --repair.", file=sys.stderr)
+    return status
+
+
+def status(args: Namespace) -> int:
+    mapping = read_mapping(args.mapping)
+    with open_target(mapping, connections.target(args, mapping)) as db:
+        return _conclude(args, reading.status(mapping, db))
+
+
+def _conclude(args: Namespace, result: Result) -> int:
+    emit(args, result.to_json(), render(result))
+    return int(result.failed)

@@ -1,0 +1,38 @@
+"""`--source` and `--target`: a URL, or an Airflow connection id. Only an id makes Airflow load."""
+
+import re
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+
+from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.target.connection import MongoSettings
+
+
+def source(args: Namespace, mapping: Mapping) -> MySqlSettings:
+    if "://" in (args.source or ""):
+        return MySqlSettings.from_url(args.source)
+    conn_id = _conn_id(args.source, mapping.source.conn, "--source", "mysql://")
+    with redirect_stdout(sys.stderr):  # Airflow logs to standard output.
+        from airflow_rdb2mongo.hooks.mysql import SourceHook
+
+        return SourceHook(conn_id).settings(in_task=False)
+
+
+def target(args: Namespace, mapping: Mapping) -> MongoSettings:
+    if "://" in (args.target or ""):
+        return MongoSettings.from_url(args.target)
+    conn_id = _conn_id(args.target, mapping.target.conn, "--target", "mongodb://")
+    with redirect_stdout(sys.stderr):
+        from airflow_rdb2mongo.hooks.mongo import TargetHook
+
+        return TargetHook(conn_id, in_task=False).settings()
+
+
+def _conn_id(given: str | None, default: str, flag: str, scheme: str) -> str:
+    # An empty one is an unset shell variable. A URL without its scheme may hold a password, so it is not repeated.
+    if given is not None and not re.fullmatch(r"[^\s:@/]+", given):
+        raise UsageError(f"{flag} must be a URL that starts with {scheme}, or an Airflow connection id.")
+    return given or default

@@ -1,0 +1,89 @@
+"""Arguments in, exit status out. The engine is imported only once a command runs, which keeps `--help` quick."""
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+
+from airflow_rdb2mongo import __version__
+from airflow_rdb2mongo.errors import Rdb2MongoError
+
+_COMMANDS = {
+    "check": "find every problem that can be found without writing",
+    "preview": "show the first documents, without writing",
+    "run": "migrate: the DAG's phases in one command",
+    "verify": "rebuild from the source as it is now, and compare by md5",
+    "status": "show progress and the row account",
+}
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 10**9:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 1 to 999999999')
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="rdb2mongo",
+        description="Move a relational database into nested MongoDB documents.",
+        epilog="Exit status: 0 done; 1 failed, refused or differences found; 2 bad mapping or usage.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    demo = commands.add_parser("demo", help="migrate a school database between throwaway servers, through Airflow")
+    demo.add_argument("--ui", action="store_true", help="then leave Airflow's UI up, until Ctrl-C")
+    sub = {name: commands.add_parser(name, help=summary, description=summary) for name, summary in _COMMANDS.items()}
+    for command in sub.values():
+        command.add_argument("mapping", type=Path, help="the XML mapping file")
+        command.add_argument("--source", help="mysql://user:password@host:3306, or an Airflow connection id")
+        command.add_argument("--target", help="mongodb://user:password@host:27017, or an Airflow connection id")
+    for command in (demo, *sub.values()):
+        command.add_argument("--json", action="store_true", help="print one JSON result on standard output")
+    sub["preview"].add_argument(
+        "-n", "--limit", type=_positive, default=2, metavar="N", help="documents a collection (2)"
+    )
+    sub["run"].add_argument("--no-verify", action="store_true", help="do not read the documents back")
+    for command in (sub["run"], sub["verify"]):
+        command.add_argument(
+            "--repair", action="store_true", help="mend every difference, also what someone else changed"
+        )
+        command.add_argument(
+            "--allow-deletes", action="store_true", help="allow deleting over 100 documents and 10%% of a collection"
+        )
+        command.add_argument(
+            "--new-source", action="store_true", help="accept another source server, database or table"
+        )
+        command.add_argument(
+            "--chunk-rows", type=_positive, metavar="N", help="root rows a chunk (default: sized by bytes)"
+        )
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    for stop in (signal.SIGTERM, signal.SIGHUP):  # Unwind as on Ctrl-C: release the lease, stop the demo's servers.
+        if signal.getsignal(stop) == signal.SIG_DFL:
+            signal.signal(stop, signal.default_int_handler)
+    try:
+        module = import_module(f"airflow_rdb2mongo.cli.{'demo' if args.command == 'demo' else 'commands'}")
+        status: int = getattr(module, args.command)(args)
+        sys.stdout.flush()
+    except Rdb2MongoError as error:
+        return _fail(args, str(error), error.exit_status)
+    except KeyboardInterrupt:
+        return _fail(args, "Interrupted." + " Run it again to go on from here." * (args.command == "run"), 130)
+    except BrokenPipeError:  # `| head`
+        sys.stdout = None
+        return 141
+    return status
+
+
+def _fail(args: argparse.Namespace, message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    if args.json:
+        print(json.dumps({"ok": False, "errors": message.splitlines()}, ensure_ascii=False))
+    return status

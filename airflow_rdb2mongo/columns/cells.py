@@ -1,0 +1,69 @@
+"""A column of values on their way into documents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import bson
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
+
+
+@dataclass(frozen=True)
+class Cells:
+    """`values` in their natural Arrow type.
+
+    `rare` is for what that type cannot express (JSON, `2020-05-00`): where it is not null, it is the finished BSON
+    value, as a type byte and payload, and stands in place of the one in `values`.
+    """
+
+    values: pa.Array
+    rare: "pa.Array | None" = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def is_rare(self) -> Mask:
+        return np.zeros(len(self), bool) if self.rare is None else mask(self.rare.is_valid())
+
+    @property
+    def is_null(self) -> Mask:
+        return mask(self.values.is_null()) & ~self.is_rare
+
+    def take(self, rows: Any) -> "Cells":
+        return Cells(self.values.take(rows), None if self.rare is None else self.rare.take(rows))
+
+    def put(self, where: Mask, replacement: Any) -> "Cells":
+        """With a scalar, an array's values or None in the given rows."""
+        if not where.any():
+            return self
+        replacement = pa.scalar(None, self.values.type) if replacement is None else replacement
+        rare = None if self.rare is None else pc.if_else(where, pa.scalar(None, BYTES), self.rare)
+        return Cells(pc.if_else(where, replacement, self.values), rare)
+
+    def encode(self, omit_nulls: bool = False) -> encoder.Values:
+        values = encoder.encode(self.values)
+        values = values.without_nulls() if omit_nulls else values
+        return values if self.rare is None else values.otherwise(~self.is_rare, encoder.from_tagged(self.rare))
+
+
+def tagged(value: Any) -> bytes:
+    """One Python value as a BSON type byte and payload."""
+    encoded = bson.encode({"": value})
+    return encoded[4:5] + encoded[6:-1]
+
+
+def each_distinct(array: pa.Array, convert: Callable[[Any], Any], result: pa.DataType) -> pa.Array:
+    """The slow path, for what no Arrow kernel does: a Python call for each distinct value that is not null."""
+    encoded = array.dictionary_encode()
+    return pa.array([convert(value) for value in encoded.dictionary.to_pylist()], result).take(encoded.indices)
+
+
+def only(where: Mask, array: pa.Array) -> pa.Array:
+    """Null outside the given rows."""
+    return pc.if_else(where, array, pa.scalar(None, array.type))

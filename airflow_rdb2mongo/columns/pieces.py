@@ -1,0 +1,115 @@
+"""Byte strings for many rows at once, kept as a list of pieces and copied together only at the end.
+
+A piece is the same bytes for every row, a numpy array (each row's item, little-endian), or an Arrow binary array
+without nulls.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+# 64-bit offsets: one parent's children may pass 2 GiB before the document is found to be too large.
+BYTES = pa.large_binary()
+TEXT = pa.large_string()
+
+Mask: TypeAlias = NDArray[np.bool_]
+Numbers: TypeAlias = NDArray[Any]
+Piece: TypeAlias = "bytes | Numbers | pa.Array"
+
+
+def offsets_of(array: pa.Array) -> Numbers:
+    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, array.offset * 8)
+
+
+def starts(sizes: Numbers) -> Numbers:
+    """Offsets for items of these sizes laid end to end."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def cut(data: Any, offsets: Numbers) -> pa.Array:
+    """A binary array over existing memory."""
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets)), pa.py_buffer(b"" if data is None else data)]
+    return pa.Array.from_buffers(BYTES, len(offsets) - 1, buffers)
+
+
+def raw_items(array: pa.Array, dtype: Any) -> Numbers:
+    """A fixed-width array's items without a copy. Those under a null are arbitrary."""
+    if not len(array):
+        return np.empty(0, dtype)
+    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * np.dtype(dtype).itemsize)
+
+
+def mask(array: pa.Array) -> Mask:
+    """Where a boolean array is true; a null is not."""
+    result: Mask = (array.fill_null(False) if array.null_count else array).to_numpy(zero_copy_only=False)
+    return result
+
+
+def sizes(pieces: Sequence[Piece], count: int) -> Numbers:
+    fixed = sum(_width(piece) for piece in pieces if not isinstance(piece, pa.Array))
+    total = np.full(count, fixed, np.int64)
+    for piece in pieces:
+        if isinstance(piece, pa.Array):
+            total += np.diff(offsets_of(piece))
+    return total
+
+
+def join(pieces: Sequence[Piece], count: int) -> pa.Array:
+    parts = _coalesce(pieces, count)
+    if len(parts) == 1 and isinstance(parts[0], pa.Array):
+        return parts[0]
+    if not any(isinstance(part, pa.Array) for part in parts):
+        return _pack(parts, count)
+    arguments = [pa.scalar(part, BYTES) if isinstance(part, bytes) else part for part in (*parts, b"")]
+    return pc.binary_join_element_wise(*arguments)
+
+
+def only_where(keep: Mask, pieces: Sequence[Piece]) -> list[Piece]:
+    """The same pieces, but empty in the rows that are not kept."""
+    if keep.all():
+        return list(pieces)
+    kept: list[Piece] = []
+    for part in _coalesce(pieces, len(keep)):
+        if isinstance(part, bytes):
+            kept.append(cut(part * int(keep.sum()), starts(keep) * len(part)))
+            continue
+        lengths = np.diff(offsets_of(part))
+        if lengths[~keep].any():
+            part = cut(part.filter(keep).buffers()[2], starts(lengths * keep))
+        kept.append(part)
+    return kept
+
+
+def _width(piece: "bytes | Numbers") -> int:
+    return len(piece) if isinstance(piece, bytes) else int(piece.dtype.itemsize)
+
+
+def _coalesce(pieces: Sequence[Piece], count: int) -> list["bytes | pa.Array"]:
+    """Merge each run of fixed-width pieces: Arrow's cost is per piece and row, numpy's only per byte."""
+    parts: list[bytes | pa.Array] = []
+    for variable, group in groupby(pieces, key=lambda piece: isinstance(piece, pa.Array)):
+        run = list(group)
+        constants = [piece for piece in run if isinstance(piece, bytes)]
+        if variable:
+            parts += run
+        else:
+            parts.append(b"".join(constants) if len(constants) == len(run) else _pack(run, count))
+    return parts
+
+
+def _pack(run: Sequence["bytes | Numbers"], count: int) -> pa.Array:
+    template = b"".join(piece if isinstance(piece, bytes) else bytes(_width(piece)) for piece in run)
+    data = bytearray(template) * count
+    at = 0
+    for piece in run:
+        if count and not isinstance(piece, bytes):
+            np.ndarray(count, piece.dtype, data, at, (len(template),))[:] = piece
+        at += _width(piece)
+    return cut(data, np.arange(count + 1, dtype=np.int64) * len(template))

@@ -1,0 +1,97 @@
+"""A source's tables as its data dictionary declares them, in terms that no dialect owns."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    INT32 = "int32"
+    INT64 = "int64"
+    UINT64 = "uint64"
+    BOOL = "bool"
+    DECIMAL = "decimal"
+    FLOAT = "float"
+    DOUBLE = "double"
+    TEXT = "text"
+    SET = "set"
+    BINARY = "binary"
+    DATE = "date"
+    DATETIME = "datetime"
+    INSTANT = "instant"
+    TIME = "time"
+    JSON = "json"
+    GEOMETRY = "geometry"
+    UNSUPPORTED = "unsupported"
+
+
+INTEGERS = (Kind.INT32, Kind.INT64, Kind.UINT64)
+
+
+@dataclass(frozen=True)
+class Column:
+    """`type_name` is the dialect's bare name for the type; `scale` counts decimal places, of a second too."""
+
+    name: str
+    kind: Kind
+    type_name: str
+    nullable: bool = True
+    precision: int = 0
+    scale: int = 0
+    charset: str | None = None
+    collation: str | None = None
+    labels: str = ""
+
+    @property
+    def holds_micros(self) -> bool:
+        return self.kind in (Kind.DATETIME, Kind.INSTANT) and self.scale > 3
+
+    @property
+    def sortable(self) -> bool:
+        return self.kind not in (Kind.JSON, Kind.GEOMETRY, Kind.UNSUPPORTED)
+
+
+@dataclass(frozen=True)
+class TableIndex:
+    columns: tuple[str, ...]
+    unique: bool
+    primary: bool
+    # False where the index holds prefixes or hashes of the values, and so cannot return rows in order.
+    ordered: bool
+
+
+@dataclass(frozen=True)
+class ForeignKey:
+    table: str
+    pairs: tuple[tuple[str, str], ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    columns: tuple[Column, ...]
+    # Left out of repr, and so of the layout's fingerprint: they change no document by themselves.
+    indexes: tuple[TableIndex, ...] = field(repr=False)
+    foreign_keys: tuple[ForeignKey, ...] = field(repr=False)
+    transactional: bool = field(repr=False)
+    estimated_rows: int = field(repr=False)
+    estimated_row_bytes: int = field(repr=False)
+
+    def pick(self, names: tuple[str, ...]) -> tuple[Column, ...]:
+        by_name = {column.name: column for column in self.columns}
+        return tuple(by_name[name] for name in names)
+
+    @property
+    def key(self) -> tuple[Column, ...]:
+        """The primary key, else a NOT NULL unique key, else nothing."""
+        for index in sorted(self.indexes, key=lambda index: not index.primary):
+            columns = self.pick(index.columns)
+            if index.unique and not any(column.nullable or not column.sortable for column in columns):
+                return columns
+        return ()
+
+    def is_unique(self, columns: tuple[Column, ...]) -> bool:
+        names = {column.name for column in columns}
+        return any(index.unique and names.issuperset(index.columns) for index in self.indexes)
+
+    def is_indexed(self, columns: tuple[Column, ...]) -> bool:
+        return any(index.columns[0] == column.name for index in self.indexes for column in columns)

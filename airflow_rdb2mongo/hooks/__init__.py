@@ -1,0 +1,1 @@
+"""Airflow connections, turned into the settings that the engine connects with."""

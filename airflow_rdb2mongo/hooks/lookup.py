@@ -1,0 +1,25 @@
+"""Find an Airflow connection, inside a task or outside one."""
+
+from typing import Any
+
+from airflow.sdk import BaseHook
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from airflow_rdb2mongo.errors import UsageError
+
+
+def find_connection(conn_id: str, conn_type: str, in_task: bool) -> Any:
+    try:
+        connection = BaseHook.get_connection(conn_id) if in_task else _outside_a_task(conn_id)
+    except AirflowNotFoundException:
+        raise UsageError(f'Airflow has no connection "{conn_id}". Add it, or give a URL in its place.') from None
+    if connection.conn_type != conn_type:
+        raise UsageError(f'The connection "{conn_id}" is of type "{connection.conn_type}", not "{conn_type}".')
+    return connection
+
+
+def _outside_a_task(conn_id: str) -> Any:
+    """The task SDK cannot see the metadata database from here."""
+    from airflow.models import Connection
+
+    return Connection.get_connection_from_secrets(conn_id)

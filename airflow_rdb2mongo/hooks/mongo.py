@@ -1,0 +1,37 @@
+"""A `mongo` connection as the target's settings."""
+
+import copy
+import json
+from typing import Any
+
+from airflow.providers.mongo.hooks.mongo import MongoHook
+
+from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.hooks.lookup import find_connection
+from airflow_rdb2mongo.target.connection import MongoSettings
+
+
+def _is_true(value: object) -> bool:
+    return str(value).lower() == "true"
+
+
+class TargetHook(MongoHook):
+    """`MongoHook`'s URI and options, where asking for TLS always gives TLS. Building one looks the connection up."""
+
+    def __init__(self, mongo_conn_id: str, in_task: bool = True) -> None:
+        self._found = copy.copy(find_connection(mongo_conn_id, "mongo", in_task))
+        extra = self._found.extra_dejson
+        srv, tls = _is_true(extra.pop("srv", False)), [_is_true(extra.pop(name, False)) for name in ("ssl", "tls")]
+        if srv and self._found.port:
+            raise UsageError(f'The connection "{mongo_conn_id}" has both srv and a port. Remove one.')
+        # MongoHook takes the text "false" in `srv` as true, and drops `ssl` (though not `tls`) with `allow_insecure`.
+        self._found.extra = json.dumps(extra | {"srv": srv} | ({"tls": True} if any(tls) else {}))
+        super().__init__(mongo_conn_id)
+
+    def get_connection(self, conn_id: str) -> Any:  # type: ignore[override]
+        return self._found
+
+    def settings(self) -> MongoSettings:
+        return MongoSettings(
+            self.uri, self.extras | ({"tlsAllowInvalidCertificates": True} if self.allow_insecure else {})
+        )

@@ -1,0 +1,1 @@
+"""A mapping resolved against the source's data dictionary."""

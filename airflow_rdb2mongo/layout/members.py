@@ -1,0 +1,98 @@
+"""The names in a document: none may clash, and an index may use only these."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from airflow_rdb2mongo.columns.schema import Kind
+from airflow_rdb2mongo.errors import did_you_mean
+from airflow_rdb2mongo.layout.fields import rename_line
+from airflow_rdb2mongo.layout.model import Field, Index, Use
+from airflow_rdb2mongo.layout.names import Names, match_name
+from airflow_rdb2mongo.mapping import model as spec
+
+MICROS_SUFFIX = "_micros"
+
+
+@dataclass(frozen=True)
+class _Member:
+    path: tuple[str, ...]
+    line: int
+    use: Use
+    field: Field | None = None
+
+    @property
+    def cure(self) -> str:
+        if self.field is None:
+            return 'Give it another name="...".'
+        line = rename_line(self.field.column.name, f"{self.use.table.name}_")
+        return f'For the table "{self.use.table.name}", write {line}'
+
+
+def micros_path(path: tuple[str, ...]) -> tuple[str, ...]:
+    return (*path[:-1], path[-1] + MICROS_SUFFIX)
+
+
+def _members(use: Use) -> Iterator[_Member]:
+    for field in use.fields:
+        if not field.hidden:
+            yield _Member(field.path, field.rules.line, use, field)
+            if field.has_micros:
+                yield _Member(micros_path(field.path), field.rules.line, use, field)
+    for child in use.children:
+        if child.joined.shape == "merge":
+            yield from _members(child)
+        else:
+            yield _Member(child.joined.name, child.line, child)
+
+
+def check_clashes(use: Use, names: Names) -> None:
+    leaves: set[tuple[str, ...]] = set()
+    branches: set[tuple[str, ...]] = set()
+    for member in _members(use):
+        above = {member.path[:length] for length in range(1, len(member.path))}
+        if member.path[0] == "_id" and not _may_be_id(use, member):
+            names.wrong(member.line, f'"_id" is for the key, which id="..." on <collection> chooses. {member.cure}')
+        elif member.path in leaves or member.path in branches or above & leaves:
+            names.wrong(
+                member.line, f'"{".".join(member.path)}" clashes with another field of "{use.path}". {member.cure}'
+            )
+        leaves.add(member.path)
+        branches |= above
+
+
+def _may_be_id(use: Use, member: _Member) -> bool:
+    """Inside an embedded row `_id` is an ordinary name, but a column gets it only by being the key or by request."""
+    return use.link is not None and (
+        member.field is None or member.field.column.name != "_id" or member.use.table.key == (member.field.column,)
+    )
+
+
+def resolve_index(index: spec.Index, root: Use, names: Names) -> Index:
+    keys = {_index_key(key.name, root, index.line, names): -1 if key.descending else 1 for key in index.keys}
+    if len(keys) < len(index.keys):
+        names.wrong(index.line, "An index may name each field once.")
+    if list(keys) == ["_id"]:
+        names.wrong(index.line, "MongoDB already has a unique index on _id. Remove this <index>.")
+    return Index(tuple(keys.items()), index.unique)
+
+
+def _index_key(name: str, root: Use, line: int, names: Names) -> str:
+    paths = {"_id": True, **dict(_paths(root, ""))}
+    if found := match_name(name, paths):
+        return found
+    if not any(
+        name.startswith(f"{path}.") if opaque else path.startswith(f"{name}.") for path, opaque in paths.items()
+    ):
+        names.wrong(line, f'The documents have no field "{name}" to index.{did_you_mean(name, paths)}')
+    return name
+
+
+def _paths(use: Use, prefix: str) -> Iterator[tuple[str, bool]]:
+    """Each dotted path, and whether it may hold fields that only the data knows."""
+    for member in _members(use):
+        path = prefix + ".".join(member.path)
+        if member.field:
+            yield path, member.field.column.kind in (Kind.JSON, Kind.GEOMETRY)
+        else:
+            yield path, member.use.id is not None
+            yield from _paths(member.use, f"{path}.")

@@ -1,0 +1,140 @@
+"""Everything that decides a collection's documents, with every name resolved."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from functools import cached_property
+
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
+from airflow_rdb2mongo.mapping import model as spec
+
+
+@dataclass(frozen=True)
+class Field:
+    """A `hidden` field belongs to an omitted column: its rules run, and it is stored nowhere."""
+
+    rules: spec.Field
+    path: tuple[str, ...]
+    column: Column
+    hidden: bool = False
+    has_micros: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.rules.name
+
+
+@dataclass(frozen=True)
+class Id:
+    """How a row's `_id` is made: its columns' values under `names`, or with `hashed` an ObjectId from them."""
+
+    columns: tuple[Column, ...]
+    names: tuple[str, ...]
+    hashed: bool = False
+    # The columns may be equal in several rows, which are then told apart by number.
+    numbered: bool = False
+
+
+@dataclass(frozen=True)
+class Order:
+    column: Column
+    descending: bool = False
+
+
+@dataclass(frozen=True)
+class Link:
+    """How a table hangs under its parent. `columns` pair off with `parent_columns`."""
+
+    name: tuple[str, ...]
+    columns: tuple[Column, ...]
+    parent_columns: tuple[Column, ...]
+    shape: spec.Shape
+    inner: bool
+    limit: int | None
+    order: tuple[Order, ...]
+    omit_null: bool
+    # The parent points at this table, so a row here needs no parent.
+    lookup: bool
+    # The table is a collection of its own, so a row without a parent is not lost.
+    stands_alone: bool
+
+    @property
+    def by_integer(self) -> bool:
+        """The one kind of match that no collation or conversion can make the source see differently."""
+        return all(
+            column.kind in INTEGERS and column.type_name.endswith("int")
+            for column in self.columns + self.parent_columns
+        )
+
+
+@dataclass(frozen=True)
+class Use:
+    """One use of a table in a collection. `columns` are all that are read; `key` tells its rows apart."""
+
+    path: str
+    line: int = field(repr=False)
+    table: Table
+    where: str | None
+    columns: tuple[Column, ...]
+    omitted: frozenset[str] = field(repr=False)
+    fields: tuple[Field, ...]
+    children: tuple["Use", ...]
+    # The root's `_id`, or what a `ref` holds.
+    id: Id | None
+    value: Column | None
+    link: Link | None
+    # A row may appear under several parents, and so in several chunks.
+    shared: bool
+    cut_on: tuple[Column, ...]
+
+    @property
+    def joined(self) -> Link:
+        assert self.link is not None
+        return self.link
+
+    @property
+    def key(self) -> tuple[Column, ...]:
+        return self.table.key or self.columns
+
+    def walk(self) -> Iterator["Use"]:
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    @cached_property
+    def scope(self) -> str:
+        """Names the chunks cut from this table. Their bounds mean nothing once it changes."""
+        cut = [(column.name, column.kind, column.collation, column.labels) for column in self.cut_on]
+        return _digest((self.path, self.table.name, cut))
+
+
+@dataclass(frozen=True)
+class Index:
+    keys: tuple[tuple[str, int], ...]
+    unique: bool
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    root: Use
+    zone: tzinfo
+    indexes: tuple[Index, ...] = field(repr=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return _digest(self)
+
+    def lineage(self, path: str) -> tuple[Use, ...]:
+        """The uses from the root down to the one at `path`."""
+
+        def find(use: Use) -> tuple[Use, ...]:
+            below = next(filter(None, map(find, use.children)), ())
+            return (use, *below) if below or use.path == path else ()
+
+        return find(self.root)
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

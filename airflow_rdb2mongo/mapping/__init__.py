@@ -1,0 +1,1 @@
+"""Mapping files, read into a frozen model."""

@@ -1,0 +1,156 @@
+"""From a file's bytes to elements whose attributes are read with their mistakes noted, not raised."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from lxml import etree
+
+from airflow_rdb2mongo.errors import MappingError, Mistake, did_you_mean
+from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.mapping.model import SortKey
+
+_SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+_Keyword = TypeVar("_Keyword", bound=str)
+
+
+@dataclass(frozen=True)
+class Element:
+    xml: etree._Element
+    file: str
+    mistakes: list[Mistake]
+
+    @property
+    def tag(self) -> str:
+        return str(self.xml.tag)
+
+    @property
+    def line(self) -> int:
+        return self.xml.sourceline or 0
+
+    def wrong(self, message: str) -> None:
+        self.mistakes.append(Mistake(self.file, self.line, message))
+
+    def elements(self) -> list["Element"]:
+        if any((text or "").strip() for text in (self.xml.text, *(child.tail for child in self.xml))):
+            self.wrong(f"<{self.tag}> holds loose text. Move it into an attribute or a <!-- comment -->.")
+        return [Element(child, self.file, self.mistakes) for child in self.xml]
+
+    def children(self) -> list["Element"]:
+        """The elements that belong inside this one, with their attribute names checked."""
+        allowed = vocabulary.CHILDREN.get(self.tag, ())
+        found = []
+        for child in self.elements():
+            if child.tag in allowed:
+                child.check_attribute_names()
+                found.append(child)
+            elif child.tag in vocabulary.UNSUPPORTED_ELEMENTS:
+                child.wrong(f"<{child.tag}> is not supported in this version. Remove it.")
+            else:
+                cure = did_you_mean(child.tag, allowed) or f" It takes {_listing(allowed, 'no elements')}."
+                child.wrong(f"<{self.tag}> cannot hold <{child.tag}>.{cure}")
+        return found
+
+    def check_attribute_names(self) -> None:
+        allowed = vocabulary.ATTRIBUTES.get(self.tag, ())
+        for name in self.xml.attrib:
+            if name in vocabulary.UNSUPPORTED_ATTRIBUTES.get(self.tag, ()):
+                self.wrong(f'The attribute "{name}" of <{self.tag}> is not supported in this version. Remove it.')
+            elif name not in allowed and not name.startswith(_SCHEMA_INSTANCE):
+                cure = did_you_mean(name, allowed) or f" It takes {_listing(allowed, 'none')}."
+                self.wrong(f'<{self.tag}> has no attribute "{name}".{cure}')
+
+    def text(self, what: str) -> str:
+        text = (self.xml.text or "").strip()
+        if len(self.xml) or not text:
+            self.wrong(f"<{self.tag}> must hold {what}, and nothing else.")
+        return text
+
+    def data(self, attribute: str) -> str | None:
+        """An attribute in which spaces count."""
+        return self.xml.get(attribute)
+
+    def name(self, attribute: str) -> str | None:
+        value = self.xml.get(attribute)
+        if value is not None and not value.strip():
+            self.wrong(f'"{attribute}" on <{self.tag}> is empty. Fill it in or remove it.')
+        return (value or "").strip() or None
+
+    def required(self, attribute: str) -> str:
+        if attribute not in self.xml.attrib:
+            self.wrong(f'<{self.tag}> needs {attribute}="...".')
+        return self.name(attribute) or ""
+
+    def names(self, attribute: str) -> tuple[str, ...]:
+        value = self.name(attribute)
+        names = tuple(name.strip() for name in value.split(",")) if value else ()
+        if "" in names:
+            self.wrong(f'{attribute}="{value}" has an empty item. Remove the spare comma.')
+        return tuple(filter(None, names))
+
+    def sort_keys(self, attribute: str) -> tuple[SortKey, ...]:
+        keys = []
+        for item in self.names(attribute):
+            *name, last = item.rsplit(None, 1)
+            directed = bool(name) and last.lower() in ("asc", "desc")
+            keys.append(SortKey(name[0], last.lower() == "desc") if directed else SortKey(item))
+        return tuple(keys)
+
+    def keyword(self, attribute: str, choices: Sequence[_Keyword]) -> _Keyword | None:
+        value = self.name(attribute)
+        return None if value is None else self.one_of(attribute, value, choices)
+
+    def one_of(self, attribute: str, word: str, choices: Sequence[_Keyword]) -> _Keyword | None:
+        for choice in choices:
+            if choice == word.lower():
+                return choice
+        self.wrong(f'{attribute}="{word}" must be one of {_listing(choices, "")}.{did_you_mean(word, choices)}')
+        return None
+
+    def flag(self, attribute: str) -> bool:
+        return self.keyword(attribute, ("true", "false")) == "true"
+
+    def number(self, attribute: str, least: int) -> int | None:
+        value = self.name(attribute)
+        if value is None:
+            return None
+        if value.isascii() and value.isdigit() and len(value) < 10 and int(value) >= least:
+            return int(value)
+        self.wrong(f'{attribute}="{value}" must be a whole number from {least} to 999999999.')
+        return None
+
+    def omits_nulls(self, inherited: bool) -> bool:
+        choice = self.keyword("nulls", ("keep", "omit"))
+        return inherited if choice is None else choice == "omit"
+
+
+def _listing(words: Sequence[str], otherwise: str) -> str:
+    return ", ".join(words) or otherwise
+
+
+def read_root(path: Path) -> Element:
+    def refuse(message: str, line: int = 0) -> MappingError:
+        return MappingError([Mistake(str(path), line, message)])
+
+    try:
+        with path.open("rb") as file:
+            data = file.read(vocabulary.MAX_BYTES + 1)
+    except OSError as error:
+        raise refuse(f"Cannot read the mapping: {error.strerror}.") from None
+    if len(data) > vocabulary.MAX_BYTES:
+        raise refuse(f"A mapping may be {vocabulary.MAX_BYTES >> 20} MiB at most. Split it into several files.")
+    parser = etree.XMLParser(
+        resolve_entities=False, load_dtd=False, no_network=True, remove_comments=True, remove_pis=True
+    )
+    try:
+        xml = etree.fromstring(data, parser)
+    except etree.XMLSyntaxError as error:
+        raise refuse(f"This is not well-formed XML: {error.msg}", error.lineno or 0) from None
+    if xml.getroottree().docinfo.doctype:
+        raise refuse("A mapping may not have a <!DOCTYPE>: DTDs and entities are never loaded. Remove it.", 1)
+    root = Element(xml, str(path), [])
+    if root.tag != "ETL":
+        raise refuse(f"The root element must be <ETL>, not <{root.tag}>.", root.line)
+    root.check_attribute_names()
+    return root

@@ -1,0 +1,85 @@
+"""`<collection>` and the tables inside it."""
+
+from typing import TypedDict
+
+from airflow_rdb2mongo.mapping.elements import Element
+from airflow_rdb2mongo.mapping.fields import read_field
+from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, Omit, Shape
+from airflow_rdb2mongo.mapping.vocabulary import MAX_DEPTH
+
+
+class _Shared(TypedDict):
+    line: int
+    name: str
+    table: str
+    where: str | None
+    omit_nulls: bool
+    fields: tuple[Field, ...]
+    omits: tuple[Omit, ...]
+    children: tuple[Embed, ...]
+
+
+def read_collection(element: Element, omit_nulls: bool) -> Collection:
+    children = element.children()
+    id_columns = element.names("id")
+    object_id = [name.lower() for name in id_columns] == ["objectid"]
+    return Collection(
+        **_node(element, children, omit_nulls, depth=0),
+        id=() if object_id else id_columns,
+        object_id=object_id,
+        indexes=tuple(_index(child) for child in children if child.tag == "index"),
+    )
+
+
+def _node(element: Element, children: list[Element], omit_nulls: bool, depth: int) -> _Shared:
+    table = element.required("table")
+    omit_nulls = element.omits_nulls(omit_nulls)
+    joined = [child for child in children if child.tag in ("embed", "ref")]
+    if joined and depth == MAX_DEPTH:
+        joined[0].wrong(f"Tables may be nested {MAX_DEPTH} deep at most. Use <ref> higher up.")
+        joined = []
+    fields = [read_field(child, omit_nulls) for child in children if child.tag == "field"]
+    omits = [_omit(child) for child in children if child.tag == "omit"]
+    embeds = [_embed(child, omit_nulls, depth + 1) for child in joined]
+    return _Shared(
+        line=element.line,
+        name=element.name("name") or table,
+        table=table,
+        where=element.name("where"),
+        omit_nulls=omit_nulls,
+        fields=tuple(field for field in fields if field.name),
+        omits=tuple(omit for omit in omits if omit.column),
+        children=tuple(embed for embed in embeds if embed.table),
+    )
+
+
+def _embed(element: Element, omit_nulls: bool, depth: int) -> Embed:
+    is_ref = element.tag == "ref"
+    shapes: tuple[Shape, ...] = ("array", "object") if is_ref else ("array", "object", "merge")
+    on = []
+    for pair in element.names("on"):
+        child, equals, parent = (part.strip() for part in pair.partition("="))
+        if equals and not (child and parent):
+            element.wrong(f'"{pair}" in on= must be a column, or child_column=parent_column.')
+        on.append((child or parent, parent or child))
+    return Embed(
+        **_node(element, element.children(), omit_nulls, depth),
+        is_ref=is_ref,
+        value=element.name("value"),
+        on=tuple(on),
+        shape=element.keyword("as", shapes),
+        order_by=element.sort_keys("order-by"),
+        limit=element.number("limit", least=1),
+        inner=element.keyword("join", ("left", "inner")) == "inner",
+    )
+
+
+def _omit(element: Element) -> Omit:
+    element.children()
+    return Omit(element.line, element.required("column"))
+
+
+def _index(element: Element) -> Index:
+    element.children()
+    element.required("keys")
+    return Index(element.line, element.sort_keys("keys"), element.flag("unique"))

@@ -1,0 +1,100 @@
+"""What a mapping file says. Table and column names are as typed; `layout` resolves them.
+
+The repr of a field is part of its collection's fingerprint, so it leaves out line numbers.
+"""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+Shape = Literal["array", "object", "merge"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """Each of `tests` is an attribute of `<check>` with its text."""
+
+    line: int = field(repr=False)
+    tests: tuple[tuple[str, str], ...]
+    otherwise: str
+    default: str | None
+
+
+@dataclass(frozen=True)
+class Field:
+    line: int = field(repr=False)
+    name: str
+    column: str
+    omit_nulls: bool = False
+    drop_micros: bool = False
+    clean: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class Omit:
+    line: int
+    column: str
+
+
+@dataclass(frozen=True)
+class SortKey:
+    name: str
+    descending: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    """One use of a table. With `listed_only` (the short form) it carries `fields` alone, in their order."""
+
+    line: int
+    name: str
+    table: str
+    where: str | None = None
+    omit_nulls: bool = False
+    listed_only: bool = False
+    fields: tuple[Field, ...] = ()
+    omits: tuple[Omit, ...] = ()
+    children: tuple["Embed", ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embed(Node):
+    """An `<embed>` or a `<ref>`. `on` holds (child column, parent column) pairs."""
+
+    is_ref: bool = False
+    value: str | None = None
+    on: tuple[tuple[str, str], ...] = ()
+    shape: Shape | None = None
+    order_by: tuple[SortKey, ...] = ()
+    limit: int | None = None
+    inner: bool = False
+
+
+@dataclass(frozen=True)
+class Index:
+    line: int
+    keys: tuple[SortKey, ...]
+    unique: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Collection(Node):
+    id: tuple[str, ...] = ()
+    object_id: bool = False
+    indexes: tuple[Index, ...] = ()
+
+
+@dataclass(frozen=True)
+class Database:
+    line: int
+    name: str
+    conn: str
+
+
+@dataclass(frozen=True)
+class Mapping:
+    file: str
+    source: Database
+    target: Database
+    timezone: str | None
+    collections: tuple[Collection, ...]

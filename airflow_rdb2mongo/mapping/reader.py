@@ -1,0 +1,89 @@
+"""Read a mapping file."""
+
+from pathlib import Path
+from zoneinfo import available_timezones
+
+from airflow_rdb2mongo.errors import MappingError, Mistake, did_you_mean
+from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.mapping.elements import Element, read_root
+from airflow_rdb2mongo.mapping.full_form import read_collection
+from airflow_rdb2mongo.mapping.model import Collection, Database, Mapping
+from airflow_rdb2mongo.mapping.short_form import read_short_form
+
+LEDGER_PREFIX = "_rdb2mongo"
+
+
+def read_mapping(path: Path | str) -> Mapping:
+    mapping, mistakes = read_draft(path)
+    if mistakes:
+        raise MappingError(mistakes)
+    return mapping
+
+
+def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
+    """As much of the mapping as makes sense, with its mistakes, so that a check can go on to find more."""
+    root = read_root(Path(path))
+    children = root.children()
+    by_tag = {tag: [child for child in children if child.tag == tag] for tag in vocabulary.CHILDREN["ETL"]}
+    for tag in ("sdb", "tdb", "where"):
+        for repeat in by_tag[tag][1:]:
+            repeat.wrong(f"There may be only one <{tag}>.")
+    collections = _collections(root, by_tag)
+    for tag, side in (("sdb", "source"), ("tdb", "target")):
+        if not by_tag[tag]:
+            root.wrong(f"<{tag}> is missing. Add <{tag}>name of the {side} database</{tag}>.")
+    if not (by_tag["sdb"] and by_tag["tdb"]):
+        raise MappingError(root.mistakes)
+    sdb, tdb = by_tag["sdb"][0], by_tag["tdb"][0]
+    if (sdb.data("type") or "").strip().lower() == "postgresql":
+        sdb.wrong('type="postgresql" is not supported in this version.')
+    else:
+        sdb.keyword("type", ("mysql", "mariadb"))
+    tdb.keyword("type", ("mongodb",))
+    source = Database(sdb.line, sdb.text("the source database's name"), sdb.name("conn") or "mysql_default")
+    target = Database(tdb.line, tdb.text("the target database's name"), tdb.name("conn") or "mongo_default")
+    if set(target.name) & set('/\\. "$') or len(target.name.encode()) > 63:
+        tdb.wrong(f'MongoDB cannot name a database "{target.name}": use up to 63 bytes, without / \\ . " $ or spaces.')
+    elif target.name.lower() in ("admin", "config", "local"):
+        tdb.wrong(f'"{target.name}" is MongoDB\'s own database. Choose another.')
+    elif source.name and target.name:
+        return Mapping(root.file, source, target, _timezone(sdb), collections), root.mistakes
+    raise MappingError(root.mistakes)
+
+
+def _timezone(sdb: Element) -> str | None:
+    name = sdb.name("timezone")
+    if name is None or vocabulary.zone(name):
+        return name
+    cure = (
+        did_you_mean(name, available_timezones())
+        or ' Use a name such as "Asia/Shanghai" or an offset such as "+08:00".'
+    )
+    sdb.wrong(f'There is no time zone "{name}".{cure}')
+    return "UTC"
+
+
+def _collections(root: Element, by_tag: dict[str, list[Element]]) -> tuple[Collection, ...]:
+    omit_nulls = root.omits_nulls(inherited=False)
+    root.keyword("type", ("1", "2"))
+    collections = [read_collection(element, omit_nulls) for element in by_tag["collection"]]
+    if by_tag["stable"]:
+        collections += read_short_form(by_tag["stable"], next(iter(by_tag["where"]), None), omit_nulls)
+    elif by_tag["where"]:
+        by_tag["where"][0].wrong('<where> goes with <stable>. On a <collection>, write where="...".')
+    if not (by_tag["collection"] or by_tag["stable"]):
+        root.wrong('There is nothing to migrate. Add <collection table="..."/>.')
+    named: dict[str, Collection] = {}
+    for collection in collections:
+        name, problem = collection.name, None
+        if name in named:
+            problem = f'The collection "{name}" is already mapped on line {named[name].line}.'
+        elif "$" in name or name.startswith(("system.", LEDGER_PREFIX, ".")) or name.endswith(".") or ".." in name:
+            problem = f'A collection cannot be named "{name}".'
+        elif len(name.encode()) > 170:
+            problem = "A collection's name may be 170 bytes at most."
+        elif collection.table:
+            named[name] = collection
+        if problem:
+            root.mistakes.append(Mistake(root.file, collection.line, f'{problem} Give it another name="...".'))
+    return tuple(named.values())

@@ -1,0 +1,54 @@
+"""The elements, attributes and keywords of a mapping file. A test holds `mapping.xsd` to these tables."""
+
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 20
+
+_JOINED = ("name", "table", "on", "as", "where", "order-by", "limit", "join", "nulls")
+TESTS = ("required", "regex", "in", "min", "max", "min-length", "max-length", "scale")
+
+ATTRIBUTES: dict[str, tuple[str, ...]] = {
+    "ETL": ("type", "nulls"),
+    "sdb": ("type", "conn", "timezone"),
+    "tdb": ("type", "conn"),
+    "stable": ("name",),
+    "where": (),
+    "collection": ("name", "table", "where", "id", "nulls"),
+    "embed": _JOINED,
+    "ref": (*_JOINED, "value"),
+    "index": ("keys", "unique"),
+    "omit": ("column",),
+    "field": ("name", "from", "nulls", "precision", "clean", "else", "default"),
+    "check": (*TESTS, "else", "default"),
+}
+
+_CONTENT = ("field", "omit", "embed", "ref")
+CHILDREN: dict[str, tuple[str, ...]] = {
+    "ETL": ("sdb", "tdb", "collection", "stable", "where"),
+    "collection": (*_CONTENT, "index"),
+    "embed": _CONTENT,
+    "field": ("check",),
+}
+
+# Part of the format, but not of this version: refused by name, so that nobody takes them for working.
+UNSUPPORTED_ELEMENTS = ("window", "shard", "sync", "python", "replace")
+UNSUPPORTED_ATTRIBUTES: dict[str, tuple[str, ...]] = {
+    "sdb": ("schema",),
+    "collection": ("chunk-by", "group-by", "existing", "max-rejects"),
+    "field": ("merge", "calc", "split", "part", "type", "format"),
+}
+
+CLEAN_STEPS = ("trim", "lower", "upper", "collapse", "digits", "nfkc", "empty-to-null")
+ELSE = ("reject", "null", "default", "clamp", "round", "fail")
+
+
+def zone(name: str) -> tzinfo | None:
+    """An IANA zone, or a fixed offset such as `+08:00`; None for anything else."""
+    try:
+        if name.upper() == "UTC":
+            return UTC
+        return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return None

@@ -1,0 +1,1 @@
+"""A whole migration: check, plan, run the phases over its chunks, finish."""

@@ -1,0 +1,95 @@
+"""Add the chunks' row accounts up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.bundle import Bundle
+from airflow_rdb2mongo.columns.pieces import mask, raw_items
+from airflow_rdb2mongo.phases.clean import CORRECTED, LEFT_OUT, MIGRATED, REPLACED, SET_ASIDE, TOTAL, UNREFERENCED
+from airflow_rdb2mongo.report.model import Account
+from airflow_rdb2mongo.target.raw import DIGEST
+
+# The identities held at once. A larger shared table is added up in several rounds, each over a slice of them.
+_IDENTITIES_A_ROUND = 2_000_000
+
+
+def add_up(
+    uses: list[dict[str, Any]],
+    counts: Iterable[Iterable[Any]],
+    marks: Callable[[], Iterable[Bundle]],
+    complete: bool,
+    migrated_elsewhere: Callable[[str, pa.Array], None] = lambda path, rows: None,
+) -> list[Account]:
+    """`migrated_elsewhere` is told of shared rows that one chunk set aside and another migrated."""
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
+    for path, label, count in counts:
+        totals[path][label] += count
+    if shared := [use["path"] for use in uses if use["shared"]]:
+        rounds = 1 + sum(totals[path][TOTAL] for path in shared) // _IDENTITIES_A_ROUND
+        for turn in range(rounds):
+            for path, labelled in _distinct(marks(), turn, rounds).items():
+                totals[path].update(_count_once(path, labelled, migrated_elsewhere))
+    return [_account(use, totals[use["path"]], is_root=use is uses[0], complete=complete) for use in uses]
+
+
+def _distinct(bundles: Iterable[Bundle], turn: int, rounds: int) -> dict[str, dict[str, pa.Array]]:
+    found: dict[tuple[str, ...], list[pa.Array]] = defaultdict(list)
+    waiting: Counter[tuple[str, ...]] = Counter()
+    for bundle in bundles:
+        for name, rows in bundle.items():
+            found[name].append(rows.filter(raw_items(rows, "V16").view("<u8")[::2] % rounds == turn))
+            waiting[name] += len(found[name][-1])
+            if waiting[name] > _IDENTITIES_A_ROUND:
+                found[name], waiting[name] = [pc.unique(pa.chunked_array(found[name]))], 0
+    distinct: dict[str, dict[str, pa.Array]] = defaultdict(dict)
+    for (path, label), arrays in found.items():
+        distinct[path][label] = pc.unique(pa.chunked_array(arrays))
+    return distinct
+
+
+def _count_once(
+    path: str, labelled: dict[str, pa.Array], migrated_elsewhere: Callable[[str, pa.Array], None]
+) -> dict[str, int]:
+    counts = {label: len(rows) for label, rows in labelled.items()}
+    seen = migrated = labelled.get(MIGRATED, pa.array([], DIGEST))
+    for label in [*sorted(label for label in labelled if label.startswith(SET_ASIDE)), *({LEFT_OUT} & labelled.keys())]:
+        rows = labelled[label]
+        if label != LEFT_OUT:
+            migrated_elsewhere(path, rows.filter(pc.is_in(rows, migrated)))
+        rows = rows.filter(~mask(pc.is_in(rows, seen)))
+        counts[label], seen = len(rows), pa.concat_arrays([seen, rows])
+    return counts
+
+
+def _account(use: dict[str, Any], totals: Counter[str], is_root: bool, complete: bool) -> Account:
+    def under(kind: str) -> dict[str, int]:
+        return {
+            label.partition(": ")[2]: count
+            for label, count in sorted(totals.items())
+            if count and label.startswith(f"{kind}: ")
+        }
+
+    set_aside, unreferenced = sum(under(SET_ASIDE).values()), totals[UNREFERENCED]
+    accounted = totals[MIGRATED] + totals[LEFT_OUT] + set_aside + unreferenced
+    # The root's chunks were each balanced against the source's count; any other table's count is its sweep's.
+    source_rows = totals[TOTAL] if complete and not is_root else accounted
+    if use["shared"]:
+        unreferenced = max(source_rows - accounted, 0)
+        accounted += unreferenced
+    return Account(
+        use["path"],
+        use["table"],
+        source_rows,
+        totals[MIGRATED],
+        totals[LEFT_OUT],
+        unreferenced,
+        set_aside,
+        source_rows - accounted,
+        under(SET_ASIDE),
+        under(REPLACED),
+        under(CORRECTED),
+    )

@@ -1,0 +1,88 @@
+"""Every problem that can be found without writing, all at once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from airflow_rdb2mongo.errors import MappingError, Mistake, Rdb2MongoError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.reader import read_draft
+from airflow_rdb2mongo.migration.ownership import bound_head
+from airflow_rdb2mongo.migration.session import open_source, open_target, survey
+from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.target.connection import MongoSettings, missing_grants
+from airflow_rdb2mongo.target.ledger import HEADS
+from airflow_rdb2mongo.target.store import Store
+
+
+@dataclass
+class Findings:
+    """Errors stop a run; warnings do not."""
+
+    mistakes: list[Mistake] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    worst_refusal: int = 0
+
+    @property
+    def errors(self) -> list[str]:
+        return [*map(str, sorted(set(self.mistakes))), *self.refusals]
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if self.mistakes else max(self.worst_refusal, bool(self.refusals))
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except MappingError as error:
+            self.mistakes += error.mistakes
+        except Rdb2MongoError as error:
+            self.refusals.append(str(error))
+            self.worst_refusal = max(self.worst_refusal, error.exit_status)
+
+
+def check(
+    path: Path, source: Callable[[Mapping], MySqlSettings], target: Callable[[Mapping], MongoSettings]
+) -> Findings:
+    findings, origins = Findings(), {}
+    with findings.noting():
+        mapping, findings.mistakes = read_draft(path)
+        with findings.noting(), open_source(mapping, source(mapping)) as opened:
+            collections, mistakes, grants = survey(mapping, opened)
+            findings.mistakes += mistakes
+            findings.refusals += grants
+            findings.warnings += warnings(mapping, collections)
+            origins = {collection.name: opened.origin(collection.root) for collection in collections}
+        with findings.noting(), open_target(mapping, target(mapping)) as db:
+            names = [collection.name for collection in mapping.collections]
+            findings.refusals += missing_grants(db, [*names, HEADS])
+            for name in names:
+                with findings.noting():
+                    bound_head(Store(db, name), origins.get(name))
+    return findings
+
+
+def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
+    for use in (use for collection in collections for use in collection.root.walk()):
+        table, found = use.table, []
+        sides = [(table, use.link.columns)] if use.link else []
+        sides += [(table, child.joined.parent_columns) for child in use.children if not child.joined.lookup]
+        for side, columns in sides:
+            if not side.is_indexed(columns):
+                listed = ", ".join(column.name for column in columns)
+                found.append(
+                    f"The join on {side.name} ({listed}) has no index, so each chunk reads all of "
+                    f'"{side.name}". Add one.'
+                )
+        if not table.is_indexed(use.cut_on[:1]) and (use.link is None or table.is_indexed(use.joined.columns)):
+            found.append(f'"{table.name}" has no key or index to cut chunks on, so each chunk reads all of it.')
+        if not table.transactional:
+            found.append(
+                f'"{table.name}" has no transactions, so its rows may not match the other tables\' while it '
+                "is written to."
+            )
+        yield from (str(Mistake(mapping.file, use.line, message)) for message in dict.fromkeys(found))

@@ -1,0 +1,64 @@
+"""Close a pass: make sure that every chunk was done, then delete, build indexes and record the result."""
+
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+
+import pyarrow as pa
+
+from airflow_rdb2mongo.errors import DataError, RefusedError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration.ownership import current_head
+from airflow_rdb2mongo.migration.reconcile import Reconciler
+from airflow_rdb2mongo.migration.session import Session, lay_out
+from airflow_rdb2mongo.migration.status import current, is_complete, summarise, with_problems
+from airflow_rdb2mongo.phases.kept import SET_ASIDE, kept_ids
+from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result
+from airflow_rdb2mongo.target.ledger import Head
+
+
+def finish(session: Session) -> Result:
+    # Read afresh: a table altered during the run has left a mixture of old and new documents.
+    session = replace(session, collections=lay_out(session.mapping, session.source))
+    heads = [current_head(session, collection) for collection in session.collections]
+    succeeded = True
+    for collection, head in zip(session.collections, heads, strict=True):
+        records = session.store(collection).ledger.records()
+        if not is_complete(head, records, session.options.verify):
+            raise RefusedError(
+                f'Some chunks of "{collection.name}" were not migrated. Mend what failed, and run again.'
+            )
+        succeeded &= not any(record.problem_count for record in current(head, records))
+    return Result(
+        "migration",
+        [_finish(session, *pair, may_delete=succeeded) for pair in zip(session.collections, heads, strict=True)],
+    )
+
+
+def _finish(session: Session, collection: Collection, head: Head, may_delete: bool) -> CollectionResult:
+    store = session.store(collection)
+    reconciler = Reconciler(session, collection, head)
+    reconciler.run(may_delete)
+
+    def unlist(path: str, rows: pa.Array) -> None:
+        store.kept_rows.drop(kept_ids(collection.name, path, SET_ASIDE, rows).to_pylist())
+
+    store.kept_rows.drop_before(head.pass_number)
+    result = summarise(store, head, store.ledger.records(), unlist)
+    result = with_problems(result, reconciler.problems, reconciler.problem_count)
+    if reconciler.gone() and not may_delete and not result.problem_count:
+        result = with_problems(
+            result, [Problem("deletes", "its deletes wait until no other collection of the mapping fails.")]
+        )
+    for index in collection.indexes:
+        try:
+            store.documents.build_index(index)
+        except DataError as error:
+            result = with_problems(result, [Problem("index", str(error))])
+    result = replace(
+        result,
+        deleted=reconciler.deleted,
+        foreign=store.documents.count_besides(result.documents + reconciler.gone()),
+        finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+    store.ledger.save_head(replace(head, state=result.state, result=asdict(result)))
+    return result

@@ -1,0 +1,113 @@
+"""Whose collection it is, and which pass over the source a run belongs to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.phases.clean import SET_ASIDE
+from airflow_rdb2mongo.target.connection import best_effort, translated_errors
+from airflow_rdb2mongo.target.lease import Holder, Lease, holds
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.store import Store
+
+# After a failure people mend the source, anywhere in it. Up to this many chunks, reading it all again is cheap.
+_RESTART_UP_TO_CHUNKS = 100
+
+
+def bound_head(store: Store, source: dict[str, str] | None, new_source: bool = False) -> Head | None:
+    """The collection's head, or None where it is free to be started. It refuses one that is not ours, and only reads."""
+    head, uuid = store.ledger.head(), store.documents.uuid()
+    if head is None or head.uuid != uuid:
+        if uuid is not None and not store.documents.is_empty():
+            raise RefusedError(
+                f'The collection "{store.name}" holds documents, and this migration did not start it. Nothing was '
+                'written. Give the <collection> another name="...", or drop the existing one.'
+            )
+        return None
+    if source is not None and head.source != source and not new_source:
+        was, now = (f"{side['database']}.{side['table']} on {side['server']}" for side in (head.source, source))
+        raise RefusedError(
+            f'"{store.name}" was migrated from {was}, not from {now}. If this is its source now, add --new-source.'
+        )
+    return head
+
+
+@contextmanager
+def writing(session: Session, holder: Holder) -> Iterator[Session]:
+    """Take the lease, or join it where `holder` has it already. Leaving does not release it."""
+    names = [collection.name for collection in session.collections]
+    if not holds(session.db, holder):  # Not even the ledger is written to before this.
+        for collection in session.collections:
+            bound_head(session.store(collection), session.source.origin(collection.root), session.options.new_source)
+    lease = Lease(session.db, names, holder)
+    session = replace(session, lease=lease)
+    try:
+        with lease.kept_alive(), translated_errors():
+            yield session
+    except Rdb2MongoError as error:
+        with best_effort():
+            for store in () if isinstance(error, TransientError) else map(session.store, session.collections):
+                if (head := store.ledger.head()) and head.state == "running":
+                    store.ledger.save_head(replace(head, state="failed", error=str(error)))
+        raise
+
+
+def open_pass(session: Session, collection: Collection) -> Head:
+    """Go on with an unfinished pass over the source, or start the next."""
+    store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
+    head = bound_head(store, source, session.options.new_source)
+    if head is None:  # New, or dropped since: whatever the ledger remembers is of documents that no longer exist.
+        with store.guard():
+            store.ledger.remove()
+            store.kept_rows.drop()
+            store.documents.create()
+        head = Head(store.documents.uuid() or b"", source)
+    resuming = (head.fingerprint, head.source) == (collection.fingerprint, source) and head.repairing >= repair
+    if resuming and head.state == "failed":
+        done = [record for record in store.ledger.records() if record.pass_number == head.pass_number]
+        resuming = len(done) > _RESTART_UP_TO_CHUNKS
+        for record in filter(_had_trouble, done) if resuming else ():
+            store.ledger.save(replace(record, state="planned"))
+    if not resuming or head.state == "done":
+        head = replace(head, pass_number=head.pass_number + 1, started_at=datetime.now(UTC), repairing=repair)
+    uses = [
+        {"path": use.path, "table": use.table.name, "scope": use.scope, "shared": use.shared}
+        for use in collection.root.walk()
+    ]
+    head = replace(
+        head,
+        source=source,
+        fingerprint=collection.fingerprint,
+        state="running",
+        uses=uses,
+        error=None,
+        result=None,
+        verification=None,
+    )
+    store.ledger.save_head(head)
+    return head
+
+
+def _had_trouble(record: ChunkRecord) -> bool:
+    return bool(
+        record.problem_count
+        or record.gone
+        or record.blocked
+        or any(label.startswith(SET_ASIDE) for _, label, _ in record.counts)
+    )
+
+
+def current_head(session: Session, collection: Collection) -> Head:
+    """For work that was planned earlier: the plan must still be for this collection and these documents."""
+    head = bound_head(session.store(collection), session.source.origin(collection.root))
+    if head is None:
+        raise RefusedError(f'The collection "{collection.name}" was dropped during the run. Start the run again.')
+    if head.fingerprint != collection.fingerprint:
+        raise RefusedError(
+            f'The mapping or the tables of "{collection.name}" changed during the run. Start the run again.'
+        )
+    return head

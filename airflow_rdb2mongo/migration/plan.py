@@ -1,0 +1,83 @@
+"""Cut tables into chunks: key ranges, sized by bytes, found one at a time as the work goes on."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.migration.pipeline import transform
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.phases.chunk import Span
+from airflow_rdb2mongo.phases.extract import extract
+from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.sources.mysql.sql import Bound
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
+
+# Of the rows as read and the documents made from them, together.
+CHUNK_BYTES = 16 * 2**20
+_MAX_ROWS = 50_000
+# A sweep mostly counts, and reads only the rows that have no parent.
+_MAX_SWEEP_ROWS = 250_000
+_SAMPLES = (8, 256)
+
+
+def rows_per_chunk(source: MySqlSource, collection: Collection, use: Use) -> int:
+    # Without an index each chunk costs a scan of the table, so there are fewer.
+    budget = CHUNK_BYTES * (1 if not use.cut_on or use.table.is_indexed(use.cut_on[:1]) else 4)
+    if use is not collection.root:
+        return max(min(4 * budget // max(use.table.estimated_row_bytes, 1), _MAX_SWEEP_ROWS), 1)
+    fitting = _MAX_ROWS
+    for rows in _SAMPLES:
+        high = source.next_bound(use, None, None, rows) if rows < fitting else None
+        if high is None:
+            break
+        chunk = extract(source, collection, Span(collection.name, use.path, 0, None, high))
+        with suppress(DataError):  # The chunk that holds the row will say so.
+            chunk = transform(chunk)
+        fitting = budget * rows // max(sum(array.nbytes for array in chunk.data.values()), 1)
+    return max(min(fitting, _MAX_ROWS), 1)
+
+
+def ranges(source: MySqlSource, collection: Collection, use: Use, within: Span, rows: int) -> Iterator[Span]:
+    """`within` in pieces, for work that the ledger does not record."""
+    low = within.low
+    while (high := source.next_bound(use, low, within.high, rows)) is not None:
+        yield Span(collection.name, use.path, within.number, low, high)
+        low = high
+    yield Span(collection.name, use.path, within.number, low, within.high)
+
+
+def recorded_spans(collection: Collection, use: Use, records: list[ChunkRecord]) -> list[tuple[ChunkRecord, Span]]:
+    ordered = in_key_order(records, use.scope)
+    lows: list[Bound | None] = [None if record.low is None else tuple(record.low) for record in ordered]
+    return [
+        (record, Span(collection.name, use.path, record.number, low, high))
+        for record, low, high in zip(ordered, lows, [*lows[1:], None], strict=False)
+    ]
+
+
+def unfinished(session: Session, collection: Collection, head: Head) -> Iterator[Span]:
+    """The chunks that this pass has still to do: the root's, then each embedded table's sweep."""
+    ledger = session.store(collection).ledger
+    records = ledger.records()
+
+    @cache
+    def rows(path: str) -> int:
+        return session.options.chunk_rows or rows_per_chunk(session.source, collection, collection.lineage(path)[-1])
+
+    for use in collection.root.walk():
+        if not any(record.scope == use.scope for record in records):
+            records.append(ledger.add(use.scope, None, None))
+        for record, span in recorded_spans(collection, use, records):
+            if record.is_done(head.pass_number, session.options.verify):
+                continue
+            # Bounds stay from run to run, so that ids are found where they were. Only a doubled chunk is cut again.
+            if record.version and not session.source.next_bound(use, span.low, span.high, 2 * rows(use.path)):
+                yield span
+                continue
+            for piece in ranges(session.source, collection, use, span, rows(use.path)):
+                number = record.number
+                if piece.high is not None and piece.high != span.high:
+                    record = ledger.add(use.scope, record, list(piece.high))
+                yield Span(collection.name, use.path, number, piece.low, piece.high)

@@ -1,0 +1,204 @@
+"""What only the whole pass can decide: which documents moved between chunks, which are gone, which ids are taken."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.bundle import Bundle
+from airflow_rdb2mongo.columns.pieces import BYTES, mask
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration.pipeline import build, deliver
+from airflow_rdb2mongo.migration.plan import recorded_spans
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.phases.differences import SOMEONE_ELSE
+from airflow_rdb2mongo.phases.load import settle
+from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
+from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.target.entries import Entries
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+
+# A half-restored source must not empty the target: past both of these, deleting needs --allow-deletes.
+_FREE_DELETES, _FREE_SHARE = 100, 0.1
+# Ids are looked for in the whole ledger this many at a time.
+_IDS_A_SCAN = 1_000_000
+
+
+class Reconciler:
+    def __init__(self, session: Session, collection: Collection, head: Head) -> None:
+        self._session, self._collection, self._head = session, collection, head
+        self._store = session.store(collection)
+        self._records = {record.number: record for record in self._store.ledger.records()}
+        self._spans = {
+            span.number: span for _, span in recorded_spans(collection, collection.root, [*self._records.values()])
+        }
+        self.deleted = 0
+        self.problems: list[Problem] = []
+        self.problem_count = 0
+
+    def run(self, may_delete: bool) -> None:
+        self._retire()
+        self._adopt()
+        self._forget_moved()
+        if may_delete:
+            self._delete()
+            self._unblock()
+        self._report_blocked()
+
+    def gone(self) -> int:
+        return sum(record.gone for record in self._records.values())
+
+    def _retire(self) -> None:
+        """The documents of chunks cut on another key are gone, until a current chunk claims them."""
+        scopes = {use["scope"] for use in self._head.uses}
+        for record in [record for record in self._records.values() if record.scope not in scopes]:
+            entries = settle(self._store.documents, self._entries(record))
+            if len(entries):
+                self._save(replace(record, blocked=0), entries.flagged(gone=True))
+            else:
+                self._store.ledger.remove(self._records.pop(record.number).number)
+
+    def _adopt(self) -> None:
+        """A row that moved finds its `_id` taken by its own document, which the chunk that it left still holds."""
+        for group, ids in self._in_groups("blocked"):
+            for record in self._holding(ids, gone=False):  # read before the row left, or a true duplicate
+                self._rebuild(record)
+            offered = [self._entries(record) for record in self._holding(ids, gone=True)]
+            for member in group:
+                record, wanted = self._records[member.number], self._blocked(member)["blocked", "id"]
+                entries = known = self._entries(record)
+                for other in offered:
+                    entries += other.filter(mask(other.gone) & other.among(wanted) & ~other.among(entries.id))
+                if len(entries) > len(known):
+                    self._rebuild(self._save(record, entries))
+
+    def _forget_moved(self) -> None:
+        for group, ids in self._in_groups("gone"):
+            live = [
+                entries.id.filter(entries.among(ids) & ~mask(entries.gone))
+                for entries in map(self._entries, self._roots())
+            ]
+            moved = pa.concat_arrays([pa.array([], BYTES), *live])
+            for record in group if len(moved) else ():
+                entries = self._entries(record)
+                self._save(record, entries.filter(~(mask(entries.gone) & entries.among(moved))))
+
+    def _delete(self) -> None:
+        gone = self.gone()
+        total = gone + sum(record.documents - record.blocked for record in self._roots())
+        if gone > _FREE_DELETES and gone > _FREE_SHARE * total and not self._session.options.allow_deletes:
+            message = f"{gone:,} of its {total:,} documents no longer have a source row. None was deleted."
+            self._report(Problem("deletes", f"{message} If the source and the mapping are right, add --allow-deletes."))
+            return
+        for record in [record for record in self._records.values() if record.gone]:
+            entries = self._entries(record)
+            leaving = entries.filter(mask(entries.gone))
+            stored = pa.array(self._store.documents.digests(leaving.id), raw.DIGEST)
+            held = mask(pc.not_equal(stored, leaving.md5)) & (not self._session.options.repair)
+            for key in leaving.id.filter(held).to_pylist():
+                self._report(
+                    Problem(
+                        "different", f"its row is gone, but the document was changed. {SOMEONE_ELSE}", raw.show(key)
+                    )
+                )
+            deleting = mask(stored.is_valid()) & ~held
+            self._store.documents.delete(leaving.id.filter(deleting))
+            self.deleted += int(deleting.sum())
+            self._save(record, entries.filter(~mask(entries.gone)) + leaving.filter(held))
+        self._retire()
+
+    def _unblock(self) -> None:
+        """The value that stood in a write's way may have been deleted or changed since."""
+        for record in [record for record in self._roots() if record.blocked]:
+            self._rebuild(record)
+
+    def _report_blocked(self) -> None:
+        for group, ids in self._in_groups("blocked"):
+            ours = {
+                key
+                for entries in map(self._entries, self._roots())
+                for key in entries.id.filter(entries.among(ids)).to_pylist()
+            }
+            for record in group:
+                blocked = self._blocked(record)
+                for key, index, holder in zip(
+                    *(blocked["blocked", name].to_pylist() for name in ("id", "index", "holder")), strict=True
+                ):
+                    if index != "_id":
+                        other = f" as the document {raw.show(holder)}" if holder else " as another document"
+                        self._report(
+                            Problem(
+                                "duplicate",
+                                f"it has the same {index}{other}, and that index is unique.",
+                                raw.show(key),
+                                index,
+                            )
+                        )
+                    elif key in ours:
+                        self._report(
+                            Problem(
+                                "duplicate",
+                                'two rows have this _id. Name columns that are unique in id="...", or use '
+                                'id="objectid".',
+                                raw.show(key),
+                            )
+                        )
+                    else:
+                        self._report(
+                            Problem(
+                                "foreign",
+                                "a document that this migration did not write has this _id. It was left alone, "
+                                "and the row was not migrated.",
+                                raw.show(key),
+                            )
+                        )
+
+    def _report(self, problem: Problem) -> None:
+        self.problems += [problem][: MAX_LISTED - len(self.problems)]
+        self.problem_count += 1
+
+    def _roots(self) -> list[ChunkRecord]:
+        return [self._records[number] for number in self._spans]
+
+    def _entries(self, record: ChunkRecord) -> Entries:
+        return self._store.entries(record, self._head)
+
+    def _blocked(self, record: ChunkRecord) -> Bundle:
+        return self._store.ledger.bundle(record.number, "documents")
+
+    def _holding(self, ids: pa.Array, gone: bool) -> list[ChunkRecord]:
+        candidates = [record for record in self._records.values() if record.gone] if gone else self._roots()
+        return [
+            record
+            for record in candidates
+            if ((entries := self._entries(record)).among(ids) & (mask(entries.gone) == gone)).any()
+        ]
+
+    def _in_groups(self, what: str) -> Iterator[tuple[list[ChunkRecord], pa.Array]]:
+        """The chunks that have "blocked" or "gone" ids, a bounded number of ids at a time."""
+        group: list[ChunkRecord] = []
+        ids: list[pa.Array] = []
+        for number in [record.number for record in self._records.values() if getattr(record, what)]:
+            group.append(record := self._records[number])
+            if what == "gone":
+                entries = self._entries(record)
+                ids.append(entries.id.filter(entries.gone))
+            else:
+                ids.append(self._blocked(record)["blocked", "id"])
+            if sum(map(len, ids)) >= _IDS_A_SCAN:
+                yield group, pa.concat_arrays(ids)
+                group, ids = [], []
+        if group:
+            yield group, pa.concat_arrays(ids)
+
+    def _save(self, record: ChunkRecord, entries: Entries) -> ChunkRecord:
+        bundle = (self._blocked(record) if record.blocked else {}) | entries.to_bundle()
+        self._records[record.number] = self._store.ledger.save(
+            replace(record, gone=entries.gone.true_count), documents=bundle
+        )
+        return self._records[record.number]
+
+    def _rebuild(self, record: ChunkRecord) -> None:
+        chunk = build(self._session.source, self._collection, self._spans[record.number])
+        self._records[record.number] = deliver(chunk, self._store, self._head, self._session.options)

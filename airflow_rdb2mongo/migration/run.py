@@ -1,0 +1,83 @@
+"""A whole migration in one process: the DAG's phases, handing their tables on in memory."""
+
+import os
+import socket
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from uuid import uuid4
+
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.migration import ownership
+from airflow_rdb2mongo.migration.finish import finish
+from airflow_rdb2mongo.migration.pipeline import build, deliver
+from airflow_rdb2mongo.migration.plan import unfinished
+from airflow_rdb2mongo.migration.progress import Progress
+from airflow_rdb2mongo.migration.session import Options, Session, open_session
+from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
+from airflow_rdb2mongo.target.lease import Holder, release
+from airflow_rdb2mongo.target.ledger import ChunkRecord
+
+# Waits of 1, 2, 4 ... seconds. The count starts again whenever a chunk gets through.
+_ATTEMPTS = 6
+
+
+def run(
+    mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options, progress: Progress | None = None
+) -> Result:
+    return _Run(progress or Progress()).until_done(mapping, source, target, options)
+
+
+class _Run:
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._holder = Holder(
+            uuid4().hex, f"rdb2mongo, process {os.getpid()} on {socket.gethostname()}", one_process=True
+        )
+        self._faults = 0
+
+    def until_done(self, mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options) -> Result:
+        connected = False
+        while True:
+            try:
+                with open_session(mapping, source, target, options) as session:
+                    connected = True
+                    return self._attempt(session)
+            except TransientError as error:
+                self._faults += 1
+                # A server that never answered is far more likely mistyped than restarting.
+                if not connected or self._faults == _ATTEMPTS:
+                    raise
+                self._progress.say(f"{error} Trying again in {2 ** (self._faults - 1)} s.")
+                time.sleep(2 ** (self._faults - 1))
+
+    def _attempt(self, session: Session) -> Result:
+        try:
+            with ownership.writing(session, self._holder) as session:
+                self._migrate(session)
+                self._progress.advance(0, "finishing")
+                return finish(session)
+        finally:
+            with best_effort():
+                release(session.db, self._holder)
+
+    def _migrate(self, session: Session) -> None:
+        heads = [ownership.open_pass(session, collection) for collection in session.collections]
+        self._progress.begin(session.collections)
+        # One chunk is written while the next is read and built.
+        with ThreadPoolExecutor(1) as writer:
+            writing: Future[ChunkRecord] | None = None
+            for collection, head in zip(session.collections, heads, strict=True):
+                store = session.store(collection)
+                for span in unfinished(session, collection, head):
+                    chunk = build(session.source, collection, span)
+                    if writing:
+                        writing.result()
+                        self._faults = 0
+                    writing = writer.submit(deliver, chunk.for_delivery(), store, head, session.options)
+                    self._progress.did(chunk)
+                    del chunk
+            if writing:
+                writing.result()

@@ -1,0 +1,100 @@
+"""A mapping, connected to both servers and resolved against the source."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.resolve import nodes, resolve
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.target import connection
+from airflow_rdb2mongo.target.connection import Db, MongoSettings
+from airflow_rdb2mongo.target.lease import Lease
+from airflow_rdb2mongo.target.ledger import check_format
+from airflow_rdb2mongo.target.store import Store
+
+
+@dataclass(frozen=True)
+class Options:
+    """`chunk_rows` fixes a chunk's root rows; without it chunks are sized by bytes."""
+
+    verify: bool = True
+    repair: bool = False
+    allow_deletes: bool = False
+    new_source: bool = False
+    chunk_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Session:
+    mapping: Mapping
+    source: MySqlSource
+    db: Db
+    collections: list[Collection]
+    options: Options
+    lease: Lease | None = None
+
+    def collection(self, name: str) -> Collection:
+        for collection in self.collections:
+            if collection.name == name:
+                return collection
+        raise RefusedError(f'The mapping lost the collection "{name}" during the run. Start the run again.')
+
+    def store(self, collection: Collection) -> Store:
+        return Store(self.db, collection.name, self.lease)
+
+
+def _same_database(named: str | None, mapped: str, side: str) -> None:
+    if named is not None and named != mapped:
+        raise UsageError(
+            f'The {side} URL names the database "{named}", but the mapping names "{mapped}". Change one of them.'
+        )
+
+
+@contextmanager
+def open_source(mapping: Mapping, settings: MySqlSettings) -> Iterator[MySqlSource]:
+    _same_database(settings.database, mapping.source.name, "source")
+    with closing(MySqlSource(settings, mapping)) as source:
+        yield source
+
+
+@contextmanager
+def open_target(mapping: Mapping, settings: MongoSettings) -> Iterator[Db]:
+    _same_database(settings.database, mapping.target.name, "target")
+    db = connection.connect(settings, mapping.target.name)
+    with db.client, connection.translated_errors():
+        check_format(db)
+        yield db
+
+
+@contextmanager
+def open_session(mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options) -> Iterator[Session]:
+    with open_source(mapping, source) as opened:
+        collections = lay_out(mapping, opened)
+        with open_target(mapping, target) as db:
+            yield Session(mapping, opened, db, collections, options)
+
+
+def survey(mapping: Mapping, source: MySqlSource) -> tuple[list[Collection], list[Mistake], list[str]]:
+    """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
+    catalog, missing_grants = source.catalog({node.table for node in nodes(mapping)})
+    collections, mistakes = resolve(mapping, catalog)
+    for collection in collections:
+        for use in collection.root.walk():
+            if use.where and (problem := source.filter_problem(use)):
+                mistakes.append(
+                    Mistake(mapping.file, use.line, f'The condition on "{use.table.name}" does not run: {problem}')
+                )
+    return collections, mistakes, missing_grants
+
+
+def lay_out(mapping: Mapping, source: MySqlSource) -> list[Collection]:
+    collections, mistakes, missing_grants = survey(mapping, source)
+    if mistakes:
+        raise MappingError(mistakes)
+    if missing_grants:
+        raise RefusedError("\n".join(missing_grants))
+    return collections

@@ -1,0 +1,24 @@
+"""The tasks of a migration. Importing them loads neither Arrow nor a driver, and building one opens no connection."""
+
+from airflow_rdb2mongo.operators.finish import FinishOperator, ReportOperator
+from airflow_rdb2mongo.operators.phases import (
+    CleanOperator,
+    ExtractOperator,
+    LoadOperator,
+    NestOperator,
+    ValidateOperator,
+    VerifyOperator,
+)
+from airflow_rdb2mongo.operators.plan import PlanOperator
+
+__all__ = [
+    "CleanOperator",
+    "ExtractOperator",
+    "FinishOperator",
+    "LoadOperator",
+    "NestOperator",
+    "PlanOperator",
+    "ReportOperator",
+    "ValidateOperator",
+    "VerifyOperator",
+]

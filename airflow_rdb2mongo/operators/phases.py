@@ -1,0 +1,66 @@
+"""The six phases of a batch."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from airflow_rdb2mongo.operators.base import MigrationOperator
+
+if TYPE_CHECKING:
+    from airflow_rdb2mongo.operators.task_run import TaskRun
+
+
+class PhaseOperator(MigrationOperator):
+    """
+    One phase, for each chunk of a batch. It returns the batch for the next phase, and can be retried alone.
+
+    :param batch: One of the plan's batches, or the output of the phase before.
+    """
+
+    template_fields: Sequence[str] = ("batch",)
+    phase: ClassVar[str]
+
+    def __init__(self, *, batch: Any, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.batch = batch
+
+    def work(self, run: "TaskRun") -> Any:
+        from airflow_rdb2mongo.migration.batches import run_phase
+
+        with run.session(self.batch["options"]) as session:
+            return run_phase(self.phase, self.batch, session, run.staging)
+
+
+class ExtractOperator(PhaseOperator):
+    """Read each chunk's rows in one snapshot."""
+
+    phase = "extract"
+
+
+class ValidateOperator(PhaseOperator):
+    """Find the values that are not valid as they stand."""
+
+    phase = "validate"
+
+
+class CleanOperator(PhaseOperator):
+    """Mend those values or set their rows aside, and account for every row."""
+
+    phase = "clean"
+
+
+class NestOperator(PhaseOperator):
+    """Assemble the documents and their md5 digests."""
+
+    phase = "nest"
+
+
+class LoadOperator(PhaseOperator):
+    """Write the documents that are new or changed."""
+
+    phase = "load"
+
+
+class VerifyOperator(PhaseOperator):
+    """Read the documents back, compare md5, and send again what is missing or different."""
+
+    phase = "verify"

@@ -1,0 +1,1 @@
+"""The six phases, each a function of one chunk."""

@@ -1,0 +1,116 @@
+"""A chunk on its way through the phases.
+
+Each phase adds named arrays to `data`. Those about one use of a table are named (path, role, ...):
+
+    extract   raw, column     the column as the source sent it, rows of one parent side by side
+              groups          where each parent's rows start; the last group is empty
+              slot            for each row of the parent, its group
+              unread          how many rows a `where` kept out; for a shared use also `unread-keys`
+              total           in a sweep, the source's count of the whole range
+    validate  value / rare, n field n after its rules, unless that is the raw column
+              found / original, n, action, rule   the rows that a rule acted on, and their values before
+    clean     fate            what becomes of each row
+              count / mark, label   the row account: numbers, or for a shared use the rows' identities
+
+and the rest are ("reading",), ("kept", ...) from clean, and ("documents", ...) from nest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns.bundle import Bundle
+from airflow_rdb2mongo.columns.cells import Cells
+from airflow_rdb2mongo.columns.pieces import Numbers
+from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.sources.mysql.sql import Bound
+
+_ROW_ROLES = {
+    (role,) for role in ("raw", "groups", "slot", "unread-keys", "value", "rare", "found", "original", "fate")
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    """A chunk's offsets: from `low` up to, and not including, `high`. None is an open end."""
+
+    collection: str
+    path: str
+    number: int
+    low: Bound | None
+    high: Bound | None
+
+    def to_json(self) -> dict[str, Any]:
+        def offsets(bound: Bound | None) -> list[str | None] | None:
+            # Latin-1 gives each byte one character, and leaves numbers and dates readable.
+            return (
+                None
+                if bound is None
+                else [
+                    None if part is None else part.decode("latin-1").encode("unicode_escape").decode() for part in bound
+                ]
+            )
+
+        return {**vars(self), "low": offsets(self.low), "high": offsets(self.high)}
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> "Span":
+        def bound(parts: list[str | None] | None) -> Bound | None:
+            return (
+                None
+                if parts is None
+                else tuple(
+                    None if part is None else part.encode().decode("unicode_escape").encode("latin-1") for part in parts
+                )
+            )
+
+        return Span(data["collection"], data["path"], data["number"], bound(data["low"]), bound(data["high"]))
+
+
+@dataclass(frozen=True)
+class Chunk:
+    collection: Collection
+    span: Span
+    data: Bundle
+
+    @property
+    def top(self) -> Use:
+        return self.collection.lineage(self.span.path)[-1]
+
+    @property
+    def is_sweep(self) -> bool:
+        """A sweep goes over an embedded table for the rows that no parent leads to. It makes no documents."""
+        return self.span.path != self.collection.root.path
+
+    @property
+    def reading(self) -> str:
+        return str(self.data["reading",][0].as_py())
+
+    def plus(self, added: Bundle) -> "Chunk":
+        return replace(self, data=self.data | added)
+
+    def for_delivery(self) -> "Chunk":
+        """Without the rows, which load and verify do not need."""
+        return replace(self, data={name: array for name, array in self.data.items() if name[1:2] not in _ROW_ROLES})
+
+    def size(self, use: Use) -> int:
+        return len(self.raw(use, use.columns[0]))
+
+    def raw(self, use: Use, column: Column) -> pa.Array:
+        return self.data[use.path, "raw", column.name]
+
+    def numbers(self, use: Use, role: str) -> Numbers:
+        found: Numbers = self.data[use.path, role].to_numpy()
+        return found
+
+    def field(self, use: Use, position: int) -> Cells:
+        values = self.data.get((use.path, "value", str(position)))
+        if values is None:
+            return Cells(self.raw(use, use.fields[position].column))
+        return Cells(values, self.data.get((use.path, "rare", str(position))))
+
+    def each(self, use: Use, role: str) -> Iterator[tuple[tuple[str, ...], pa.Array]]:
+        return ((name[2:], array) for name, array in self.data.items() if name[:2] == (use.path, role))

@@ -1,0 +1,55 @@
+"""Compare what MongoDB holds with what was built."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.pieces import Mask, mask
+from airflow_rdb2mongo.phases.chunk import Chunk
+from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
+from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.target.documents import Documents
+
+SOMEONE_ELSE = "Someone else did this after it was verified; --repair overwrites it."
+
+
+@dataclass(frozen=True)
+class Built:
+    """A chunk's documents."""
+
+    ids: pa.Array
+    bson: pa.Array
+    md5: pa.Array
+
+    @staticmethod
+    def of(chunk: Chunk) -> "Built":
+        return Built(*(chunk.data["documents", name] for name in ("id", "bson", "md5")))
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def filter(self, rows: Mask) -> "Built":
+        return self if rows.all() else Built(self.ids.filter(rows), self.bson.filter(rows), self.md5.filter(rows))
+
+
+def differing(documents: Documents, built: Built, among: Mask) -> Mask:
+    """Read documents back. A digest covers the `_id`, so finding it among those stored is enough."""
+    if not among.any():
+        return among
+    stored = pa.array([raw.digest(document) for document in documents.read(built.ids.filter(among))], raw.DIGEST)
+    return among & ~mask(pc.is_in(built.md5, stored))
+
+
+def describe(documents: Documents, built: Built, rows: Mask, advice: str = "") -> list[Problem]:
+    """The first few of these differences, each with its key and field."""
+    problems = []
+    for row in np.flatnonzero(rows)[:MAX_LISTED]:
+        key, stored = raw.show(built.ids[row].as_py()), next(documents.read(built.ids[row : row + 1]), None)
+        if stored is None:
+            problems.append(Problem("missing", f"the document is missing. {advice}".strip(), key))
+        else:
+            field, how = raw.first_difference(built.bson[row].as_py(), stored)
+            problems.append(Problem("different", f'the field "{field}" {how}. {advice}'.strip(), key, field))
+    return problems

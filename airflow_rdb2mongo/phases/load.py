@@ -1,0 +1,123 @@
+"""Make MongoDB hold a chunk's documents, writing only those that changed and touching only our own."""
+
+from dataclasses import asdict, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.bundle import Bundle
+from airflow_rdb2mongo.columns.pieces import Mask, mask
+from airflow_rdb2mongo.phases import clean, nest
+from airflow_rdb2mongo.phases.chunk import Chunk
+from airflow_rdb2mongo.phases.differences import SOMEONE_ELSE, Built, describe
+from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
+from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.target.documents import Clash, Documents
+from airflow_rdb2mongo.target.entries import Entries
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.store import Store
+
+
+def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
+    built, record = Built.of(chunk), store.ledger.record(chunk.span.number)
+    known = settle(store.documents, known_entries(store, record, head, built.ids))
+    entries, gone = (
+        known.matching(built.ids).flagged(gone=False),
+        known.filter(~known.among(built.ids)).flagged(gone=True),
+    )
+    if record.pass_number != head.pass_number:
+        record = replace(record, inserted=0, updated=0, repairs=[], repair_count=0)
+
+    new = mask(entries.md5.is_null())
+    changed = ~new & ~mask(pc.equal(entries.md5, built.md5))
+    stored = _stored_digests(store.documents, built.ids, changed)
+    arrived = mask(pc.equal(stored, built.md5))
+    touched = changed & ~arrived & ~mask(pc.equal(stored, entries.md5))
+    held = touched & mask(entries.verified) & (not repair)
+    problems = nest.problems(chunk)
+    record = replace(record, problems=[], problem_count=0)
+    record = with_problems(record, problems, len(problems))
+    record = with_problems(record, describe(store.documents, built, held, SOMEONE_ELSE), int(held.sum()))
+    record = with_repairs(record, describe(store.documents, built, touched & ~held), int((touched & ~held).sum()))
+
+    sending = (new | changed) & ~arrived & ~held
+    record = replace(record, pass_number=head.pass_number, donors=[], reading=chunk.reading)
+    if sending.any():
+        intended = entries.where(sending, pending=built.md5) + gone
+        record = store.ledger.save(replace(record, state="writing"), documents=intended.to_bundle())
+    clashes = send(store.documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
+    refused = np.zeros(len(built), bool)
+    refused[[clash.row for clash in clashes]] = True
+    written = sending & ~refused
+
+    with store.guard():
+        kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
+        store.kept_rows.keep(record.number, head.pass_number, chunk.reading, *kept)
+    record = replace(
+        record,
+        state="verified" if chunk.is_sweep else "loaded",
+        documents=len(built),
+        inserted=record.inserted + int((written & new).sum()),
+        updated=record.updated + int((written & ~new).sum()),
+        gone=len(gone),
+        blocked=len(clashes),
+        counts=[list(count) for count in clean.counts(chunk)],
+    )
+    entries = entries.where(written | arrived, md5=built.md5, verified=False).that_may_exist() + gone
+    documents = {} if chunk.is_sweep else entries.to_bundle() | _blocked(store.documents, built, clashes)
+    return store.ledger.save(record, documents=documents, marks=clean.marks(chunk))
+
+
+def known_entries(store: Store, record: ChunkRecord, head: Head, ids: pa.Array) -> Entries:
+    """The chunk's own entries, and those for these ids that the chunks it was cut from still hold."""
+    entries = store.entries(record, head)
+    for number in reversed(record.donors):
+        lent = store.entries(store.ledger.record(number), head)
+        entries += lent.filter(lent.among(ids) & ~lent.among(entries.id))
+    return entries
+
+
+def settle(documents: Documents, entries: Entries) -> Entries:
+    """Find out which writes of an interrupted load arrived."""
+    pending = mask(entries.pending.is_valid())
+    arrived = mask(pc.equal(_stored_digests(documents, entries.id, pending), entries.pending))
+    return entries.where(arrived, md5=entries.pending, verified=False).where(pending, pending=None).that_may_exist()
+
+
+def send(documents: Documents, built: Built, inserting: Mask, replacing: Mask) -> list[Clash]:
+    clashes = []
+    for rows, write in ((replacing, documents.replace), (inserting, documents.insert)):
+        if rows.any():
+            part, positions = built.filter(rows), np.flatnonzero(rows)
+            clashes += [replace(clash, row=int(positions[clash.row])) for clash in write(part.ids, part.bson)]
+    return clashes
+
+
+def with_problems(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
+    problems = [*record.problems, *map(asdict, listed)][:MAX_LISTED]
+    return replace(record, problems=problems, problem_count=record.problem_count + count)
+
+
+def with_repairs(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
+    return replace(
+        record, repairs=[*record.repairs, *map(asdict, listed)][:MAX_LISTED], repair_count=record.repair_count + count
+    )
+
+
+def _stored_digests(documents: Documents, ids: pa.Array, rows: Mask) -> pa.Array:
+    """Null outside `rows`, and where there is no such document."""
+    nothing = pa.nulls(len(ids), raw.DIGEST)
+    if not rows.any():
+        return nothing
+    return pc.replace_with_mask(nothing, pa.array(rows), pa.array(documents.digests(ids.filter(rows)), raw.DIGEST))
+
+
+def _blocked(documents: Documents, built: Built, clashes: list[Clash]) -> Bundle:
+    """The writes that a unique index refused, and whose value stood in the way. `finish` takes them up."""
+    holders = [None if clash.on_id else documents.holder_of(clash.key) for clash in clashes]
+    return {
+        ("blocked", "id"): built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
+        ("blocked", "index"): pa.array([", ".join(clash.key) for clash in clashes], pa.large_string()),
+        ("blocked", "holder"): pa.array(holders, pa.large_binary()),
+    }

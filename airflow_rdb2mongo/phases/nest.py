@@ -1,0 +1,191 @@
+"""Assemble a chunk's rows into BSON documents, column by column."""
+
+import json
+from dataclasses import asdict
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.bundle import Bundle
+from airflow_rdb2mongo.columns.decoding import decode, decode_key
+from airflow_rdb2mongo.columns.encoder import Values
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, join, sizes
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.members import micros_path
+from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.phases import kept
+from airflow_rdb2mongo.phases.chunk import Chunk
+from airflow_rdb2mongo.phases.clean import clean
+from airflow_rdb2mongo.phases.fates import Fate
+from airflow_rdb2mongo.phases.identity import group_numbers, make_ids
+from airflow_rdb2mongo.report.model import Problem
+from airflow_rdb2mongo.target import raw
+
+_Members: TypeAlias = list[tuple[tuple[str, ...], Values]]
+
+
+def nest(chunk: Chunk) -> Bundle:
+    if chunk.is_sweep:
+        return _output(pa.array([], BYTES), pa.array([], BYTES), [])
+    root = chunk.top
+    rows = _migrated(chunk, root)
+    ids = _ids(chunk, root, rows)
+    tagged = ids.tagged()
+    _refuse_repeats(chunk, tagged, rows)
+    documents = _document([(("_id",), ids), *_members(chunk, root, rows)], len(rows))
+    too_large = sizes(documents.payload, len(rows)) > encoder.MAX_DOCUMENT_BYTES
+    built = join(documents.payload, len(rows))
+    if not too_large.any():
+        return _output(tagged, built, [])
+    problems = [_too_large(built[row].as_py()) for row in np.flatnonzero(too_large)]
+    return clean(chunk, rows[too_large]) | _output(tagged.filter(~too_large), built.filter(~too_large), problems)
+
+
+def problems(chunk: Chunk) -> list[Problem]:
+    return [Problem(**json.loads(text)) for text in chunk.data["documents", "problems"].to_pylist()]
+
+
+def _output(ids: pa.Array, documents: pa.Array, problems: list[Problem]) -> Bundle:
+    return {
+        ("documents", "id"): ids,
+        ("documents", "bson"): documents,
+        ("documents", "md5"): raw.digests(documents),
+        ("documents", "problems"): pa.array([json.dumps(asdict(problem)) for problem in problems], TEXT),
+    }
+
+
+def _migrated(chunk: Chunk, use: Use) -> Numbers:
+    return np.flatnonzero(chunk.numbers(use, "fate") == Fate.MIGRATED)
+
+
+def _ids(chunk: Chunk, use: Use, rows: Numbers) -> Values:
+    assert use.id is not None
+    groups = group_numbers(chunk.numbers(use, "groups")) if use.link and use.id.numbered else None
+    ids = make_ids(use.id, [chunk.raw(use, column) for column in use.id.columns], chunk.collection.zone, groups)
+    return ids if len(rows) == ids.count else ids.take(rows)
+
+
+def _members(chunk: Chunk, use: Use, rows: Numbers) -> _Members:
+    members: _Members = []
+    for position, field in enumerate(use.fields):
+        if not field.hidden:
+            cells = chunk.field(use, position)
+            cells = cells if len(rows) == len(cells) else cells.take(rows)
+            members.append((field.path, cells.encode(field.rules.omit_nulls)))
+            if field.has_micros:
+                members.append((micros_path(field.path), encoder.micros(cells.values)))
+    for child in use.children:
+        members += _joined(chunk, use, rows, child)
+    return members
+
+
+def _joined(chunk: Chunk, parent: Use, parent_rows: Numbers, use: Use) -> _Members:
+    """A child table's part of each parent."""
+    link, rows = use.joined, _migrated(chunk, use)
+    groups, slots = chunk.numbers(use, "groups"), chunk.numbers(use, "slot")
+    if len(rows) < chunk.size(use):
+        groups = np.searchsorted(rows, groups)
+    if len(parent_rows) < len(slots):
+        slots = slots[parent_rows]
+    if link.shape == "array":
+        if np.array_equal(slots, np.arange(len(groups) - 2)):  # each parent has the next group: nothing to gather
+            return [(link.name, encoder.arrays(_items(chunk, use, rows), groups[:-1]))]
+        return [(link.name, encoder.arrays(_items(chunk, use, rows), groups).take(slots))]
+    lengths = np.diff(groups)
+    if lengths.max() > 1:
+        row = int(parent_rows[np.argmax(lengths[slots])])
+        raise DataError(
+            f'as="{link.shape}" allows one row of "{use.table.name}", but the row '
+            f"{kept.show_key(chunk, parent, row)} of "
+            f'"{parent.table.name}" has {lengths.max():,}. Use as="array", or limit="1" with order-by.'
+        )
+    # A parent without a match takes the extra item at the end.
+    chosen = np.where(lengths > 0, groups[:-1], len(rows))[slots]
+    if link.shape == "object":
+        return [
+            (link.name, _gather(_items(chunk, use, rows), chosen, encoder.ABSENT if link.omit_null else encoder.NULL))
+        ]
+    blanks = dict(_blanks(use))
+    return [
+        (path, _gather(values, chosen, blanks.get(path, encoder.ABSENT))) for path, values in _members(chunk, use, rows)
+    ]
+
+
+def _blanks(use: Use) -> list[tuple[tuple[str, ...], int]]:
+    """What the fields of a merged table hold where it has no row."""
+    blanks = [(field.path, encoder.NULL) for field in use.fields if not field.rules.omit_nulls]
+    for child in use.children:
+        link = child.joined
+        if link.shape == "merge":
+            blanks += _blanks(child)
+        elif link.shape == "array" or not link.omit_null:
+            blanks.append((link.name, encoder.ARRAY if link.shape == "array" else encoder.NULL))
+    return blanks
+
+
+def _gather(items: Values, chosen: Numbers, blank: int) -> Values:
+    if chosen.max(initial=-1) < items.count:
+        return items.take(chosen)
+    payload = pa.concat_arrays(
+        [join(items.payload, items.count), pa.array([b"\5\0\0\0\0" if blank == encoder.ARRAY else b""], BYTES)]
+    )
+    return Values(items.count + 1, np.append(items.each_tag(), np.uint8(blank)), [payload]).take(chosen)
+
+
+def _items(chunk: Chunk, use: Use, rows: Numbers) -> Values:
+    if use.id:
+        return _ids(chunk, use, rows)
+    if use.value is None:
+        return _document(_members(chunk, use, rows), len(rows))
+    column, zone = use.value, chunk.collection.zone
+    values = chunk.raw(use, column).take(rows)
+    # An element of an array has no neighbour to hold its microseconds.
+    return (decode_key(column, values, zone) if column.holds_micros else decode(column, values, zone).cells).encode()
+
+
+def _document(members: _Members, count: int) -> Values:
+    """Dotted names make a sub-document, which stands where its first field does."""
+    by_name: dict[str, _Members] = {}
+    for path, values in members:
+        by_name.setdefault(path[0], []).append((path[1:], values))
+    return encoder.document_of(
+        {name: _document(inner, count) if inner[0][0] else inner[0][1] for name, inner in by_name.items()}, count
+    )
+
+
+def _refuse_repeats(chunk: Chunk, ids: pa.Array, rows: Numbers) -> None:
+    root = chunk.top
+    assert root.id is not None
+    if root.id.hashed or set(root.id.columns) == set(root.table.key):
+        return
+    codes = pc.dictionary_encode(ids).indices.to_numpy()
+    counts = np.bincount(codes)
+    if counts.max(initial=0) > 1:
+        first, second = np.flatnonzero(codes == counts.argmax())[:2]
+        keys = " and ".join(kept.show_key(chunk, root, int(rows[row])) for row in (first, second))
+        raise DataError(
+            f'Two rows of "{root.table.name}"{f", {keys}," if root.table.key else ""} have the _id '
+            f'{raw.show(ids[first].as_py())}. Name columns that are unique in id="...", or use id="objectid".'
+        )
+
+
+def _too_large(document: bytes) -> Problem:
+    name, value = max(raw.elements(document), key=lambda element: len(element[1]))
+    while value[0] in (encoder.DOCUMENT, encoder.ARRAY):
+        inner, largest = max(raw.elements(value[1:]), key=lambda element: len(element[1]), default=("", b""))
+        if value[0] == encoder.ARRAY and len(largest) <= encoder.MAX_DOCUMENT_BYTES:
+            break
+        name, value = f"{name}.{inner}", largest or b"\0"
+    cure = "Use <ref> instead of <embed> for it" if value[0] == encoder.ARRAY else "Omit that column"
+    what = "array" if value[0] == encoder.ARRAY else "field"
+    return Problem(
+        "too large",
+        f"the document would be {len(document) / 2**20:.1f} MiB, over MongoDB's 16 MiB, and was not written. "
+        "Its largest "
+        f'{what} is "{name}" ({len(value) / 2**20:.1f} MiB). {cure}.',
+        raw.show(raw.id_of(document)),
+        name,
+    )

@@ -1,0 +1,105 @@
+"""What happened to the rows and the documents. The terminal's table and `--json` both show this."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+MAX_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`key` is a document's `_id` as extended JSON; `field` is a dotted path."""
+
+    kind: str
+    message: str
+    key: str | None = None
+    field: str | None = None
+
+
+@dataclass(frozen=True)
+class Account:
+    """One use of a table. `drift` is the rows that the source counted, less those accounted for."""
+
+    path: str
+    table: str
+    source_rows: int = 0
+    migrated: int = 0
+    left_out: int = 0
+    unreferenced: int = 0
+    set_aside: int = 0
+    drift: int = 0
+    reasons: dict[str, int] = field(default_factory=dict)
+    replaced: dict[str, int] = field(default_factory=dict)
+    corrected: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CollectionResult:
+    """`state` is "not started", "running", "interrupted", "failed" or "done". Times are ISO 8601, in UTC."""
+
+    name: str
+    state: str
+    documents: int = 0
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    verified: bool = False
+    foreign: int = 0
+    chunks: int = 0
+    chunks_done: int = 0
+    started_at: str | None = None
+    finished_at: str | None = None
+    accounts: list[Account] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    problem_count: int = 0
+    repairs: list[Problem] = field(default_factory=list)
+    repair_count: int = 0
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> "CollectionResult":
+        lists = {"accounts": Account, "problems": Problem, "repairs": Problem}
+        nested: dict[str, Any] = {name: [kind(**item) for item in data[name]] for name, kind in lists.items()}
+        return CollectionResult(**(data | nested))
+
+
+@dataclass(frozen=True)
+class Result:
+    """`kind` is "migration" or "verification"."""
+
+    kind: str
+    collections: list[CollectionResult]
+
+    @property
+    def failed(self) -> bool:
+        return any(collection.state == "failed" for collection in self.collections)
+
+    @property
+    def set_aside(self) -> int:
+        return sum(account.set_aside for collection in self.collections for account in collection.accounts)
+
+    @property
+    def headline(self) -> str:
+        states = {collection.state for collection in self.collections}
+        if self.kind == "verification":
+            count = sum(collection.problem_count for collection in self.collections)
+            words = [plural(count, "difference") + " found" if count else "verified, no differences"]
+        elif states == {"done"}:
+            words = ["done"]
+        else:
+            words = [next(state for state in ("failed", "running", "interrupted", "not started") if state in states)]
+        if self.set_aside:
+            words.append(f"{plural(self.set_aside, 'row')} not migrated")
+        if self.kind == "migration" and states == {"done"}:
+            words.append("verified" if all(collection.verified for collection in self.collections) else "not verified")
+        return ", ".join(words)
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> "Result":
+        return Result(data["kind"], [CollectionResult.from_json(collection) for collection in data["collections"]])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": not self.failed, "headline": self.headline, **asdict(self)}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,107 @@
+"""A result as plain text, for a terminal or a task's log."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+
+from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result, plural
+
+
+def printable(text: str) -> str:
+    """Names and keys come from the data, and must not steer the terminal or forge a line of a log."""
+    return "".join(
+        character if character.isprintable() or character == "\u3000" else repr(character)[1:-1] for character in text
+    )
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str | int]]) -> list[str]:
+    """Numbers align right, text left."""
+    cells = [
+        list(header),
+        *([f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row] for row in rows),
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    numeric = [isinstance(cell, int) for cell in (rows[0] if rows else header)]
+
+    def pad(text: str, width: int, right: bool) -> str:
+        space = " " * (width - cell_len(text))
+        return space + text if right else text + space
+
+    cells.insert(1, ["-" * width for width in widths])
+    return ["  ".join(map(pad, row, widths, numeric)).rstrip() for row in cells]
+
+
+def render(result: Result) -> str:
+    blocks = [_documents(result), _rows(result), [printable(line) for c in result.collections for line in _notes(c)]]
+    started = [collection.started_at for collection in result.collections if collection.started_at]
+    finished = [collection.finished_at for collection in result.collections if collection.finished_at]
+    closing = [result.headline]
+    if started and len(finished) == len(result.collections):
+        verb = "copied" if result.kind == "migration" else "read"
+        closing.insert(0, f"{verb} between {_time(min(started))} and {_time(max(finished))} UTC")
+    return "\n\n".join("\n".join(block) for block in (*blocks, closing) if block)
+
+
+def _time(iso: str) -> str:
+    return iso[:19].replace("T", " ")
+
+
+def _documents(result: Result) -> list[str]:
+    if result.kind != "migration":
+        return table(
+            ("collection", "documents", "problems"),
+            [(c.name, c.documents, c.problem_count) for c in result.collections],
+        )
+    return table(
+        ("collection", "state", "chunks", "documents", "inserted", "updated", "deleted", "md5"),
+        [
+            (
+                c.name,
+                c.state,
+                f"{c.chunks_done}/{c.chunks}",
+                c.documents,
+                c.inserted,
+                c.updated,
+                c.deleted,
+                "verified" if c.verified else "-",
+            )
+            for c in result.collections
+        ],
+    )
+
+
+def _rows(result: Result) -> list[str]:
+    rows = [
+        (a.path, a.table, a.source_rows, a.migrated, a.left_out, a.unreferenced, a.set_aside)
+        for collection in result.collections
+        for a in collection.accounts
+    ]
+    return (
+        table(("rows of", "table", "source", "migrated", "left out", "unreferenced", "set aside"), rows) if rows else []
+    )
+
+
+def _notes(collection: CollectionResult) -> Iterator[str]:
+    for account in collection.accounts:
+        for what, noun, counts in (
+            ("set aside", "row", account.reasons),
+            ("replaced", "value", account.replaced),
+            ("corrected", "value", account.corrected),
+        ):
+            for reason, count in counts.items():
+                yield f"{account.path}: {plural(count, noun)} {what}: {reason}"
+        if account.drift:
+            yield f"{account.path}: drift of {plural(abs(account.drift), 'row')}: the table changed while it was read"
+    if collection.foreign:
+        yield (
+            f"{collection.name}: {plural(collection.foreign, 'document')} that this migration did not write, left alone"
+        )
+    yield from _problems(f"{collection.name}: repaired:", collection.repairs, collection.repair_count)
+    yield from _problems(f"{collection.name}:", collection.problems, collection.problem_count)
+
+
+def _problems(prefix: str, listed: list[Problem], count: int) -> Iterator[str]:
+    for problem in listed:
+        yield f"{prefix} _id {problem.key}: {problem.message}" if problem.key else f"{prefix} {problem.message}"
+    if count > len(listed):
+        yield f"{prefix} and {count - len(listed):,} more"

@@ -1,0 +1,1 @@
+"""Field rules, applied to whole columns."""

@@ -1,0 +1,89 @@
+"""Values as text, and the `clean` steps."""
+
+import unicodedata
+from collections.abc import Callable
+from datetime import tzinfo
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns import dates
+from airflow_rdb2mongo.columns.cells import each_distinct, only
+from airflow_rdb2mongo.columns.pieces import TEXT, mask
+from airflow_rdb2mongo.rules.verdict import RuleError
+
+# What Unicode, and so `utf8_trim_whitespace`, calls space; RE2's \s is ASCII only.
+_SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"
+# Letters whose case Unicode changes into several letters or by context (ß, İ, Σ, ﬁ); Arrow maps one to one.
+_SPECIAL_CASING = "[ßİŉǰΐΰΣևẖ-ẚὐ-ῼﬀ-ﬗ]"
+
+
+def describe(kind: pa.DataType) -> str:
+    for test, words in (
+        (pa.types.is_large_string, "text"),
+        (pa.types.is_integer, "whole numbers"),
+        (pa.types.is_decimal, "decimals"),
+        (pa.types.is_floating, "floating-point numbers"),
+        (pa.types.is_boolean, "booleans"),
+        (pa.types.is_temporal, "dates"),
+        (pa.types.is_null, "JSON or geometry"),
+        (pa.types.is_large_list, "arrays"),
+    ):
+        if test(kind):
+            return words
+    return "bytes"
+
+
+def to_text(values: pa.Array, zone: tzinfo) -> pa.Array:
+    kind = values.type
+    if pa.types.is_timestamp(kind):
+        return pc.replace_substring(dates.to_clock(values, zone).cast(TEXT), ".000000", "")
+    if pa.types.is_decimal(kind):
+        text = values.cast(TEXT)
+        scientific = mask(pc.match_substring(text, "E"))
+        return (
+            pc.coalesce(each_distinct(only(scientific, values), "{:f}".format, TEXT), text)
+            if scientific.any()
+            else text
+        )
+    if describe(kind) in ("JSON or geometry", "arrays", "bytes"):
+        raise RuleError(f"{describe(kind)} cannot be read as text")
+    return values.cast(TEXT)
+
+
+def _except_where(rare: pa.Array, text: pa.Array, exact: Callable[[str], str], usual: pa.Array) -> pa.Array:
+    where = mask(rare)
+    return pc.coalesce(each_distinct(only(where, text), exact, TEXT), usual) if where.any() else usual
+
+
+def _case(text: pa.Array, name: str) -> pa.Array:
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return pc.call_function(f"ascii_{name}", [text])
+    usual = pc.call_function(f"utf8_{name}", [text])
+    return _except_where(pc.match_substring_regex(text, _SPECIAL_CASING), text, getattr(str, name), usual)
+
+
+def _nfkc(text: pa.Array) -> pa.Array:
+    # Arrow's `utf8_normalize` decomposes and does not compose again.
+    return _except_where(
+        pc.invert(pc.string_is_ascii(text)), text, lambda value: unicodedata.normalize("NFKC", value), text
+    )
+
+
+def _substitute(text: pa.Array, needed: str, pattern: str, replacement: str) -> pa.Array:
+    """Searching is several times cheaper than replacing, and most values need nothing."""
+    found = pc.match_substring_regex(text, needed)
+    if not found.true_count:
+        return text
+    return pc.coalesce(pc.replace_substring_regex(only(mask(found), text), pattern, replacement), text)
+
+
+STEPS: dict[str, Callable[[pa.Array], pa.Array]] = {
+    "trim": pc.utf8_trim_whitespace,
+    "lower": lambda text: _case(text, "lower"),
+    "upper": lambda text: _case(text, "upper"),
+    "collapse": lambda text: _substitute(text, rf"{_SPACE}{{2}}|[^ \P{{Z}}]|[\t-\r\x1c-\x1f\x85]", f"{_SPACE}+", " "),
+    "digits": lambda text: _substitute(text, r"\P{Nd}", r"\P{Nd}+", ""),
+    "nfkc": _nfkc,
+    "empty-to-null": lambda text: only(mask(pc.not_equal(text, "")), text),
+}

@@ -1,0 +1,1 @@
+"""Throwaway MySQL, MongoDB and Airflow servers for the demo, the tests and the benchmarks."""

@@ -1,0 +1,1 @@
+"""All SQL, one package a dialect."""

@@ -1,0 +1,118 @@
+"""A read-only session that returns exactly the bytes that the server sent."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import MySQLdb
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns.pieces import BYTES
+from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError, UsageError
+from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+
+# Fewer than the 700 allocations that start Python's garbage collector, and few enough to stay in the CPU's cache.
+_ROWS_A_FETCH = 600
+
+DENIED = {1044, 1142, 1143, 1227, 1356, 1370}
+_CANNOT_CONNECT = {1040, 1053, 1203, 2002, 2003, 2005, 2006, 2013}
+# Shutdown, lock wait, deadlock, kill, timeouts, a table altered under the snapshot, and lost connections.
+_PASSING = {1053, 1152, 1158, 1159, 1160, 1161, 1205, 1213, 1317, 1412, 1927, 1969, 2006, 2013, 2055, 3024, 4031}
+_TLS_MODES = ("REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
+
+
+class SqlError(RefusedError):
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(f"The source refused a query: {message} (error {code})")
+        self.code, self.message = code, message
+
+
+class Connection:
+    def __init__(self, settings: MySqlSettings) -> None:
+        self.address = settings.address
+        self._driver = _connect(settings)
+        self.is_mariadb = "MariaDB" in self._driver.get_server_info()
+        # Each of these has a global value that would silently change or cut what a SELECT returns.
+        self.run(
+            "SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_auto_is_null = 0, sql_big_selects = 1, "
+            "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, max_sort_length = 8192, "
+            "net_write_timeout = 600, lock_wait_timeout = 60, wait_timeout = 86400, "
+            # MySQL fails a sort whose buffer cannot hold its widest rows; it allocates the buffer as needed.
+            f"sort_buffer_size = GREATEST(@@sort_buffer_size, {(8 if self.is_mariadb else 512) << 20})"
+        )
+        self.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        asked = str(settings.options.get("ssl_mode", "REQUIRED" if settings.options.get("ssl") else "")).upper()
+        # MariaDB's client library falls back to plain text even when told not to.
+        if asked in _TLS_MODES and not self.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")[0][1]:
+            self.close()
+            raise RefusedError(f"TLS was asked for, but the source at {self.address} does not offer it.")
+
+    def close(self) -> None:
+        with suppress(MySQLdb.Error):
+            self._driver.close()
+
+    def run(self, sql: str) -> Any:
+        try:
+            self._driver.query(sql.encode())
+            return self._driver.store_result()
+        except MySQLdb.Error as error:
+            raise self._translate(error) from None
+
+    def raw_rows(self, sql: str) -> list[tuple[bytes | None, ...]]:
+        return list(self.run(sql).fetch_row(0))
+
+    def rows(self, sql: str) -> list[list[str]]:
+        """For the data dictionary and counts: text, with NULL as empty text."""
+        return [[(value or b"").decode(errors="replace") for value in row] for row in self.raw_rows(sql)]
+
+    def columns(self, statements: list[str], width: int) -> list[pa.Array]:
+        """The rows of several statements, end to end, as one array of bytes a column."""
+        row_type = pa.struct([(str(position), BYTES) for position in range(width)])
+        parts = [pa.array([], row_type)]
+        for sql in statements:
+            result = self.run(sql)
+            while rows := result.fetch_row(_ROWS_A_FETCH):
+                parts.append(pa.array(rows, row_type, from_pandas=False))
+        return list(pa.concat_arrays(parts).flatten())
+
+    @contextmanager
+    def snapshot(self, stop_clock: bool = False) -> Iterator[None]:
+        """With `stop_clock`, NOW() is the same in every statement."""
+        if stop_clock:
+            with suppress(SqlError):  # MariaDB's secure_timestamp may forbid it
+                self.run("SET timestamp = DEFAULT")
+                self.run("SET timestamp = @@timestamp")
+        self.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
+        try:
+            yield
+        finally:
+            with suppress(Rdb2MongoError):
+                self.run("ROLLBACK AND NO CHAIN NO RELEASE")
+
+    def _translate(self, error: Exception) -> Rdb2MongoError:
+        code, message = _parts(error)
+        if code in _PASSING:
+            return TransientError(f"The source at {self.address} did not finish a query: {message} (error {code})")
+        return SqlError(code, message)
+
+
+def _parts(error: Exception) -> tuple[int, str]:
+    return (error.args[0], str(error.args[1])) if len(error.args) == 2 else (0, str(error))
+
+
+def _connect(settings: MySqlSettings) -> Any:
+    options = {"connect_timeout": 10, **settings.options}
+    if "ssl_mode" in options:
+        options["ssl_mode"] = str(options["ssl_mode"]).upper()
+        if options["ssl_mode"] not in (*_TLS_MODES, "DISABLED", "PREFERRED"):
+            raise UsageError(f"ssl_mode must be one of DISABLED, PREFERRED, {', '.join(_TLS_MODES)}.")
+    if options["host"] == "localhost" and "unix_socket" not in options:
+        # To the client library "localhost" means the default socket, whatever the port: perhaps another server.
+        options["host"] = "127.0.0.1"
+    exact = {"conv": {}, "use_unicode": False, "charset": "utf8mb4", "autocommit": True}
+    try:
+        return MySQLdb.connect(**{**options, **exact, "multi_statements": False, "local_infile": False})
+    except MySQLdb.Error as error:
+        code, message = _parts(error)
+        kind = UnreachableError if code in _CANNOT_CONNECT else RefusedError
+        raise kind(f"Cannot connect to the source at {settings.address}: {message} (error {code})") from None

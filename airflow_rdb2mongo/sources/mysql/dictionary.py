@@ -1,0 +1,142 @@
+"""Read the data dictionary."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from airflow_rdb2mongo.columns.schema import Column, ForeignKey, Kind, Table, TableIndex
+from airflow_rdb2mongo.sources.mysql import sql
+from airflow_rdb2mongo.sources.mysql.connection import Connection
+
+_KINDS = {
+    name: kind
+    for kind, names in {
+        Kind.INT32: "tinyint smallint mediumint int year",
+        Kind.INT64: "bigint",
+        Kind.UINT64: "bit",
+        Kind.DECIMAL: "decimal",
+        Kind.FLOAT: "float",
+        Kind.DOUBLE: "double",
+        Kind.TEXT: "char varchar tinytext text mediumtext longtext enum uuid inet4 inet6",
+        Kind.SET: "set",
+        Kind.BINARY: "binary varbinary tinyblob blob mediumblob longblob",
+        Kind.DATE: "date",
+        Kind.DATETIME: "datetime",
+        Kind.INSTANT: "timestamp",
+        Kind.TIME: "time",
+        Kind.JSON: "json",
+        Kind.GEOMETRY: "geometry point linestring polygon multipoint multilinestring multipolygon geometrycollection "
+        "geomcollection",
+    }.items()
+    for name in names.split()
+}
+_UNSIGNED = {"int": Kind.INT64, "bigint": Kind.UINT64}
+_JSON_CHECK = re.compile(r"CHECK \(json_valid\(`((?:[^`]|``)+)`\)\),?$", re.MULTILINE)
+
+
+def table_names(connection: Connection) -> frozenset[str]:
+    return frozenset(row[0] for row in connection.rows("SHOW TABLES"))
+
+
+def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table]:
+    wanted = sorted(names)
+
+    def by_table(
+        view: str, columns: str, order: str = "TABLE_NAME", condition: str = "TRUE"
+    ) -> dict[str, list[list[str]]]:
+        grouped: dict[str, list[list[str]]] = defaultdict(list)
+        for table, *row in connection.rows(
+            f"SELECT TABLE_NAME, {columns} FROM information_schema.{view} WHERE TABLE_SCHEMA = DATABASE() "
+            f"AND TABLE_NAME IN ({', '.join(map(sql.text, wanted or ['']))}) AND {condition} ORDER BY {order}"
+        ):
+            grouped[table].append(row)
+        return grouped
+
+    sizes = by_table("TABLES", "ENGINE, TABLE_ROWS, AVG_ROW_LENGTH")
+    columns = by_table(
+        "COLUMNS",
+        "COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, NUMERIC_PRECISION, "
+        "COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_SET_NAME, COLLATION_NAME",
+        "ORDINAL_POSITION",
+    )
+    indexes = by_table(
+        "STATISTICS", "INDEX_NAME, COLUMN_NAME, NON_UNIQUE, SUB_PART, INDEX_TYPE", "INDEX_NAME, SEQ_IN_INDEX"
+    )
+    references = by_table(
+        "KEY_COLUMN_USAGE",
+        "CONSTRAINT_NAME, REFERENCED_TABLE_NAME, COLUMN_NAME, REFERENCED_COLUMN_NAME",
+        "CONSTRAINT_NAME, ORDINAL_POSITION",
+        "REFERENCED_TABLE_SCHEMA = TABLE_SCHEMA",
+    )
+    tables = {}
+    for name in wanted:
+        [(engine, rows, row_bytes)] = sizes[name]
+        may_hold_json = connection.is_mariadb and any(row[1] == "longtext" for row in columns[name])
+        json_columns = _json_columns(connection, name) if may_hold_json and engine else set()
+        own = tuple(_column(row, row[0] in json_columns) for row in columns[name])
+        tables[name] = Table(
+            name,
+            own,
+            _indexes(indexes[name], {column.name for column in own}),
+            _foreign_keys(references[name]),
+            transactional=engine.lower() not in ("myisam", "aria", "memory", "csv", "archive", "mrg_myisam"),
+            estimated_rows=int(rows or 0),
+            estimated_row_bytes=int(row_bytes or 0),
+        )
+    return tables
+
+
+def _json_columns(connection: Connection, table: str) -> set[str]:
+    """MariaDB's JSON is LONGTEXT with a check, and CHECK_CONSTRAINTS is empty for a user with table-level grants."""
+    definition = connection.rows(f"SHOW CREATE TABLE {sql.quote(table)}")[0][1]
+    return {name.replace("``", "`") for name in _JSON_CHECK.findall(definition)}
+
+
+def _column(row: list[str], is_json: bool) -> Column:
+    name, type_name, declared, nullable, precision, scale, charset, collation = row
+    kind = _KINDS.get(type_name, Kind.UNSUPPORTED)
+    if is_json and type_name == "longtext":
+        kind = Kind.JSON
+    elif type_name in _UNSIGNED and "unsigned" in declared:
+        kind = _UNSIGNED[type_name]
+    elif declared == "bit(1)":
+        kind = Kind.BOOL
+    elif type_name == "decimal" and "zerofill" in declared:
+        type_name = "zerofill decimal"
+    labels = declared if type_name in ("enum", "set") else ""
+    return Column(
+        name,
+        kind,
+        type_name,
+        nullable == "YES",
+        int(precision or 0),
+        int(scale or 0),
+        charset or None,
+        collation or None,
+        labels,
+    )
+
+
+def _by_name(rows: list[list[str]]) -> dict[str, list[list[str]]]:
+    grouped: dict[str, list[list[str]]] = defaultdict(list)
+    for name, *row in rows:
+        grouped[name].append(row)
+    return grouped
+
+
+def _indexes(rows: list[list[str]], columns: set[str]) -> tuple[TableIndex, ...]:
+    indexes = []
+    for name, parts in _by_name(rows).items():
+        # MariaDB adds the hidden row_end to a system-versioned table's unique keys; current rows all share it.
+        parts = [part for part in parts if part[0] in columns or part[0] != "row_end"]
+        # An index on an expression has no column name.
+        if all(part[0] in columns for part in parts) and parts[0][3] not in ("FULLTEXT", "SPATIAL"):
+            ordered = parts[0][3] != "HASH" and not any(part[2] for part in parts)
+            indexes.append(TableIndex(tuple(part[0] for part in parts), parts[0][1] == "0", name == "PRIMARY", ordered))
+    return tuple(indexes)
+
+
+def _foreign_keys(rows: list[list[str]]) -> tuple[ForeignKey, ...]:
+    return tuple(
+        ForeignKey(parts[0][0], tuple((own, other) for _, own, other in parts)) for parts in _by_name(rows).values()
+    )

@@ -1,0 +1,223 @@
+"""A MySQL or MariaDB database, as the engine asks things of it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.decoding import from_wire
+from airflow_rdb2mongo.columns.pieces import Numbers
+from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, did_you_mean
+from airflow_rdb2mongo.layout.model import Order, Use
+from airflow_rdb2mongo.layout.names import Catalog, match_name
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.sources.mysql import dictionary, sql
+from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection, SqlError
+from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.sources.mysql.sql import Bound
+
+_UTC_NAMES = ("UTC", "+00:00", "ETC/UTC", "UCT", "UNIVERSAL", "ZULU", "COORDINATED UNIVERSAL TIME")
+_UNKNOWN_DATABASE = 1049
+# From 1,000 values MariaDB turns a list into a subquery, and far beyond MySQL gives up on the index.
+_LIST_LENGTH = 999
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows of one use that lie under the rows of `lineage[0]` which meet `top`."""
+
+    lineage: tuple[Use, ...]
+    top: str
+
+    def below(self, child: Use) -> "Selection":
+        return Selection((*self.lineage, child), self.top)
+
+    @property
+    def is_filtered(self) -> bool:
+        return any(use.where for use in self.lineage)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`matched` is the parent value that each row was matched with; `offered`, by child, each row's own value."""
+
+    columns: dict[str, pa.Array]
+    matched: list[pa.Array]
+    offered: dict[str, list[pa.Array]]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def take(self, rows: Numbers) -> "Rows":
+        return Rows(
+            {name: values.take(rows) for name, values in self.columns.items()},
+            [values.take(rows) for values in self.matched],
+            {path: [values.take(rows) for values in columns] for path, columns in self.offered.items()},
+        )
+
+
+class MySqlSource:
+    def __init__(self, settings: MySqlSettings, mapping: Mapping) -> None:
+        self._connection = Connection(settings)
+        self._database = mapping.source.name
+        try:
+            self._connection.run(f"USE {sql.quote(self._database)}")
+        except SqlError as error:
+            if error.code != _UNKNOWN_DATABASE:
+                raise RefusedError(f"{error.message}. Ask for: {self._grant('*')}") from None
+            others = [row[0] for row in self._connection.rows("SHOW DATABASES")]
+            message = f'The source has no database "{self._database}".{did_you_mean(self._database, others)}'
+            raise MappingError([Mistake(mapping.file, mapping.source.line, message)]) from None
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def origin(self, root: Use) -> dict[str, str]:
+        """What a collection is bound to. MariaDB has no server UUID; no two servers share a host and a data folder."""
+        parts = "@@hostname, @@datadir" if self._connection.is_mariadb else "@@server_uuid"
+        server = ":".join(self._connection.rows(f"SELECT {parts}")[0])
+        return {"server": server, "database": self._database, "table": root.table.name}
+
+    def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:
+        """The dictionary of the wanted tables, and the grants that are missing to read them whole."""
+        visible = dictionary.table_names(self._connection)
+        names = {match_name(name, visible) or name for name in wanted}
+        denied = {name for name in names if self._is_denied(name)}
+        # A user without a grant cannot tell a hidden table from a misspelt one. A near miss is taken for misspelt.
+        denied -= {name for name in denied - visible if did_you_mean(name, visible)}
+        [(zone, system_zone)] = self._connection.rows("SELECT @@global.time_zone, @@system_time_zone")
+        zone = system_zone if zone == "SYSTEM" else zone
+        tables = dictionary.read_tables(self._connection, (names & visible) - denied)
+        missing = [
+            f'The user may not read all of "{name}". Ask for: {self._grant(sql.quote(name))}' for name in sorted(denied)
+        ]
+        return Catalog(visible | denied, tables, zone, zone.upper() in _UTC_NAMES), missing
+
+    def _is_denied(self, table: str) -> bool:
+        """Column-level grants hide the other columns from the dictionary; only `*` shows that there are more."""
+        try:
+            self._connection.run(f"SELECT * FROM {sql.quote(table)} LIMIT 0")
+        except SqlError as error:
+            return error.code in DENIED
+        return False
+
+    def _grant(self, tables: str) -> str:
+        user, _, host = self._connection.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
+        return f"GRANT SELECT ON {sql.quote(self._database)}.{tables} TO {sql.quote(user)}@{sql.quote(host)};"
+
+    def filter_problem(self, use: Use) -> str | None:
+        """Parsed bare as well as in parentheses, so that it is one condition and cannot close ours."""
+        try:
+            for condition in (*sql.own_filter(use), f"{use.where}\n"):
+                self._connection.run(f"SELECT 1 FROM {sql.quote(use.table.name)} WHERE FALSE AND {condition} LIMIT 0")
+        except SqlError as error:
+            return error.message
+        return None
+
+    def snapshot(self, top: Use) -> AbstractContextManager[None]:
+        return self._connection.snapshot(stop_clock=any(use.where for use in top.walk()))
+
+    def next_bound(self, use: Use, low: Bound | None, high: Bound | None, rows: int) -> Bound | None:
+        """The position about `rows` rows on from `low`, if that is before `high`. It reads the index alone."""
+        if not use.cut_on:
+            return None
+        selected = ", ".join(sql.bound_value(use, column) for column in use.cut_on)
+        order = ", ".join(sql.qualified(use, column) for column in use.cut_on)
+        found = self._connection.raw_rows(
+            f"SELECT {selected} FROM {sql.quote(use.table.name)} WHERE {sql.within(use, low, high, inclusive=False)} "
+            f"ORDER BY {order} LIMIT 1 OFFSET {rows - bool(low)}"
+        )
+        return found[0] if found else None
+
+    def select(self, use: Use, low: Bound | None, high: Bound | None, without: Use | None = None) -> Selection:
+        """A range of a table; with `without`, only its rows that have no such parent."""
+        strays = [sql.has_no_parent(use, without)] if without else []
+        return Selection((use,), sql.every([sql.within(use, low, high), *strays]))
+
+    def count(self, selection: Selection, filtered: bool) -> int:
+        return int(
+            self._connection.rows(f"SELECT COUNT(*) {sql.rows_of(selection.lineage, selection.top, filtered)}")[0][0]
+        )
+
+    def has_rows(self, use: Use, at_least: int) -> bool:
+        return bool(
+            self._connection.raw_rows(f"SELECT 1 FROM {sql.quote(use.table.name)} LIMIT 1 OFFSET {at_least - 1}")
+        )
+
+    def keys(self, selection: Selection) -> Rows:
+        """The keys of all the rows, whatever any `where` says."""
+        use = selection.lineage[-1]
+        rows = sql.rows_of(selection.lineage, selection.top, filtered=False)
+        return self._fetch(use, use.key, self._matched(selection), (), [rows])
+
+    def read(self, selection: Selection, parent_values: Sequence[pa.Array] = ()) -> Rows:
+        """A use's rows, in order within each parent. Rows that match none of `parent_values` may be among them."""
+        use = selection.lineage[-1]
+        first = [Order(column) for column in use.cut_on]
+        rows = [sql.rows_of(selection.lineage, selection.top, filtered=True)]
+        if len(selection.lineage) > 1:
+            link = use.joined
+            first = [*(Order(column) for column in link.columns if link.by_integer), *link.order]
+            if link.by_integer and len(link.columns) == 1 and use.table.is_indexed(link.columns):
+                # Naming the values spares the server a join, and with it a sort.
+                conditions = _integer_conditions(sql.qualified(use, link.columns[0]), parent_values[0])
+                rows = [sql.rows_of((use,), condition, filtered=True) for condition in conditions]
+        order = sql.order_by(use, first)
+        return self._fetch(
+            use, use.columns, self._matched(selection), use.children, [f"{part} {order}" for part in rows]
+        )
+
+    def nothing(self, selection: Selection) -> Rows:
+        use = selection.lineage[-1]
+        return self._fetch(use, use.columns, self._matched(selection), use.children, [])
+
+    def _matched(self, selection: Selection) -> list[str] | None:
+        """None where a row's own join columns say which parent value it matched."""
+        if len(selection.lineage) == 1:
+            return []
+        link = selection.lineage[-1].joined
+        return None if link.by_integer else [sql.matched(position) for position in range(len(link.columns))]
+
+    def _fetch(
+        self,
+        use: Use,
+        columns: Sequence[Column],
+        matched: list[str] | None,
+        children: Sequence[Use],
+        clauses: list[str],
+    ) -> Rows:
+        columns = list(dict.fromkeys([*columns, *(use.joined.columns if matched is None else ())]))
+        offered = {
+            child.path: [sql.exact(use, column) for column in child.joined.parent_columns]
+            for child in children
+            if not child.joined.by_integer
+        }
+        selected = [sql.value(use, column) for column in columns] + (matched or [])
+        selected = list(dict.fromkeys(selected + [term for terms in offered.values() for term in terms]))
+        statements = [f"SELECT {', '.join(selected)} {clause}" for clause in clauses]
+        sent = dict(zip(selected, self._connection.columns(statements, len(selected)), strict=True))
+        raw = {column.name: from_wire(column, sent[sql.value(use, column)]) for column in columns}
+        return Rows(
+            raw,
+            [raw[column.name] for column in use.joined.columns]
+            if matched is None
+            else [sent[term] for term in matched],
+            {
+                child.path: [sent[term] for term in offered[child.path]]
+                if child.path in offered
+                else [raw[column.name] for column in child.joined.parent_columns]
+                for child in children
+            },
+        )
+
+
+def _integer_conditions(name: str, values: pa.Array) -> list[str]:
+    distinct = np.sort(pc.unique(values).drop_null().to_numpy())
+    if len(distinct) and int(distinct[-1]) - int(distinct[0]) < 2 * len(distinct):
+        return [f"{name} BETWEEN {distinct[0]} AND {distinct[-1]}"]
+    lists = (distinct[start : start + _LIST_LENGTH].tolist() for start in range(0, len(distinct), _LIST_LENGTH))
+    return [f"{name} IN ({','.join(map(str, part))})" for part in lists]

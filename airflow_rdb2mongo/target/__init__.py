@@ -1,0 +1,1 @@
+"""All MongoDB: the documents, the ledger and the lease."""

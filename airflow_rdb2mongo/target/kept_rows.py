@@ -1,0 +1,73 @@
+"""Set-aside rows and the originals of changed values: one ledger document each."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import bson
+import numpy as np
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, join, offsets_of
+from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
+from airflow_rdb2mongo.target import parts, raw
+from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.documents import Documents
+
+ROWS = f"{LEDGER_PREFIX}_rows"
+_INLINE_BYTES = 8 * 2**20
+
+
+class KeptRows:
+    """A row's id comes from its key, so keeping it again replaces it."""
+
+    def __init__(self, db: Db, collection: str) -> None:
+        self._db, self._rows, self._collection = db, db[ROWS], collection
+
+    def keep(
+        self, chunk: int, pass_number: int, reading: str, ids: pa.Array, heads: pa.Array, bodies: pa.Array
+    ) -> None:
+        """In place of what the chunk kept before. `heads` and `bodies` are BSON elements; a body may be of any size."""
+        count = len(ids)
+        if count:
+            self._rows.create_index([("collection", 1), ("chunk", 1)])
+            large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
+            if len(large):
+                inline = bodies.to_pylist()
+                for row in large:
+                    inline[row] = self._stow(ids[row].as_py(), inline[row])
+                bodies = pa.array(inline, BYTES)
+            stamp = bson.encode({"collection": self._collection, "pass_number": pass_number, "reading": reading})[4:-1]
+            keys = encoder.encode(ids.cast(TEXT))
+            documents = join(encoder.document([*keys.named(b"_id\0"), stamp, heads, bodies], count).payload, count)
+            Documents(self._db, ROWS, nullcontext).replace(keys.tagged(), documents, upsert=True)
+        self._remove({"chunk": chunk, "reading": {"$ne": reading}})
+
+    def drop_before(self, pass_number: int) -> None:
+        self._remove({"pass_number": {"$lt": pass_number}})
+
+    def drop(self, ids: Sequence[str] | None = None) -> None:
+        if ids is None:
+            self._remove({})
+        for start in range(0, len(ids or ()), 10_000):
+            self._remove({"_id": {"$in": list((ids or ())[start : start + 10_000])}})
+
+    def read(self, kinds: Sequence[str]) -> Iterator[dict[str, Any]]:
+        query = {"collection": self._collection, "kind": {"$in": list(kinds)}}
+        for row in self._rows.with_options(raw.ANY_DATE).find(query).sort("chunk"):
+            if "stowed" in row:
+                row |= bson.decode(parts.fetch(self._db, row.pop("stowed")), raw.ANY_DATE)
+            yield row
+
+    def _stow(self, key: str, body: bytes) -> bytes:
+        document = (len(body) + 5).to_bytes(4, "little") + body + b"\0"
+        parts.discard(self._db, f"${key}", keep=[])
+        return bson.encode({"stowed": parts.stow(self._db, f"${key}", document)})[4:-1]
+
+    def _remove(self, query: dict[str, Any]) -> None:
+        query = {"collection": self._collection, **query}
+        if self._rows.find_one(query, ["_id"]):
+            for row in self._rows.find({**query, "stowed": {"$exists": True}}, ["_id"]):
+                parts.discard(self._db, f"${row['_id']}", keep=[])
+            self._rows.delete_many(query)

@@ -1,0 +1,181 @@
+"""One writer at a time. The lease is on each collection, so only mappings that overlap exclude each other."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+import pymongo
+from pymongo.errors import OperationFailure, PyMongoError
+
+from airflow_rdb2mongo.errors import RefusedError, TransientError
+from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.documents import WRITE_COMMENT
+from airflow_rdb2mongo.target.ledger import HEADS, head_id, next_epoch
+
+_RENEW_SECONDS = 10
+# A write must time out this long before the lease could pass on.
+_MARGIN_SECONDS = 20
+
+
+class LeaseHeldError(RefusedError):
+    """Another run is writing to one of the collections."""
+
+
+@dataclass(frozen=True)
+class Holder:
+    """A run. Where it lives in `one_process`, that process's death frees the lease at once on its machine."""
+
+    token: str
+    label: str
+    one_process: bool
+
+    @property
+    def seconds(self) -> int:
+        """Nothing renews a scheduler's run while its tasks wait in a queue."""
+        return 120 if self.one_process else 600
+
+
+class Lease:
+    def __init__(self, db: Db, collections: Sequence[str], holder: Holder) -> None:
+        self._db, self._heads = db, db[HEADS]
+        self._collections, self._holder = collections, holder
+        self._all = {"_id": {"$in": [head_id(name) for name in collections]}}
+        self._renewed_at = 0.0
+        self.epoch = self._take()
+
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        ended = threading.Event()
+
+        def beat() -> None:
+            while not ended.wait(_RENEW_SECONDS):
+                with suppress(PyMongoError):  # `guard` notices a lease that could not be renewed
+                    self._renew(self.epoch)
+
+        threading.Thread(target=beat, daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+    @contextmanager
+    def guard(self, collection: str) -> Iterator[None]:
+        """Around each write to a collection."""
+        if time.monotonic() - self._renewed_at > 2 * _RENEW_SECONDS:
+            self._renew(self.epoch)
+        deadline = self._renewed_at + self._holder.seconds - _MARGIN_SECONDS
+        ours = {"_id": head_id(collection), **self._mine(self.epoch), "sealed": {"$ne": True}}
+        if deadline <= time.monotonic() or not self._heads.find_one(ours, {"_id": 1}):
+            raise TransientError(f'This run no longer holds the lease on "{collection}".')
+        with pymongo.timeout(max(deadline - time.monotonic(), 0.001)):
+            yield
+
+    def _mine(self, epoch: int) -> dict[str, Any]:
+        return {"lease.token": self._holder.token, "lease.epoch": epoch}
+
+    def _expiry(self) -> dict[str, Any]:
+        return {"$add": ["$$NOW", self._holder.seconds * 1000]}  # The server's clock is the only one that counts.
+
+    def _renew(self, epoch: int) -> bool:
+        started = time.monotonic()
+        renewed = self._heads.update_many(
+            {**self._all, **self._mine(epoch)}, [{"$set": {"lease.expires": self._expiry()}}]
+        )
+        if renewed.matched_count == len(self._collections):
+            self._renewed_at = started
+        return renewed.matched_count == len(self._collections)
+
+    def _take(self) -> int:
+        heads = list(self._heads.find(self._all, {"lease": 1, "sealed": 1}))
+        if any(head.get("sealed") for head in heads):
+            raise RefusedError("This migration is sealed: its collections belong to the application now.")
+        leases = [head["lease"] for head in heads if head.get("lease")]
+        own = [lease["epoch"] for lease in leases if lease["token"] == self._holder.token]
+        if own and self._renew(max(own)):
+            return int(max(own))
+        if absent := {head_id(name) for name in self._collections} - {head["_id"] for head in heads}:
+            self._heads.bulk_write(
+                [pymongo.UpdateOne({"_id": key}, {"$setOnInsert": {"lease": None}}, upsert=True) for key in absent]
+            )
+        epoch = next_epoch(self._db)
+        process = _this_process() if self._holder.one_process else None
+        lease = {"token": self._holder.token, "label": self._holder.label, "epoch": epoch, "process": process}
+        free = [
+            {"lease": None},
+            {"$expr": {"$lt": ["$lease.expires", "$$NOW"]}},
+            {"lease.epoch": {"$in": own + [other["epoch"] for other in leases if _has_died(other["process"])]}},
+        ]
+        taking = [{"$set": {"lease": {"$mergeObjects": [{"$literal": lease}, {"expires": self._expiry()}]}}}]
+        self._heads.update_many({**self._all, "$or": free}, taking)
+        if not self._renew(epoch):
+            self._heads.update_many({**self._all, **self._mine(epoch)}, {"$set": {"lease": None}})
+            raise self._refusal()
+        self._outwait_earlier_writes()
+        return epoch
+
+    def _refusal(self) -> Exception:
+        head = self._heads.find_one({**self._all, "lease.token": {"$exists": True, "$ne": self._holder.token}})
+        if head is None:
+            return TransientError("Another run was taking the lease at the same moment.")
+        lease = head["lease"]
+        return LeaseHeldError(
+            f"Another run is writing to these collections: {lease['label']}. Let it end. If it has died, its lease "
+            f"lapses at {lease['expires']:%H:%M:%S} UTC."
+        )
+
+    def _outwait_earlier_writes(self) -> None:
+        """The server goes on with a killed client's last batch."""
+        namespaces = [f"{self._db.name}.{name}" for name in (*self._collections, "$cmd")]
+        active: list[dict[str, Any]] = [
+            {"$currentOp": {"localOps": True}},
+            {"$match": {"ns": {"$in": namespaces}, "command.comment": WRITE_COMMENT}},
+        ]
+        with suppress(OperationFailure):  # Some hosted servers forbid $currentOp.
+            while any(
+                operation["command"].get(verb) in self._collections
+                for operation in self._db.client.admin.aggregate(active)
+                for verb in ("insert", "update", "delete")
+            ):
+                time.sleep(0.1)
+
+
+def holds(db: Db, holder: Holder) -> bool:
+    return db[HEADS].find_one({"lease.token": holder.token}, ["_id"]) is not None
+
+
+def release(db: Db, holder: Holder) -> None:
+    db[HEADS].update_many({"lease.token": holder.token}, {"$set": {"lease": None}})
+
+
+def active_holder(db: Db, collection: str) -> str | None:
+    head = db[HEADS].find_one({"_id": head_id(collection), "$expr": {"$gt": ["$lease.expires", "$$NOW"]}})
+    return head["lease"]["label"] if head and not _has_died(head["lease"]["process"]) else None
+
+
+def _machine() -> str:
+    """Containers may share a host name without sharing process ids."""
+    with suppress(OSError):
+        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
+    return socket.gethostname()
+
+
+def _this_process() -> dict[str, Any]:
+    return {"machine": _machine(), "pid": os.getpid(), "started": psutil.Process().create_time()}
+
+
+def _has_died(process: dict[str, Any] | None) -> bool:
+    if not process or process["machine"] != _machine():
+        return False
+    try:
+        found = psutil.Process(process["pid"])
+        return bool(abs(found.create_time() - process["started"]) > 5 or found.status() == psutil.STATUS_ZOMBIE)
+    except psutil.NoSuchProcess:
+        return True
+    except psutil.AccessDenied:
+        return False

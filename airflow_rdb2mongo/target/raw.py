@@ -1,0 +1,99 @@
+"""Look inside BSON bytes without decoding them: a decoder merges types and turns `{$ref, $id}` into a DBRef."""
+
+from collections.abc import Iterator
+from hashlib import md5
+from itertools import pairwise, zip_longest
+from typing import Any
+
+import bson
+import pyarrow as pa
+from bson import json_util
+from bson.codec_options import CodecOptions, DatetimeConversion
+
+from airflow_rdb2mongo.columns.encoder import ARRAY, DOCUMENT
+from airflow_rdb2mongo.columns.pieces import offsets_of
+
+DIGEST = pa.binary(16)
+ANY_DATE: CodecOptions[dict[str, Any]] = CodecOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
+
+# For each type byte: its name, the payload's fixed bytes, and whether a leading int32 counts further bytes.
+_TYPES = {
+    1: ("double", 8, False),
+    2: ("string", 4, True),
+    3: ("object", 0, True),
+    4: ("array", 0, True),
+    5: ("binary", 5, True),
+    6: ("undefined", 0, False),
+    7: ("ObjectId", 12, False),
+    8: ("bool", 1, False),
+    9: ("date", 8, False),
+    10: ("null", 0, False),
+    11: ("regex", 0, False),
+    12: ("dbPointer", 16, True),
+    13: ("javascript", 4, True),
+    14: ("symbol", 4, True),
+    15: ("javascript", 0, True),
+    16: ("int32", 4, False),
+    17: ("timestamp", 8, False),
+    18: ("int64", 8, False),
+    19: ("decimal", 16, False),
+    127: ("maxKey", 0, False),
+    255: ("minKey", 0, False),
+}
+_REGEX = 11
+
+
+def digest(document: bytes | memoryview) -> bytes:
+    return md5(document, usedforsecurity=False).digest()
+
+
+def digests(values: pa.Array) -> pa.Array:
+    data, offsets = memoryview(values.buffers()[2] or b""), offsets_of(values).tolist()
+    joined = b"".join([md5(data[start:end], usedforsecurity=False).digest() for start, end in pairwise(offsets)])
+    return pa.Array.from_buffers(DIGEST, len(values), [None, pa.py_buffer(joined)])
+
+
+def elements(document: bytes) -> Iterator[tuple[str, bytes]]:
+    """Each field's name, and its type byte and payload."""
+    at = 4
+    while tag := document[at]:
+        start = document.index(0, at + 1) + 1
+        _, size, counted = _TYPES[tag]
+        end = start + size + (int.from_bytes(document[start : start + 4], "little") if counted else 0)
+        if tag == _REGEX:
+            end = document.index(0, document.index(0, start) + 1) + 1
+        yield document[at + 1 : start - 1].decode(errors="replace"), bytes([tag]) + document[start:end]
+        at = end
+
+
+def id_of(document: bytes) -> bytes:
+    return next(value for name, value in elements(document) if name == "_id")
+
+
+def show(value: bytes) -> str:
+    """A type byte and payload as relaxed extended JSON."""
+    document = (len(value) + 6).to_bytes(4, "little") + value[:1] + b"\0" + value[1:] + b"\0"
+    return json_util.dumps(bson.decode(document, ANY_DATE)[""], ensure_ascii=False)
+
+
+def first_difference(built: bytes, stored: bytes, prefix: str = "") -> tuple[str, str]:
+    """The dotted field in which two unequal documents first differ, and how. Values stay out: this is logged."""
+    ours, theirs = dict(elements(built)), dict(elements(stored))
+    for name, value in ours.items():
+        other = theirs.get(name)
+        if other is None:
+            return prefix + name, "is missing"
+        if other[0] != value[0]:
+            return prefix + name, f"is {_TYPES[other[0]][0]}, not {_TYPES[value[0]][0]}"
+        if other != value:
+            nested = value[0] in (DOCUMENT, ARRAY)
+            return (
+                first_difference(value[1:], other[1:], f"{prefix}{name}.")
+                if nested
+                else (prefix + name, "has another value")
+            )
+    for name in theirs:
+        if name not in ours:
+            return prefix + name, "should not be there"
+    moved = next((name for name, other in zip_longest(ours, theirs) if name != other), "")
+    return (prefix + moved).rstrip("."), "is out of order"

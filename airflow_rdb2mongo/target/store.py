@@ -1,0 +1,42 @@
+"""Everything in the target that belongs to one collection."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.documents import Documents
+from airflow_rdb2mongo.target.entries import Entries
+from airflow_rdb2mongo.target.kept_rows import KeptRows
+from airflow_rdb2mongo.target.lease import Lease
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger
+
+
+class Store:
+    """Without a lease it can only read."""
+
+    def __init__(self, db: Db, name: str, lease: Lease | None = None) -> None:
+        self.name = name
+        self.guard = partial(lease.guard, name) if lease else _read_only
+        self.documents = Documents(db, name, self.guard)
+        self.ledger = Ledger(db, name, lease.epoch if lease else 0)
+        self.kept_rows = KeptRows(db, name)
+
+    def head(self) -> Head:
+        head = self.ledger.head()
+        if head is None:
+            raise RefusedError(f'The ledger has no plan for "{self.name}". Start the run again.')
+        return head
+
+    def entries(self, record: ChunkRecord, head: Head) -> Entries:
+        entries = Entries.from_bundle(self.ledger.bundle(record.number, "documents") if record.version else {})
+        if record.epoch <= head.verified_epoch:  # The `verify` command has read them all back since.
+            return entries.where(entries.md5.is_valid().to_numpy(zero_copy_only=False), verified=True)
+        return entries
+
+
+@contextmanager
+def _read_only() -> Iterator[None]:
+    raise AssertionError("a write without the lease")
+    yield
