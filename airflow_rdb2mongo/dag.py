@@ -58,7 +58,9 @@ def create_dag(mapping: str | Path, **dag_kwargs: Any) -> DAG:
             "description": f"Broken mapping: {error.mistakes[0]}"[:500],
             "doc_md": f"This mapping has mistakes:\n\n{quoted}",
         }
-        with DAG(**(settings | broken | {"tags": [*settings["tags"], "broken mapping"]})) as dag:
+        settings |= broken
+        settings["tags"] = [*settings["tags"], "broken mapping"]
+        with DAG(**settings) as dag:
             operators.PlanOperator(task_id="broken_mapping", mapping=path)
         return dag
     params = {name: Param(default, **schema) for name, (default, schema) in _OPTIONS.items()}
@@ -81,7 +83,8 @@ def migration_task_group(
     **operator_kwargs: Any,
 ) -> TaskGroup:
     """A whole migration inside your own DAG. `operator_kwargs`, such as `mysql_conn_id` or `pool`, go to every task."""
-    with TaskGroup(group_id, default_args=_RETRIES) as group:
+    with TaskGroup(group_id) as group:
+        group.default_args = _RETRIES | group.default_args
         _tasks(Path(mapping).absolute(), options or {}, chunks_per_batch, operator_kwargs)
     return group
 

@@ -168,6 +168,8 @@ def _cut_on(table: Table, read: tuple[Column, ...], omitted: frozenset[str], id_
 
 
 def _demand_zone(mapping: spec.Mapping, collections: list[Collection], names: Names) -> None:
+    server = names.catalog.server_zone
+    example = server if server[0] in "+-" or "/" in server else "Area/City"
     for collection in collections:
         for use in collection.root.walk():
             stored = [field.column for field in use.fields] + [
@@ -179,7 +181,7 @@ def _demand_zone(mapping: spec.Mapping, collections: list[Collection], names: Na
                     names.wrong(
                         mapping.source.line,
                         f"{use.table.name}.{column.name} holds date-times without a zone, and the server runs in "
-                        f"{names.catalog.server_zone}, not UTC. Add the zone that they were written in to <sdb>: "
-                        f'timezone="{names.catalog.server_zone if vocabulary.zone(names.catalog.server_zone) else "Area/City"}".',
+                        f"{server}, not UTC. Add the zone that they were written in to <sdb>: "
+                        f'timezone="{example}".',
                     )
                     return

@@ -19,7 +19,7 @@ _RESTART_UP_TO_CHUNKS = 100
 
 
 def bound_head(store: Store, source: dict[str, str] | None, new_source: bool = False) -> Head | None:
-    """The collection's head, or None where it is free to be started. It refuses one that is not ours, and only reads."""
+    """The collection's head, or None where it is free to start. It refuses one that is not ours, and only reads."""
     head, uuid = store.ledger.head(), store.documents.uuid()
     if head is None or head.uuid != uuid:
         if uuid is not None and not store.documents.is_empty():

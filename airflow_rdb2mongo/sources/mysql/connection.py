@@ -38,7 +38,7 @@ class Connection:
             "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, max_sort_length = 8192, "
             "net_write_timeout = 600, lock_wait_timeout = 60, wait_timeout = 86400, "
             # MySQL fails a sort whose buffer cannot hold its widest rows; it allocates the buffer as needed.
-            f"sort_buffer_size = GREATEST(@@sort_buffer_size, {(8 if self.is_mariadb else 512) << 20})"
+            f"sort_buffer_size = {(8 if self.is_mariadb else 512) << 20}"
         )
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         asked = str(settings.options.get("ssl_mode", "REQUIRED" if settings.options.get("ssl") else "")).upper()

@@ -1,0 +1,39 @@
+"""The cost of one client process, and a digest of what it stored."""
+
+import hashlib
+import os
+import statistics
+import subprocess
+import time
+from dataclasses import dataclass
+
+from bson.codec_options import CodecOptions
+from bson.raw_bson import RawBSONDocument
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu: float
+    wall: float
+    megabytes: float
+
+
+def measure(command, env=None):
+    started = time.monotonic()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise SystemExit(f"{command[1:4]} exited with {child.returncode}")
+    return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024)
+
+
+def median(costs):
+    return Cost(*(statistics.median(getattr(cost, name) for cost in costs) for name in ("cpu", "wall", "megabytes")))
+
+
+def stored_digest(collection):
+    digest = hashlib.md5()
+    for document in collection.with_options(CodecOptions(RawBSONDocument)).find(batch_size=1000).sort("_id"):
+        digest.update(document.raw)
+    return digest.hexdigest()

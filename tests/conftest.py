@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from airflow_rdb2mongo.sandbox.mongo import mongo_server
+from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from tests.world import World
+
+# A zone that is not UTC, or the TIMESTAMP and DATETIME traps stay hidden.
+NOT_UTC = "--default-time-zone=+08:00"
+
+
+@pytest.fixture(scope="session")
+def mongo():
+    with mongo_server("--setParameter=enableTestCommands=1") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def default_source():
+    with mysql_server(NOT_UTC) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql84():
+    with mysql_server(NOT_UTC, flavour="mysql") as server:
+        yield server
+
+
+@pytest.fixture(scope="session", params=["default_source", pytest.param("mysql84", marks=pytest.mark.slow)])
+def each_source(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def world(default_source, mongo, tmp_path):
+    with World(default_source, mongo, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def each_world(each_source, mongo, tmp_path):
+    with World(each_source, mongo, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = os.environ.get("RDB2MONGO_TEST_DATA")
+    if not folder:
+        pytest.skip("RDB2MONGO_TEST_DATA does not name a folder of public databases")
+    return Path(folder)

@@ -1,0 +1,186 @@
+"""Documents and the row account, by walking down from each root row."""
+
+import datetime as dt
+from collections import Counter, defaultdict
+from decimal import Decimal
+from xml.etree import ElementTree
+from zoneinfo import ZoneInfo
+
+from tests.oracle import rules, values
+from tests.oracle.tables import Database, quoted
+
+FATES = MIGRATED, SET_ASIDE, LEFT_OUT, UNREFERENCED = "migrated", "set_aside", "left_out", "unreferenced"
+
+
+def migrate(server, path):
+    """Each collection's documents, without `_id` where that is an ObjectId, and each path's count of each fate."""
+    mapping = ElementTree.parse(path).getroot()
+    database = Database(server, mapping.findtext("sdb").strip())
+    documents, accounts = {}, {}
+    for element in mapping.findall("collection"):
+        root = Node(database, mapping, element, None, mapping.get("nulls"))
+        documents[root.name] = [root.document(row) for row in root.rows if root.fate(row) == MIGRATED]
+        for row in root.rows:
+            root.visit(row, root.fate(row))
+        root.account(accounts)
+    database.connection.close()
+    return documents, accounts
+
+
+def names(text):
+    return [name.strip() for name in text.split(",")] if text else []
+
+
+class Row:
+    def __init__(self, position, wanted, sent):
+        self.position, self.wanted, self.sent = position, wanted, sent
+        self.fields, self.rejected, self.fates, self.own_fate = [], False, set(), None
+
+
+class Node:
+    def __init__(self, database, mapping, element, parent, nulls):
+        self.element, self.parent, self.table = element, parent, element.get("table")
+        self.name = element.get("name", self.table)
+        self.path = f"{parent.path}/{self.name}" if parent else self.name
+        self.nulls = element.get("nulls", nulls)
+        self.zone = ZoneInfo(mapping.find("sdb").get("timezone", "UTC"))
+        self.columns, self.uniques = database.columns(self.table), database.unique_keys(self.table)
+        self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
+        self.own_collection = next((c for c in mapping.findall("collection") if c.get("table") == self.table), None)
+        order = names(element.get("order-by")) + [quoted(name) for name in self.key or self.columns]
+        order += [] if self.key else [f"CAST({quoted(name)} AS BINARY)" for name in self.columns]
+        found = database.rows(self.table, self.columns, element.get("where"), order)
+        self.rows = [Row(position, *row) for position, row in enumerate(found)]
+        for row in self.rows:
+            try:
+                row.fields = list(self.fields(row))
+            except rules.Rejected:
+                row.rejected = True
+        if parent:
+            self.join(database)
+        self.children = [Node(database, mapping, e, self, self.nulls) for e in element if e.tag in ("embed", "ref")]
+
+    def join(self, database):
+        self.pairs = [
+            (pair.split("=")[0].strip(), pair.split("=")[-1].strip()) for pair in names(self.element.get("on"))
+        ]
+        own, others = {own for own, _ in self.pairs}, {other for _, other in self.pairs}
+        single = any(own >= set(key) for key in self.uniques)
+        self.lookup = single and others != set(self.parent.key)
+        self.shape = self.element.get("as", "object" if single and self.element.tag == "embed" else "array")
+        self.inner = self.element.get("join") == "inner"
+        by_value, self.by_parent = defaultdict(list), defaultdict(list)
+        for row in self.rows:
+            by_value[tuple(row.sent[own] for own, _ in self.pairs)].append(row)
+        for parent_value, value in database.matches(self.table, self.parent.table, self.pairs):
+            self.by_parent[parent_value] += by_value[value]
+
+    def value(self, row, name):
+        return values.read(self.columns[name], row.sent[name], self.zone)
+
+    def like(self, name):
+        def convert(text):
+            value = values.read(self.columns[name], text.encode(), self.zone)
+            places = self.columns[name]["declared"].partition(",")[2].partition(")")[0]
+            return value.quantize(Decimal(1).scaleb(-int(places))) if self.columns[name]["type"] == "decimal" else value
+
+        return convert
+
+    def fields(self, row):
+        """(name, value, whether a null is left out)."""
+        omitted = {omit.get("column") for omit in self.element.findall("omit")}
+        for name, column in self.columns.items():
+            written = [field for field in self.element.findall("field") if field.get("from", field.get("name")) == name]
+            for field in written or [ElementTree.Element("field", name=name)]:
+                value = rules.apply(field, self.value(row, name), self.like(name))
+                if name not in omitted:
+                    yield field.get("name"), value, field.get("nulls", self.nulls) == "omit"
+                    if column["micros"] and isinstance(value, dt.datetime) and not field.get("precision"):
+                        yield field.get("name") + "_micros", value.microsecond % 1000 or None, True
+
+    def under(self, parent_row):
+        """(row, fate) for this table's rows under one parent."""
+        kept, limit = 0, int(self.element.get("limit", len(self.rows)))
+        matched = self.by_parent[tuple(parent_row.sent[other] for _, other in self.pairs)]
+        for row in sorted(matched, key=lambda row: row.position):
+            fate = LEFT_OUT if kept >= limit else self.fate(row)
+            kept += fate == MIGRATED
+            yield row, fate
+
+    def fate(self, row):
+        if row.own_fate is None:
+            fates = [LEFT_OUT if not row.wanted else SET_ASIDE if row.rejected else MIGRATED]
+            for child in self.children:
+                if child.inner:
+                    fates.append(min([LEFT_OUT, *(fate for _, fate in child.under(row))], key=FATES.index))
+            row.own_fate = max(fates, key=FATES.index)
+        return row.own_fate
+
+    def id(self, row, collection):
+        chosen = names(collection.get("id")) if collection is not None else []
+        if chosen == ["objectid"] or not (chosen or self.key):
+            return {}
+        parts = {}
+        for name in chosen or self.key:
+            value = self.value(row, name)
+            as_text = row.sent[name] is not None and (value is None or self.columns[name]["micros"])
+            parts[name] = row.sent[name].decode() if as_text else values.storable(value)
+        return {"_id": parts if len(parts) > 1 else parts[name]}
+
+    def members(self, row):
+        yield from row.fields if row else [(name, None, omit) for name, _, omit in self.blank_fields()]
+        for child in self.children:
+            rows = [found for found, fate in child.under(row) if fate == MIGRATED] if row else []
+            if child.shape == "array":
+                yield child.name, values.Verbatim([child.item(found) for found in rows]), False
+            elif child.shape == "object":
+                [found] = rows or [None]
+                yield child.name, found and values.Verbatim(child.item(found)), child.nulls == "omit"
+            else:
+                [found] = rows or [None]
+                mine = {own for own, other in child.pairs if own == other and "int" in child.columns[own]["type"]}
+                yield from (member for member in child.members(found) if member[0] not in mine)
+
+    def blank_fields(self):
+        omitted = {omit.get("column") for omit in self.element.findall("omit")}
+        for name in (name for name in self.columns if name not in omitted):
+            written = [field for field in self.element.findall("field") if field.get("from", field.get("name")) == name]
+            for field in written or [{"name": name}]:
+                yield field.get("name"), None, field.get("nulls", self.nulls) == "omit"
+
+    def item(self, row):
+        if self.element.tag != "ref":
+            return self.document(row)
+        column = self.element.get("value")
+        return values.storable(self.value(row, column)) if column else self.id(row, self.own_collection)["_id"]
+
+    def document(self, row):
+        document = {} if self.parent else self.id(row, self.element)
+        for name, value, omit_null in self.members(row):
+            *outer, last = name.split(".")
+            place = document
+            for part in outer:
+                place = place.setdefault(part, {})
+            if value is not None or not omit_null:
+                place[last] = values.storable(value)
+        return document
+
+    def visit(self, row, fate, filtered=False):
+        """Below a row that a `where` keeps out, every row is left out."""
+        filtered = filtered or not row.wanted
+        row.fates.add(LEFT_OUT if filtered else fate)
+        for child in self.children:
+            for found, own in child.under(row):
+                spared = child.lookup and fate == SET_ASIDE and own == MIGRATED
+                child.visit(found, UNREFERENCED if spared else max(fate, own, key=FATES.index), filtered)
+
+    def account(self, accounts):
+        if self.parent and not self.lookup:
+            parented = {row for rows in self.by_parent.values() for row in rows}
+            fate = LEFT_OUT if self.inner else SET_ASIDE if self.own_collection is None else UNREFERENCED
+            for row in set(self.rows) - parented:
+                self.visit(row, max(fate, self.fate(row), key=FATES.index))
+        counts = Counter(min(row.fates or {UNREFERENCED}, key=FATES.index) for row in self.rows)
+        accounts[self.path] = {"source_rows": len(self.rows), **{fate: counts[fate] for fate in FATES}}
+        for child in self.children:
+            child.account(accounts)

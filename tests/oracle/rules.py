@@ -1,0 +1,74 @@
+"""One field's rules, on one value."""
+
+import datetime as dt
+import re
+import unicodedata
+from decimal import ROUND_HALF_UP, Decimal
+
+from tests.oracle.values import Verbatim
+
+CLEAN = {
+    "trim": str.strip,
+    "lower": str.lower,
+    "upper": str.upper,
+    "collapse": lambda text: re.sub(r"\s+", " ", text),
+    "digits": lambda text: re.sub(r"\D", "", text),
+    "nfkc": lambda text: unicodedata.normalize("NFKC", text),
+    "empty-to-null": lambda text: text or None,
+}
+
+
+class Rejected(Exception):
+    pass
+
+
+def apply(field, value, like):
+    """`like` turns text from the mapping into a value of the field's type."""
+    for step in field.get("clean", "").split():
+        value = CLEAN[step](value) if isinstance(value, str) else value
+    for check in field.findall("check"):
+        value = checked(
+            {"else": field.get("else", "reject"), "default": field.get("default"), **check.attrib}, value, like
+        )
+    return value
+
+
+def as_text(value):
+    if isinstance(value, dt.datetime):
+        return str(value.replace(tzinfo=None))
+    return f"{value:f}" if isinstance(value, Decimal) else str(int(value) if isinstance(value, int) else value)
+
+
+def passes(test, text, value, like):
+    if value is None or test == "required":
+        return value is not None or test != "required"
+    if isinstance(value, Verbatim):
+        return False
+    return {
+        "regex": lambda: re.fullmatch(text, as_text(value), re.ASCII),
+        "in": lambda: value in [like(item.strip()) for item in text.split(",")],
+        "min": lambda: value >= like(text),
+        "max": lambda: value <= like(text),
+        "min-length": lambda: len(as_text(value)) >= int(text),
+        "max-length": lambda: len(as_text(value)) <= int(text),
+        "scale": lambda: value == rounded(value, text),
+    }[test]()
+
+
+def rounded(value, places):
+    result = Decimal(str(value)).quantize(Decimal(1).scaleb(-int(places)), ROUND_HALF_UP)
+    return float(result) if isinstance(value, float) else result + 0
+
+
+def checked(check, value, like):
+    for test, text in check.items():
+        if test not in ("else", "default") and not passes(test, text, value, like):
+            if check["else"] == "reject" or (check["else"] in ("clamp", "round") and isinstance(value, Verbatim)):
+                raise Rejected
+            return {
+                "null": lambda text: None,
+                "default": lambda text: like(check["default"]),
+                "clamp": like,
+                "round": lambda text: rounded(value, text),
+            }[check["else"]](text)
+    return value

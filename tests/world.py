@@ -1,0 +1,142 @@
+"""A source database and a target database of one test's own, and the command line between them."""
+
+import io
+import json
+import re
+import sys
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from uuid import uuid4
+
+import bson
+from bson.codec_options import CodecOptions, DatetimeConversion
+from bson.raw_bson import RawBSONDocument
+
+from airflow_rdb2mongo.cli.main import main
+from tests import oracle
+
+LOOSE = CodecOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        return self.out + self.err
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def collection(self):
+        return self.json["collections"][0]
+
+    @property
+    def writes(self):
+        return tuple(self.collection[name] for name in ("inserted", "updated", "deleted"))
+
+    @property
+    def accounts(self):
+        return {account["path"]: account for result in self.json["collections"] for account in result["accounts"]}
+
+
+def cli(*arguments):
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        status = main([str(argument) for argument in arguments])
+    return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def load_script(server, script):
+    """As the `mysql` client would, DELIMITER lines included."""
+    script = script.removeprefix(b"\xef\xbb\xbf")
+    first, *rest = re.split(rb"(?mi)^DELIMITER (\S+)\s*$", script)
+    for delimiter, block in zip(rest[::2], rest[1::2], strict=True):
+        first += re.sub(re.escape(delimiter) + rb"[ \t\r]*$", b";", block, flags=re.MULTILINE)
+    server.run_script(first)
+
+
+class World:
+    def __init__(self, source, mongo, folder):
+        self.source, self.mongo, self.folder = source, mongo, folder
+        self.name = f"t{uuid4().hex[:10]}"
+        self.path = folder / "mapping.xml"
+        self.client = mongo.connect()
+        self.db = self.client[self.name]
+        source.run_script(f"CREATE DATABASE {self.name} CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.client.drop_database(self.name)
+        self.client.close()
+        self.source.run_script(f"DROP DATABASE {self.name}")
+
+    def sql(self, script):
+        self.source.run_script(f"USE {self.name}; SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'; {script}")
+
+    def numbers(self, count):
+        """A table `numbers` of n = 1 to `count`."""
+        self.sql(
+            "CREATE TABLE numbers (n INT PRIMARY KEY); INSERT INTO numbers VALUES "
+            + ",".join(f"({n + 1})" for n in range(count))
+        )
+
+    def map(self, body, database=None, sdb='timezone="UTC"', etl=""):
+        self.path.write_text(
+            f"<ETL {etl}>\n<sdb {sdb}>{database or self.name}</sdb><tdb>{self.name}</tdb>\n{body}\n</ETL>"
+        )
+
+    def arguments(self, command, *flags):
+        return [command, str(self.path), "--source", self.source.url, "--target", self.mongo.url, *map(str, flags)]
+
+    def process(self, command, *flags):
+        return [sys.executable, "-m", "airflow_rdb2mongo", *self.arguments(command, *flags)]
+
+    def cli(self, command, *flags, status=0):
+        outcome = cli(*self.arguments(command, *flags))
+        assert outcome.status == status, outcome.text
+        return outcome
+
+    def run(self, *flags, status=0):
+        return self.cli("run", "--json", *flags, status=status)
+
+    def stored(self, collection):
+        found = self.db.get_collection(collection, CodecOptions(RawBSONDocument)).find().sort("_id")
+        return [bytes(document.raw) for document in found]
+
+    def kept(self, kind="set aside"):
+        return list(self.db["_rdb2mongo_rows"].find({"kind": kind}))
+
+    def assert_holds(self, collection, expected):
+        """The same bytes: types and field order count. An expected document without `_id` has an ObjectId."""
+        stored = self.stored(collection)
+        if expected and "_id" not in expected[0]:
+            assert all(document[4:9] == b"\x07_id\0" for document in stored)
+            stored = [(len(document) - 17).to_bytes(4, "little") + document[21:] for document in stored]
+        stored, expected = sorted(stored), sorted(map(bson.encode, expected))
+        if stored != expected:
+            ours, theirs = (
+                [repr(bson.decode(d, LOOSE)) for d in one if d not in set(other)][:3]
+                for one, other in ((stored, expected), (expected, stored))
+            )
+            raise AssertionError(
+                f"{collection}: {len(stored)} stored, {len(expected)} expected\nstored   {ours}\nexpected {theirs}"
+            )
+
+    def assert_matches_oracle(self, outcome=None):
+        documents, accounts = oracle.migrate(self.source, self.path)
+        for collection, expected in documents.items():
+            self.assert_holds(collection, expected)
+        outcome = outcome or self.cli("status", "--json")
+        assert {
+            path: {name: outcome.accounts[path][name] for name in counts} for path, counts in accounts.items()
+        } == accounts
+        assert not any(account["drift"] for account in outcome.accounts.values())
+        assert len(self.kept()) == sum(counts["set_aside"] for counts in accounts.values())
