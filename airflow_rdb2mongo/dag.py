@@ -64,7 +64,7 @@ def create_dag(mapping: str | Path, **dag_kwargs: Any) -> DAG:
             operators.PlanOperator(task_id="broken_mapping", mapping=path)
         return dag
     params = {name: Param(default, **schema) for name, (default, schema) in _OPTIONS.items()}
-    params["chunks_per_batch"] = Param(16, type="integer", minimum=1, description="Chunks that each task takes.")
+    params["chunks_per_batch"] = Param(8, type="integer", minimum=1, description="Chunks that each task takes.")
     settings = {"description": f"{read.source.name} to {read.target.name}", **settings}
     settings |= {
         "params": params | settings.get("params", {}),
@@ -79,7 +79,7 @@ def migration_task_group(
     mapping: str | Path,
     group_id: str = "rdb2mongo",
     options: dict[str, Any] | None = None,
-    chunks_per_batch: int = 16,
+    chunks_per_batch: int = 8,
     **operator_kwargs: Any,
 ) -> TaskGroup:
     """A whole migration inside your own DAG. `operator_kwargs`, such as `mysql_conn_id` or `pool`, go to every task."""

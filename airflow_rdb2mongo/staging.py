@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import pyarrow as pa
+import xxhash
 
 from airflow_rdb2mongo.columns.bundle import Bundle, pack, unpack
 from airflow_rdb2mongo.errors import RefusedError, TransientError
+
+
+def _ending(data: bytes) -> str:
+    return f"{xxhash.xxh3_64_hexdigest(data)}.arrow"
 
 
 class Staging:
@@ -21,14 +25,15 @@ class Staging:
         self._local = Path(folder.path) if folder.protocol in ("", "file") else None
 
     def write(self, name: str, bundle: Bundle) -> str:
-        """Gives the file's name within the folder. It is new each time, so a zombie task overwrites nothing."""
-        name = f"{name}-{uuid4().hex[:8]}.arrow"
+        """Gives the file's name within the folder, which ends in its checksum. A zombie task overwrites nothing."""
+        data = pack(bundle)
+        name = f"{name}-{uuid4().hex[:8]}-{_ending(data)}"
         try:
             if self._local is None:
-                (self._folder / name).write_bytes(pack(bundle))  # An object appears whole or not at all.
+                (self._folder / name).write_bytes(data)  # An object appears whole or not at all.
             else:
                 self._make_private(self._local)
-                (self._local / f"{name}.new").write_bytes(pack(bundle))
+                (self._local / f"{name}.new").write_bytes(data)
                 (self._local / f"{name}.new").rename(self._local / name)
         except OSError as error:
             raise TransientError(
@@ -37,12 +42,15 @@ class Staging:
         return name
 
     def read(self, names: list[str]) -> Bundle | None:
-        """The files' arrays, later ones over earlier; None if any is lost or cut short."""
+        """The files' arrays, later ones over earlier; None if any is lost or damaged."""
         bundle: Bundle = {}
         try:
             for name in names:
-                bundle |= unpack((self._folder / name).read_bytes())
-        except (FileNotFoundError, pa.ArrowInvalid):
+                data = (self._folder / name).read_bytes()
+                if not name.endswith(_ending(data)):
+                    return None
+                bundle |= unpack(data)
+        except FileNotFoundError:
             return None
         return bundle
 

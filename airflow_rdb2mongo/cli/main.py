@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -68,6 +69,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stop in (signal.SIGTERM, signal.SIGHUP):  # Unwind as on Ctrl-C: release the lease, stop the demo's servers.
         if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread for each core
     try:
         module = import_module(f"airflow_rdb2mongo.cli.{'demo' if args.command == 'demo' else 'commands'}")
         status: int = getattr(module, args.command)(args)

@@ -99,7 +99,7 @@ class _Comparison:
         present[wrong] = [digest is not None for digest in documents.digests(built.ids.filter(wrong))]
         self._documents += len(built)
         self._present += int(present.sum())
-        unlisted = present & mask(entries.matching(built.ids).md5.is_null())
+        unlisted = present & mask(entries.matching(built.ids).digest.is_null())
         self._arrived += built.ids.filter(unlisted & ~wrong).to_pylist()
         self._claimed += built.ids.filter(unlisted & wrong).to_pylist()
         return entries.filter(~entries.among(built.ids))

@@ -15,18 +15,18 @@ from airflow_rdb2mongo.sources.mysql.sql import Bound
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
 
 # Of the rows as read and the documents made from them, together.
-CHUNK_BYTES = 16 * 2**20
+CHUNK_BYTES = 32 * 2**20
 _MAX_ROWS = 50_000
 # A sweep mostly counts, and reads only the rows that have no parent.
-_MAX_SWEEP_ROWS = 250_000
+_MAX_SWEEP_ROWS = 500_000
 _SAMPLES = (8, 256)
 
 
 def rows_per_chunk(source: MySqlSource, collection: Collection, use: Use) -> int:
     # Without an index each chunk costs a scan of the table, so there are fewer.
-    budget = CHUNK_BYTES * (1 if not use.cut_on or use.table.is_indexed(use.cut_on[:1]) else 4)
+    budget = CHUNK_BYTES * (1 if not use.cut_on or use.table.is_indexed(use.cut_on[:1]) else 2)
     if use is not collection.root:
-        return max(min(4 * budget // max(use.table.estimated_row_bytes, 1), _MAX_SWEEP_ROWS), 1)
+        return max(min(2 * budget // max(use.table.estimated_row_bytes, 1), _MAX_SWEEP_ROWS), 1)
     fitting = _MAX_ROWS
     for rows in _SAMPLES:
         high = source.next_bound(use, None, None, rows) if rows < fitting else None

@@ -95,7 +95,7 @@ class Reconciler:
             entries = self._entries(record)
             leaving = entries.filter(mask(entries.gone))
             stored = pa.array(self._store.documents.digests(leaving.id), raw.DIGEST)
-            held = mask(pc.not_equal(stored, leaving.md5)) & (not self._session.options.repair)
+            held = mask(pc.not_equal(stored, leaving.digest)) & (not self._session.options.repair)
             for key in leaving.id.filter(held).to_pylist():
                 self._report(
                     Problem(

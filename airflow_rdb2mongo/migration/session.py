@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+from airflow_rdb2mongo.columns.memory import keep_freed_memory
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import nodes, resolve
@@ -72,6 +73,7 @@ def open_target(mapping: Mapping, settings: MongoSettings) -> Iterator[Db]:
 
 @contextmanager
 def open_session(mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options) -> Iterator[Session]:
+    keep_freed_memory()
     with open_source(mapping, source) as opened:
         collections = lay_out(mapping, opened)
         with open_target(mapping, target) as db:

@@ -49,7 +49,7 @@ class CleanOperator(PhaseOperator):
 
 
 class NestOperator(PhaseOperator):
-    """Assemble the documents and their md5 digests."""
+    """Assemble the documents."""
 
     phase = "nest"
 

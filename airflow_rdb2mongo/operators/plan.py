@@ -20,7 +20,7 @@ class PlanOperator(MigrationOperator):
 
     template_fields: Sequence[str] = ("options", "chunks_per_batch")
 
-    def __init__(self, *, options: dict[str, Any] | None = None, chunks_per_batch: Any = 16, **kwargs: Any) -> None:
+    def __init__(self, *, options: dict[str, Any] | None = None, chunks_per_batch: Any = 8, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.options = options or {}
         self.chunks_per_batch = chunks_per_batch

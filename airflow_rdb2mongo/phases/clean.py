@@ -29,7 +29,7 @@ def clean(chunk: Chunk, too_large: Numbers | None = None) -> Bundle:
         own = fates[use.path]
         _stop_on_failure(chunk, use, own)
         added[use.path, "fate"] = pa.array(own.of)
-        labelled = {label: np.flatnonzero(own.of == fate) for fate, label in _PLAIN_LABELS.items()}
+        labelled = {label: np.flatnonzero(own.of == fate.value) for fate, label in _PLAIN_LABELS.items()}
         for reason, rows in own.by_reason().items():
             labelled[f"{SET_ASIDE}: {reason}"] = rows
             keeping.append(kept.set_aside_rows(chunk, use, reason, rows))

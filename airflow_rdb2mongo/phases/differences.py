@@ -21,25 +21,28 @@ class Built:
 
     ids: pa.Array
     bson: pa.Array
-    md5: pa.Array
+    digest: pa.Array
 
     @staticmethod
     def of(chunk: Chunk) -> "Built":
-        return Built(*(chunk.data["documents", name] for name in ("id", "bson", "md5")))
+        return Built(*(chunk.data["documents", name] for name in ("id", "bson", "digest")))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def filter(self, rows: Mask) -> "Built":
-        return self if rows.all() else Built(self.ids.filter(rows), self.bson.filter(rows), self.md5.filter(rows))
+        return self if rows.all() else Built(self.ids.filter(rows), self.bson.filter(rows), self.digest.filter(rows))
 
 
 def differing(documents: Documents, built: Built, among: Mask) -> Mask:
-    """Read documents back. A digest covers the `_id`, so finding it among those stored is enough."""
+    """Read documents back. An md5 covers the `_id`, so finding it among those stored is enough."""
     if not among.any():
         return among
-    stored = pa.array([raw.digest(document) for document in documents.read(built.ids.filter(among))], raw.DIGEST)
-    return among & ~mask(pc.is_in(built.md5, stored))
+    part = built.filter(among)
+    stored = pa.array([raw.md5(document) for document in documents.read(part.ids)], raw.DIGEST)
+    wrong = among.copy()
+    wrong[among] = ~mask(pc.is_in(raw.digests(part.bson, raw.md5), stored))
+    return wrong
 
 
 def describe(documents: Documents, built: Built, rows: Mask, advice: str = "") -> list[Problem]:

@@ -29,11 +29,11 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
     if record.pass_number != head.pass_number:
         record = replace(record, inserted=0, updated=0, repairs=[], repair_count=0)
 
-    new = mask(entries.md5.is_null())
-    changed = ~new & ~mask(pc.equal(entries.md5, built.md5))
+    new = mask(entries.digest.is_null())
+    changed = ~new & ~mask(pc.equal(entries.digest, built.digest))
     stored = _stored_digests(store.documents, built.ids, changed)
-    arrived = mask(pc.equal(stored, built.md5))
-    touched = changed & ~arrived & ~mask(pc.equal(stored, entries.md5))
+    arrived = mask(pc.equal(stored, built.digest))
+    touched = changed & ~arrived & ~mask(pc.equal(stored, entries.digest))
     held = touched & mask(entries.verified) & (not repair)
     problems = nest.problems(chunk)
     record = replace(record, problems=[], problem_count=0)
@@ -44,7 +44,7 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
     sending = (new | changed) & ~arrived & ~held
     record = replace(record, pass_number=head.pass_number, donors=[], reading=chunk.reading)
     if sending.any():
-        intended = entries.where(sending, pending=built.md5) + gone
+        intended = entries.where(sending, pending=built.digest) + gone
         record = store.ledger.save(replace(record, state="writing"), documents=intended.to_bundle())
     clashes = send(store.documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
     refused = np.zeros(len(built), bool)
@@ -64,7 +64,7 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         blocked=len(clashes),
         counts=[list(count) for count in clean.counts(chunk)],
     )
-    entries = entries.where(written | arrived, md5=built.md5, verified=False).that_may_exist() + gone
+    entries = entries.where(written | arrived, digest=built.digest, verified=False).that_may_exist() + gone
     documents = {} if chunk.is_sweep else entries.to_bundle() | _blocked(store.documents, built, clashes)
     return store.ledger.save(record, documents=documents, marks=clean.marks(chunk))
 
@@ -82,7 +82,7 @@ def settle(documents: Documents, entries: Entries) -> Entries:
     """Find out which writes of an interrupted load arrived."""
     pending = mask(entries.pending.is_valid())
     arrived = mask(pc.equal(_stored_digests(documents, entries.id, pending), entries.pending))
-    return entries.where(arrived, md5=entries.pending, verified=False).where(pending, pending=None).that_may_exist()
+    return entries.where(arrived, digest=entries.pending, verified=False).where(pending, pending=None).that_may_exist()
 
 
 def send(documents: Documents, built: Built, inserting: Mask, replacing: Mask) -> list[Clash]:

@@ -52,13 +52,13 @@ def _output(ids: pa.Array, documents: pa.Array, problems: list[Problem]) -> Bund
     return {
         ("documents", "id"): ids,
         ("documents", "bson"): documents,
-        ("documents", "md5"): raw.digests(documents),
+        ("documents", "digest"): raw.digests(documents),
         ("documents", "problems"): pa.array([json.dumps(asdict(problem)) for problem in problems], TEXT),
     }
 
 
 def _migrated(chunk: Chunk, use: Use) -> Numbers:
-    return np.flatnonzero(chunk.numbers(use, "fate") == Fate.MIGRATED)
+    return np.flatnonzero(chunk.numbers(use, "fate") == Fate.MIGRATED.value)
 
 
 def _ids(chunk: Chunk, use: Use, rows: Numbers) -> Values:

@@ -21,7 +21,7 @@ def verify(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
     known = store.entries(record, head)
     entries = known.matching(built.ids)
     # The rest were not written, and load has recorded why.
-    ours = mask(pc.equal(entries.md5, built.md5))
+    ours = mask(pc.equal(entries.digest, built.digest))
     wrong = differing(documents, built, ours)
     held = wrong & mask(entries.verified) & (not repair)
     record = with_problems(record, describe(documents, built, held, SOMEONE_ELSE), int(held.sum()))

@@ -21,7 +21,7 @@ from airflow_rdb2mongo.target.connection import PASSING_CODES, Db
 WRITE_COMMENT = "rdb2mongo"
 _DUPLICATE_KEY = 11000
 _INDEX_CONFLICTS = (85, 86)
-_BATCH_BYTES = 2 * 2**20
+_BATCH_BYTES = 4 * 2**20
 _BATCH_COUNT = 20_000
 _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
 
@@ -36,6 +36,22 @@ class Clash:
     @property
     def on_id(self) -> bool:
         return list(self.key) == ["_id"]
+
+
+class _Sequence(RawBSONDocument):
+    """Documents laid end to end, posing as one.
+
+    The driver sends a write command's documents as an OP_MSG document sequence, which is just their bytes in a row.
+    This spares it an object for each.
+    """
+
+    def __init__(self, documents: pa.Array) -> None:
+        offsets = offsets_of(documents)
+        self._bytes: bytes = documents.buffers()[2][offsets[0] : offsets[-1]].to_pybytes()
+
+    @property
+    def raw(self) -> bytes:
+        return self._bytes
 
 
 class Documents:
@@ -125,7 +141,7 @@ class Documents:
         """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
         clashes: list[Clash] = []
         for start, part in _batches(items):
-            batch = [RawBSONDocument(item) for item in part.to_pylist()]
+            batch = [_Sequence(part)]
             command = {
                 verb: self.name,
                 field: batch,

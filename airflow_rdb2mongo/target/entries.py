@@ -15,12 +15,12 @@ from airflow_rdb2mongo.target.raw import DIGEST
 class Entries:
     """A row for each document that we wrote or set out to write.
 
-    `md5` is of the last version known to be stored, and null before the first. `pending` is of a version that may or
+    `digest` is of the last version known to be stored, and null before the first. `pending` is of a version that may or
     may not have arrived. `gone` says that the chunk's rows no longer give the document.
     """
 
     id: pa.Array
-    md5: pa.Array
+    digest: pa.Array
     pending: pa.Array
     verified: pa.Array
     gone: pa.Array
@@ -74,7 +74,7 @@ class Entries:
         return self.where(np.ones(len(self), bool), gone=gone)
 
     def that_may_exist(self) -> "Entries":
-        return self.filter(mask(self.md5.is_valid()) | mask(self.pending.is_valid()))
+        return self.filter(mask(self.digest.is_valid()) | mask(self.pending.is_valid()))
 
 
 _NAMES = [field.name for field in fields(Entries)]

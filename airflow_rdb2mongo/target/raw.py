@@ -1,12 +1,13 @@
 """Look inside BSON bytes without decoding them: a decoder merges types and turns `{$ref, $id}` into a DBRef."""
 
-from collections.abc import Iterator
-from hashlib import md5
+import hashlib
+from collections.abc import Callable, Iterator
 from itertools import pairwise, zip_longest
 from typing import Any
 
 import bson
 import pyarrow as pa
+import xxhash
 from bson import json_util
 from bson.codec_options import CodecOptions, DatetimeConversion
 
@@ -43,13 +44,18 @@ _TYPES = {
 _REGEX = 11
 
 
-def digest(document: bytes | memoryview) -> bytes:
-    return md5(document, usedforsecurity=False).digest()
+def md5(document: bytes | memoryview) -> bytes:
+    """What verification compares."""
+    return hashlib.md5(document, usedforsecurity=False).digest()
 
 
-def digests(values: pa.Array) -> pa.Array:
+# What the ledger keeps to tell whether a document has changed: md5 would be a quarter of a load's CPU.
+digest: Callable[[bytes | memoryview], bytes] = xxhash.xxh3_128_digest
+
+
+def digests(values: pa.Array, function: Callable[[memoryview], bytes] = digest) -> pa.Array:
     data, offsets = memoryview(values.buffers()[2] or b""), offsets_of(values).tolist()
-    joined = b"".join([md5(data[start:end], usedforsecurity=False).digest() for start, end in pairwise(offsets)])
+    joined = b"".join([function(data[start:end]) for start, end in pairwise(offsets)])
     return pa.Array.from_buffers(DIGEST, len(values), [None, pa.py_buffer(joined)])
 
 

@@ -32,7 +32,7 @@ class Store:
     def entries(self, record: ChunkRecord, head: Head) -> Entries:
         entries = Entries.from_bundle(self.ledger.bundle(record.number, "documents") if record.version else {})
         if record.epoch <= head.verified_epoch:  # The `verify` command has read them all back since.
-            return entries.where(entries.md5.is_valid().to_numpy(zero_copy_only=False), verified=True)
+            return entries.where(entries.digest.is_valid().to_numpy(zero_copy_only=False), verified=True)
         return entries
 
 

@@ -5,9 +5,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import MySQLdb
-import pyarrow as pa
 
-from airflow_rdb2mongo.columns.pieces import BYTES
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError, UsageError
 from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 
@@ -65,15 +63,12 @@ class Connection:
         """For the data dictionary and counts: text, with NULL as empty text."""
         return [[(value or b"").decode(errors="replace") for value in row] for row in self.raw_rows(sql)]
 
-    def columns(self, statements: list[str], width: int) -> list[pa.Array]:
-        """The rows of several statements, end to end, as one array of bytes a column."""
-        row_type = pa.struct([(str(position), BYTES) for position in range(width)])
-        parts = [pa.array([], row_type)]
+    def fetch(self, statements: list[str]) -> Iterator[tuple[tuple[Any, ...], ...]]:
+        """The rows of several statements, end to end, a few hundred at a time."""
         for sql in statements:
             result = self.run(sql)
             while rows := result.fetch_row(_ROWS_A_FETCH):
-                parts.append(pa.array(rows, row_type, from_pandas=False))
-        return list(pa.concat_arrays(parts).flatten())
+                yield rows
 
     @contextmanager
     def snapshot(self, stop_clock: bool = False) -> Iterator[None]:

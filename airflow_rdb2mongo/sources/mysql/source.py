@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.decoding import from_wire
 from airflow_rdb2mongo.columns.pieces import Numbers
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, did_you_mean
@@ -17,6 +16,7 @@ from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.sources.mysql import dictionary, sql
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection, SqlError
+from airflow_rdb2mongo.sources.mysql.reader import read_columns
 from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 from airflow_rdb2mongo.sources.mysql.sql import Bound
 
@@ -196,11 +196,8 @@ class MySqlSource:
             for child in children
             if not child.joined.by_integer
         }
-        selected = [sql.value(use, column) for column in columns] + (matched or [])
-        selected = list(dict.fromkeys(selected + [term for terms in offered.values() for term in terms]))
-        statements = [f"SELECT {', '.join(selected)} {clause}" for clause in clauses]
-        sent = dict(zip(selected, self._connection.columns(statements, len(selected)), strict=True))
-        raw = {column.name: from_wire(column, sent[sql.value(use, column)]) for column in columns}
+        others = [*(matched or ()), *(term for terms in offered.values() for term in terms)]
+        raw, sent = read_columns(self._connection, use, columns, others, clauses)
         return Rows(
             raw,
             [raw[column.name] for column in use.joined.columns]

@@ -1,0 +1,19 @@
+"""Let each chunk reuse the memory of the one before."""
+
+import ctypes
+import platform
+from functools import cache
+
+import pyarrow as pa
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@cache
+def keep_freed_memory() -> None:
+    """glibc hands large buffers back to the kernel, and faulting them in again is a tenth of a load's CPU."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        pa.set_memory_pool(pa.system_memory_pool())
