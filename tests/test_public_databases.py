@@ -114,7 +114,9 @@ def test_legacy_relations(each_world, legacy, flags):
              <embed table="r_empty" on="code"/>
            </collection>
            <collection table="r_staff">
-             <embed name="boss" table="r_staff" on="id=boss_id"><embed name="boss" table="r_staff" on="id=boss_id"/></embed>
+             <embed name="boss" table="r_staff" on="id=boss_id">
+               <embed name="boss" table="r_staff" on="id=boss_id"/>
+             </embed>
              <ref name="reports" table="r_staff" on="boss_id=id"/>
            </collection>""",
         "legacy",
@@ -156,7 +158,9 @@ def test_sakila(each_world, public_data):
              <embed table="address" on="address_id">
                <embed table="city" on="city_id"><embed table="country" on="country_id"/></embed>
              </embed>
-             <embed name="rentals" table="rental" on="customer_id"><embed name="payments" table="payment" on="rental_id"/></embed>
+             <embed name="rentals" table="rental" on="customer_id">
+               <embed name="payments" table="payment" on="rental_id"/>
+             </embed>
            </collection>
            <collection table="film">
              <embed name="actors" table="film_actor" on="film_id">

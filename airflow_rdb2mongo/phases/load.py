@@ -21,7 +21,8 @@ from airflow_rdb2mongo.target.store import Store
 
 def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
     built, record = Built.of(chunk), store.ledger.record(chunk.span.number)
-    known = settle(store.documents, known_entries(store, record, head, built.ids))
+    recorded = known_entries(store, record, head, built.ids)
+    known = settle(store.documents, recorded)
     entries, gone = (
         known.matching(built.ids).flagged(gone=False),
         known.filter(~known.among(built.ids)).flagged(gone=True),
@@ -50,6 +51,9 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
     refused = np.zeros(len(built), bool)
     refused[[clash.row for clash in clashes]] = True
     written = sending & ~refused
+    # What an interrupted load wrote has not been counted yet.
+    before = recorded.matching(built.ids)
+    counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null())
 
     with store.guard():
         kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
@@ -58,8 +62,8 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         record,
         state="verified" if chunk.is_sweep else "loaded",
         documents=len(built),
-        inserted=record.inserted + int((written & new).sum()),
-        updated=record.updated + int((written & ~new).sum()),
+        inserted=record.inserted + int((counted & first).sum()),
+        updated=record.updated + int((counted & ~first).sum()),
         gone=len(gone),
         blocked=len(clashes),
         counts=[list(count) for count in clean.counts(chunk)],

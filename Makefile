@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+
+.PHONY: demo demo-ui test test-slow lint bench setup system
+
+demo: setup
+	$(BIN)/rdb2mongo demo
+
+demo-ui: setup
+	$(BIN)/rdb2mongo demo --ui
+
+test: setup
+	$(BIN)/pytest -q -m "not slow"
+
+test-slow: setup
+	@sh scripts/system-packages.sh "$(PYTHON)" compose
+	$(BIN)/pytest -q -m slow
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks.nested_load
+
+setup: system $(READY)
+
+system:
+	@sh scripts/system-packages.sh "$(PYTHON)"
+
+$(READY): pyproject.toml | system
+	$(PYTHON) -m venv $(VENV)
+	@echo "Installing Airflow and the provider into $(VENV); this takes a minute or two"
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@

@@ -1,0 +1,4 @@
+CREATE TABLE p (k VARCHAR(4) CHARACTER SET gbk PRIMARY KEY);
+CREATE TABLE c (id INT PRIMARY KEY, k VARCHAR(4) CHARACTER SET gbk, KEY (k));
+INSERT INTO p VALUES (_gbk X'955C'), (_gbk X'AAA1'), (_gbk X'AAA2'), ('?');
+INSERT INTO c VALUES (1, _gbk X'AAA2'), (2, _gbk X'955C'), (3, '?');

@@ -1,0 +1,1 @@
+CREATE TABLE t (id INT PRIMARY KEY, at DATETIME(6), at_micros INT);

@@ -1,0 +1,114 @@
+"""A random tree of tables, with dirty rows and a mapping for it."""
+
+from xml.sax.saxutils import quoteattr
+
+# Each type: values to draw from, and rules that apply to it as (attributes, inner XML).
+COLUMNS = {
+    "INT": (
+        ["-7", "0", "3", "120", "2147483647"],
+        [
+            ("", '<check min="0"/>'),
+            ('else="clamp"', '<check min="0" max="100"/>'),
+            ("", '<check in="0, 3" else="null"/><check required="true" else="default" default="9"/>'),
+        ],
+    ),
+    "BIGINT UNSIGNED": (["0", "9007199254740993", "18446744073709551615"], [("", '<check max="5" else="null"/>')]),
+    "DECIMAL(8,3)": (
+        ["-1.005", "26.555", "2.500", "0.000", "99999.999"],
+        [("", '<check scale="2" else="round"/>'), ("", '<check min="0" else="clamp"/>'), ("", '<check scale="1"/>')],
+    ),
+    "DOUBLE": (["0.1", "2.675", "-1e10", "3"], [("", '<check scale="2" else="round"/>'), ("", '<check min="0"/>')]),
+    "VARCHAR(20)": (
+        ["''", "' Ab  c '", "'张　三'", "'１２3-x'", "'ß😀'", "'12'", "'a;b; c'"],
+        [
+            ('clean="trim collapse lower"', ""),
+            ('clean="nfkc digits empty-to-null"', '<check required="true"/>'),
+            ('clean="upper" else="null"', '<check regex="[^A]*" min-length="1"/>'),
+        ],
+    ),
+    "DATETIME(6)": (
+        ["'0000-00-00'", "'2020-05-00'", "'2021-03-14 02:30'", "'2021-11-07 01:30:00.000321'", "'1960-01-01'"],
+        [
+            ('precision="ms"', ""),
+            ("", '<check min="2000-01-01" else="null"/>'),
+            ("", '<check min="2000-01-01" else="clamp"/>'),
+        ],
+    ),
+    "DATE": (["'0000-00-00'", "'2021-02-31'", "'1999-12-31'"], [("", '<check required="true"/>')]),
+    "BLOB": (["''", "X'00FF'"], []),
+    "JSON": (["'null'", """'{"a": [1, 2.5]}'"""], [("", '<check required="true"/>')]),
+    "SET('x','y')": (["''", "'x,y'"], []),
+}
+# Each key type: its values, and other spellings that the server takes as equal.
+KEYS = {
+    "INT": ([str(n) for n in range(-2, 10)], []),
+    "BIGINT": ([str(n**9) for n in range(12)], []),
+    "VARCHAR(5)": ([f"'{c}'" for c in "abcdefg中文😀"], ["'A'", "'b '", "'é'"]),
+    "DATE": ([f"'2020-01-{day:02}'" for day in range(1, 13)], []),
+}
+
+
+class RandomTable:
+    """`id` is the key. A child has `parent`; a table with lookups has a column `to_<name>` for each."""
+
+    def __init__(self, rng, name, depth, parent=None, lookup=False):
+        self.rng, self.name, self.parent, self.lookup = rng, name, parent, lookup
+        self.key = rng.choice(list(KEYS))
+        self.columns = {f"{name}_{n}": rng.choice(list(COLUMNS)) for n in range(rng.randint(1, 4))}
+        self.children = [
+            RandomTable(rng, f"{name}{n}", depth + 1, self, rng.random() < 0.4)
+            for n in range(rng.randint(depth == 0, 2 - depth // 2) if depth < 3 else 0)
+        ]
+        self.keyed = lookup or any(not child.lookup for child in self.children) or rng.random() < 0.7
+        self.pointers = {f"to_{child.name}": child.key for child in self.children if child.lookup}
+        self.pointers |= {"parent": parent.key} if parent and not lookup else {}
+
+    def create(self):
+        columns = [
+            f"id {self.key}{' PRIMARY KEY' * self.keyed}",
+            *(f"{name} {kind}" for name, kind in (self.columns | self.pointers).items()),
+        ]
+        columns += [f"KEY ({name})" for name in self.pointers if self.rng.random() < 0.7]
+        return f"CREATE TABLE {self.name} ({', '.join(columns)});" + "".join(child.create() for child in self.children)
+
+    def fill(self):
+        rows = []
+        for key in self.rng.sample(KEYS[self.key][0], self.rng.choice([0, 6, 9, 10, 10])):
+            cells = [self.rng.choice([*COLUMNS[kind][0], "NULL"]) for kind in self.columns.values()]
+            cells += [self.rng.choice([*KEYS[kind][0][:6], *KEYS[kind][1], "NULL"]) for kind in self.pointers.values()]
+            rows += [f"({', '.join([key, *cells])})"] * (1 if self.keyed else self.rng.randint(1, 2))
+        insert = f"REPLACE INTO {self.name} VALUES {', '.join(rows)};" if rows else ""
+        return insert + "".join(child.fill() for child in self.children)
+
+    def churn(self):
+        return f"DELETE FROM {self.name} LIMIT 3;" + self.fill()
+
+    def xml(self):
+        rng, attributes = self.rng, {"table": self.name}
+        if rng.random() < 0.25:
+            attributes["where"] = f"{rng.choice(list(self.columns))} IS NOT NULL"
+        if self.parent is None:
+            return self.element("collection", attributes)
+        attributes["on"] = f"id=to_{self.name}" if self.lookup else "parent=id"
+        if rng.random() < 0.2:
+            attributes["join"] = "inner"
+        if not self.lookup and rng.random() < 0.3:
+            attributes |= {"order-by": "id desc", "limit": rng.choice("12")}
+            attributes |= {"as": "object"} if attributes["limit"] == "1" else {}
+        if self.keyed and not self.children and rng.random() < 0.25:
+            return self.element("ref", attributes)
+        if self.lookup and rng.random() < 0.3:
+            attributes["as"] = "merge"
+        return self.element("embed", attributes)
+
+    def element(self, tag, attributes):
+        inner = ['<omit column="id"/>'] if attributes.get("as") == "merge" else []
+        for name, kind in self.columns.items() if tag != "ref" else ():
+            if self.rng.random() < 0.1:
+                inner.append(f'<omit column="{name}"/>')
+            elif COLUMNS[kind][1] and self.rng.random() < 0.6:
+                rules, checks = self.rng.choice(COLUMNS[kind][1])
+                label = self.rng.choice([name, f"{self.name}_in.{name}"])
+                inner.append(f'<field name="{label}" from="{name}" {rules}>{checks}</field>')
+        listed = " ".join(f"{name}={quoteattr(value)}" for name, value in attributes.items())
+        return f"<{tag} {listed}>\n" + "\n".join(inner + [child.xml() for child in self.children]) + f"\n</{tag}>"

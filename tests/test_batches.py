@@ -1,0 +1,112 @@
+"""Tasks that run late, twice, or without their staged files."""
+
+from contextlib import contextmanager
+
+import pytest
+from upath import UPath
+
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration.batches import plan_batches, run_phase
+from airflow_rdb2mongo.migration.finish import finish
+from airflow_rdb2mongo.migration.ownership import writing
+from airflow_rdb2mongo.migration.session import Options, open_session
+from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.staging import Staging
+from airflow_rdb2mongo.target.connection import MongoSettings
+from airflow_rdb2mongo.target.lease import Holder, release
+
+BUILD = ("extract", "validate", "clean", "nest")
+
+
+class Tasks:
+    """Each call is a task of one DAG run, with connections of its own."""
+
+    holder = Holder("run", "a DAG run", one_process=False)
+
+    def __init__(self, world):
+        world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 1)")
+        world.map('<collection table="t"/>')
+        self.world, self.folder = world, world.folder / "staging"
+        with self.session() as session:
+            [self.planned] = plan_batches(session, 8)
+
+    @contextmanager
+    def session(self):
+        settings = MySqlSettings.from_url(self.world.source.url), MongoSettings(self.world.mongo.url)
+        with (
+            open_session(read_mapping(self.world.path), *settings, Options()) as opened,
+            writing(opened, self.holder) as session,
+        ):
+            yield session
+
+    def run(self, batch, *phases):
+        for phase in phases:
+            with self.session() as session:
+                batch = run_phase(phase, batch, session, Staging(UPath(self.folder)))
+        return batch
+
+    def finish(self):
+        with self.session() as session:
+            assert not finish(session).failed
+        self.world.assert_matches_oracle()
+
+
+@pytest.fixture
+def tasks(world):
+    return Tasks(world)
+
+
+def test_staging_is_private_and_a_phase_that_changes_nothing_passes_its_files_on(tasks):
+    extracted = tasks.run(tasks.planned, "extract")
+    assert tasks.run(extracted, "validate") == extracted
+    assert tasks.folder.stat().st_mode & 0o777 == 0o700
+
+
+def test_a_chunk_from_an_older_epoch_is_extracted_again(tasks, world):
+    stale = tasks.run(tasks.planned, *BUILD)
+    release(world.db, tasks.holder)
+    world.sql("UPDATE t SET v = 2")
+    world.run("--chunk-rows", 1)
+    tasks.run(stale, "load", "verify")
+    tasks.finish()
+
+
+def test_an_earlier_reading_never_goes_over_a_later_one(tasks, world):
+    stale = tasks.run(tasks.planned, *BUILD)
+    world.sql("UPDATE t SET v = 2")
+    tasks.run(tasks.planned, *BUILD, "load", "verify")
+    tasks.run(stale, "load", "verify")
+    tasks.finish()
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes().replace(b"v\0\1", b"v\0\7")[:-1])],
+)
+def test_spoilt_staging_is_extracted_again(tasks, spoil):
+    built = tasks.run(tasks.planned, *BUILD)
+    spoil(tasks.folder / built["chunks"][0]["files"][-1])
+    tasks.run(built, "load", "verify")
+    tasks.finish()
+
+
+def test_verify_sends_again_what_changed_after_the_load(tasks, world):
+    loaded = tasks.run(tasks.planned, *BUILD, "load")
+    world.db.t.delete_one({"_id": 1})
+    world.db.t.update_one({"_id": 2}, {"$set": {"v": 1.0}})
+    tasks.run(loaded, "verify")
+    tasks.finish()
+
+
+def test_finish_trusts_only_the_ledger(tasks):
+    tasks.run(tasks.planned, *BUILD, "load")
+    with pytest.raises(RefusedError, match="not migrated"):
+        tasks.finish()
+
+
+def test_a_table_altered_midway_is_never_done(tasks, world):
+    tasks.run(tasks.planned, *BUILD, "load", "verify")
+    world.sql("ALTER TABLE t ADD w INT")
+    with pytest.raises(RefusedError, match="changed during the run"):
+        tasks.finish()

@@ -1,0 +1,80 @@
+"""Rows that are not migrated, documents that are too large, and ids for rows without a key."""
+
+import bson
+
+from airflow_rdb2mongo.target.kept_rows import KeptRows
+
+
+def test_a_rejected_row_is_kept_until_it_is_mended(world):
+    world.sql(
+        """CREATE TABLE t (id INT PRIMARY KEY, price DECIMAL(5,2), tag VARCHAR(9), secret VARCHAR(20));
+           INSERT INTO t VALUES (1, 1, 'ok', 'hunter2'), (2, -1.50, 'ok', 'hunter2'), (3, 1, 'odd', 'hunter2')"""
+    )
+    world.map(
+        """<collection table="t"><omit column="secret"/>
+             <field name="price"><check min="0"/></field><field name="tag"><check in="ok" else="null"/></field>
+           </collection>"""
+    )
+    for _ in range(2):
+        assert world.run().json["headline"] == "done, 1 row not migrated, verified"
+        [row], [original] = world.kept(), world.kept("replaced")
+        assert (row["row"], row["reason"]) == ({"id": 2, "price": "-1.50", "tag": "ok"}, 'price fails min="0"')
+        assert (original["key"], original["field"], original["original"]) == ({"id": 3}, "tag", "odd")
+    assert not any(
+        b"hunter2" in document for name in world.db.list_collection_names() for document in world.stored(name)
+    )
+    world.sql("UPDATE t SET price = 2, tag = 'ok'")
+    world.assert_matches_oracle(world.run())
+    assert world.kept() == world.kept("replaced") == []
+
+
+def test_a_document_over_16_mib_fails_the_run_and_the_rest_arrives(world):
+    world.numbers(17)
+    world.sql(
+        """CREATE TABLE post (id INT PRIMARY KEY, body LONGBLOB);
+           CREATE TABLE photo (id INT PRIMARY KEY, post INT, data LONGBLOB);
+           INSERT INTO post VALUES (1, ''), (2, ''), (3, REPEAT('x', 17 << 20));
+           INSERT INTO photo SELECT n, 2, REPEAT('y', 1 << 20) FROM numbers"""
+    )
+    world.map('<collection table="post"><embed name="photos" table="photo" on="post=id"/></collection>')
+    outcome = world.run(status=1)
+    assert [(problem["key"], problem["field"]) for problem in outcome.collection["problems"]] == [
+        ("2", "photos"),
+        ("3", "body"),
+    ]
+    assert "<ref>" in outcome.collection["problems"][0]["message"]
+    assert world.db.post.distinct("_id") == [1]
+    assert [outcome.accounts[path]["set_aside"] for path in ("post", "post/photos")] == [2, 17]
+    [whole] = [row for row in KeptRows(world.db, "post").read(["set aside"]) if row["row"].get("body")]
+    assert whole["row"]["body"] == b"x" * (17 << 20)
+    world.map(
+        '<collection table="post"><omit column="body"/><ref name="photos" table="photo" on="post=id"/></collection>'
+    )
+    world.assert_matches_oracle(world.run())
+    assert world.db["_rdb2mongo_parts"].count_documents({}) == 0
+
+
+def test_a_document_of_exactly_16_mib_arrives_and_can_change(world):
+    room = 16 * 2**20 - len(bson.encode({"_id": 1, "id": 1, "body": b""}))
+    world.sql(f"CREATE TABLE t (id INT PRIMARY KEY, body LONGBLOB); INSERT INTO t VALUES (1, REPEAT('x', {room}))")
+    world.map('<collection table="t"/>')
+    assert world.run().writes == (1, 0, 0)
+    world.sql(f"UPDATE t SET body = REPEAT('y', {room})")
+    assert world.run().writes == (0, 1, 0)
+
+
+def test_object_ids_are_the_same_on_every_run_and_in_references(world):
+    world.sql(
+        """CREATE TABLE log (who INT, what CHAR(1)); CREATE TABLE who (id INT PRIMARY KEY, name CHAR(1));
+           INSERT INTO log VALUES (1, 'a'), (1, 'a'), (1, 'A'), (2, NULL); INSERT INTO who VALUES (1, 'x'), (2, 'y')"""
+    )
+    world.map(
+        '<collection table="who" id="ObjectId"><ref table="log" on="who=id"/></collection><collection table="log"/>'
+    )
+    world.run()
+    ids = {name: world.db[name].distinct("_id") for name in ("who", "log")}
+    assert len(ids["log"]) == 4 and sorted(world.db.who.distinct("log")) == ids["log"]
+    world.client.drop_database(world.name)
+    world.sql("UPDATE who SET name = 'z'")
+    world.run("--chunk-rows", 1)
+    assert {name: world.db[name].distinct("_id") for name in ids} == ids

@@ -1,0 +1,140 @@
+"""We touch only what we wrote, and one writer at a time."""
+
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration.session import open_target
+from airflow_rdb2mongo.target.connection import MongoSettings
+from airflow_rdb2mongo.target.lease import Holder, Lease, release
+from airflow_rdb2mongo.target.ledger import Ledger
+
+
+@pytest.fixture
+def table(world):
+    world.numbers(200)
+    world.map('<collection name="t" table="numbers"/>')
+    return world
+
+
+@contextmanager
+def target(world):
+    with open_target(read_mapping(world.path), MongoSettings(world.mongo.url)) as db:
+        yield db
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_collection_that_is_not_ours_is_refused_before_any_write(table):
+    table.map('<collection table="numbers"/><collection name="t" table="numbers"/>')
+    table.db.t.insert_one({"_id": "theirs"})
+    for command in ("check", "run", "verify"):
+        assert "this migration did not start it" in table.cli(command, status=1).text
+    assert table.db.list_collection_names() == ["t"]
+
+
+def test_a_foreign_document_is_reported_and_left_alone(table):
+    table.run()
+    table.db.t.insert_many([{"_id": "theirs"}, {"_id": 201, "theirs": True}])
+    assert table.run().collection["foreign"] == 2
+    table.cli("verify")
+    table.sql("INSERT INTO numbers VALUES (201)")
+    table.cli("verify", status=1)
+    [problem] = table.run("--repair", status=1).collection["problems"]
+    assert (problem["kind"], problem["key"]) == ("foreign", "201")
+    table.sql("DELETE FROM numbers WHERE n = 201")
+    table.run()
+    assert table.db.t.find_one({"_id": 201}) == {"_id": 201, "theirs": True}
+
+
+def test_a_dropped_collection_is_loaded_afresh_and_a_replaced_one_refused(table):
+    table.run()
+    table.db.t.drop()
+    assert table.cli("status", "--json").collection["state"] == "not started"
+    assert table.run().writes == (200, 0, 0)
+    table.db.t.drop()
+    table.db.t.insert_one({"_id": 1})
+    table.run(status=1)
+
+
+def test_the_binding_is_to_the_source_and_not_to_the_file(table):
+    table.run()
+    table.path = table.path.rename(table.folder / "renamed.xml")
+    assert table.run().writes == (0, 0, 0)
+    table.sql("CREATE TABLE copy (n INT PRIMARY KEY) SELECT * FROM numbers WHERE n > 1")
+    table.map('<collection name="t" table="copy"/>')
+    assert "--new-source" in table.run(status=1).text
+    assert table.run("--new-source").writes == (0, 0, 1)
+
+
+def test_a_held_lease_refuses_only_mappings_that_overlap(table):
+    with target(table) as db:
+        Lease(db, ["t"], Holder("other", "the other run", one_process=False))
+    assert "the other run" in table.run(status=1).text
+    table.map('<collection name="u" table="numbers"/>')
+    table.run()
+
+
+def test_a_zombie_can_write_neither_documents_nor_the_ledger(table):
+    table.run()
+    with target(table) as db:
+        zombie = Lease(db, ["t"], Holder("zombie", "zombie", one_process=False))
+        db["_rdb2mongo"].update_one({"lease.token": "zombie"}, [{"$set": {"lease.expires": "$$NOW"}}])
+        table.run()
+        with pytest.raises(TransientError, match="no longer holds"), zombie.guard("t"):
+            pass
+        ledger = Ledger(db, "t", zombie.epoch)
+        with pytest.raises(TransientError):
+            ledger.save(ledger.record(1))
+
+
+def test_a_seal_stops_writes(table):
+    table.run()
+    with target(table) as db:
+        holder = Holder("early", "early", one_process=False)
+        lease = Lease(db, ["t"], holder)
+        db["_rdb2mongo"].update_one({"lease.token": "early"}, {"$set": {"sealed": True}})
+        with pytest.raises(TransientError), lease.guard("t"):
+            pass
+        release(db, holder)
+    assert "sealed" in table.run(status=1).text
+
+
+def test_a_ledger_from_a_later_release_is_refused(table):
+    table.db["_rdb2mongo"].insert_one({"_id": "format", "version": 99})
+    assert "Upgrade" in table.run(status=1).text
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM])
+def test_a_stopped_run_goes_on_at_once(table, stop):
+    with subprocess.Popen(table.process("run", "--chunk-rows", 4), stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: table.db.t.count_documents({}) >= 20)
+        assert table.cli("status", "--json").collection["state"] == "running"
+        process.send_signal(stop)
+        assert "Traceback" not in process.stderr.read()
+    assert table.cli("status", "--json").collection["state"] == "interrupted"
+    first = table.db["_rdb2mongo_chunks"].find_one({"number": 1})
+    table.assert_matches_oracle(table.run())
+    assert table.db["_rdb2mongo_chunks"].find_one({"number": 1}) == first
+
+
+def test_a_write_whose_answer_is_lost_is_found_again(table):
+    failure = {
+        "failCommands": ["insert"],
+        "namespace": f"{table.name}.t",
+        "writeConcernError": {"code": 64, "errmsg": "waiting"},
+    }
+    table.client.admin.command("configureFailPoint", "failCommand", mode={"times": 1}, data=failure)
+    outcome = table.run()
+    assert "Trying again" in outcome.err and outcome.writes == (200, 0, 0)
+    table.assert_matches_oracle(outcome)

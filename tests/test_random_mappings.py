@@ -1,0 +1,18 @@
+"""Seeded random schemas, mappings, rules and chunk sizes, against the oracle."""
+
+import random
+
+import pytest
+
+from tests.random_world import RandomTable
+
+
+@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 60))])
+def test_documents_and_account_equal_the_oracles(each_world, seed):
+    rng = random.Random(seed)
+    root = RandomTable(rng, "t", depth=0)
+    each_world.sql(root.create() + root.fill())
+    each_world.map(root.xml(), sdb='timezone="America/New_York"', etl=rng.choice(["", 'nulls="omit"']))
+    for _ in range(2):
+        each_world.assert_matches_oracle(each_world.run("--chunk-rows", rng.choice([2, 5, 1000])))
+        each_world.sql(root.churn())

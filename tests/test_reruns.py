@@ -1,0 +1,161 @@
+"""Later runs, verification and repair."""
+
+import pytest
+from bson import Int64
+
+MAPPING = '<collection table="student" {}><embed table="mark" on="id"/>{}</collection>'
+
+
+@pytest.fixture
+def school(world):
+    world.numbers(300)
+    world.sql(
+        """CREATE TABLE student (id INT PRIMARY KEY, email VARCHAR(20) NOT NULL);
+           CREATE TABLE mark (id INT, lesson INT, score INT, PRIMARY KEY (id, lesson));
+           INSERT INTO student SELECT n * 10, CONCAT('s', n) FROM numbers;
+           INSERT INTO mark SELECT id, n, 50 FROM student, numbers WHERE n <= 2"""
+    )
+    world.map(MAPPING.format("", ""))
+    return world
+
+
+def run(world, *flags, status=0):
+    return world.run("--chunk-rows", 100, *flags, status=status)
+
+
+def problems(outcome, name="problems"):
+    return sorted((problem["key"], problem["kind"], problem["field"]) for problem in outcome.collection[name])
+
+
+def damage(world):
+    world.db.student.delete_one({"_id": 10})
+    world.db.student.update_one({"_id": 1500}, {"$set": {"mark.1.score": 51}})
+    world.db.student.update_one({"_id": 2900}, {"$set": {"mark.0.score": Int64(50)}})
+    return [("10", "missing", None), ("1500", "different", "mark.1.score"), ("2900", "different", "mark.0.score")]
+
+
+def test_a_second_run_sends_no_write(school):
+    assert run(school).writes == (300, 0, 0)
+    school.db.command("profile", 2)
+    assert run(school).writes == (0, 0, 0)
+    operations = school.db.system.profile.distinct("op", {"ns": f"{school.name}.student"})
+    assert "query" in operations and not {"insert", "update", "remove"} & set(operations)
+
+
+def test_inserts_updates_and_deletes_come_across(school):
+    run(school)
+    school.sql(
+        """INSERT INTO student VALUES (-5, 'first'), (15, 'between'), (9999, 'last');
+           UPDATE mark SET score = 1 WHERE id = 20; UPDATE mark SET id = 30, lesson = 3 WHERE id = 2990 AND lesson = 1;
+           DELETE FROM student WHERE id IN (40, 3000)"""
+    )
+    outcome = run(school)
+    assert outcome.writes == (3, 3, 2)
+    school.assert_matches_oracle(outcome)
+
+
+def test_cutting_a_grown_chunk_rewrites_nothing(school):
+    school.run("--chunk-rows", 200)
+    school.sql("DELETE FROM student WHERE id = 1900; UPDATE student SET email = 'new' WHERE id = 1000")
+    outcome = school.run("--chunk-rows", 30)
+    assert outcome.writes == (0, 1, 1) and outcome.collection["chunks"] > 10
+    school.assert_matches_oracle(outcome)
+    school.cli("verify")
+
+
+def test_a_document_whose_row_moves_between_chunks_is_updated(school):
+    school.map(MAPPING.format('id="email"', ""))
+    run(school)
+    school.sql("UPDATE student SET id = 5 WHERE id = 2500; UPDATE student SET id = 2505 WHERE id = 20")
+    assert {kind for _, kind, _ in problems(school.cli("verify", "--json", status=1))} == {"different"}
+    outcome = run(school)
+    assert outcome.writes == (0, 2, 0)
+    school.assert_matches_oracle(outcome)
+
+
+def test_another_primary_key_keeps_the_documents(school):
+    school.map(MAPPING.format('id="email"', ""))
+    run(school)
+    school.sql("ALTER TABLE student DROP PRIMARY KEY, ADD PRIMARY KEY (email), ADD UNIQUE (id)")
+    assert run(school).writes == (0, 0, 0)
+    school.assert_matches_oracle()
+
+
+def test_a_wider_key_type_replaces_the_documents(school):
+    run(school)
+    school.sql("ALTER TABLE student MODIFY id BIGINT")
+    assert "--allow-deletes" in run(school, status=1).text
+    run(school, "--allow-deletes")
+    school.assert_matches_oracle()
+
+
+def test_one_id_in_two_chunks_fails_by_name(school):
+    school.map(MAPPING.format('id="email"', ""))
+    school.sql("UPDATE student SET email = 's1' WHERE id = 3000")
+    assert problems(run(school, status=1)) == [('"s1"', "duplicate", None)]
+
+
+def test_a_unique_value_may_pass_to_a_new_row(school):
+    school.map(MAPPING.format("", '<index keys="email" unique="true"/><index keys="mark.score desc, id"/>'))
+    run(school)
+    indexes = [(index["key"], index.get("unique", False)) for index in school.db.student.index_information().values()]
+    assert indexes[1:] == [([("email", 1)], True), ([("mark.score", -1), ("id", 1)], False)]
+    school.sql("UPDATE student SET id = 11 WHERE id = 10")
+    assert run(school).writes == (1, 0, 1)
+    school.sql("UPDATE student SET email = 's2' WHERE id = 30")
+    assert problems(run(school, status=1)) == [("30", "duplicate", "email")]
+
+
+def test_verify_names_each_difference_and_repairs_on_request(school):
+    run(school)
+    expected = damage(school)
+    damaged = school.stored("student")
+    found = school.cli("verify", "--json", status=1)
+    assert problems(found) == expected and "is int64, not int32" in found.out
+    assert school.cli("status", "--json", status=1).collection["verified"] is False
+    assert problems(run(school, status=1)) == expected
+    assert school.stored("student") == damaged
+    assert problems(school.cli("verify", "--repair", "--json"), "repairs") == expected
+    school.assert_matches_oracle()
+    assert school.cli("verify").out.endswith("verified, no differences\n")
+
+
+def test_a_run_sends_again_what_was_never_verified(school):
+    assert run(school, "--no-verify").json["headline"] == "done, not verified"
+    expected = damage(school)
+    assert problems(run(school), "repairs") == expected
+    school.assert_matches_oracle()
+
+
+def test_the_verify_command_protects_documents_too(school):
+    run(school, "--no-verify")
+    school.cli("verify")
+    assert school.cli("status", "--json").json["headline"] == "done, verified"
+    expected = damage(school)
+    assert problems(run(school, status=1)) == expected
+
+
+def test_someone_elses_change_survives_a_change_of_the_row(school):
+    run(school)
+    school.db.student.update_many({"_id": {"$in": [10, 20]}}, {"$set": {"note": "mine"}})
+    school.sql("UPDATE student SET email = 'new' WHERE id = 10")
+    assert problems(run(school, "--no-verify", status=1)) == [("10", "different", "email")]
+    school.sql("UPDATE student SET email = 's1' WHERE id = 10; DELETE FROM student WHERE id = 20")
+    assert problems(run(school, "--no-verify", status=1)) == [("20", "different", None)]
+    assert school.db.student.count_documents({"note": "mine"}) == 2
+    run(school, "--repair")
+    school.assert_matches_oracle()
+
+
+def test_verify_finds_a_document_whose_row_is_gone(school):
+    run(school)
+    school.sql("DELETE FROM student WHERE id = 50")
+    assert problems(school.cli("verify", "--json", status=1)) == [("50", "extra", None)]
+
+
+def test_a_half_restored_source_does_not_empty_the_target(school):
+    run(school)
+    school.sql("DELETE FROM mark WHERE id > 1000; DELETE FROM student WHERE id > 1000")
+    assert "200 of its 300 documents" in run(school, status=1).text
+    assert school.db.student.count_documents({}) == 300
+    assert run(school, "--allow-deletes").writes == (0, 0, 200)
