@@ -50,7 +50,7 @@ def test_the_dag_migrates_and_retries_one_task_alone(world, airflow):
         ("batch.load", 0): ("success", 2)
     }
     assert "done, 2 rows not migrated, verified" in log and world.source.password not in log
-    xcoms = "".join(value for (value,) in query(airflow, "SELECT value FROM xcom"))
+    xcoms = "".join(value for (value,) in query(airflow, "SELECT value FROM xcom_v2"))
     assert "{{ 7 * 7 }}" in xcoms and '"low": ["49"]' not in xcoms and "rowtext" not in xcoms
     assert list((airflow.home / "rdb2mongo-staging").iterdir()) == []
     assert world.run().writes == (0, 0, 0)

@@ -103,7 +103,7 @@ def _hand_down(chunk: Chunk, use: Use, fates: dict[str, Fates]) -> None:
             inherited = np.repeat(best, np.diff(groups))
             if child.joined.lookup:
                 # There is nothing wrong with a product whose only order was set aside.
-                inherited[(inherited == Fate.SET_ASIDE) & (own.of == Fate.MIGRATED)] = Fate.UNREFERENCED
+                inherited[(inherited == Fate.SET_ASIDE) & (own.of == Fate.MIGRATED)] = Fate.LEFT_OUT
             own.set_aside("its parent was set aside", np.flatnonzero(inherited == Fate.SET_ASIDE))
             np.maximum(own.of, inherited, out=own.of)
         _hand_down(chunk, child, fates)

@@ -172,7 +172,7 @@ class Node:
         for child in self.children:
             for found, own in child.under(row):
                 spared = child.lookup and fate == SET_ASIDE and own == MIGRATED
-                child.visit(found, UNREFERENCED if spared else max(fate, own, key=FATES.index), filtered)
+                child.visit(found, LEFT_OUT if spared else max(fate, own, key=FATES.index), filtered)
 
     def account(self, accounts):
         if self.parent and not self.lookup:
