@@ -17,7 +17,9 @@ def query(airflow, sql):
 
 def task_states(airflow):
     """(state, tries) by (task id, batch)."""
-    rows = query(airflow, "SELECT task_id, region_index, state, try_number FROM task_instance ORDER BY try_number, start_date")
+    rows = query(
+        airflow, "SELECT task_id, region_index, state, try_number FROM task_instance ORDER BY try_number, start_date"
+    )
     return {(task, batch): (state, tries) for task, batch, state, tries in rows}
 
 

@@ -88,7 +88,7 @@ class RandomTable:
         if rng.random() < 0.25:
             attributes["where"] = f"{rng.choice(list(self.columns))} IS NOT NULL"
         if self.parent is None:
-            return self.element("collection", attributes)
+            return self.element("collection", attributes | {"max-rejects": "100%"})
         attributes["on"] = f"id=to_{self.name}" if self.lookup else "parent=id"
         if rng.random() < 0.2:
             attributes["join"] = "inner"

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import pytest
 
+from airflow_rdb2mongo.cli.main import main
 from airflow_rdb2mongo.sandbox.process import free_port
 from tests.world import cli
 
@@ -120,3 +121,10 @@ def test_a_terminal_gets_a_progress_bar_and_urls_need_no_airflow(world):
         assert b"done, verified" in process.stdout.read()
     os.close(ours)
     assert process.returncode == 0 and b"30 rows" in shown
+
+
+def test_a_misplaced_url_is_not_repeated(capsys):
+    for arguments in (["m.xml", "mysql://root:hunter2@host"], ["mysql://root:hunter2@host"]):
+        with pytest.raises(SystemExit):
+            main(["run", *arguments])
+        assert "hunter2" not in capsys.readouterr().err

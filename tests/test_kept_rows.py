@@ -1,6 +1,7 @@
 """Rows that are not migrated, documents that are too large, and ids for rows without a key."""
 
 import bson
+import pytest
 
 from airflow_rdb2mongo.target.kept_rows import KeptRows
 
@@ -78,3 +79,53 @@ def test_object_ids_are_the_same_on_every_run_and_in_references(world):
     world.sql("UPDATE who SET name = 'z'")
     world.run("--chunk-rows", 1)
     assert {name: world.db[name].distinct("_id") for name in ids} == ids
+
+
+@pytest.mark.parametrize(
+    ("limit", "rejected", "status"),
+    [
+        ("", 10, 0),
+        ("", 11, 1),
+        ("11", 11, 0),
+        ("11", 12, 1),
+        ("0", 1, 1),
+        ("10%", 20, 0),
+        ("10 %", 21, 1),
+        ("100%", 200, 0),
+    ],
+)
+def test_max_rejects(world, limit, rejected, status):
+    world.numbers(200)
+    attribute = limit and f'max-rejects="{limit}"'
+    world.map(
+        f'<collection table="numbers" {attribute}><field name="n"><check min="{rejected + 1}"/></field></collection>'
+    )
+    assert ("Too many rows" in world.run("--chunk-rows", 70, status=status).text) == bool(status)
+    assert len(world.kept()) == rejected
+
+
+@pytest.mark.parametrize("wrong", ["p", "c", "l"])
+def test_a_wrong_rule_empties_nothing(world, wrong):
+    world.sql(
+        """CREATE TABLE p (id INT PRIMARY KEY); CREATE TABLE l (id INT PRIMARY KEY);
+           CREATE TABLE c (id INT PRIMARY KEY, p INT, l INT);
+           INSERT INTO p VALUES (1), (2); INSERT INTO l VALUES (1); INSERT INTO c VALUES (1, 1, 1), (2, 2, 1)"""
+    )
+    mapping = """<collection table="p">{p}
+                   <embed table="c" on="p=id">{c}<embed name="x" table="l" on="id=l">{l}</embed></embed>
+                 </collection>"""
+    world.map(mapping.format(p="", c="", l=""))
+    world.run()
+    before = world.stored("p")
+    world.map(mapping.format(**{"p": "", "c": "", "l": "", wrong: '<field name="id"><check min="9"/></field>'}))
+    assert f'Too many rows of "{wrong}"' in world.run(status=1).text
+    assert world.stored("p") == before
+
+
+def test_an_omitted_key_is_not_in_the_ledger(world):
+    world.sql("CREATE TABLE t (ssn CHAR(8) PRIMARY KEY, n INT); INSERT INTO t VALUES ('hunter21', 1), ('hunter22', 2)")
+    world.map('<collection table="t" id="objectid"><omit column="ssn"/></collection>')
+    assert world.run("--chunk-rows", 1).collection["chunks"] == 2
+    assert not any(
+        b"hunter2" in document for name in world.db.list_collection_names() for document in world.stored(name)
+    )

@@ -62,6 +62,8 @@ def test_the_xsd_has_the_readers_attributes():
         ('<collection table="t">id > 1</collection>', "loose text"),
         ('<collection table="t"/><collection table="t"/>', "already mapped"),
         ('<collection table="t" name="_rdb2mongo_rows"/>', "cannot be named"),
+        ('<stable name="a"><x>c.x</x></stable><stable name="b"/><where>b.y > 1</where>', 'Nothing joins "b"'),
+        ('<collection table="t" max-rejects="lots"/>', "number of rows"),
         ("<collection/>", "needs table="),
         ('<stable name="a"><x>nodot</x></stable>', "collection.field"),
         ('<stable name="a"><x>c.x</x></stable><stable name="b"><y>c.y</y></stable>', 'Nothing joins "b" to "a"'),

@@ -124,7 +124,9 @@ def test_a_stopped_run_goes_on_at_once(table, stop):
         assert "Traceback" not in process.stderr.read()
     assert table.cli("status", "--json").collection["state"] == "interrupted"
     first = table.db["_rdb2mongo_chunks"].find_one({"number": 1})
-    table.assert_matches_oracle(table.run())
+    outcome = table.run()
+    table.assert_matches_oracle(outcome)
+    assert outcome.collection["chunks_carried_over"] >= 4
     assert table.db["_rdb2mongo_chunks"].find_one({"number": 1}) == first
 
 

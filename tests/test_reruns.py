@@ -84,8 +84,7 @@ def test_another_primary_key_keeps_the_documents(school):
 def test_a_wider_key_type_replaces_the_documents(school):
     run(school)
     school.sql("ALTER TABLE student MODIFY id BIGINT")
-    assert "--allow-deletes" in run(school, status=1).text
-    run(school, "--allow-deletes")
+    assert run(school).writes == (300, 0, 300)
     school.assert_matches_oracle()
 
 
@@ -95,15 +94,28 @@ def test_one_id_in_two_chunks_fails_by_name(school):
     assert problems(run(school, status=1)) == [('"s1"', "duplicate", None)]
 
 
-def test_a_unique_value_may_pass_to_a_new_row(school):
+def test_unique_values_may_pass_between_rows(school):
     school.map(MAPPING.format("", '<index keys="email" unique="true"/><index keys="mark.score desc, id"/>'))
     run(school)
     indexes = [(index["key"], index.get("unique", False)) for index in school.db.student.index_information().values()]
     assert indexes[1:] == [([("email", 1)], True), ([("mark.score", -1), ("id", 1)], False)]
     school.sql("UPDATE student SET id = 11 WHERE id = 10")
     assert run(school).writes == (1, 0, 1)
-    school.sql("UPDATE student SET email = 's2' WHERE id = 30")
-    assert problems(run(school, status=1)) == [("30", "duplicate", "email")]
+    school.sql("UPDATE student SET email = IF(id = 20, 's300', 's2') WHERE id IN (20, 3000)")
+    assert run(school).writes == (0, 2, 0)
+    assert school.db.student.index_information()["email_1_unique"]["unique"]
+    school.sql("UPDATE student SET email = 's5' WHERE id = 30")
+    assert "cannot be unique" in run(school, status=1).text
+    school.assert_matches_oracle(school.cli("status", "--json", status=1))
+
+
+def test_we_drop_our_own_obsolete_indexes_and_no_other(school):
+    school.map(MAPPING.format("", '<index keys="email" unique="true"/>'))
+    run(school)
+    school.db.student.create_index("id", name="theirs")
+    school.map(MAPPING.format("", '<field name="mail" from="email"/>'))
+    assert run(school).writes == (0, 300, 0)
+    assert set(school.db.student.index_information()) == {"_id_", "theirs"}
 
 
 def test_verify_names_each_difference_and_repairs_on_request(school):

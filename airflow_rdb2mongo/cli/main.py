@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import NoReturn
 
 from airflow_rdb2mongo import __version__
 from airflow_rdb2mongo.errors import Rdb2MongoError
@@ -21,14 +23,25 @@ _COMMANDS = {
 }
 
 
+def _mapping(text: str) -> Path:
+    if "://" in text:
+        raise argparse.ArgumentTypeError("this must be a file; a URL goes after --source or --target")
+    return Path(text)
+
+
 def _positive(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 10**9:
         raise argparse.ArgumentTypeError(f'"{text}" is not a whole number from 1 to 999999999')
     return int(text)
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(re.sub(r"://.*@", "://***@", message))  # It quotes a misplaced URL, password and all.
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="rdb2mongo",
         description="Move a relational database into nested MongoDB documents.",
         epilog="Exit status: 0 done; 1 failed, refused or differences found; 2 bad mapping or usage.",
@@ -39,7 +52,7 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--ui", action="store_true", help="then leave Airflow's UI up, until Ctrl-C")
     sub = {name: commands.add_parser(name, help=summary, description=summary) for name, summary in _COMMANDS.items()}
     for command in sub.values():
-        command.add_argument("mapping", type=Path, help="the XML mapping file")
+        command.add_argument("mapping", type=_mapping, help="the XML mapping file")
         command.add_argument("--source", help="mysql://user:password@host:3306, or an Airflow connection id")
         command.add_argument("--target", help="mongodb://user:password@host:27017, or an Airflow connection id")
     for command in (demo, *sub.values()):

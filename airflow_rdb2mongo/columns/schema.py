@@ -72,6 +72,7 @@ class Table:
     # Left out of repr, and so of the layout's fingerprint: they change no document by themselves.
     indexes: tuple[TableIndex, ...] = field(repr=False)
     foreign_keys: tuple[ForeignKey, ...] = field(repr=False)
+    is_view: bool = field(repr=False)
     transactional: bool = field(repr=False)
     estimated_rows: int = field(repr=False)
     estimated_row_bytes: int = field(repr=False)

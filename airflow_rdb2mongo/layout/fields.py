@@ -28,6 +28,10 @@ def rename_line(column: str, prefix: str = "") -> str:
     return f"<field name={quoteattr(name or 'value')} from={quoteattr(column)}/>"
 
 
+def omitted_columns(node: spec.Node, table: Table, names: Names) -> frozenset[str]:
+    return frozenset(column.name for omit in node.omits if (column := names.column(table, omit.column, omit.line)))
+
+
 def resolve_fields(node: spec.Node, table: Table, omitted: frozenset[str], names: Names, zone: tzinfo) -> list[Field]:
     written = []
     for rules in node.fields:
@@ -59,7 +63,7 @@ def _field(rules: spec.Field, path: tuple[str, ...], column: Column, hidden: boo
     if column.kind is Kind.UNSUPPORTED:
         message = f'The type of "{column.name}", {column.type_name.upper()}, is not supported.'
         names.wrong(rules.line, f"{message} Add <omit column={quoteattr(column.name)}/>")
-    elif rules.clean or rules.checks:
+    elif rules.has_rules:
         try:  # Whether a rule fits depends on the type alone, so no rows are needed to find out.
             judge(rules, column, pa.array([], RAW_TYPES.get(column.kind, TEXT)), zone)
         except RuleError as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.errors import did_you_mean
@@ -71,6 +72,9 @@ def resolve_index(index: spec.Index, root: Use, names: Names) -> Index:
     keys = {_index_key(key.name, root, index.line, names): -1 if key.descending else 1 for key in index.keys}
     if len(keys) < len(index.keys):
         names.wrong(index.line, "An index may name each field once.")
+    arrays = {array for array in _arrays(root, "") for key in keys if f"{key}.".startswith(f"{array}.")}
+    if any(not f"{inner}.".startswith(f"{outer}.") for outer, inner in pairwise(sorted(arrays, key=len))):
+        names.wrong(index.line, f"MongoDB cannot index the separate arrays {' and '.join(sorted(arrays))} together.")
     if list(keys) == ["_id"]:
         names.wrong(index.line, "MongoDB already has a unique index on _id. Remove this <index>.")
     return Index(tuple(keys.items()), index.unique)
@@ -85,6 +89,15 @@ def _index_key(name: str, root: Use, line: int, names: Names) -> str:
     ):
         names.wrong(line, f'The documents have no field "{name}" to index.{did_you_mean(name, paths)}')
     return name
+
+
+def _arrays(use: Use, prefix: str) -> Iterator[str]:
+    for member in _members(use):
+        path = prefix + ".".join(member.path)
+        if member.field.is_array if member.field else member.use.joined.shape == "array":
+            yield path
+        if not member.field:
+            yield from _arrays(member.use, f"{path}.")
 
 
 def _paths(use: Use, prefix: str) -> Iterator[tuple[str, bool]]:

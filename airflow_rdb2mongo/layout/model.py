@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
 from airflow_rdb2mongo.mapping import model as spec
 
 
@@ -23,6 +23,10 @@ class Field:
     @property
     def name(self) -> str:
         return self.rules.name
+
+    @property
+    def is_array(self) -> bool:
+        return self.column.kind is Kind.SET
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,8 @@ class Use:
     # A row may appear under several parents, and so in several chunks.
     shared: bool
     cut_on: tuple[Column, ...]
+    # The zone of the session that reads it; None is UTC.
+    session_zone: str | None = None
 
     @property
     def joined(self) -> Link:
@@ -114,6 +120,10 @@ class Index:
     keys: tuple[tuple[str, int], ...]
     unique: bool
 
+    @property
+    def name(self) -> str:
+        return "_".join(f"{key}_{direction}" for key, direction in self.keys) + "_unique" * self.unique
+
 
 @dataclass(frozen=True)
 class Collection:
@@ -121,6 +131,7 @@ class Collection:
     root: Use
     zone: tzinfo
     indexes: tuple[Index, ...] = field(repr=False)
+    max_rejects: spec.MaxRejects = field(repr=False)
 
     @cached_property
     def fingerprint(self) -> str:

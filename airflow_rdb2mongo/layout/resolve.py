@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
 
-from airflow_rdb2mongo.columns.schema import Column, Kind, Table
+from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import Mistake
-from airflow_rdb2mongo.layout.fields import resolve_fields, usable
+from airflow_rdb2mongo.layout.clocks import demand_zone, in_session_zone
+from airflow_rdb2mongo.layout.fields import omitted_columns, resolve_fields
+from airflow_rdb2mongo.layout.keys import cut_on, resolve_id
 from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
 from airflow_rdb2mongo.layout.members import check_clashes, resolve_index
-from airflow_rdb2mongo.layout.model import Collection, Field, Id, Link, Use
-from airflow_rdb2mongo.layout.names import Catalog, Names, match_name
+from airflow_rdb2mongo.layout.model import Collection, Field, Id, Use
+from airflow_rdb2mongo.layout.names import Catalog, Names
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping import vocabulary
 
@@ -34,9 +36,11 @@ def resolve(mapping: spec.Mapping, catalog: Catalog) -> tuple[list[Collection], 
     for node in mapping.collections:
         if root := _Resolver(names, zone, own).use(node, node.name, None, shared=False):
             indexes = tuple(resolve_index(index, root, names) for index in node.indexes)
-            collections.append(Collection(node.name, root, zone, indexes))
+            if zone is not UTC or not (mapping.timezone or catalog.is_utc):
+                root = in_session_zone(root, mapping.timezone or catalog.server_zone)
+            collections.append(Collection(node.name, root, zone, indexes, node.max_rejects))
     if mapping.timezone is None and not catalog.is_utc:
-        _demand_zone(mapping, collections, names)
+        demand_zone(mapping, collections, names)
     return collections, names.mistakes
 
 
@@ -56,8 +60,8 @@ class _Resolver:
         children = self._children(node, path, table, shared)
         if table is None:
             return None
-        omitted = _omitted(node, table, self.names)
-        id_rule, value, fields = self._content(node, table, omitted, link)
+        omitted = omitted_columns(node, table, self.names)
+        id_rule, value, fields = self._content(node, table, omitted)
         needed = {
             *table.key,
             *(field.column for field in fields),
@@ -79,12 +83,12 @@ class _Resolver:
             columns=columns,
             omitted=omitted,
             fields=tuple(fields),
-            children=children,
+            children=tuple(_without_repeats(child, fields) for child in children),
             id=id_rule,
             value=value,
             link=link,
             shared=shared,
-            cut_on=_cut_on(table, columns, omitted, id_rule if isinstance(node, spec.Collection) else None),
+            cut_on=cut_on(table, columns, omitted, id_rule if isinstance(node, spec.Collection) else None),
         )
         if isinstance(node, spec.Embed) and not link:
             return None
@@ -103,34 +107,15 @@ class _Resolver:
         return tuple(children.values())
 
     def _content(
-        self, node: spec.Node, table: Table, omitted: frozenset[str], link: Link | None
+        self, node: spec.Node, table: Table, omitted: frozenset[str]
     ) -> tuple[Id | None, Column | None, list[Field]]:
         if isinstance(node, spec.Embed) and node.is_ref:
             if node.value:
                 return None, self.names.column(table, node.value, node.line), []
             # The references must equal the ids in that table's own collection, where it has one.
-            return self._id(self.own.get(table.name), table), None, []
+            return resolve_id(self.own.get(table.name), table, self.names), None, []
         fields = resolve_fields(node, table, omitted, self.names, self.zone)
-        if link and link.shape == "merge" and link.by_integer:
-            # The parent already has this very value under this name.
-            pairs = zip(link.columns, link.parent_columns, strict=True)
-            repeated = {own.name for own, other in pairs if own.name == other.name}
-            fields = [field for field in fields if field.name not in repeated or field.rules in node.fields]
-        return self._id(node, table) if isinstance(node, spec.Collection) else None, None, fields
-
-    def _id(self, node: spec.Collection | None, table: Table) -> Id:
-        columns = table.key
-        if node and node.id:
-            columns = self.names.key_columns(table, node.id, node.line) or columns
-        if not columns:
-            carried = _carried(node, table, self.names) if node else table.columns
-            return Id(carried, (), hashed=True, numbered=True)
-        if node and node.object_id:
-            return Id(columns, (), hashed=True)
-        labels = tuple(c.name if usable(c.name) else c.name.replace(".", "_").replace("$", "_") for c in columns)
-        if node and len(set(labels)) < len(labels):
-            self.names.wrong(node.line, "The id names a column twice.")
-        return Id(columns, labels)
+        return resolve_id(node, table, self.names) if isinstance(node, spec.Collection) else None, None, fields
 
     def _without_id_field(self, fields: list[Field], id_rule: Id) -> list[Field]:
         """A key column that is itself named `_id` is stored once."""
@@ -142,46 +127,12 @@ class _Resolver:
         return [replace(field, hidden=True) if is_the_id(field) else field for field in fields]
 
 
-def _omitted(node: spec.Node, table: Table, names: Names) -> frozenset[str]:
-    return frozenset(column.name for omit in node.omits if (column := names.column(table, omit.column, omit.line)))
-
-
-def _carried(node: spec.Node, table: Table, names: Names) -> tuple[Column, ...]:
-    everything = [column.name for column in table.columns]
-    listed = {match_name(field.column, everything) for field in node.fields} if node.listed_only else set(everything)
-    carried = listed - _omitted(node, table, names)
-    return tuple(column for column in table.columns if column.name in carried)
-
-
-def _cut_on(table: Table, read: tuple[Column, ...], omitted: frozenset[str], id_rule: Id | None) -> tuple[Column, ...]:
-    """The columns whose ranges are the table's chunks. Rows that share an ObjectId's hash must share a chunk."""
-    if table.key:
-        return table.key
-    candidates = id_rule.columns if id_rule and id_rule.numbered else read
-    allowed = [column for column in candidates if column.sortable and column.name not in omitted]
-    for index in table.indexes:
-        if index.ordered and (leading := table.pick(index.columns)[0]) in allowed:
-            return (leading,)
-    if id_rule and not id_rule.hashed:
-        return id_rule.columns
-    return tuple(column for column in allowed if not column.type_name.endswith(("text", "blob")))[:4]
-
-
-def _demand_zone(mapping: spec.Mapping, collections: list[Collection], names: Names) -> None:
-    server = names.catalog.server_zone
-    example = server if server[0] in "+-" or "/" in server else "Area/City"
-    for collection in collections:
-        for use in collection.root.walk():
-            stored = [field.column for field in use.fields] + [
-                *(use.id.columns if use.id and not use.id.hashed else ()),
-                use.value,
-            ]
-            for column in stored:
-                if column and column.kind is Kind.DATETIME:
-                    names.wrong(
-                        mapping.source.line,
-                        f"{use.table.name}.{column.name} holds date-times without a zone, and the server runs in "
-                        f"{server}, not UTC. Add the zone that they were written in to <sdb>: "
-                        f'timezone="{example}".',
-                    )
-                    return
+def _without_repeats(child: Use, fields: list[Field]) -> Use:
+    """A merged table's join column is stored once, where the parent has that very value under the same name."""
+    link = child.joined
+    if link.shape != "merge" or not link.by_integer:
+        return child
+    stored = {(field.path, field.column) for field in fields if not (field.hidden or field.rules.has_rules)}
+    partners = dict(zip(link.columns, link.parent_columns, strict=True))
+    kept = [f for f in child.fields if f.rules.has_rules or (f.path, partners.get(f.column)) not in stored]
+    return replace(child, fields=tuple(kept))

@@ -1,10 +1,12 @@
 """`<collection>` and the tables inside it."""
 
+import re
+from fractions import Fraction
 from typing import TypedDict
 
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.fields import read_field
-from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, Omit, Shape
+from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, MaxRejects, Omit, Shape
 from airflow_rdb2mongo.mapping.vocabulary import MAX_DEPTH
 
 
@@ -28,7 +30,19 @@ def read_collection(element: Element, omit_nulls: bool) -> Collection:
         id=() if object_id else id_columns,
         object_id=object_id,
         indexes=tuple(_index(child) for child in children if child.tag == "index"),
+        max_rejects=_max_rejects(element),
     )
+
+
+def _max_rejects(element: Element) -> MaxRejects:
+    text = element.name("max-rejects") or ""
+    if re.fullmatch(r"[0-9]{1,18}", text):
+        return MaxRejects(text, int(text), Fraction(0), whole_table=False)
+    if (percent := re.fullmatch(r"([0-9]{1,3}(\.[0-9]{1,12})?) *%", text)) and Fraction(percent[1]) <= 100:
+        return MaxRejects(text, 0, Fraction(percent[1]) / 100, whole_table=False)
+    if text:
+        element.wrong(f'max-rejects="{text}" must be a number of rows, such as "50", or a share, such as "2.5%".')
+    return MaxRejects()
 
 
 def _node(element: Element, children: list[Element], omit_nulls: bool, depth: int) -> _Shared:

@@ -4,6 +4,7 @@ The repr of a field is part of its collection's fingerprint, so it leaves out li
 """
 
 from dataclasses import dataclass, field
+from fractions import Fraction
 from typing import Literal
 
 Shape = Literal["array", "object", "merge"]
@@ -28,6 +29,10 @@ class Field:
     drop_micros: bool = False
     clean: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.clean or self.checks)
 
 
 @dataclass(frozen=True)
@@ -77,11 +82,22 @@ class Index:
     unique: bool
 
 
+@dataclass(frozen=True)
+class MaxRejects:
+    """Passed by more than `rows` rows that are also more than `share` of the table; with `whole_table`, by all."""
+
+    text: str = "10 rows or 1% of a table, and not all of it"
+    rows: int = 10
+    share: Fraction = Fraction(1, 100)
+    whole_table: bool = True
+
+
 @dataclass(frozen=True, kw_only=True)
 class Collection(Node):
     id: tuple[str, ...] = ()
     object_id: bool = False
     indexes: tuple[Index, ...] = ()
+    max_rejects: MaxRejects = field(default_factory=MaxRejects)
 
 
 @dataclass(frozen=True)

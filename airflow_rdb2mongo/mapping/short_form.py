@@ -118,7 +118,8 @@ def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: b
 
     top = visit(root, None)
     for table, stable in stables.items():
-        if name in stable.feeds and table not in reached:
+        idle = not (stable.feeds or stable.joins)
+        if (name in stable.feeds or idle) and table not in reached:
             stable.element.wrong(f'Nothing joins "{table}" to "{root}". Add {table}.column={root}.column to <where>.')
     collection = Collection(line=top.line, name=name, table=root, where=top.where, omit_nulls=omit_nulls)
     return replace(collection, listed_only=True, fields=top.fields, children=top.children)

@@ -15,7 +15,7 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "tdb": ("type", "conn"),
     "stable": ("name",),
     "where": (),
-    "collection": ("name", "table", "where", "id", "nulls"),
+    "collection": ("name", "table", "where", "id", "nulls", "max-rejects"),
     "embed": _JOINED,
     "ref": (*_JOINED, "value"),
     "index": ("keys", "unique"),
@@ -36,7 +36,7 @@ CHILDREN: dict[str, tuple[str, ...]] = {
 UNSUPPORTED_ELEMENTS = ("window", "shard", "sync", "python", "replace")
 UNSUPPORTED_ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "sdb": ("schema",),
-    "collection": ("chunk-by", "group-by", "existing", "max-rejects"),
+    "collection": ("chunk-by", "group-by", "existing"),
     "field": ("merge", "calc", "split", "part", "type", "format"),
 }
 

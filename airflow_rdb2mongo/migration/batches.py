@@ -11,6 +11,7 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.migration import ownership
 from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
 from airflow_rdb2mongo.migration.plan import recorded_spans, unfinished
+from airflow_rdb2mongo.migration.rejects import RejectWatch
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.extract import extract
@@ -43,65 +44,65 @@ def plan_batches(session: Session, chunks_per_batch: int) -> list[Batch]:
 def run_phase(phase: str, batch: Batch, session: Session, staging: Staging) -> Batch:
     chunks = batch["chunks"]
     if phase != "verify" or session.options.verify:
-        chunks = [_Step(phase, item, session, staging).run() for item in chunks]
+        steps = {name: _Phase(phase, session, name, staging) for name in {item["collection"] for item in chunks}}
+        chunks = [steps[item["collection"]].run(item) for item in chunks]
     if phase == "verify":
         staging.remove([name for item in chunks for name in item["files"]])
         chunks = [{**item, "files": []} for item in chunks]
     return {**batch, "chunks": chunks}
 
 
-class _Step:
-    def __init__(self, phase: str, item: dict[str, Any], session: Session, staging: Staging) -> None:
+class _Phase:
+    """One phase, for the chunks of one collection."""
+
+    def __init__(self, name: str, session: Session, collection: str, staging: Staging) -> None:
         assert session.lease is not None
-        self._phase, self._item, self._session, self._staging = phase, dict(item), session, staging
-        self._collection = session.collection(item["collection"])
+        self._name, self._session, self._staging, self._epoch = name, session, staging, session.lease.epoch
+        self._collection = session.collection(collection)
         self._store, self._head = session.store(self._collection), ownership.current_head(session, self._collection)
-        self._span = Span.from_json(item)
-        if item["epoch"] != session.lease.epoch:
+        self._watch = RejectWatch(session, self._collection, self._head)
+
+    def run(self, item: dict[str, Any]) -> dict[str, Any]:
+        if item["epoch"] != self._epoch:
             # Another run has been here since. What was staged is out of date, and the chunk may have been cut.
-            self._span = self._span_now()
-            self._item |= {**self._span.to_json(), "epoch": session.lease.epoch, "files": []}
+            item = {**self._span_now(Span.from_json(item)).to_json(), "epoch": self._epoch, "files": []}
+        span = Span.from_json(item)
+        if (chunk := self._staged(span, item["files"])) is None:
+            chunk = self._from_the_source(span)
+            item = item | {"files": self._stage(span, chunk.data), "rows": chunk.size(chunk.top)}
+        if self._name in TRANSFORMS:
+            return item | {"files": item["files"] + self._stage(span, TRANSFORMS[self._name](chunk))}
+        if self._name == "extract":
+            return item
+        self._watch.admit(chunk)
+        record = (load if self._name == "load" else verify)(
+            chunk, self._store, self._head, self._session.options.repair
+        )
+        return item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
 
-    def run(self) -> dict[str, Any]:
-        chunk = self._staged() or self._from_the_source()
-        if self._phase in TRANSFORMS:
-            self._stage(TRANSFORMS[self._phase](chunk))
-        elif self._phase != "extract":
-            record = (load if self._phase == "load" else verify)(
-                chunk, self._store, self._head, self._session.options.repair
-            )
-            self._item |= {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
-        return self._item
-
-    def _staged(self) -> Chunk | None:
-        data = self._staging.read(self._item["files"])
-        if not data:
+    def _staged(self, span: Span, files: list[str]) -> Chunk | None:
+        if not (data := self._staging.read(files)):
             return None
-        chunk = Chunk(self._collection, self._span, data)
+        chunk = Chunk(self._collection, span, data)
         # A task that was cleared or given up for dead must not put an earlier reading over a later one.
-        return chunk if chunk.reading >= self._store.ledger.record(self._span.number).reading else None
+        return chunk if chunk.reading >= self._store.ledger.record(span.number).reading else None
 
-    def _from_the_source(self) -> Chunk:
+    def _from_the_source(self, span: Span) -> Chunk:
         """Everything that comes before this phase."""
-        chunk = extract(self._session.source, self._collection, self._span)
+        chunk = extract(self._session.source, self._collection, span)
         for name, transform in TRANSFORMS.items():
-            if self._phase in ("extract", name):
+            if self._name in ("extract", name):
                 break
             chunk = chunk.plus(transform(chunk))
-        self._item |= {"files": [], "rows": chunk.size(chunk.top)}
-        self._stage(chunk.data)
         return chunk
 
-    def _stage(self, data: Bundle) -> None:
-        if data:  # A phase that changes nothing passes the files on.
-            self._item["files"] = [
-                *self._item["files"],
-                self._staging.write(f"{self._span.number}-{self._phase}", data),
-            ]
+    def _stage(self, span: Span, data: Bundle) -> list[str]:
+        """A phase that changes nothing adds no file."""
+        return [self._staging.write(f"{span.number}-{self._name}", data)] if data else []
 
-    def _span_now(self) -> Span:
-        for use in self._collection.lineage(self._span.path)[-1:]:
+    def _span_now(self, planned: Span) -> Span:
+        for use in self._collection.lineage(planned.path)[-1:]:
             for _, span in recorded_spans(self._collection, use, self._store.ledger.records()):
-                if span.number == self._span.number:
+                if span.number == planned.number:
                     return span
-        raise RefusedError(f'Chunk {self._span.number} of "{self._collection.name}" no longer exists. Start a new run.')
+        raise RefusedError(f'Chunk {planned.number} of "{planned.collection}" no longer exists. Start a new run.')

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from airflow_rdb2mongo.errors import MappingError, Mistake, Rdb2MongoError
+from airflow_rdb2mongo.layout.clocks import runs_sql
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_draft
@@ -80,6 +81,10 @@ def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
                 )
         if not table.is_indexed(use.cut_on[:1]) and (use.link is None or table.is_indexed(use.joined.columns)):
             found.append(f'"{table.name}" has no key or index to cut chunks on, so each chunk reads all of it.')
+        if use.link is None and runs_sql(use) and mapping.timezone not in (None, "UTC") and not use.session_zone:
+            found.append(
+                "A TIMESTAMP is a key here, so views and conditions run in UTC: mind NOW() and DATE() in them."
+            )
         if not table.transactional:
             found.append(
                 f'"{table.name}" has no transactions, so its rows may not match the other tables\' while it '

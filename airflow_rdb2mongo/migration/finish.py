@@ -9,10 +9,12 @@ from airflow_rdb2mongo.errors import DataError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.ownership import current_head
 from airflow_rdb2mongo.migration.reconcile import Reconciler
+from airflow_rdb2mongo.migration.rejects import too_many
 from airflow_rdb2mongo.migration.session import Session, lay_out
 from airflow_rdb2mongo.migration.status import current, is_complete, summarise, with_problems
-from airflow_rdb2mongo.phases.kept import SET_ASIDE, kept_ids
+from airflow_rdb2mongo.phases.kept import kept_ids
 from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result
+from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
 from airflow_rdb2mongo.target.ledger import Head
 
 
@@ -22,16 +24,21 @@ def finish(session: Session) -> Result:
     heads = [current_head(session, collection) for collection in session.collections]
     succeeded = True
     for collection, head in zip(session.collections, heads, strict=True):
-        records = session.store(collection).ledger.records()
+        store = session.store(collection)
+        records = store.ledger.records()
         if not is_complete(head, records, session.options.verify):
             raise RefusedError(
                 f'Some chunks of "{collection.name}" were not migrated. Mend what failed, and run again.'
             )
-        succeeded &= not any(record.problem_count for record in current(head, records))
-    return Result(
-        "migration",
-        [_finish(session, *pair, may_delete=succeeded) for pair in zip(session.collections, heads, strict=True)],
-    )
+        store.kept_rows.drop_before(head.pass_number)
+        if any(record.problem_count for record in current(head, records)):
+            succeeded = False
+        elif store.kept_rows.has_set_aside() and (
+            messages := too_many(collection, summarise(store, head, records).accounts)
+        ):
+            raise DataError("\n".join(messages))
+    pairs = zip(session.collections, heads, strict=True)
+    return Result("migration", [_finish(session, collection, head, succeeded) for collection, head in pairs])
 
 
 def _finish(session: Session, collection: Collection, head: Head, may_delete: bool) -> CollectionResult:
@@ -42,16 +49,19 @@ def _finish(session: Session, collection: Collection, head: Head, may_delete: bo
     def unlist(path: str, rows: pa.Array) -> None:
         store.kept_rows.drop(kept_ids(collection.name, path, SET_ASIDE, rows).to_pylist())
 
-    store.kept_rows.drop_before(head.pass_number)
     result = summarise(store, head, store.ledger.records(), unlist)
     result = with_problems(result, reconciler.problems, reconciler.problem_count)
     if reconciler.gone() and not may_delete and not result.problem_count:
         result = with_problems(
             result, [Problem("deletes", "its deletes wait until no other collection of the mapping fails.")]
         )
+    if collection.indexes:
+        new = {index.name for index in collection.indexes} - store.indexes.names()
+        head = replace(head, indexes=sorted(new.union(head.indexes)))
+        store.ledger.save_head(head)
     for index in collection.indexes:
         try:
-            store.documents.build_index(index)
+            store.indexes.build(index)
         except DataError as error:
             result = with_problems(result, [Problem("index", str(error))])
     result = replace(

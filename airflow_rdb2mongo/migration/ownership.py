@@ -58,6 +58,7 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
 
 def open_pass(session: Session, collection: Collection) -> Head:
     """Go on with an unfinished pass over the source, or start the next."""
+    assert session.lease is not None
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
     head = bound_head(store, source, session.options.new_source)
     if head is None:  # New, or dropped since: whatever the ledger remembers is of documents that no longer exist.
@@ -73,7 +74,16 @@ def open_pass(session: Session, collection: Collection) -> Head:
         for record in filter(_had_trouble, done) if resuming else ():
             store.ledger.save(replace(record, state="planned"))
     if not resuming or head.state == "done":
-        head = replace(head, pass_number=head.pass_number + 1, started_at=datetime.now(UTC), repairing=repair)
+        head = replace(
+            head, pass_number=head.pass_number + 1, started_at=datetime.now(UTC), repairing=repair, carried_over=0
+        )
+    elif head.holder != session.lease.holder.token:
+        done = [record for record in store.ledger.records() if record.is_done(head.pass_number, session.options.verify)]
+        head = replace(head, carried_over=len(done))
+    wanted = {index.name for index in collection.indexes}
+    for name in set(head.indexes) - wanted:
+        with store.guard():
+            store.indexes.drop(name)
     uses = [
         {"path": use.path, "table": use.table.name, "scope": use.scope, "shared": use.shared}
         for use in collection.root.walk()
@@ -84,6 +94,8 @@ def open_pass(session: Session, collection: Collection) -> Head:
         fingerprint=collection.fingerprint,
         state="running",
         uses=uses,
+        indexes=sorted(wanted.intersection(head.indexes)),
+        holder=session.lease.holder.token,
         error=None,
         result=None,
         verification=None,

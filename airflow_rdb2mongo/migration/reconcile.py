@@ -24,6 +24,9 @@ _FREE_DELETES, _FREE_SHARE = 100, 0.1
 # Ids are looked for in the whole ledger this many at a time.
 _IDS_A_SCAN = 1_000_000
 
+_REPEATED = 'two rows have this _id. Name columns that are unique in id="...", or use id="objectid".'
+_FOREIGN = "a document that this migration did not write has this _id. It was left alone; the row was not migrated."
+
 
 class Reconciler:
     def __init__(self, session: Session, collection: Collection, head: Head) -> None:
@@ -41,10 +44,9 @@ class Reconciler:
         self._retire()
         self._adopt()
         self._forget_moved()
-        if may_delete:
-            self._delete()
+        if self._delete() if may_delete else not self.gone():
             self._unblock()
-        self._report_blocked()
+            self._report_blocked()
 
     def gone(self) -> int:
         return sum(record.gone for record in self._records.values())
@@ -84,13 +86,13 @@ class Reconciler:
                 entries = self._entries(record)
                 self._save(record, entries.filter(~(mask(entries.gone) & entries.among(moved))))
 
-    def _delete(self) -> None:
-        gone = self.gone()
-        total = gone + sum(record.documents - record.blocked for record in self._roots())
+    def _delete(self) -> bool:
+        total = self.gone() + sum(record.documents for record in self._roots())
+        gone = self.gone() - self._retyped()
         if gone > _FREE_DELETES and gone > _FREE_SHARE * total and not self._session.options.allow_deletes:
             message = f"{gone:,} of its {total:,} documents no longer have a source row. None was deleted."
             self._report(Problem("deletes", f"{message} If the source and the mapping are right, add --allow-deletes."))
-            return
+            return False
         for record in [record for record in self._records.values() if record.gone]:
             entries = self._entries(record)
             leaving = entries.filter(mask(entries.gone))
@@ -107,10 +109,29 @@ class Reconciler:
             self.deleted += int(deleting.sum())
             self._save(record, entries.filter(~mask(entries.gone)) + leaving.filter(held))
         self._retire()
+        return True
+
+    def _retyped(self) -> int:
+        """Documents that come straight back: after INT becomes BIGINT, the old `_id` blocks the new, equal one."""
+        count = 0
+        for _, ids in self._in_groups("blocked") if self.gone() else ():
+            holders = pa.array([raw.id_of(document) for document in self._store.documents.read(ids)], BYTES)
+            for entries in (self._entries(record) for record in self._records.values() if record.gone):
+                count += int((entries.among(holders) & mask(entries.gone)).sum())
+        return count
 
     def _unblock(self) -> None:
         """The value that stood in a write's way may have been deleted or changed since."""
         for record in [record for record in self._roots() if record.blocked]:
+            self._rebuild(record)
+        stuck = [record for record in self._roots() if record.blocked]
+        clashing = {fields for record in stuck for fields in self._blocked(record)["blocked", "index"].to_pylist()}
+        # Two rows that swap values block each other for good, so our own index makes way and is built again.
+        for index in self._collection.indexes:
+            if index.name in self._head.indexes and ", ".join(name for name, _ in index.keys) in clashing:
+                with self._store.guard():
+                    self._store.indexes.drop(index.name)
+        for record in stuck if clashing - {"_id"} else ():
             self._rebuild(record)
 
     def _report_blocked(self) -> None:
@@ -122,35 +143,16 @@ class Reconciler:
             }
             for record in group:
                 blocked = self._blocked(record)
-                for key, index, holder in zip(
-                    *(blocked["blocked", name].to_pylist() for name in ("id", "index", "holder")), strict=True
-                ):
+                for key, index in zip(*(blocked["blocked", name].to_pylist() for name in ("id", "index")), strict=True):
                     if index != "_id":
-                        other = f" as the document {raw.show(holder)}" if holder else " as another document"
-                        self._report(
-                            Problem(
-                                "duplicate",
-                                f"it has the same {index}{other}, and that index is unique.",
-                                raw.show(key),
-                                index,
-                            )
+                        message = (
+                            f"another document has its {index}, under a unique index that the mapping did not build."
                         )
-                    elif key in ours:
-                        self._report(
-                            Problem(
-                                "duplicate",
-                                'two rows have this _id. Name columns that are unique in id="...", or use '
-                                'id="objectid".',
-                                raw.show(key),
-                            )
-                        )
+                        self._report(Problem("duplicate", message, raw.show(key), index))
                     else:
                         self._report(
                             Problem(
-                                "foreign",
-                                "a document that this migration did not write has this _id. It was left alone, "
-                                "and the row was not migrated.",
-                                raw.show(key),
+                                *(("duplicate", _REPEATED) if key in ours else ("foreign", _FOREIGN)), raw.show(key)
                             )
                         )
 

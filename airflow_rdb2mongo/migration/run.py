@@ -13,6 +13,7 @@ from airflow_rdb2mongo.migration.finish import finish
 from airflow_rdb2mongo.migration.pipeline import build, deliver
 from airflow_rdb2mongo.migration.plan import unfinished
 from airflow_rdb2mongo.migration.progress import Progress
+from airflow_rdb2mongo.migration.rejects import RejectWatch
 from airflow_rdb2mongo.migration.session import Options, Session, open_session
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
@@ -70,12 +71,13 @@ class _Run:
         with ThreadPoolExecutor(1) as writer:
             writing: Future[ChunkRecord] | None = None
             for collection, head in zip(session.collections, heads, strict=True):
-                store = session.store(collection)
+                store, watch = session.store(collection), RejectWatch(session, collection, head)
                 for span in unfinished(session, collection, head):
                     chunk = build(session.source, collection, span)
                     if writing:
                         writing.result()
                         self._faults = 0
+                    watch.admit(chunk)
                     writing = writer.submit(deliver, chunk.for_delivery(), store, head, session.options)
                     self._progress.did(chunk)
                     del chunk

@@ -63,12 +63,13 @@ def summarise(
     return CollectionResult(
         store.name,
         "failed" if problem_count else "done",
-        documents=sum(record.documents - record.blocked for record in done),
+        documents=sum(record.documents for record in done),
         inserted=sum(record.inserted for record in done),
         updated=sum(record.updated for record in done),
         verified=not problem_count and is_complete(head, records, verifying=True),
         chunks=len(chunks),
         chunks_done=len(done),
+        chunks_carried_over=head.carried_over,
         started_at=head.started_at.isoformat(timespec="seconds") if head.started_at else None,
         accounts=add_up(
             head.uses,

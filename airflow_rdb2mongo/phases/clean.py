@@ -12,10 +12,11 @@ from airflow_rdb2mongo.phases import kept
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.fates import Fate, Fates, decide
 from airflow_rdb2mongo.rules.verdict import Action
+from airflow_rdb2mongo.target import kept_rows
 
 # The labels of the row account. The last three are followed by ": " and a reason.
 TOTAL, MIGRATED, LEFT_OUT, UNREFERENCED = "total", "migrated", "left out", "unreferenced"
-SET_ASIDE, REPLACED, CORRECTED = kept.SET_ASIDE, Action.REPLACED.value, Action.CORRECTED.value
+SET_ASIDE, REPLACED, CORRECTED = kept_rows.SET_ASIDE, Action.REPLACED.value, Action.CORRECTED.value
 
 _PLAIN_LABELS = {Fate.MIGRATED: MIGRATED, Fate.LEFT_OUT: LEFT_OUT, Fate.UNREFERENCED: UNREFERENCED}
 

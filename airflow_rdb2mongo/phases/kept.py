@@ -16,8 +16,8 @@ from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.identity import group_numbers, identities
 from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
 
-SET_ASIDE = "set aside"
 # A rule's corrections share this many places in the ledger, however many chunks there are.
 _SAMPLES_A_CHUNK, _SAMPLED_CHUNKS = 3, 7
 

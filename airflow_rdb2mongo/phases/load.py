@@ -55,13 +55,11 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
     before = recorded.matching(built.ids)
     counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null())
 
-    with store.guard():
-        kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
-        store.kept_rows.keep(record.number, head.pass_number, chunk.reading, *kept)
+    keep_rows(chunk, store, head)
     record = replace(
         record,
         state="verified" if chunk.is_sweep else "loaded",
-        documents=len(built),
+        documents=int((~new | written).sum()),
         inserted=record.inserted + int((counted & first).sum()),
         updated=record.updated + int((counted & ~first).sum()),
         gone=len(gone),
@@ -69,8 +67,14 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         counts=[list(count) for count in clean.counts(chunk)],
     )
     entries = entries.where(written | arrived, digest=built.digest, verified=False).that_may_exist() + gone
-    documents = {} if chunk.is_sweep else entries.to_bundle() | _blocked(store.documents, built, clashes)
+    documents = {} if chunk.is_sweep else entries.to_bundle() | _blocked(built, clashes)
     return store.ledger.save(record, documents=documents, marks=clean.marks(chunk))
+
+
+def keep_rows(chunk: Chunk, store: Store, head: Head) -> None:
+    with store.guard():
+        kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
+        store.kept_rows.keep(chunk.span.number, head.pass_number, chunk.reading, *kept)
 
 
 def known_entries(store: Store, record: ChunkRecord, head: Head, ids: pa.Array) -> Entries:
@@ -117,11 +121,9 @@ def _stored_digests(documents: Documents, ids: pa.Array, rows: Mask) -> pa.Array
     return pc.replace_with_mask(nothing, pa.array(rows), pa.array(documents.digests(ids.filter(rows)), raw.DIGEST))
 
 
-def _blocked(documents: Documents, built: Built, clashes: list[Clash]) -> Bundle:
-    """The writes that a unique index refused, and whose value stood in the way. `finish` takes them up."""
-    holders = [None if clash.on_id else documents.holder_of(clash.key) for clash in clashes]
+def _blocked(built: Built, clashes: list[Clash]) -> Bundle:
+    """The writes that a unique index refused. `finish` takes them up."""
     return {
         ("blocked", "id"): built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
-        ("blocked", "index"): pa.array([", ".join(clash.key) for clash in clashes], pa.large_string()),
-        ("blocked", "holder"): pa.array(holders, pa.large_binary()),
+        ("blocked", "index"): pa.array([clash.fields for clash in clashes], pa.large_string()),
     }

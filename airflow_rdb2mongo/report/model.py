@@ -47,6 +47,7 @@ class CollectionResult:
     foreign: int = 0
     chunks: int = 0
     chunks_done: int = 0
+    chunks_carried_over: int = 0
     started_at: str | None = None
     finished_at: str | None = None
     accounts: list[Account] = field(default_factory=list)

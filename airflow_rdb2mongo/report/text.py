@@ -92,6 +92,9 @@ def _notes(collection: CollectionResult) -> Iterator[str]:
                 yield f"{account.path}: {plural(count, noun)} {what}: {reason}"
         if account.drift:
             yield f"{account.path}: drift of {plural(abs(account.drift), 'row')}: the table changed while it was read"
+    if collection.chunks_carried_over:
+        carried = plural(collection.chunks_carried_over, "chunk")
+        yield f"{collection.name}: {carried} came from an earlier run. If the source has changed since, run once more."
     if collection.foreign:
         yield (
             f"{collection.name}: {plural(collection.foreign, 'document')} that this migration did not write, left alone"

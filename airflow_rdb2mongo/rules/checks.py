@@ -32,6 +32,11 @@ def apply_check(check: Check, cells: Cells, zone: tzinfo) -> Verdict:
         except RuleError as error:
             raise RuleError(f"{rule}: {error}", check.line) from None
         handled |= failing
+    tests, kind = dict(check.tests), cells.values.type
+    if {"min", "max"} <= tests.keys() and pc.greater(
+        *(bound(tests[end], kind, zone, end == "min") for end in ("min", "max"))
+    ).as_py():
+        raise RuleError("no value lies between min and max", check.line)
     return verdict
 
 

@@ -22,7 +22,7 @@ def judge(field: Field, column: Column, raw: pa.Array, zone: tzinfo) -> Verdict:
     decoded = decode(column, raw, zone)
     corrections = tuple(Finding(Action.CORRECTED, how, rows) for how, rows in decoded.corrections.items())
     verdict = Verdict(decoded.cells).then(Verdict(decoded.cells, corrections))
-    if not (field.clean or field.checks):
+    if not field.has_rules:
         return verdict
     if pa.types.is_large_list(verdict.cells.values.type):
         return verdict.then(_each_element(verdict.cells, lambda cells: _apply(field, cells, zone)))

@@ -10,6 +10,7 @@ from warnings import catch_warnings, simplefilter
 from pymongo import MongoClient, ReadPreference, WriteConcern, timeout
 from pymongo.database import Database
 from pymongo.errors import (
+    BulkWriteError,
     ConfigurationError,
     ConnectionFailure,
     OperationFailure,
@@ -149,4 +150,6 @@ def _translate(error: PyMongoError) -> Rdb2MongoError:
 
 def _brief(error: PyMongoError) -> str:
     """Without the server's whole reply, which may quote documents."""
+    if isinstance(error, BulkWriteError):
+        return str([*error.details["writeErrors"], *error.details["writeConcernErrors"]][0]["errmsg"])
     return str(error).partition(", full error:")[0].partition(" (configured timeouts")[0].partition(", Timeout:")[0]

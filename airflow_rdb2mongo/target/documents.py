@@ -9,18 +9,16 @@ import numpy as np
 import pyarrow as pa
 from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
-from pymongo.errors import CollectionInvalid, DuplicateKeyError, OperationFailure
+from pymongo.errors import CollectionInvalid, OperationFailure
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.pieces import join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
-from airflow_rdb2mongo.layout.model import Index
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.connection import PASSING_CODES, Db
 
 WRITE_COMMENT = "rdb2mongo"
 _DUPLICATE_KEY = 11000
-_INDEX_CONFLICTS = (85, 86)
 _BATCH_BYTES = 4 * 2**20
 _BATCH_COUNT = 20_000
 _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
@@ -31,11 +29,7 @@ class Clash:
     """A write that a unique index refused. `row` is its position among those sent."""
 
     row: int
-    key: dict[str, Any]
-
-    @property
-    def on_id(self) -> bool:
-        return list(self.key) == ["_id"]
+    fields: str
 
 
 class _Sequence(RawBSONDocument):
@@ -101,13 +95,6 @@ class Documents:
         stored = {raw.id_of(document): raw.digest(document) for document in self.read(ids)}
         return [stored.get(key) for key in ids.to_pylist()]
 
-    def holder_of(self, key: dict[str, Any]) -> bytes | None:
-        """The id of the document that has these values."""
-        found = self._collection.with_options(_AS_BYTES).find_one(
-            {name: {"$eq": value} for name, value in key.items()}, {"_id": 1}
-        )
-        return raw.id_of(bytes(found.raw)) if found else None
-
     def insert(self, ids: pa.Array, documents: pa.Array) -> list[Clash]:
         return self._write("insert", "documents", ids, documents)
 
@@ -124,18 +111,6 @@ class Documents:
         for _, part in _batches(ids):
             with self._guard():
                 self._collection.delete_many(_any_of(part), comment=WRITE_COMMENT)
-
-    def build_index(self, index: Index) -> None:
-        what = f'The index on {", ".join(name for name, _ in index.keys)} of "{self.name}"'
-        try:
-            self._collection.create_index(list(index.keys), unique=index.unique)
-        except DuplicateKeyError as error:
-            value = (error.details or {}).get("keyValue")
-            raise DataError(f"{what} cannot be unique: more than one document has {value}.") from None
-        except OperationFailure as error:
-            if error.code not in _INDEX_CONFLICTS:
-                raise
-            raise DataError(f"{what} exists with other options. Drop it, or change the <index>.") from None
 
     def _write(self, verb: str, field: str, ids: pa.Array, items: pa.Array) -> list[Clash]:
         """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
@@ -165,7 +140,7 @@ class Documents:
                 raise kind(
                     f'MongoDB refused the document {key} of "{self.name}": {error["errmsg"]} (code {error["code"]})'
                 )
-        return [Clash(start + error["index"], error.get("keyValue", {})) for error in errors]
+        return [Clash(start + error["index"], ", ".join(error.get("keyPattern", ()))) for error in errors]
 
 
 def _batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:

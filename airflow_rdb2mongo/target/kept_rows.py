@@ -16,6 +16,7 @@ from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.documents import Documents
 
 ROWS = f"{LEDGER_PREFIX}_rows"
+SET_ASIDE = "set aside"
 _INLINE_BYTES = 8 * 2**20
 
 
@@ -43,6 +44,9 @@ class KeptRows:
             documents = join(encoder.document([*keys.named(b"_id\0"), stamp, heads, bodies], count).payload, count)
             Documents(self._db, ROWS, nullcontext).replace(keys.tagged(), documents, upsert=True)
         self._remove({"chunk": chunk, "reading": {"$ne": reading}})
+
+    def has_set_aside(self) -> bool:
+        return self._rows.find_one({"collection": self._collection, "kind": SET_ASIDE}, ["_id"]) is not None
 
     def drop_before(self, pass_number: int) -> None:
         self._remove({"pass_number": {"$lt": pass_number}})

@@ -44,7 +44,7 @@ class Holder:
 class Lease:
     def __init__(self, db: Db, collections: Sequence[str], holder: Holder) -> None:
         self._db, self._heads = db, db[HEADS]
-        self._collections, self._holder = collections, holder
+        self._collections, self.holder = collections, holder
         self._all = {"_id": {"$in": [head_id(name) for name in collections]}}
         self._renewed_at = 0.0
         self.epoch = self._take()
@@ -69,7 +69,7 @@ class Lease:
         """Around each write to a collection."""
         if time.monotonic() - self._renewed_at > 2 * _RENEW_SECONDS:
             self._renew(self.epoch)
-        deadline = self._renewed_at + self._holder.seconds - _MARGIN_SECONDS
+        deadline = self._renewed_at + self.holder.seconds - _MARGIN_SECONDS
         ours = {"_id": head_id(collection), **self._mine(self.epoch), "sealed": {"$ne": True}}
         if deadline <= time.monotonic() or not self._heads.find_one(ours, {"_id": 1}):
             raise TransientError(f'This run no longer holds the lease on "{collection}".')
@@ -77,10 +77,10 @@ class Lease:
             yield
 
     def _mine(self, epoch: int) -> dict[str, Any]:
-        return {"lease.token": self._holder.token, "lease.epoch": epoch}
+        return {"lease.token": self.holder.token, "lease.epoch": epoch}
 
     def _expiry(self) -> dict[str, Any]:
-        return {"$add": ["$$NOW", self._holder.seconds * 1000]}  # The server's clock is the only one that counts.
+        return {"$add": ["$$NOW", self.holder.seconds * 1000]}  # The server's clock is the only one that counts.
 
     def _renew(self, epoch: int) -> bool:
         started = time.monotonic()
@@ -96,7 +96,7 @@ class Lease:
         if any(head.get("sealed") for head in heads):
             raise RefusedError("This migration is sealed: its collections belong to the application now.")
         leases = [head["lease"] for head in heads if head.get("lease")]
-        own = [lease["epoch"] for lease in leases if lease["token"] == self._holder.token]
+        own = [lease["epoch"] for lease in leases if lease["token"] == self.holder.token]
         if own and self._renew(max(own)):
             return int(max(own))
         if absent := {head_id(name) for name in self._collections} - {head["_id"] for head in heads}:
@@ -104,8 +104,8 @@ class Lease:
                 [pymongo.UpdateOne({"_id": key}, {"$setOnInsert": {"lease": None}}, upsert=True) for key in absent]
             )
         epoch = next_epoch(self._db)
-        process = _this_process() if self._holder.one_process else None
-        lease = {"token": self._holder.token, "label": self._holder.label, "epoch": epoch, "process": process}
+        process = _this_process() if self.holder.one_process else None
+        lease = {"token": self.holder.token, "label": self.holder.label, "epoch": epoch, "process": process}
         free = [
             {"lease": None},
             {"$expr": {"$lt": ["$lease.expires", "$$NOW"]}},
@@ -120,7 +120,7 @@ class Lease:
         return epoch
 
     def _refusal(self) -> Exception:
-        head = self._heads.find_one({**self._all, "lease.token": {"$exists": True, "$ne": self._holder.token}})
+        head = self._heads.find_one({**self._all, "lease.token": {"$exists": True, "$ne": self.holder.token}})
         if head is None:
             return TransientError("Another run was taking the lease at the same moment.")
         lease = head["lease"]

@@ -30,6 +30,11 @@ class Head:
     started_at: datetime | None = None
     # For each use of a table: path, table, scope and shared.
     uses: list[dict[str, Any]] = field(default_factory=list)
+    # The names of the indexes that we built.
+    indexes: list[str] = field(default_factory=list)
+    # The run that last took the pass up, and how many chunks earlier runs had done by then.
+    holder: str = ""
+    carried_over: int = 0
     error: str | None = None
     result: dict[str, Any] | None = None
     # The outcome of the last `verify` command, and the start of the last one that found nothing wrong.

@@ -8,6 +8,7 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.documents import Documents
 from airflow_rdb2mongo.target.entries import Entries
+from airflow_rdb2mongo.target.indexes import Indexes
 from airflow_rdb2mongo.target.kept_rows import KeptRows
 from airflow_rdb2mongo.target.lease import Lease
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger
@@ -20,6 +21,7 @@ class Store:
         self.name = name
         self.guard = partial(lease.guard, name) if lease else _read_only
         self.documents = Documents(db, name, self.guard)
+        self.indexes = Indexes(db, name)
         self.ledger = Ledger(db, name, lease.epoch if lease else 0)
         self.kept_rows = KeptRows(db, name)
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime, timedelta
 from typing import Any
 
 import MySQLdb
 
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError, UsageError
+from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.sources.mysql import sql
 from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 
 # Fewer than the 700 allocations that start Python's garbage collector, and few enough to stay in the CPU's cache.
 _ROWS_A_FETCH = 600
 
-DENIED = {1044, 1142, 1143, 1227, 1356, 1370}
+DENIED = {1044, 1142, 1143, 1227, 1370}
 _CANNOT_CONNECT = {1040, 1053, 1203, 2002, 2003, 2005, 2006, 2013}
 # Shutdown, lock wait, deadlock, kill, timeouts, a table altered under the snapshot, and lost connections.
 _PASSING = {1053, 1152, 1158, 1159, 1160, 1161, 1205, 1213, 1317, 1412, 1927, 1969, 2006, 2013, 2055, 3024, 4031}
@@ -49,40 +52,56 @@ class Connection:
         with suppress(MySQLdb.Error):
             self._driver.close()
 
-    def run(self, sql: str) -> Any:
+    def run(self, statement: str) -> Any:
         try:
-            self._driver.query(sql.encode())
+            self._driver.query(statement.encode())
             return self._driver.store_result()
         except MySQLdb.Error as error:
             raise self._translate(error) from None
 
-    def raw_rows(self, sql: str) -> list[tuple[bytes | None, ...]]:
-        return list(self.run(sql).fetch_row(0))
+    def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
+        return list(self.run(statement).fetch_row(0))
 
-    def rows(self, sql: str) -> list[list[str]]:
+    def rows(self, statement: str) -> list[list[str]]:
         """For the data dictionary and counts: text, with NULL as empty text."""
-        return [[(value or b"").decode(errors="replace") for value in row] for row in self.raw_rows(sql)]
+        return [[(value or b"").decode(errors="replace") for value in row] for row in self.raw_rows(statement)]
 
     def fetch(self, statements: list[str]) -> Iterator[tuple[tuple[Any, ...], ...]]:
         """The rows of several statements, end to end, a few hundred at a time."""
-        for sql in statements:
-            result = self.run(sql)
+        for statement in statements:
+            result = self.run(statement)
             while rows := result.fetch_row(_ROWS_A_FETCH):
                 yield rows
 
     @contextmanager
-    def snapshot(self, stop_clock: bool = False) -> Iterator[None]:
+    def snapshot(self, stop_clock: bool, zone: str | None) -> Iterator[None]:
         """With `stop_clock`, NOW() is the same in every statement."""
         if stop_clock:
             with suppress(SqlError):  # MariaDB's secure_timestamp may forbid it
                 self.run("SET timestamp = DEFAULT")
                 self.run("SET timestamp = @@timestamp")
+        if zone:
+            self._enter_zone(zone)
         self.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
         try:
             yield
         finally:
             with suppress(Rdb2MongoError):
                 self.run("ROLLBACK AND NO CHAIN NO RELEASE")
+                if zone:
+                    self.run("SET time_zone = '+00:00'")
+
+    def _enter_zone(self, name: str) -> None:
+        """Most servers have no table of named zones. Their own zone is then usually the one meant."""
+        try:
+            self.run(f"SET time_zone = {sql.text(name)}")
+        except SqlError:
+            self.run("SET time_zone = @@global.time_zone")
+            if known := vocabulary.zone(name):
+                now = datetime.now(known)
+                seconds = int(self.rows("SELECT TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW())")[0][0])
+                if now.utcoffset() != timedelta(seconds=seconds):
+                    self.run(f"SET time_zone = '{now.isoformat()[-6:]}'")
 
     def _translate(self, error: Exception) -> Rdb2MongoError:
         code, message = _parts(error)

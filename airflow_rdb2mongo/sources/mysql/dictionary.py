@@ -79,6 +79,7 @@ def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table
             own,
             _indexes(indexes[name], {column.name for column in own}),
             _foreign_keys(references[name]),
+            is_view=not engine,
             transactional=engine.lower() not in ("myisam", "aria", "memory", "csv", "archive", "mrg_myisam"),
             estimated_rows=int(rows or 0),
             estimated_row_bytes=int(row_bytes or 0),

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns.pieces import Numbers
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, did_you_mean
+from airflow_rdb2mongo.layout.clocks import runs_sql
 from airflow_rdb2mongo.layout.model import Order, Use
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.mapping.model import Mapping
@@ -21,7 +22,7 @@ from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 from airflow_rdb2mongo.sources.mysql.sql import Bound
 
 _UTC_NAMES = ("UTC", "+00:00", "ETC/UTC", "UCT", "UNIVERSAL", "ZULU", "COORDINATED UNIVERSAL TIME")
-_UNKNOWN_DATABASE = 1049
+_UNKNOWN_DATABASE, _BROKEN_VIEW = 1049, 1356
 # From 1,000 values MariaDB turns a list into a subquery, and far beyond MySQL gives up on the index.
 _LIST_LENGTH = 999
 
@@ -102,6 +103,8 @@ class MySqlSource:
         try:
             self._connection.run(f"SELECT * FROM {sql.quote(table)} LIMIT 0")
         except SqlError as error:
+            if error.code == _BROKEN_VIEW:
+                raise
             return error.code in DENIED
         return False
 
@@ -119,7 +122,7 @@ class MySqlSource:
         return None
 
     def snapshot(self, top: Use) -> AbstractContextManager[None]:
-        return self._connection.snapshot(stop_clock=any(use.where for use in top.walk()))
+        return self._connection.snapshot(runs_sql(top), top.session_zone)
 
     def next_bound(self, use: Use, low: Bound | None, high: Bound | None, rows: int) -> Bound | None:
         """The position about `rows` rows on from `low`, if that is before `high`. It reads the index alone."""

@@ -41,6 +41,13 @@ def value(use: Use, column: Column) -> str:
         return f"IF({same}, CAST({unicode} AS BINARY), CONCAT(X'{NOT_UNICODE.hex()}', {stored}))"
     if column.kind in (Kind.FLOAT, Kind.DOUBLE):
         return f"{name} + 0e0"  # A FLOAT is otherwise printed with six digits, and DOUBLE(M,D) with D places.
+    if column.kind is Kind.INSTANT and use.session_zone:
+        # The server prints it in the session's zone, but UNIX_TIMESTAMP gives a column's stored instant.
+        utc = (
+            f"CAST(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP({name}) SECOND AS "
+            f"DATETIME({column.scale}))"
+        )
+        return f"IF(UNIX_TIMESTAMP({name}) > 0, CONCAT({utc}), CONCAT({name}))"
     if column.type_name in ("bit", "zerofill decimal"):
         return f"{name} + 0"
     return name

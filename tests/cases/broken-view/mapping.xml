@@ -1,0 +1,5 @@
+<ETL>
+  <sdb timezone="UTC">DATABASE</sdb>
+  <tdb>DATABASE</tdb>
+  <collection table="v"/>
+</ETL>
