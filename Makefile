@@ -26,6 +26,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.nested_load
+	$(BIN)/python -m benchmarks.rules
 
 setup: system $(READY)
 

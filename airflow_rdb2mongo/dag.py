@@ -13,6 +13,10 @@ from airflow_rdb2mongo.mapping.reader import read_mapping
 
 _RETRIES: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=5), "retry_exponential_backoff": 2.0}
 _OPTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
+    "dry_run": (
+        False,
+        {"type": "boolean", "description": "Apply the rules to all the data and report. Write nothing."},
+    ),
     "verify": (True, {"type": "boolean", "description": "Read every document back and compare its md5."}),
     "repair": (False, {"type": "boolean", "description": "Overwrite our documents that someone else has changed."}),
     "allow_deletes": (

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import statistics
 import subprocess
 import time
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 
 from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
+
+from airflow_rdb2mongo.report.text import table
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,30 @@ def measure(command, env=None):
 
 def median(costs):
     return Cost(*(statistics.median(getattr(cost, name) for cost in costs) for name in ("cpu", "wall", "megabytes")))
+
+
+def describe(source, target):
+    mongo = "emulated MongoDB, which sets the wall time: go by client CPU" if target.emulated else "native MongoDB"
+    return f"{platform.machine()}, {source.flavour}, {mongo}"
+
+
+def report(costs):
+    """`costs` by (contender, "tiny" or "large"). The tiny run is start-up, which is taken off; the first is the base."""
+    results = {name: (median(costs[name, "tiny"]), median(costs[name, "large"])) for name, _ in costs}
+    work = {name: large.cpu - tiny.cpu for name, (tiny, large) in results.items()}
+    base = next(iter(work.values()))
+    rows = [
+        (
+            name,
+            f"{work[name]:.2f}",
+            f"{work[name] / base:.1f}",
+            f"{tiny.cpu:.2f}",
+            f"{large.wall:.1f}",
+            round(large.megabytes),
+        )
+        for name, (tiny, large) in results.items()
+    ]
+    return "\n".join(table(("", "client CPU s", "ratio", "start-up CPU s", "wall s", "peak MB"), rows))
 
 
 def stored_digest(collection):

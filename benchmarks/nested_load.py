@@ -1,21 +1,15 @@
-"""Student > mark[] > lesson, side by side with the tuned script and the pandas recipe.
-
-Start-up is the same command's cost on one student; it is shown apart and taken off the client's CPU.
-"""
+"""Student > mark[] > lesson, side by side with the tuned script and the pandas recipe."""
 
 import argparse
-import platform
 import sys
 from pathlib import Path
 
-from airflow_rdb2mongo.report.text import table
 from airflow_rdb2mongo.sandbox.airflow import airflow_home
 from airflow_rdb2mongo.sandbox.mongo import mongo_server
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from benchmarks.measure import measure, median, stored_digest
+from benchmarks.measure import describe, measure, report, stored_digest
 
 HERE = Path(__file__).parent
-OURS = "run --no-verify"
 MAPPING = """<ETL><sdb>{}</sdb><tdb>bench</tdb><collection table="student">
   <embed table="mark" on="id"><embed table="lesson" on="lessonid"/></embed>
 </collection></ETL>"""
@@ -27,7 +21,7 @@ def commands(source, target, airflow, database):
     run = [sys.executable, "-m", "airflow_rdb2mongo", "run", mapping, "--source", source.url, "--target", target.url]
     peer = [source.url, target.url, database, "bench"]
     return {
-        OURS: [*run, "--no-verify"],
+        "run --no-verify": [*run, "--no-verify"],
         "tuned script": [sys.executable, HERE / "peers.py", "tuned_script", *peer],
         "pandas recipe": [sys.executable, HERE / "peers.py", "pandas_recipe", *peer],
         "run": run,
@@ -54,25 +48,10 @@ def main():
                     digests.add((database, stored_digest(client.bench.student)))
         if len(digests) != 2:
             raise SystemExit("The contenders stored different documents.")
-    results = {name: (median(costs[name, "tiny"]), median(costs[name, "large"])) for name, _ in costs}
-    work = {name: large.cpu - tiny.cpu for name, (tiny, large) in results.items()}
-    rows = [
-        (
-            name,
-            f"{work[name]:.2f}",
-            f"{work[name] / work[OURS]:.1f}",
-            f"{tiny.cpu:.2f}",
-            f"{large.wall:.1f}",
-            round(large.megabytes),
-        )
-        for name, (tiny, large) in results.items()
-    ]
     print(
-        f"{args.students:,} students x 25 marks, equal documents, medians of {args.rounds}; {platform.machine()}, "
-        f"{source.flavour}"
+        f"{args.students:,} students x 25 marks, equal documents, medians of {args.rounds}; {describe(source, target)}"
     )
-    print("MongoDB is emulated and sets the wall time: go by client CPU." if target.emulated else "MongoDB is native.")
-    print("\n".join(table(("", "client CPU s", "ratio", "start-up CPU s", "wall s", "peak MB"), rows)))
+    print(report(costs))
 
 
 if __name__ == "__main__":

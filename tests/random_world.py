@@ -9,6 +9,8 @@ COLUMNS = {
         [
             ("", '<check min="0"/>'),
             ('else="clamp"', '<check min="0" max="100"/>'),
+            ("", '<replace old="0" new="3"/><replace old="3" null="true"/>'),
+            ('type="long"', ""),
             ("", '<check in="0, 3" else="null"/><check required="true" else="default" default="9"/>'),
         ],
     ),
@@ -19,9 +21,30 @@ COLUMNS = {
     ),
     "DOUBLE": (["0.1", "2.675", "-1e10", "3"], [("", '<check scale="2" else="round"/>'), ("", '<check min="0"/>')]),
     "VARCHAR(20)": (
-        ["''", "' Ab  c '", "'张　三'", "'１２3-x'", "'ß😀'", "'12'", "'a;b; c'"],
+        [
+            "''",
+            "' Ab  c '",
+            "'张　三'",
+            "'１２3-x'",
+            "'ß😀'",
+            "'12'",
+            "'a;b; c'",
+            "'1;2'",
+            "'-2.25'",
+            "'Yes'",
+            "'3/02/2020'",
+            "'2021-07-01 10:00:00.000009'",
+        ],
         [
             ('clean="trim collapse lower"', ""),
+            ('split=";" clean="trim upper"', '<check max-length="3" else="null"/>'),
+            ('split=";" type="int" else="null"', ""),
+            ('clean="trim" type="int" else="default" default="-1"', '<replace old="ß😀" new="8"/>'),
+            ('type="decimal" else="null"', '<check scale="1" else="round"/><check max="10.50" else="clamp"/>'),
+            ('type="date" else="null"', ""),
+            ('type="date" format="%d/%m/%Y" else="null"', ""),
+            ('type="bool" else="null"', ""),
+            ('type="double" else="null"', ""),
             ('clean="nfkc digits empty-to-null"', '<check required="true"/>'),
             ('clean="upper" else="null"', '<check regex="[^A]*" min-length="1"/>'),
         ],
@@ -46,6 +69,24 @@ KEYS = {
     "VARCHAR(5)": ([f"'{c}'" for c in "abcdefg中文😀"], ["'A'", "'b '", "'é'"]),
     "DATE": ([f"'2020-01-{day:02}'" for day in range(1, 13)], []),
 }
+
+
+def random_calc(rng, names, depth, outermost=True):
+    """A bare quotient comes only last: its scale, which varies by row, would make the oracle follow ours."""
+    if not depth:
+        return rng.choice([*names, *names, "2", "0.50", "7"])
+    a, b, c = (random_calc(rng, names, rng.randrange(depth), False) for _ in range(3))
+    return rng.choice(
+        [
+            *(f"({a} {operator} {b})" for operator in "+-*%" + "/" * outermost),
+            f"ROUND({a} * 1.0, {rng.randint(1, 3)})",
+            f"ROUND({a} / {b}, 2)",
+            f"FLOOR({a} + 0)",
+            f"ABS(-({a}))",
+            f"(IF({a} > {b}, {c}, {b}) * 1)",
+            f"(COALESCE({a}, {b}) * 1)",
+        ]
+    )
 
 
 class RandomTable:
@@ -101,6 +142,26 @@ class RandomTable:
             attributes["as"] = "merge"
         return self.element("embed", attributes)
 
+    def added(self, written):
+        """From the columns whose rules leave them numbers or text."""
+        usable = {
+            name: kind
+            for name, kind in self.columns.items()
+            if not any(f'"{name}"' in line and "type=" in line for line in written)
+        }
+        numbers = [name for name, kind in usable.items() if kind in ("INT", "DECIMAL(8,3)")]
+        texts = [name for name, kind in usable.items() if kind in ("VARCHAR(20)", "INT", "DATE")]
+        fields = []
+        if numbers and self.rng.random() < 0.6:
+            calc = quoteattr(random_calc(self.rng, numbers, depth=2))
+            fields.append(f'<field name="{self.name}_calc" calc={calc} else="{self.rng.choice(["null", "reject"])}"/>')
+        if texts and self.rng.random() < 0.5:
+            fields.append(f'<field name="{self.name}_both" merge="{{{texts[0]}}}-{{{texts[-1]}}} " clean="trim"/>')
+            fields.append(
+                f'<field name="{self.name}_part" from="{texts[0]}" split="{self.rng.choice(";-")}" part="2"/>'
+            )
+        return fields
+
     def element(self, tag, attributes):
         inner = ['<omit column="id"/>'] if attributes.get("as") == "merge" else []
         for name, kind in self.columns.items() if tag != "ref" else ():
@@ -110,5 +171,6 @@ class RandomTable:
                 rules, checks = self.rng.choice(COLUMNS[kind][1])
                 label = self.rng.choice([name, f"{self.name}_in.{name}"])
                 inner.append(f'<field name="{label}" from="{name}" {rules}>{checks}</field>')
+        inner += self.added(inner) if tag != "ref" else []
         listed = " ".join(f"{name}={quoteattr(value)}" for name, value in attributes.items())
         return f"<{tag} {listed}>\n" + "\n".join(inner + [child.xml() for child in self.children]) + f"\n</{tag}>"

@@ -68,7 +68,7 @@ def test_preview_and_check_write_nothing(shop):
     shop.map('<collection table="customer" where="id != 2"><omit column="notes"/></collection>')
     assert shop.cli("check").out == "no problems found\n"
     assert '"name": "张"' in shop.cli("preview").out
-    assert [document["_id"] for document in shop.cli("preview", "--json").json["collections"]["customer"]] == [1, 3]
+    assert [row["document"]["_id"] for row in shop.cli("preview", "--json").json["collections"]["customer"]] == [1, 3]
     assert shop.db.list_collection_names() == []
 
 

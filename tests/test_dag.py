@@ -56,6 +56,13 @@ def test_the_dag_migrates_and_retries_one_task_alone(world, airflow):
     assert world.run().writes == (0, 0, 0)
 
 
+def test_a_dry_run_writes_nothing_and_logs_no_row(world, airflow):
+    status, log = dags_test(airflow, "rdb2mongo_shop", dry_run=True)
+    assert status == 0, log
+    assert 'p/c: n: max="5": 1 value rejected' in log and "rowtext" not in log
+    assert world.db.list_collection_names() == []
+
+
 def test_one_failed_batch_fails_the_run(world, airflow):
     world.map(MAPPING.format("fail"))
     status, log = dags_test(airflow, "rdb2mongo_shop", chunk_rows=2, chunks_per_batch=1)

@@ -46,10 +46,11 @@ class Outcome:
 
 
 def cli(*arguments):
-    out, err = io.StringIO(), io.StringIO()
+    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err):
         status = main([str(argument) for argument in arguments])
-    return Outcome(status, out.getvalue(), err.getvalue())
+    out.flush()
+    return Outcome(status, out.buffer.getvalue().decode(), err.getvalue())
 
 
 def load_script(server, script):

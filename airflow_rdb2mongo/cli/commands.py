@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,12 @@ from airflow_rdb2mongo.migration import check as checking
 from airflow_rdb2mongo.migration import run as running
 from airflow_rdb2mongo.migration import status as reading
 from airflow_rdb2mongo.migration.compare import compare
-from airflow_rdb2mongo.migration.preview import first_documents
+from airflow_rdb2mongo.migration.dry_run import dry_run
+from airflow_rdb2mongo.migration.preview import first_rows
 from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, open_source, open_target
-from airflow_rdb2mongo.report import documents
+from airflow_rdb2mongo.report import listing
 from airflow_rdb2mongo.report.model import Result, plural
+from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.text import render
 
 
@@ -33,25 +36,39 @@ def check(args: Namespace) -> int:
         if lines
         else "no problems found"
     )
-    emit(
-        args, {"ok": not found.errors, "errors": found.errors, "warnings": found.warnings}, "\n".join([*lines, closing])
+    as_json, as_text = (
+        {"ok": not found.errors, "errors": found.errors, "warnings": found.warnings},
+        "\n".join([*lines, closing]),
     )
-    return found.exit_status
+    if not (args.data and found.is_source_ready):
+        emit(args, as_json, as_text)
+        return found.exit_status
+    mapping = read_mapping(args.mapping)
+    with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source:
+        result = dry_run(source, lay_out(mapping, source), progress=progress)
+    as_json = result.to_json() | as_json | {"ok": not (found.errors or result.failed)}
+    emit(args, as_json, f"{as_text}\n\n" * bool(lines) + render(result))
+    return found.exit_status or int(result.failed)
 
 
 def preview(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     with open_source(mapping, connections.source(args, mapping)) as source:
-        first = {
-            collection.name: [
-                documents.to_json(document) for document in first_documents(source, collection, args.limit)
-            ]
-            for collection in lay_out(mapping, source)
-        }
-    blocks = [
-        f"{name}:\n" + ("\n".join(map(documents.pretty, found)) or "no documents") for name, found in first.items()
-    ]
-    emit(args, {"ok": True, "collections": first}, "\n\n".join(blocks))
+        first = {collection.name: first_rows(source, collection, args.limit) for collection in lay_out(mapping, source)}
+    as_json = {name: list(map(asdict, found)) for name, found in first.items()}
+    emit(args, {"ok": True, "collections": as_json}, render_previews(first))
+    return 0
+
+
+def rejects(args: Namespace) -> int:
+    if args.csv and args.json:
+        raise UsageError("Give --csv or --json, not both.")
+    mapping = read_mapping(args.mapping)
+    with open_target(mapping, connections.target(args, mapping)) as db:
+        rows = map(listing.entry, reading.kept_rows(mapping, db, args.corrected))
+        sys.stdout.buffer.writelines(
+            (listing.as_csv if args.csv else listing.as_json if args.json else listing.as_lines)(rows)
+        )
     return 0
 
 

@@ -16,10 +16,11 @@ from airflow_rdb2mongo.errors import Rdb2MongoError
 
 _COMMANDS = {
     "check": "find every problem that can be found without writing",
-    "preview": "show the first documents, without writing",
+    "preview": "show the first source rows and their documents, without writing",
     "run": "migrate: the DAG's phases in one command",
     "verify": "rebuild from the source as it is now, and compare by md5",
     "status": "show progress and the row account",
+    "rejects": "list set-aside rows and the originals of replaced values, as JSON lines",
 }
 
 
@@ -57,6 +58,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--target", help="mongodb://user:password@host:27017, or an Airflow connection id")
     for command in (demo, *sub.values()):
         command.add_argument("--json", action="store_true", help="print one JSON result on standard output")
+    sub["check"].add_argument("--data", action="store_true", help="then apply the rules to all the data: a dry run")
+    sub["rejects"].add_argument("--csv", action="store_true", help="CSV that is safe to open in a spreadsheet")
+    sub["rejects"].add_argument("--corrected", action="store_true", help="also the samples of corrected values")
     sub["preview"].add_argument(
         "-n", "--limit", type=_positive, default=2, metavar="N", help="documents a collection (2)"
     )

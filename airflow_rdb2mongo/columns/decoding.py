@@ -116,11 +116,11 @@ def fit_decimals(values: pa.Array) -> Decoded:
     long = mask(pc.greater_equal(pc.abs(values), limit))
     if not long.any():
         return Decoded(Cells(values))
-    rare = each_distinct(only(long, values), _long_decimal, BYTES)
+    rare = each_distinct(only(long, values), long_decimal, BYTES)
     return Decoded(Cells(values, rare), {KEPT_AS_TEXT: mask(pc.starts_with(rare, bytes([encoder.STRING])))})
 
 
-def _long_decimal(value: Decimal) -> bytes:
+def long_decimal(value: Decimal) -> bytes:
     try:
         return tagged(Decimal128(value))
     except DecimalException:

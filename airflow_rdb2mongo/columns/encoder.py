@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import (
     BYTES,
+    TEXT,
     Mask,
     Numbers,
     Piece,
@@ -31,7 +32,7 @@ ABSENT = 0
 MAX_DOCUMENT_BYTES = 16 * 2**20
 UUID_TYPE = pa.binary(16)
 OBJECT_ID_TYPE = pa.binary(12)
-_EXPONENT_BIAS = 6176
+EXPONENT_BIAS = 6176
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def arrays(items: Values, offsets: Numbers) -> Values:
 
 @lru_cache(maxsize=16)
 def _array_keys(tag: bytes, bits: int) -> pa.Array:
-    digits = pa.array(np.arange(1 << bits)).cast(pa.large_string()).view(BYTES)
+    digits = pa.array(np.arange(1 << bits)).cast(TEXT).view(BYTES)
     return join([tag, digits, b"\0"], len(digits))
 
 
@@ -141,7 +142,7 @@ def _encode_present(array: pa.Array) -> Values:
         return Values(count, INT64, [raw_items(array, "<i8")])
     if kind == pa.uint64():
         items = raw_items(array, "<u8")
-        past_int64 = Values(count, DECIMAL, [items, (_EXPONENT_BIAS << 49).to_bytes(8, "little")])
+        past_int64 = Values(count, DECIMAL, [items, (EXPONENT_BIAS << 49).to_bytes(8, "little")])
         return Values(count, INT64, [items]).otherwise(items < 2**63, past_int64)
     if kind == pa.float64():
         return Values(count, DOUBLE, [raw_items(array, "<f8")])
@@ -159,13 +160,15 @@ def _encode_present(array: pa.Array) -> Values:
         return Values(count, OBJECT_ID, [raw_items(array, "V12")])
     if pa.types.is_large_list(kind):
         return arrays(encode(array.flatten()), starts(array.value_lengths().fill_null(0).to_numpy()))
+    if kind not in (BYTES, TEXT):
+        raise TypeError(f"no BSON form for {kind}")
     data = cut(array.buffers()[2], offsets_of(array))
     lengths = np.diff(offsets_of(data)).astype("<i4")
-    if kind == BYTES:
-        return Values(count, BINARY, [lengths, b"\0", data])
-    if kind == pa.large_string():
-        return Values(count, STRING, [lengths + 1, data, b"\0"])
-    raise TypeError(f"no BSON form for {kind}")
+    return (
+        Values(count, BINARY, [lengths, b"\0", data])
+        if kind == BYTES
+        else Values(count, STRING, [lengths + 1, data, b"\0"])
+    )
 
 
 def _decimals(array: pa.Array) -> Values:
@@ -175,5 +178,5 @@ def _decimals(array: pa.Array) -> Values:
     negative = words[:, -1] >> np.uint64(63)
     low = np.where(negative, -words[:, 0], words[:, 0])
     high = np.where(negative, ~words[:, 1] + (words[:, 0] == 0), words[:, 1])
-    high |= negative << np.uint64(63) | np.uint64((_EXPONENT_BIAS - array.type.scale) << 49)
+    high |= negative << np.uint64(63) | np.uint64((EXPONENT_BIAS - array.type.scale) << 49)
     return Values(len(array), DECIMAL, [low, high])

@@ -6,6 +6,7 @@ from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.layout.names import Names
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.rules.moments import needs_zone
 
 
 def runs_sql(root: Use) -> bool:
@@ -31,11 +32,15 @@ def demand_zone(mapping: Mapping, collections: list[Collection], names: Names) -
     example = server if server[0] in "+-" or "/" in server else "Area/City"
     for use in (use for collection in collections for use in collection.root.walk()):
         in_id = use.id.columns if use.id and not use.id.hashed else ()
-        for column in (*(field.column for field in use.fields), *in_id, use.value):
-            if column and column.kind is Kind.DATETIME:
-                names.wrong(
-                    mapping.source.line,
-                    f"{use.table.name}.{column.name} holds date-times without a zone, and the server runs in "
-                    f'{server}, not UTC. Add the zone that they were written in to <sdb>: timezone="{example}".',
-                )
-                return
+        columns = (*(field.column for field in use.fields if field.rules.type != "string"), *in_id, use.value)
+        zoneless = [column.name for column in columns if column and column.kind is Kind.DATETIME]
+        zoneless += [
+            field.name for field in use.fields if field.rules.type == "date" and needs_zone(field.rules.format)
+        ]
+        if zoneless:
+            names.wrong(
+                mapping.source.line,
+                f"{use.table.name}.{zoneless[0]} holds date-times without a zone, and the server runs in "
+                f'{server}, not UTC. Add the zone that they were written in to <sdb>: timezone="{example}".',
+            )
+            return

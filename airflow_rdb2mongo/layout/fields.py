@@ -1,25 +1,28 @@
-"""The fields that a table's columns become."""
+"""The fields that a table's columns become, and those added to them."""
 
 import re
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from xml.sax.saxutils import quoteattr
 
 import pyarrow as pa
 
+from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES
 from airflow_rdb2mongo.columns.pieces import TEXT
 from airflow_rdb2mongo.columns.schema import Column, Kind, Table
 from airflow_rdb2mongo.layout.model import Field
-from airflow_rdb2mongo.layout.names import Names
+from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
-from airflow_rdb2mongo.rules.fields import judge
+from airflow_rdb2mongo.rules.added import derive, input_names
+from airflow_rdb2mongo.rules.fields import apply_rules, from_column
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 _MAX_NAME_PARTS = 20
 
 
 def usable(name: str) -> bool:
-    return bool(name) and "." not in name and not name.startswith("$")
+    return bool(name) and "." not in name and "\0" not in name and not name.startswith("$")
 
 
 def rename_line(column: str, prefix: str = "") -> str:
@@ -33,39 +36,99 @@ def omitted_columns(node: spec.Node, table: Table, names: Names) -> frozenset[st
 
 
 def resolve_fields(node: spec.Node, table: Table, omitted: frozenset[str], names: Names, zone: tzinfo) -> list[Field]:
-    written = []
-    for rules in node.fields:
-        if column := names.column(table, rules.column, rules.line):
-            path = tuple(part.strip() for part in rules.name.split("."))
-            if column.name in omitted and rules.name.lower() != column.name.lower():
-                names.wrong(rules.line, f'"{column.name}" is both omitted and renamed. A rename needs no <omit>.')
-            elif not all(map(usable, path)) or len(path) > _MAX_NAME_PARTS:
-                names.wrong(rules.line, f'MongoDB cannot name a field "{rules.name}". Write {rename_line(column.name)}')
-            written.append(_field(rules, path, column, column.name in omitted, names, zone))
-    if node.listed_only:
-        return written
-    by_column: dict[str, list[Field]] = {}
-    for field in written:
-        by_column.setdefault(field.column.name, []).append(field)
-    fields = []
-    for column in table.columns:
-        if column.name in by_column:
-            fields += by_column[column.name]
-        elif column.name not in omitted:
+    resolver = _Fields(table, names, zone, [], [])
+    written = [(rules, names.column(table, rules.column, rules.line)) for rules in node.fields if not rules.is_added]
+    by_column: dict[str, list[spec.Field]] = {}
+    for rules, column in written:
+        if column and column.name in omitted and rules.name.lower() != column.name.lower():
+            names.wrong(rules.line, f'"{column.name}" is both omitted and renamed. A rename needs no <omit>.')
+        if column and node.listed_only:
+            resolver.add_column(rules, column, hidden=False)
+        elif column:
+            by_column.setdefault(column.name, []).append(rules)
+    for column in () if node.listed_only else table.columns:
+        for rules in by_column.get(column.name, ()):
+            resolver.add_column(rules, column, hidden=column.name in omitted)
+        if column.name not in by_column and column.name not in omitted:
             if not usable(column.name):
                 names.wrong(node.line, f'MongoDB cannot name a field "{column.name}". Add {rename_line(column.name)}')
             rules = spec.Field(node.line, column.name, column.name, node.omit_nulls)
-            fields.append(_field(rules, (column.name,), column, False, names, zone))
-    return fields
+            resolver.add_column(rules, column, hidden=False, path=(column.name,))
+    for rules in node.fields:
+        if rules.is_added:
+            resolver.add_derived(rules)
+    return resolver.fields
 
 
-def _field(rules: spec.Field, path: tuple[str, ...], column: Column, hidden: bool, names: Names, zone: tzinfo) -> Field:
-    if column.kind is Kind.UNSUPPORTED:
-        message = f'The type of "{column.name}", {column.type_name.upper()}, is not supported.'
-        names.wrong(rules.line, f"{message} Add <omit column={quoteattr(column.name)}/>")
-    elif rules.has_rules:
-        try:  # Whether a rule fits depends on the type alone, so no rows are needed to find out.
-            judge(rules, column, pa.array([], RAW_TYPES.get(column.kind, TEXT)), zone)
+@dataclass(frozen=True)
+class _Fields:
+    """Whether a rule fits depends on types alone, so each is tried on no rows. `samples` has the results."""
+
+    table: Table
+    names: Names
+    zone: tzinfo
+    fields: list[Field]
+    samples: list[Cells | None]
+
+    def add_column(self, rules: spec.Field, column: Column, hidden: bool, path: tuple[str, ...] = ()) -> None:
+        field, sample = Field(rules, path or self._path(rules, hidden), column, hidden), None
+        if column.kind is Kind.UNSUPPORTED:
+            message = f'The type of "{column.name}", {column.type_name.upper()}, is not supported.'
+            self.names.wrong(rules.line, f"{message} Add <omit column={quoteattr(column.name)}/>")
+        else:
+            try:
+                start = from_column(rules, column, pa.array([], RAW_TYPES.get(column.kind, TEXT)), self.zone)
+                sample = apply_rules(rules, start, self.zone).cells
+            except RuleError as error:
+                self._wrong(rules, error)
+        self._append(field, sample, may_have_micros=column.holds_micros or column.kind is Kind.TEXT)
+
+    def add_derived(self, rules: spec.Field) -> None:
+        field, sample = Field(rules, self._path(rules, False), None), None
+        try:
+            inputs = {name: self._input(name, rules.line) for name in input_names(rules)}
+            field = replace(field, inputs=tuple((name, at) for name, at in inputs.items() if at is not None))
+            samples = {name: cells for name, at in field.inputs if (cells := self.samples[at]) is not None}
+            if len(samples) == len(inputs):
+                start, no_value = derive(rules, samples, 0, self.zone)
+                sample = apply_rules(rules, start, self.zone, no_value).cells
         except RuleError as error:
-            names.wrong(error.line or rules.line, f'In the field "{rules.name}", {error}.')
-    return Field(rules, path, column, hidden, has_micros=column.holds_micros and not rules.drop_micros)
+            self._wrong(rules, error)
+        self._append(field, sample, may_have_micros=True)
+
+    def _input(self, name: str, line: int) -> int | None:
+        """The field that stands for a column after its rules; or else an earlier field of that name."""
+        visible = [field.name for field in self.fields]
+        if match_name(name, [column.name for column in self.table.columns]) is None and (
+            found := match_name(name, visible)
+        ):
+            return visible.index(found)
+        if (column := self.names.column(self.table, name, line)) is None:
+            return None
+        own = [at for at, field in enumerate(self.fields) if field.column == column and not field.is_array]
+        if not own:
+            as_text = "string" if column.kind is Kind.SET else None
+            self.add_column(spec.Field(line, column.name, column.name, type=as_text), column, hidden=True)
+            return len(self.fields) - 1
+        return next((at for at in own if self.fields[at].name.lower() == column.name.lower()), own[0])
+
+    def _path(self, rules: spec.Field, hidden: bool) -> tuple[str, ...]:
+        path = tuple(part.strip() for part in rules.name.split("."))
+        if not hidden and (not all(map(usable, path)) or len(path) > _MAX_NAME_PARTS):
+            self.names.wrong(
+                rules.line, f'MongoDB cannot name a field "{rules.name}": no part may be empty or start with $.'
+            )
+        return path
+
+    def _append(self, field: Field, sample: Cells | None, may_have_micros: bool) -> None:
+        kind = pa.null() if sample is None else sample.values.type
+        has_micros = pa.types.is_timestamp(kind) and may_have_micros and not field.rules.drop_micros
+        self.fields.append(
+            replace(
+                field, has_micros=has_micros, is_array=pa.types.is_large_list(kind), is_opaque=pa.types.is_null(kind)
+            )
+        )
+        self.samples.append(sample)
+
+    def _wrong(self, rules: spec.Field, error: RuleError) -> None:
+        self.names.wrong(error.line or rules.line, f'In the field "{rules.name}", {error}.')

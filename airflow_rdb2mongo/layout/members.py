@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout.fields import rename_line
 from airflow_rdb2mongo.layout.model import Field, Index, Use
@@ -25,6 +24,8 @@ class _Member:
     def cure(self) -> str:
         if self.field is None:
             return 'Give it another name="...".'
+        if self.field.column is None:
+            return 'Give it another name="...", or <omit> the column that has this one.'
         line = rename_line(self.field.column.name, f"{self.use.table.name}_")
         return f'For the table "{self.use.table.name}", write {line}'
 
@@ -63,9 +64,8 @@ def check_clashes(use: Use, names: Names) -> None:
 
 def _may_be_id(use: Use, member: _Member) -> bool:
     """Inside an embedded row `_id` is an ordinary name, but a column gets it only by being the key or by request."""
-    return use.link is not None and (
-        member.field is None or member.field.column.name != "_id" or member.use.table.key == (member.field.column,)
-    )
+    column = member.field.column if member.field else None
+    return use.link is not None and (column is None or column.name != "_id" or member.use.table.key == (column,))
 
 
 def resolve_index(index: spec.Index, root: Use, names: Names) -> Index:
@@ -84,7 +84,7 @@ def _index_key(name: str, root: Use, line: int, names: Names) -> str:
     paths = {"_id": True, **dict(_paths(root, ""))}
     if found := match_name(name, paths):
         return found
-    if not any(
+    if not any(use.functions for use in root.walk()) and not any(
         name.startswith(f"{path}.") if opaque else path.startswith(f"{name}.") for path, opaque in paths.items()
     ):
         names.wrong(line, f'The documents have no field "{name}" to index.{did_you_mean(name, paths)}')
@@ -105,7 +105,7 @@ def _paths(use: Use, prefix: str) -> Iterator[tuple[str, bool]]:
     for member in _members(use):
         path = prefix + ".".join(member.path)
         if member.field:
-            yield path, member.field.column.kind in (Kind.JSON, Kind.GEOMETRY)
+            yield path, member.field.is_opaque
         else:
             yield path, member.use.id is not None
             yield from _paths(member.use, f"{path}.")

@@ -6,27 +6,29 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
 from airflow_rdb2mongo.mapping import model as spec
+from airflow_rdb2mongo.rules.functions import Function
 
 
 @dataclass(frozen=True)
 class Field:
-    """A `hidden` field belongs to an omitted column: its rules run, and it is stored nowhere."""
+    """A `hidden` field is stored nowhere, but its rules run and added fields may use it."""
 
     rules: spec.Field
     path: tuple[str, ...]
-    column: Column
+    # An added field has no column. It has inputs: each name in its rule, with the position of that field.
+    column: Column | None
     hidden: bool = False
+    inputs: tuple[tuple[str, int], ...] = ()
     has_micros: bool = False
+    is_array: bool = False
+    # JSON or geometry: only the data knows what is inside.
+    is_opaque: bool = False
 
     @property
     def name(self) -> str:
         return self.rules.name
-
-    @property
-    def is_array(self) -> bool:
-        return self.column.kind is Kind.SET
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Use:
     columns: tuple[Column, ...]
     omitted: frozenset[str] = field(repr=False)
     fields: tuple[Field, ...]
+    functions: tuple[Function, ...]
+    omit_nulls: bool
     children: tuple["Use", ...]
     # The root's `_id`, or what a `ref` holds.
     id: Id | None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
+from pathlib import Path
 
 from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import Mistake
@@ -15,6 +16,8 @@ from airflow_rdb2mongo.layout.model import Collection, Field, Id, Use
 from airflow_rdb2mongo.layout.names import Catalog, Names
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.rules.functions import Function, find_function
+from airflow_rdb2mongo.rules.verdict import RuleError
 
 
 def nodes(mapping: spec.Mapping) -> Iterator[spec.Node]:
@@ -64,7 +67,7 @@ class _Resolver:
         id_rule, value, fields = self._content(node, table, omitted)
         needed = {
             *table.key,
-            *(field.column for field in fields),
+            *(field.column for field in fields if field.column),
             *(id_rule.columns if id_rule else ()),
             *([value] if value else ()),
             *(link.columns if link else ()),
@@ -83,6 +86,8 @@ class _Resolver:
             columns=columns,
             omitted=omitted,
             fields=tuple(fields),
+            functions=tuple(self._functions(node)),
+            omit_nulls=node.omit_nulls,
             children=tuple(_without_repeats(child, fields) for child in children),
             id=id_rule,
             value=value,
@@ -106,6 +111,13 @@ class _Resolver:
                 children[below] = use
         return tuple(children.values())
 
+    def _functions(self, node: spec.Node) -> Iterator[Function]:
+        for python in node.functions:
+            try:
+                yield find_function(python.call, Path(self.names.file).absolute().parent)
+            except RuleError as error:
+                self.names.wrong(python.line, f"{error}.")
+
     def _content(
         self, node: spec.Node, table: Table, omitted: frozenset[str]
     ) -> tuple[Id | None, Column | None, list[Field]]:
@@ -121,7 +133,8 @@ class _Resolver:
         """A key column that is itself named `_id` is stored once."""
 
         def is_the_id(field: Field) -> bool:
-            plain = not field.rules.clean and all(check.otherwise in ("reject", "fail") for check in field.rules.checks)
+            changing = tuple(check for check in field.rules.checks if check.otherwise not in ("reject", "fail"))
+            plain = not replace(field.rules, checks=changing).has_rules
             return plain and field.path == ("_id",) and id_rule.columns == (field.column,) and not id_rule.hashed
 
         return [replace(field, hidden=True) if is_the_id(field) else field for field in fields]
@@ -134,5 +147,10 @@ def _without_repeats(child: Use, fields: list[Field]) -> Use:
         return child
     stored = {(field.path, field.column) for field in fields if not (field.hidden or field.rules.has_rules)}
     partners = dict(zip(link.columns, link.parent_columns, strict=True))
-    kept = [f for f in child.fields if f.rules.has_rules or (f.path, partners.get(f.column)) not in stored]
-    return replace(child, fields=tuple(kept))
+
+    def repeats(field: Field) -> bool:
+        return field.column in partners and not field.rules.has_rules and (field.path, partners[field.column]) in stored
+
+    return replace(
+        child, fields=tuple(replace(field, hidden=True) if repeats(field) else field for field in child.fields)
+    )

@@ -1,17 +1,18 @@
 """From a file's bytes to elements whose attributes are read with their mistakes noted, not raised."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypeVar
 
 from lxml import etree
 
-from airflow_rdb2mongo.errors import MappingError, Mistake, did_you_mean
+from airflow_rdb2mongo.errors import Mistake, did_you_mean
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.mapping.model import SortKey
 
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
+_SQL_TOKENS = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|/\*.*?(?:\*/|$)|--(?=\s)|#""")
 _Keyword = TypeVar("_Keyword", bound=str)
 
 
@@ -77,6 +78,13 @@ class Element:
             self.wrong(f'"{attribute}" on <{self.tag}> is empty. Fill it in or remove it.')
         return (value or "").strip() or None
 
+    def sql(self, attribute: str) -> str | None:
+        """XML turns an attribute's line breaks into spaces, so a line comment would swallow all that follows it."""
+        value = self.name(attribute)
+        if value and any(token in ("#", "--") for token in _SQL_TOKENS.findall(value.rpartition("\n")[2])):
+            self.wrong(f"{attribute}= cannot hold a -- or # comment. Write it as /* ... */.")
+        return value
+
     def required(self, attribute: str) -> str:
         if attribute not in self.xml.attrib:
             self.wrong(f'<{self.tag}> needs {attribute}="...".')
@@ -127,30 +135,3 @@ class Element:
 
 def _listing(words: Sequence[str], otherwise: str) -> str:
     return ", ".join(words) or otherwise
-
-
-def read_root(path: Path) -> Element:
-    def refuse(message: str, line: int = 0) -> MappingError:
-        return MappingError([Mistake(str(path), line, message)])
-
-    try:
-        with path.open("rb") as file:
-            data = file.read(vocabulary.MAX_BYTES + 1)
-    except OSError as error:
-        raise refuse(f"Cannot read the mapping: {error.strerror}.") from None
-    if len(data) > vocabulary.MAX_BYTES:
-        raise refuse(f"A mapping may be {vocabulary.MAX_BYTES >> 20} MiB at most. Split it into several files.")
-    parser = etree.XMLParser(
-        resolve_entities=False, load_dtd=False, no_network=True, remove_comments=True, remove_pis=True
-    )
-    try:
-        xml = etree.fromstring(data, parser)
-    except etree.XMLSyntaxError as error:
-        raise refuse(f"This is not well-formed XML: {error.msg}", error.lineno or 0) from None
-    if xml.getroottree().docinfo.doctype:
-        raise refuse("A mapping may not have a <!DOCTYPE>: DTDs and entities are never loaded. Remove it.", 1)
-    root = Element(xml, str(path), [])
-    if root.tag != "ETL":
-        raise refuse(f"The root element must be <ETL>, not <{root.tag}>.", root.line)
-    root.check_attribute_names()
-    return root

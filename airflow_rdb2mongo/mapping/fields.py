@@ -2,32 +2,75 @@
 
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.model import Check, Field
-from airflow_rdb2mongo.mapping.vocabulary import CLEAN_STEPS, ELSE, TESTS
+from airflow_rdb2mongo.mapping.vocabulary import CLEAN_STEPS, ELSE, TESTS, TYPES
 
 _MENDS = {"clamp": ("min", "max"), "round": ("scale",)}
+_ESCAPES = {r"\t": "&#9;", r"\n": "&#10;", r"\r\n": "&#13;&#10;"}
 
 
 def read_field(element: Element, omit_nulls: bool) -> Field:
-    name = element.required("name")
+    name, children = element.required("name"), element.children()
     words = (element.name("clean") or "").replace(",", " ").split()
     steps = [element.one_of("clean", word, CLEAN_STEPS) for word in words]
-    otherwise = element.keyword("else", ELSE)
-    checks = tuple(_check(child, otherwise or "reject", element.data("default")) for child in element.children())
-    if otherwise and not checks:
-        element.wrong(f'else="{otherwise}" has no <check> to act on. Add one, or remove it.')
-    if element.data("default") is not None and not any(check.otherwise == "default" for check in checks):
-        element.wrong(
-            'default= is used only with else="default". For NULLs, add <check required="true" else="default"/>.'
-        )
-    return Field(
+    otherwise, default = element.keyword("else", ELSE) or "reject", element.data("default")
+    checks = [_check(child, otherwise, default) for child in children if child.tag == "check"]
+    field = Field(
         line=element.line,
         name=name,
         column=element.name("from") or name,
         omit_nulls=element.omits_nulls(omit_nulls),
         drop_micros=element.keyword("precision", ("ms",)) == "ms",
+        merge=element.data("merge"),
+        calc=element.sql("calc"),
+        split=element.data("split") or None,
+        part=element.number("part", least=1) if element.data("split") else None,
         clean=tuple(filter(None, steps)),
+        replacements=_replacements([child for child in children if child.tag == "replace"]),
+        type=element.keyword("type", TYPES),
+        format=element.name("format"),
+        # A value that did not convert cannot be clamped or rounded.
+        otherwise="reject" if otherwise in _MENDS or (otherwise == "default" and default is None) else otherwise,
+        default=default,
         checks=tuple(check for check in checks if check.tests),
     )
+    for problem in _contradictions(element, field, otherwise, checks):
+        element.wrong(problem)
+    return field
+
+
+def _contradictions(element: Element, field: Field, otherwise: str, checks: list[Check]) -> list[str]:
+    given = set(element.xml.attrib)
+    can_fail = bool(checks or (otherwise not in _MENDS and ("type" in given or field.is_added)))
+    split = element.data("split")
+    problems = {
+        "A <field> takes only one of from, merge and calc.": len(given & {"from", "merge", "calc"}) > 1,
+        "part= goes with from= and split=, not with merge or calc.": "part" in given
+        and bool(given & {"merge", "calc"}),
+        'part= needs split="...".': "part" in given and split is None,
+        "split= is empty. Give it the text that separates the parts.": split == "",
+        f'XML has no backslash escapes. Write split="{_ESCAPES.get(split or "")}".': split in _ESCAPES,
+        'format= goes with type="date".': "format" in given and field.type != "date",
+        f'else="{otherwise}" has no <check> to act on. Add one, or remove it.': "else" in given and not can_fail,
+        'else="default" needs default="...".': otherwise == "default" and field.default is None and not checks,
+        'default= is used only with else="default". For NULLs, add <check required="true" else="default"/>.': (
+            field.default is not None and "default" not in (otherwise, *(check.otherwise for check in checks))
+        ),
+    }
+    return [problem for problem, applies in problems.items() if applies]
+
+
+def _replacements(elements: list[Element]) -> tuple[tuple[str, str | None], ...]:
+    pairs: dict[str, str | None] = {}
+    for element in elements:
+        element.children()
+        old, new = element.data("old"), element.data("new")
+        if old is None or (new is None) != element.flag("null"):
+            element.wrong('<replace> needs old="...", and either new="..." or null="true".')
+        elif old in pairs:
+            element.wrong(f'old="{old}" is already replaced. Remove one of the two.')
+        else:
+            pairs[old] = new
+    return tuple(pairs.items())
 
 
 def _check(element: Element, otherwise: str, default: str | None) -> Check:

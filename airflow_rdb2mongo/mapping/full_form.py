@@ -4,9 +4,10 @@ import re
 from fractions import Fraction
 from typing import TypedDict
 
+from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.fields import read_field
-from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, MaxRejects, Omit, Shape
+from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, MaxRejects, Omit, Python, Shape
 from airflow_rdb2mongo.mapping.vocabulary import MAX_DEPTH
 
 
@@ -18,6 +19,7 @@ class _Shared(TypedDict):
     omit_nulls: bool
     fields: tuple[Field, ...]
     omits: tuple[Omit, ...]
+    functions: tuple[Python, ...]
     children: tuple[Embed, ...]
 
 
@@ -53,16 +55,24 @@ def _node(element: Element, children: list[Element], omit_nulls: bool, depth: in
         joined[0].wrong(f"Tables may be nested {MAX_DEPTH} deep at most. Use <ref> higher up.")
         joined = []
     fields = [read_field(child, omit_nulls) for child in children if child.tag == "field"]
+    by_name: dict[str, Field] = {}
+    for field in fields:
+        if (first := by_name.setdefault(field.name, field)) is not field and field.name:
+            message = (
+                f'The field "{field.name}" is already on line {first.line}. Rename one, or put all its rules in one.'
+            )
+            element.mistakes.append(Mistake(element.file, field.line, message))
     omits = [_omit(child) for child in children if child.tag == "omit"]
     embeds = [_embed(child, omit_nulls, depth + 1) for child in joined]
     return _Shared(
         line=element.line,
         name=element.name("name") or table,
         table=table,
-        where=element.name("where"),
+        where=element.sql("where"),
         omit_nulls=omit_nulls,
-        fields=tuple(field for field in fields if field.name),
+        fields=tuple(field for field in by_name.values() if field.name),
         omits=tuple(omit for omit in omits if omit.column),
+        functions=tuple(filter(None, (_python(child) for child in children if child.tag == "python"))),
         children=tuple(embed for embed in embeds if embed.table),
     )
 
@@ -91,6 +101,16 @@ def _embed(element: Element, omit_nulls: bool, depth: int) -> Embed:
 def _omit(element: Element) -> Omit:
     element.children()
     return Omit(element.line, element.required("column"))
+
+
+def _python(element: Element) -> Python | None:
+    element.children()
+    call = element.required("call")
+    if re.fullmatch(r"\w+(\.\w+)*:\w+", call):
+        return Python(element.line, call)
+    if call:
+        element.wrong(f'call="{call}" must be "module:function".')
+    return None
 
 
 def _index(element: Element) -> Index:

@@ -27,18 +27,44 @@ class Field:
     column: str
     omit_nulls: bool = False
     drop_micros: bool = False
+    merge: str | None = None
+    calc: str | None = None
+    split: str | None = None
+    part: int | None = None
     clean: tuple[str, ...] = ()
+    # Each is (old, new); None is null.
+    replacements: tuple[tuple[str, str | None], ...] = ()
+    type: str | None = None
+    format: str | None = None
+    # For a value that cannot be converted or worked out.
+    otherwise: str = "reject"
+    default: str | None = None
     checks: tuple[Check, ...] = ()
 
     @property
     def has_rules(self) -> bool:
-        return bool(self.clean or self.checks)
+        return bool(self.is_added or self.split or self.clean or self.replacements or self.type or self.checks)
+
+    @property
+    def is_added(self) -> bool:
+        return self.merge is not None or self.calc is not None or self.part is not None
+
+    @property
+    def origin(self) -> str:
+        """What makes an added field, for a message."""
+        return "calc" if self.calc is not None else "merge" if self.merge is not None else "split"
 
 
 @dataclass(frozen=True)
 class Omit:
     line: int
     column: str
+
+
+@dataclass(frozen=True)
+class Python:
+    line: int
+    call: str
 
 
 @dataclass(frozen=True)
@@ -59,6 +85,7 @@ class Node:
     listed_only: bool = False
     fields: tuple[Field, ...] = ()
     omits: tuple[Omit, ...] = ()
+    functions: tuple[Python, ...] = ()
     children: tuple["Embed", ...] = ()
 
 

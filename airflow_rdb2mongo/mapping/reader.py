@@ -5,10 +5,11 @@ from zoneinfo import available_timezones
 
 from airflow_rdb2mongo.errors import MappingError, Mistake, did_you_mean
 from airflow_rdb2mongo.mapping import vocabulary
-from airflow_rdb2mongo.mapping.elements import Element, read_root
+from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.full_form import read_collection
 from airflow_rdb2mongo.mapping.model import Collection, Database, Mapping
 from airflow_rdb2mongo.mapping.short_form import read_short_form
+from airflow_rdb2mongo.mapping.xml_file import read_root
 
 LEDGER_PREFIX = "_rdb2mongo"
 

@@ -20,27 +20,43 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "ref": (*_JOINED, "value"),
     "index": ("keys", "unique"),
     "omit": ("column",),
-    "field": ("name", "from", "nulls", "precision", "clean", "else", "default"),
+    "field": (
+        "name",
+        "from",
+        "nulls",
+        "precision",
+        "merge",
+        "calc",
+        "split",
+        "part",
+        "clean",
+        "type",
+        "format",
+        "else",
+        "default",
+    ),
+    "replace": ("old", "new", "null"),
+    "python": ("call",),
     "check": (*TESTS, "else", "default"),
 }
 
-_CONTENT = ("field", "omit", "embed", "ref")
+_CONTENT = ("field", "omit", "python", "embed", "ref")
 CHILDREN: dict[str, tuple[str, ...]] = {
     "ETL": ("sdb", "tdb", "collection", "stable", "where"),
     "collection": (*_CONTENT, "index"),
     "embed": _CONTENT,
-    "field": ("check",),
+    "field": ("check", "replace"),
 }
 
 # Part of the format, but not of this version: refused by name, so that nobody takes them for working.
-UNSUPPORTED_ELEMENTS = ("window", "shard", "sync", "python", "replace")
+UNSUPPORTED_ELEMENTS = ("window", "shard", "sync")
 UNSUPPORTED_ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "sdb": ("schema",),
     "collection": ("chunk-by", "group-by", "existing"),
-    "field": ("merge", "calc", "split", "part", "type", "format"),
 }
 
 CLEAN_STEPS = ("trim", "lower", "upper", "collapse", "digits", "nfkc", "empty-to-null")
+TYPES = ("string", "int", "long", "double", "decimal", "bool", "date", "json", "uuid", "objectid")
 ELSE = ("reject", "null", "default", "clamp", "round", "fail")
 
 

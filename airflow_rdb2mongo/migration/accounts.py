@@ -9,12 +9,21 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.pieces import mask, raw_items
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.phases.clean import CORRECTED, LEFT_OUT, MIGRATED, REPLACED, SET_ASIDE, TOTAL, UNREFERENCED
 from airflow_rdb2mongo.report.model import Account
 from airflow_rdb2mongo.target.raw import DIGEST
 
 # The identities held at once. A larger shared table is added up in several rounds, each over a slice of them.
 _IDENTITIES_A_ROUND = 2_000_000
+
+
+def describe_uses(collection: Collection) -> list[dict[str, Any]]:
+    """What `add_up` needs of the layout. The ledger keeps it, so that a status needs no source."""
+    return [
+        {"path": use.path, "table": use.table.name, "scope": use.scope, "shared": use.shared}
+        for use in collection.root.walk()
+    ]
 
 
 def add_up(

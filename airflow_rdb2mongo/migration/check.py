@@ -26,6 +26,7 @@ class Findings:
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     worst_refusal: int = 0
+    is_source_ready: bool = False
 
     @property
     def errors(self) -> list[str]:
@@ -56,6 +57,7 @@ def check(
             collections, mistakes, grants = survey(mapping, opened)
             findings.mistakes += mistakes
             findings.refusals += grants
+            findings.is_source_ready = not (findings.mistakes or grants)
             findings.warnings += warnings(mapping, collections)
             origins = {collection.name: opened.origin(collection.root) for collection in collections}
         with findings.noting(), open_target(mapping, target(mapping)) as db:

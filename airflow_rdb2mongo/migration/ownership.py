@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration.accounts import describe_uses
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.clean import SET_ASIDE
 from airflow_rdb2mongo.target.connection import best_effort, translated_errors
@@ -84,16 +85,12 @@ def open_pass(session: Session, collection: Collection) -> Head:
     for name in set(head.indexes) - wanted:
         with store.guard():
             store.indexes.drop(name)
-    uses = [
-        {"path": use.path, "table": use.table.name, "scope": use.scope, "shared": use.shared}
-        for use in collection.root.walk()
-    ]
     head = replace(
         head,
         source=source,
         fingerprint=collection.fingerprint,
         state="running",
-        uses=uses,
+        uses=describe_uses(collection),
         indexes=sorted(wanted.intersection(head.indexes)),
         holder=session.lease.holder.token,
         error=None,

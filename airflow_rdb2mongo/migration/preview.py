@@ -1,21 +1,56 @@
-"""The first documents of each collection, built and not written."""
+"""The first rows of each collection, and the documents that they give."""
 
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.migration.pipeline import build
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from airflow_rdb2mongo.columns.pieces import Numbers, join
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.migration.plan import rows_per_chunk
-from airflow_rdb2mongo.phases.chunk import Span
+from airflow_rdb2mongo.phases import kept
+from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.differences import Built
+from airflow_rdb2mongo.phases.extract import extract
+from airflow_rdb2mongo.phases.fates import Fate, Fates, decide
+from airflow_rdb2mongo.report.documents import to_json
+from airflow_rdb2mongo.report.previews import Preview, SourceRow
 from airflow_rdb2mongo.sources.mysql.source import MySqlSource
 
 
-def first_documents(source: MySqlSource, collection: Collection, count: int) -> list[bytes]:
-    root, documents = collection.root, list[bytes]()
+def first_rows(source: MySqlSource, collection: Collection, count: int) -> list[Preview]:
+    root, previews = collection.root, list[Preview]()
     low, rows, most = None, count, rows_per_chunk(source, collection, collection.root)
-    while len(documents) < count:
+    while len(previews) < count:
         high = source.next_bound(root, low, None, min(rows, most))
-        built = Built.of(build(source, collection, Span(collection.name, root.path, 0, low, high)))
-        documents += built.bson[: count - len(documents)].to_pylist()
+        chunk = transform(
+            replace(extract(source, collection, Span(collection.name, root.path, 0, low, high)), dry=True)
+        )
+        previews += _previews(chunk, count - len(previews))
         if high is None:
             break
-        low, rows = high, rows * 8  # A filter or a rule has left too few.
-    return documents
+        low, rows = high, rows * 8  # A filter has left too few.
+    return previews
+
+
+def _previews(chunk: Chunk, count: int) -> Iterator[Preview]:
+    root, documents, final = chunk.top, Built.of(chunk).bson, chunk.numbers(chunk.top, "fate")
+    fates = decide(chunk, too_large=np.flatnonzero(decide(chunk)[root.path].of != final))
+    migrated = np.flatnonzero(final == Fate.MIGRATED)
+    for row in range(min(count, len(final))):
+        document = documents[np.searchsorted(migrated, row)].as_py() if final[row] == Fate.MIGRATED else None
+        yield Preview(dict(_under(chunk, fates, root, np.array([row]))), document and to_json(document))
+
+
+def _under(chunk: Chunk, fates: dict[str, Fates], use: Use, rows: Numbers) -> Iterator[tuple[str, list[SourceRow]]]:
+    own = fates[use.path]
+    reasons = {row: f": {why}" for why, found in own.by_reason().items() for row in np.intersect1d(found, rows)}
+    sent = join(kept.source_rows(chunk, use, rows).payload, len(rows)).to_pylist()
+    outcomes = [Fate(own.of[row]).name.lower().replace("_", " ") + reasons.get(row, "") for row in rows]
+    yield use.path, [SourceRow(to_json(row), outcome) for row, outcome in zip(sent, outcomes, strict=True)]
+    for child in use.children:
+        groups, slots = chunk.numbers(child, "groups"), dict.fromkeys(chunk.numbers(child, "slot")[rows].tolist())
+        yield from _under(
+            chunk, fates, child, np.array([row for slot in slots for row in range(*groups[slot : slot + 2])], int)
+        )

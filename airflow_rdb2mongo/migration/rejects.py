@@ -29,7 +29,7 @@ def _message(limit: MaxRejects, table: str, reasons: dict[str, int]) -> str:
     return (
         f'Too many rows of "{table}" were set aside: {sum(reasons.values()):,}, where max-rejects allows {limit.text}. '
         f"The commonest reason ({count:,}) is: {reason}. Mend the rule or the source, or raise max-rejects on the "
-        "<collection>. No document was deleted."
+        "<collection>."
     )
 
 
@@ -69,7 +69,9 @@ class RejectWatch:
 
             if _is_passed(self._collection.max_rejects, sum(reasons.values()), table_has):
                 keep_rows(chunk, self._store, self._head)
-                raise DataError(_message(self._collection.max_rejects, use.table.name, reasons))
+                raise DataError(
+                    _message(self._collection.max_rejects, use.table.name, reasons) + " `rdb2mongo rejects` lists them."
+                )
 
     def _tally(self, number: int, counts: list[tuple[str, str, int]]) -> None:
         if self._by_chunk is None:

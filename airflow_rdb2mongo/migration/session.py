@@ -27,6 +27,7 @@ class Options:
     allow_deletes: bool = False
     new_source: bool = False
     chunk_rows: int | None = None
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ def _same_database(named: str | None, mapped: str, side: str) -> None:
 @contextmanager
 def open_source(mapping: Mapping, settings: MySqlSettings) -> Iterator[MySqlSource]:
     _same_database(settings.database, mapping.source.name, "source")
+    keep_freed_memory()
     with closing(MySqlSource(settings, mapping)) as source:
         yield source
 
@@ -73,7 +75,6 @@ def open_target(mapping: Mapping, settings: MongoSettings) -> Iterator[Db]:
 
 @contextmanager
 def open_session(mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options) -> Iterator[Session]:
-    keep_freed_memory()
     with open_source(mapping, source) as opened:
         collections = lay_out(mapping, opened)
         with open_target(mapping, target) as db:

@@ -1,12 +1,14 @@
 """A collection's result, from the ledger alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import pyarrow as pa
 
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.accounts import add_up
+from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.lease import active_holder
@@ -16,6 +18,11 @@ from airflow_rdb2mongo.target.store import Store
 
 def status(mapping: Mapping, db: Db) -> Result:
     return Result("migration", [_status(db, collection.name) for collection in mapping.collections])
+
+
+def kept_rows(mapping: Mapping, db: Db, with_corrected: bool) -> Iterator[dict[str, Any]]:
+    for collection in mapping.collections:
+        yield from Store(db, collection.name).kept_rows.read([SET_ASIDE, REPLACED, *[CORRECTED] * with_corrected])
 
 
 def _status(db: Db, name: str) -> CollectionResult:

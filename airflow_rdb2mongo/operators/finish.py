@@ -8,6 +8,7 @@ from airflow_rdb2mongo.operators.base import MigrationOperator
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
+    from airflow_rdb2mongo.report.model import Result
 
 
 class FinishOperator(MigrationOperator):
@@ -26,6 +27,14 @@ class FinishOperator(MigrationOperator):
         self.verified = verified
 
     def work(self, run: "TaskRun") -> Any:
+        is_dry = self.planned and self.planned[0]["options"].get("dry_run")
+        result = run.dry_run(self.planned[0]["options"]) if is_dry else self._finish(run)
+        if result.failed:
+            run.context["ti"].xcom_push("return_value", result.to_json())
+            raise RefusedError(f"{result.headline}. The report task's log says why.")
+        return result.to_json()
+
+    def _finish(self, run: "TaskRun") -> "Result":
         from airflow_rdb2mongo.migration.finish import finish
         from airflow_rdb2mongo.target.lease import release
 
@@ -36,15 +45,11 @@ class FinishOperator(MigrationOperator):
                 # A batch that failed has left no XCom.
                 if failed := len(self.planned) - len(self.verified or ()):
                     raise RefusedError(f"{failed} of {len(self.planned)} batches failed. Their logs say why.")
-                result = finish(session)
+                return finish(session)
         finally:
             run.staging.clear()
             with run.target() as db:
                 release(db, run.holder)
-        if result.failed:
-            run.context["ti"].xcom_push("return_value", result.to_json())
-            raise RefusedError("The migration failed. The report task's log says why.")
-        return result.to_json()
 
 
 class ReportOperator(MigrationOperator):

@@ -26,6 +26,8 @@ class PhaseOperator(MigrationOperator):
     def work(self, run: "TaskRun") -> Any:
         from airflow_rdb2mongo.migration.batches import run_phase
 
+        if not self.batch["chunks"]:
+            return self.batch
         with run.session(self.batch["options"]) as session:
             return run_phase(self.phase, self.batch, session, run.staging)
 

@@ -13,8 +13,8 @@ class PlanOperator(MigrationOperator):
     """
     Check the mapping, take the lease, and cut the work that is left into batches. It returns the batches.
 
-    :param options: Any of ``verify``, ``repair``, ``allow_deletes``, ``new_source`` and ``chunk_rows``, which mean
-        what the flags of ``rdb2mongo run`` do. They hold for the whole run.
+    :param options: Any of ``verify``, ``repair``, ``allow_deletes``, ``new_source``, ``chunk_rows`` and
+        ``dry_run``, as in the DAG's trigger form. They hold for the whole run.
     :param chunks_per_batch: How many chunks each task takes, unless that would make more than 1,024 batches.
     """
 
@@ -29,6 +29,8 @@ class PlanOperator(MigrationOperator):
         from airflow_rdb2mongo.migration.batches import plan_batches
         from airflow_rdb2mongo.migration.check import warnings
 
+        if self.options.get("dry_run"):  # It stages nothing and takes no lease, so finish does it all.
+            return [{"options": self.options, "chunks": []}]
         with run.session(self.options) as session:
             for warning in warnings(run.mapping, session.collections):
                 self.log.warning("%s", warning)

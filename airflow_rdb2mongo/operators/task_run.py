@@ -12,8 +12,10 @@ from airflow.sdk import Context, ObjectStoragePath, conf
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.mysql import SourceHook
 from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration.dry_run import dry_run
 from airflow_rdb2mongo.migration.ownership import writing
-from airflow_rdb2mongo.migration.session import Options, Session, open_session, open_target
+from airflow_rdb2mongo.migration.session import Options, Session, lay_out, open_session, open_source, open_target
+from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.lease import Holder
@@ -47,6 +49,11 @@ class TaskRun:
 
     def target(self) -> AbstractContextManager[Db]:
         return open_target(self.mapping, self._target)
+
+    def dry_run(self, options: dict[str, Any]) -> Result:
+        """With keys for examples, and no values: the result goes into XCom and the log."""
+        with open_source(self.mapping, SourceHook(self._mysql_conn_id).settings()) as source:
+            return dry_run(source, lay_out(self.mapping, source), options.get("chunk_rows"), with_values=False)
 
     @contextmanager
     def session(self, options: dict[str, Any]) -> Iterator[Session]:

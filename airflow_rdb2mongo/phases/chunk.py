@@ -7,7 +7,8 @@ Each phase adds named arrays to `data`. Those about one use of a table are named
               slot            for each row of the parent, its group
               unread          how many rows a `where` kept out; for a shared use also `unread-keys`
               total           in a sweep, the source's count of the whole range
-    validate  value / rare, n field n after its rules, unless that is the raw column
+    validate  value / rare value, n   field n after its rules, unless that is the raw column
+              returned / rare returned, name   a column from the user's function; `dropped` has the rows it left out
               found / original, n, action, rule   the rows that a rule acted on, and their values before
     clean     fate            what becomes of each row
               count / mark, label   the row account: numbers, or for a shared use the rows' identities
@@ -28,9 +29,7 @@ from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.sources.mysql.sql import Bound
 
-_ROW_ROLES = {
-    (role,) for role in ("raw", "groups", "slot", "unread-keys", "value", "rare", "found", "original", "fate")
-}
+_FOR_DELIVERY = ("count", "mark", "ids", "heads", "bodies", "id", "bson", "digest", "problems")
 
 
 @dataclass(frozen=True)
@@ -75,6 +74,8 @@ class Chunk:
     collection: Collection
     span: Span
     data: Bundle
+    # In a dry run, else="fail" is counted like a rejection.
+    dry: bool = False
 
     @property
     def top(self) -> Use:
@@ -94,7 +95,8 @@ class Chunk:
 
     def for_delivery(self) -> "Chunk":
         """Without the rows, which load and verify do not need."""
-        return replace(self, data={name: array for name, array in self.data.items() if name[1:2] not in _ROW_ROLES})
+        wanted = {name: array for name, array in self.data.items() if len(name) == 1 or name[1] in _FOR_DELIVERY}
+        return replace(self, data=wanted)
 
     def size(self, use: Use) -> int:
         return len(self.raw(use, use.columns[0]))
@@ -107,10 +109,15 @@ class Chunk:
         return found
 
     def field(self, use: Use, position: int) -> Cells:
-        values = self.data.get((use.path, "value", str(position)))
-        if values is None:
-            return Cells(self.raw(use, use.fields[position].column))
-        return Cells(values, self.data.get((use.path, "rare", str(position))))
+        column, values = use.fields[position].column, self.data.get((use.path, "value", str(position)))
+        if values is None and column:
+            return Cells(self.raw(use, column))
+        return Cells(values, self.data.get((use.path, "rare value", str(position))))
+
+    def returned(self, use: Use) -> dict[str, Cells]:
+        """The columns that the user's function gave."""
+        found = self.each(use, "returned")
+        return {name: Cells(values, self.data.get((use.path, "rare returned", name))) for (name,), values in found}
 
     def each(self, use: Use, role: str) -> Iterator[tuple[tuple[str, ...], pa.Array]]:
         return ((name[2:], array) for name, array in self.data.items() if name[:2] == (use.path, role))

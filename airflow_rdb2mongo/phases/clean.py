@@ -28,7 +28,8 @@ def clean(chunk: Chunk, too_large: Numbers | None = None) -> Bundle:
     fates = decide(chunk, too_large)
     for use in chunk.top.walk():
         own = fates[use.path]
-        _stop_on_failure(chunk, use, own)
+        if not chunk.dry:
+            _stop_on_failure(chunk, use, own)
         added[use.path, "fate"] = pa.array(own.of)
         labelled = {label: np.flatnonzero(own.of == fate.value) for fate, label in _PLAIN_LABELS.items()}
         for reason, rows in own.by_reason().items():

@@ -59,6 +59,8 @@ def _on_their_own(chunk: Chunk, use: Use, fates: dict[str, Fates]) -> Fates:
     for (number, action, rule), rows in chunk.each(use, "found"):
         if action in (Action.REJECTED, Action.FAILED):
             own.set_aside(f"{use.fields[int(number)].name} fails {rule}", rows.to_numpy())
+    if use.functions:
+        own.of[chunk.numbers(use, "dropped")] = Fate.LEFT_OUT
     for child in use.children:
         below = _on_their_own(chunk, child, fates)
         link, groups, slots = child.joined, chunk.numbers(child, "groups"), chunk.numbers(child, "slot")

@@ -48,9 +48,14 @@ def show_key(chunk: Chunk, use: Use, row: int) -> str:
     return raw.show(_row(chunk, use, key, np.array([row])).tagged()[0].as_py()) if key else "without a key"
 
 
+def source_rows(chunk: Chunk, use: Use, rows: Numbers) -> encoder.Values:
+    """The rows as the source sent them, without omitted columns."""
+    return _row(chunk, use, _storable(use, use.columns), rows)
+
+
 def set_aside_rows(chunk: Chunk, use: Use, reason: str, rows: Numbers) -> Kept:
     ids = kept_ids(chunk.collection.name, use.path, SET_ASIDE, row_identities(chunk, use, rows))
-    body = {"row": _row(chunk, use, _storable(use, use.columns), rows)}
+    body = {"row": source_rows(chunk, use, rows)}
     return _kept(chunk, use, rows, ids, {"kind": SET_ASIDE, "reason": reason}, body, owned=not use.shared)
 
 
@@ -67,7 +72,7 @@ def originals(
     ids = kept_ids(chunk.collection.name, use.path, f"{kind} {field} {rule}", places)
     body = {"original": encoder.from_tagged(values)}
     if not use.table.key:
-        body["row"] = _row(chunk, use, _storable(use, use.columns), rows)
+        body["row"] = source_rows(chunk, use, rows)
     return _kept(chunk, use, rows, ids, {"kind": kind, "field": field, "reason": rule}, body, owned=not use.shared)
 
 

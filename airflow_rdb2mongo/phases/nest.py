@@ -1,6 +1,7 @@
 """Assemble a chunk's rows into BSON documents, column by column."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import TypeAlias
 
@@ -10,10 +11,12 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.bundle import Bundle
+from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import decode, decode_key
 from airflow_rdb2mongo.columns.encoder import Values
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, join, sizes
 from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.fields import usable
 from airflow_rdb2mongo.layout.members import micros_path
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.phases import kept
@@ -68,15 +71,30 @@ def _ids(chunk: Chunk, use: Use, rows: Numbers) -> Values:
     return ids if len(rows) == ids.count else ids.take(rows)
 
 
+def _fields(chunk: Chunk, use: Use) -> Iterator[tuple[tuple[str, ...], Cells, bool, bool]]:
+    """Each stored field's path and cells, whether its nulls are left out, and whether its microseconds follow it."""
+    if not use.functions:
+        for position, field in enumerate(use.fields):
+            if not field.hidden:
+                yield field.path, chunk.field(use, position), field.rules.omit_nulls, field.has_micros
+    declared = {field.name: field.rules for field in use.fields}
+    for name, cells in chunk.returned(use).items():
+        path, rules = tuple(name.split(".")), declared.get(name)
+        if not all(map(usable, path)):
+            raise DataError(
+                f'A <python> function of "{use.path}" gave the column "{name}", a name that MongoDB cannot use.'
+            )
+        has_micros = pa.types.is_timestamp(cells.values.type) and not (rules and rules.drop_micros)
+        yield path, cells, rules.omit_nulls if rules else use.omit_nulls, has_micros
+
+
 def _members(chunk: Chunk, use: Use, rows: Numbers) -> _Members:
     members: _Members = []
-    for position, field in enumerate(use.fields):
-        if not field.hidden:
-            cells = chunk.field(use, position)
-            cells = cells if len(rows) == len(cells) else cells.take(rows)
-            members.append((field.path, cells.encode(field.rules.omit_nulls)))
-            if field.has_micros:
-                members.append((micros_path(field.path), encoder.micros(cells.values)))
+    for path, cells, omit_nulls, has_micros in _fields(chunk, use):
+        cells = cells if len(rows) == len(cells) else cells.take(rows)
+        members.append((path, cells.encode(omit_nulls)))
+        if has_micros:
+            members.append((micros_path(path), encoder.micros(cells.values)))
     for child in use.children:
         members += _joined(chunk, use, rows, child)
     return members
@@ -116,7 +134,7 @@ def _joined(chunk: Chunk, parent: Use, parent_rows: Numbers, use: Use) -> _Membe
 
 def _blanks(use: Use) -> list[tuple[tuple[str, ...], int]]:
     """What the fields of a merged table hold where it has no row."""
-    blanks = [(field.path, encoder.NULL) for field in use.fields if not field.rules.omit_nulls]
+    blanks = [(field.path, encoder.NULL) for field in use.fields if not (field.rules.omit_nulls or use.functions)]
     for child in use.children:
         link = child.joined
         if link.shape == "merge":
@@ -151,6 +169,9 @@ def _document(members: _Members, count: int) -> Values:
     by_name: dict[str, _Members] = {}
     for path, values in members:
         by_name.setdefault(path[0], []).append((path[1:], values))
+    for name, inner in by_name.items():
+        if len(inner) > 1 and not all(path for path, _ in inner):  # Declared fields were checked with the mapping.
+            raise DataError(f'A <python> function gave the column "{name}", which clashes with another field.')
     return encoder.document_of(
         {name: _document(inner, count) if inner[0][0] else inner[0][1] for name, inner in by_name.items()}, count
     )

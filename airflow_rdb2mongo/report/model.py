@@ -34,6 +34,18 @@ class Account:
 
 
 @dataclass(frozen=True)
+class RuleResult:
+    """What a dry run found of one rule. Each example has a `key`, and unless its column is omitted a `value`."""
+
+    path: str
+    field: str
+    rule: str
+    action: str
+    values: int
+    examples: list[dict[str, str]]
+
+
+@dataclass(frozen=True)
 class CollectionResult:
     """`state` is "not started", "running", "interrupted", "failed" or "done". Times are ISO 8601, in UTC."""
 
@@ -55,17 +67,18 @@ class CollectionResult:
     problem_count: int = 0
     repairs: list[Problem] = field(default_factory=list)
     repair_count: int = 0
+    rules: list[RuleResult] = field(default_factory=list)
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> "CollectionResult":
-        lists = {"accounts": Account, "problems": Problem, "repairs": Problem}
+        lists = {"accounts": Account, "problems": Problem, "repairs": Problem, "rules": RuleResult}
         nested: dict[str, Any] = {name: [kind(**item) for item in data[name]] for name, kind in lists.items()}
         return CollectionResult(**(data | nested))
 
 
 @dataclass(frozen=True)
 class Result:
-    """`kind` is "migration" or "verification"."""
+    """`kind` is "migration", "verification" or "dry run"."""
 
     kind: str
     collections: list[CollectionResult]
@@ -84,12 +97,16 @@ class Result:
         if self.kind == "verification":
             count = sum(collection.problem_count for collection in self.collections)
             words = [plural(count, "difference") + " found" if count else "verified, no differences"]
+        elif self.kind == "dry run":
+            words = ["dry run, nothing written", *(["a run would fail"] if self.failed else [])]
         elif states == {"done"}:
             words = ["done"]
         else:
             words = [next(state for state in ("failed", "running", "interrupted", "not started") if state in states)]
         if self.set_aside:
-            words.append(f"{plural(self.set_aside, 'row')} not migrated")
+            words.append(
+                f"{plural(self.set_aside, 'row')} {'would not be' if self.kind == 'dry run' else 'not'} migrated"
+            )
         if self.kind == "migration" and states == {"done"}:
             words.append("verified" if all(collection.verified for collection in self.collections) else "not verified")
         return ", ".join(words)

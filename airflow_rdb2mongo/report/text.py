@@ -32,7 +32,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str | int]]) -> list[st
 
 
 def render(result: Result) -> str:
-    blocks = [_documents(result), _rows(result), [printable(line) for c in result.collections for line in _notes(c)]]
+    blocks = [
+        _documents(result),
+        _rows(result),
+        _rules(result),
+        [printable(line) for c in result.collections for line in _notes(c, result.kind == "dry run")],
+    ]
     started = [collection.started_at for collection in result.collections if collection.started_at]
     finished = [collection.finished_at for collection in result.collections if collection.finished_at]
     closing = [result.headline]
@@ -81,14 +86,22 @@ def _rows(result: Result) -> list[str]:
     )
 
 
-def _notes(collection: CollectionResult) -> Iterator[str]:
+def _rules(result: Result) -> list[str]:
+    lines = []
+    for rule in (rule for collection in result.collections for rule in collection.rules):
+        lines.append(f"{rule.path}: {rule.field}: {rule.rule}: {plural(rule.values, 'value')} {rule.action}")
+        lines += ["    " + "  ".join(example.values()) for example in rule.examples]
+    return list(map(printable, lines))
+
+
+def _notes(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
     for account in collection.accounts:
         for what, noun, counts in (
             ("set aside", "row", account.reasons),
             ("replaced", "value", account.replaced),
             ("corrected", "value", account.corrected),
         ):
-            for reason, count in counts.items():
+            for reason, count in () if rules_shown and noun == "value" else counts.items():
                 yield f"{account.path}: {plural(count, noun)} {what}: {reason}"
         if account.drift:
             yield f"{account.path}: drift of {plural(abs(account.drift), 'row')}: the table changed while it was read"

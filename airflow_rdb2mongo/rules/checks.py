@@ -1,21 +1,20 @@
 """`<check>` and `else`."""
 
 from datetime import tzinfo
-from decimal import ROUND_HALF_UP, Context, Decimal
+from decimal import ROUND_HALF_UP, Decimal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.decoding import decimal_type, fit_decimals
-from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
+from airflow_rdb2mongo.columns.decoding import decimal_type
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, mask
 from airflow_rdb2mongo.mapping.model import Check
-from airflow_rdb2mongo.rules.literals import bound, literal
+from airflow_rdb2mongo.rules import exact, numbers
+from airflow_rdb2mongo.rules.literals import bound, literal, put_literal
 from airflow_rdb2mongo.rules.text import describe, to_text
 from airflow_rdb2mongo.rules.verdict import Action, Finding, RuleError, Verdict
-
-_WIDE = Context(prec=400)
 
 
 def apply_check(check: Check, cells: Cells, zone: tzinfo) -> Verdict:
@@ -23,6 +22,8 @@ def apply_check(check: Check, cells: Cells, zone: tzinfo) -> Verdict:
     handled = np.zeros(len(cells), bool)
     for test, text in check.tests:
         rule = f'{test}="{text}"'
+        if (test, check.otherwise) == ("required", "null"):  # A null made null is no change.
+            continue
         try:
             failing = _failing(test, text, cells, zone) & ~handled
             if check.otherwise in ("clamp", "round"):
@@ -42,12 +43,12 @@ def apply_check(check: Check, cells: Cells, zone: tzinfo) -> Verdict:
 
 def fall_back(otherwise: str, default: str | None, rule: str, failing: Mask, cells: Cells, zone: tzinfo) -> Verdict:
     if otherwise == "null":
-        return Verdict(
-            cells.put(failing, None), (Finding(Action.REPLACED, f"{rule}, made null", failing & ~cells.is_null),)
-        )
+        return Verdict(cells.put(failing, None), (Finding(Action.REPLACED, f"{rule}, made null", failing),))
     if otherwise == "default":
-        value = literal(default or "", cells.values.type, zone)
-        return Verdict(cells.put(failing, value), (Finding(Action.REPLACED, f"{rule}, given the default", failing),))
+        return Verdict(
+            put_literal(cells, failing, default or "", zone),
+            (Finding(Action.REPLACED, f"{rule}, given the default", failing),),
+        )
     return Verdict(cells, (Finding(Action.FAILED if otherwise == "fail" else Action.REJECTED, rule, failing),))
 
 
@@ -55,26 +56,29 @@ def _failing(test: str, text: str, cells: Cells, zone: tzinfo) -> Mask:
     if test == "required":
         return cells.is_null
     # A value that its type cannot hold, such as 2020-05-00, is null in `values` and so passes no test.
-    return ~(mask(_passing(test, text, cells.values, zone)) | cells.is_null)
+    return ~((mask(_passing(test, text, cells, zone)) & mask(cells.values.is_valid())) | cells.is_null)
 
 
-def _passing(test: str, text: str, values: pa.Array, zone: tzinfo) -> pa.Array:
-    kind = values.type
-    numeric = pa.types.is_integer(kind) or pa.types.is_decimal(kind) or pa.types.is_floating(kind)
+def _passing(test: str, text: str, cells: Cells, zone: tzinfo) -> pa.Array:
+    values, kind = cells.values, cells.values.type
+    numeric = numbers.is_number(kind)
     match test:
         case "regex":
-            return pc.match_substring_regex(to_text(values, zone), _whole(text))
+            return pc.match_substring_regex(to_text(cells, zone), _whole(text))
         case "in":
             return pc.is_in(values, pa.array([literal(item.strip(), kind, zone) for item in text.split(",")], kind))
         case "min-length" | "max-length":
-            lengths = pc.binary_length(values) if kind == BYTES else pc.utf8_length(to_text(values, zone))
+            lengths = pc.binary_length(values) if kind == BYTES else pc.utf8_length(to_text(cells, zone))
             return (pc.greater_equal if test == "min-length" else pc.less_equal)(lengths, int(text))
         case "min" | "max" if numeric or pa.types.is_temporal(kind):
             limit = bound(text, kind, zone, lower=test == "min")
             return (pc.greater_equal if test == "min" else pc.less_equal)(values, limit)
+        case "scale" if pa.types.is_floating(kind):
+            return pc.equal(values, _round_doubles(values, int(text)))
         case "scale" if numeric:
-            return pc.equal(values, _rounded(values, int(text)))
-    raise RuleError(f"it does not apply to {describe(kind)}")
+            number = numbers.from_cells(cells)
+            return pa.array(number.coefficient % exact.power_of_ten(np.maximum(number.scale - int(text), 0)) == 0)
+    raise RuleError(f"it does not apply to {describe(kind)}" + ". Give the field a type" * (kind == TEXT))
 
 
 def _whole(pattern: str) -> str:
@@ -92,37 +96,45 @@ def _mend(test: str, text: str, rule: str, failing: Mask, cells: Cells, zone: tz
     if test == "scale":
         mended, how = _round(cells, mendable, int(text)), "rounded"
     else:
-        mended, how = cells.put(mendable, bound(text, cells.values.type, zone, lower=test == "min")), "clamped"
+        mended, how = (
+            put_literal(cells, mendable, text, zone, bound(text, cells.values.type, zone, test == "min")),
+            "clamped",
+        )
     findings = Finding(Action.REPLACED, f"{rule}, {how}", mendable), Finding(Action.REJECTED, rule, failing & ~mendable)
     return Verdict(mended, findings)
 
 
 def _round(cells: Cells, rows: Mask, places: int) -> Cells:
-    if not rows.any():
+    """Halves go away from zero, as in SQL."""
+    kind = cells.values.type
+    if pa.types.is_floating(kind):
+        return cells.put(rows, _round_doubles(cells.values, places))
+    if not pa.types.is_decimal(kind) or kind.scale <= places:
         return cells
-    rounded = _rounded(cells.values, places)
-    if not pa.types.is_decimal(rounded.type):
-        return cells.put(rows, rounded)
-    # A rounded decimal is stored with the places asked for (26.56); the others keep the column's scale.
-    stored = fit_decimals(rounded.cast(decimal_type(rounded.type.precision, places))).cells.encode().tagged()
-    return Cells(rounded, only(rows, stored) if cells.rare is None else pc.if_else(rows, stored, cells.rare))
-
-
-def _rounded(values: pa.Array, places: int) -> pa.Array:
-    """Halves go away from zero, as in SQL. A double is taken as the shortest decimal that gives it back."""
-    kind = values.type
-    if pa.types.is_decimal(kind) and kind.scale > places:
-        roomy = values.cast(decimal_type(min(kind.precision + 1, 76), kind.scale))
-        return pc.round(roomy, places, round_mode="half_towards_infinity")
-    if not pa.types.is_floating(kind):
-        return values
-    numbers = values.fill_null(0.0).to_numpy()
-    with np.errstate(all="ignore"):
-        settled = (np.round(numbers, places) == numbers) & (places <= 22)
-    step = Decimal(f"1E-{min(places, 340)}")
-    exact = each_distinct(
-        only(~settled, values),
-        lambda x: float(Decimal(repr(x)).quantize(step, ROUND_HALF_UP, _WIDE)) if abs(x) < 2**53 else x,
-        kind,
+    # 99.999 needs a digit more once it is 100.00.
+    values = (
+        cells.values if kind == numbers.ANY_DECIMAL else cells.values.cast(decimal_type(kind.precision + 1, kind.scale))
     )
-    return pc.coalesce(exact, values)
+    if not rows.any():
+        return Cells(values, cells.rare)
+    number = numbers.from_cells(cells)
+    rounded = numbers.to_decimals(
+        exact.round_quotient(number, exact.constant(Decimal(1), len(number)), places, "half")
+    ).cells
+    # A rounded decimal is stored with the places asked for (26.56); the others keep their scale.
+    stored = rounded.encode().tagged()
+    rare = only(rows, stored) if cells.rare is None else pc.if_else(rows, stored, cells.rare)
+    return Cells(pc.if_else(rows, rounded.values.cast(values.type, safe=False), values), rare)
+
+
+def _round_doubles(values: pa.Array, places: int) -> pa.Array:
+    """A double is taken as the shortest decimal that gives it back: 2.675 is a half, though its bits are below."""
+    doubles, step = values.fill_null(0.0).to_numpy(), Decimal(f"1E-{min(places, 400)}")
+    with np.errstate(all="ignore"):
+        scaled = abs(doubles) * 10.0 ** min(places, 300)
+        clear = (scaled < 1e9) & (abs(scaled % 1 - 0.5) > 1e-5) & (places <= 22)
+        quick = pa.array(np.round(doubles, min(places, 22)), mask=mask(values.is_null()))
+    slow = each_distinct(
+        only(~clear, values), lambda x: float(Decimal(repr(x)).quantize(step, ROUND_HALF_UP, exact.WIDE)), values.type
+    )
+    return pc.coalesce(slow, quick)

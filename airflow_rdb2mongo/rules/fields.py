@@ -1,7 +1,7 @@
-"""One field's rules, in their order."""
+"""One field's rules, in their order: split, clean, replace, type, checks."""
 
-from collections.abc import Callable
-from datetime import tzinfo
+from dataclasses import replace
+from datetime import UTC, tzinfo
 
 import numpy as np
 import pyarrow as pa
@@ -9,28 +9,63 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.cells import Cells, only
-from airflow_rdb2mongo.columns.decoding import decode
-from airflow_rdb2mongo.columns.pieces import TEXT, mask, starts
-from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.columns.decoding import ZERO_DATE, as_sent, decode
+from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask, starts
+from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.mapping.model import Field
-from airflow_rdb2mongo.rules.checks import apply_check
-from airflow_rdb2mongo.rules.text import STEPS, describe
-from airflow_rdb2mongo.rules.verdict import Action, Finding, RuleError, Verdict
+from airflow_rdb2mongo.rules.checks import apply_check, fall_back
+from airflow_rdb2mongo.rules.conversions import convert
+from airflow_rdb2mongo.rules.literals import literal, put_literal
+from airflow_rdb2mongo.rules.text import STEPS, describe, to_text
+from airflow_rdb2mongo.rules.verdict import RuleError, Verdict
+
+# The kinds whose text, as the source sent it, says more than their decoded value does.
+_OWN_TEXT = (Kind.JSON, Kind.DECIMAL, Kind.SET, Kind.DATE, Kind.DATETIME)
 
 
-def judge(field: Field, column: Column, raw: pa.Array, zone: tzinfo) -> Verdict:
+def from_column(field: Field, column: Column, raw: pa.Array, zone: tzinfo) -> Verdict:
+    """A column's values, before any rule."""
+    if field.type == "string" and column.kind in _OWN_TEXT:
+        cells = as_sent(column, raw)
+        zero = (
+            decode(column, raw, UTC).corrections.get(ZERO_DATE) if column.kind in (Kind.DATE, Kind.DATETIME) else None
+        )
+        return Verdict(cells) if zero is None else Verdict.of(cells.put(zero, None), {ZERO_DATE: zero})
     decoded = decode(column, raw, zone)
-    corrections = tuple(Finding(Action.CORRECTED, how, rows) for how, rows in decoded.corrections.items())
-    verdict = Verdict(decoded.cells).then(Verdict(decoded.cells, corrections))
+    return Verdict.of(decoded.cells, decoded.corrections)
+
+
+def apply_rules(field: Field, start: Verdict, zone: tzinfo, no_value: Mask | None = None) -> Verdict:
+    """`no_value` has the rows for which an added field could not be worked out."""
     if not field.has_rules:
-        return verdict
-    if pa.types.is_large_list(verdict.cells.values.type):
-        return verdict.then(_each_element(verdict.cells, lambda cells: _apply(field, cells, zone)))
-    return verdict.then(_apply(field, verdict.cells, zone))
+        return start
+    if field.split is not None and field.part is None:
+        start = start.then(Verdict(_split(start.cells, field.split, zone)))
+    if pa.types.is_large_list(start.cells.values.type):
+        return start.then(_each_element(field, start.cells, zone, no_value))
+    return start.then(_apply(field, start.cells, zone, no_value))
 
 
-def _apply(field: Field, cells: Cells, zone: tzinfo) -> Verdict:
+def _split(cells: Cells, separator: str, zone: tzinfo) -> Cells:
+    text = to_text(cells, zone)
+    parts = pc.split_pattern(text, separator).cast(pa.large_list(TEXT))
+    rare = None if cells.rare is None else only(mask(text.is_null()), cells.rare)
+    return Cells(pc.if_else(pc.equal(text, ""), pa.scalar([], parts.type), parts), rare)
+
+
+def _apply(field: Field, cells: Cells, zone: tzinfo, no_value: Mask | None, in_array: bool = False) -> Verdict:
     verdict = Verdict(cells).then(_clean(field.clean, cells))
+    verdict = verdict.then(_replace(field, verdict.cells, zone))
+    failures = {} if no_value is None else {field.origin: no_value}
+    if field.type:
+        converted = convert(verdict.cells, field.type, field.format, zone)
+        if in_array and pa.types.is_timestamp(converted.values.type) and not field.drop_micros:
+            # An element has no neighbour to hold its microseconds.
+            converted = converted.put(encoder.micros(converted.values).each_tag() != encoder.ABSENT, None)
+        failures[f'type="{field.type}"'] = converted.is_null & ~verdict.cells.is_null
+        verdict = verdict.then(Verdict(converted))
+    for rule, failing in failures.items():
+        verdict = verdict.then(fall_back(field.otherwise, field.default, rule, failing, verdict.cells, zone))
     for check in field.checks:
         verdict = verdict.then(apply_check(check, verdict.cells, zone))
     return verdict
@@ -46,26 +81,49 @@ def _clean(steps: tuple[str, ...], cells: Cells) -> Verdict:
     for step in steps:
         text = STEPS[step](text)
     changed = mask(cells.values.is_valid()) & ~mask(pc.equal(text, cells.values))
-    return Verdict(Cells(text, cells.rare), (Finding(Action.CORRECTED, rule, changed),))
+    return Verdict.of(Cells(text, cells.rare), {rule: changed})
 
 
-def _each_element(cells: Cells, apply: Callable[[Cells], Verdict]) -> Verdict:
+def _replace(field: Field, cells: Cells, zone: tzinfo) -> Verdict:
+    """Whole values, each once. The field becomes text if its type cannot hold a new value."""
+    if not field.replacements:
+        return Verdict(cells)
+    kind = cells.values.type
+    found = pc.index_in(cells.values, pa.array([literal(old, kind, zone) for old, _ in field.replacements], kind))
+    try:
+        for _, new in field.replacements:
+            if new is not None:
+                literal(new, kind, zone)
+    except RuleError:
+        text = to_text(cells, zone)
+        cells = Cells(text, None if cells.rare is None else only(mask(text.is_null()), cells.rare))
+    changed = mask(found.is_valid())
+    if cells.values.type == TEXT:
+        cells = cells.put(changed, pa.array([new for _, new in field.replacements], TEXT).take(found))
+    else:
+        for position, (_, new) in enumerate(field.replacements):
+            rows = mask(pc.equal(found, position))
+            cells = cells.put(rows, None) if new is None else put_literal(cells, rows, new, zone)
+    return Verdict.of(cells, {"<replace>": changed})
+
+
+def _each_element(field: Field, cells: Cells, zone: tzinfo, no_value: Mask | None) -> Verdict:
     """Apply rules to the elements of arrays. A row is found wanting where any of its elements is."""
     lists, absent = cells.values, mask(cells.values.is_null())
-    # A null array stands as one null element, so that `required` sees it.
+    # A null array stands as one null element, so that `required` sees it; so does text that could not be split.
     filled = pc.if_else(absent, pa.scalar([None], lists.type), lists)
     lengths = filled.value_lengths().to_numpy()
     offsets, owners = starts(lengths), np.repeat(np.arange(len(lists)), lengths)
-    verdict = apply(Cells(filled.flatten()))
-    present = ~absent
-    present[absent] = ~verdict.cells.is_null[offsets[:-1][absent]]
+    elements = Cells(filled.flatten(), None if cells.rare is None else cells.rare.take(owners))
+    verdict = _apply(field, elements, zone, None if no_value is None else no_value[owners], in_array=True)
+    first = verdict.cells.take(np.minimum(offsets[:-1], len(owners) - 1)) if absent.any() else None
+    present = ~absent if first is None else ~absent | mask(first.values.is_valid()) | (first.is_rare & ~cells.is_rare)
     values = pa.LargeListArray.from_arrays(offsets, verdict.cells.values, mask=pa.array(~present))
-    rare = cells.rare
+    rare = None
     if verdict.cells.rare is not None:
-        encoded = only(present, encoder.arrays(verdict.cells.encode(), offsets).tagged())
-        rare = encoded if rare is None else pc.coalesce(rare, encoded)
+        rare = only(present, encoder.arrays(verdict.cells.encode(), offsets).tagged())
+        rare = rare if first is None else pc.if_else(present, rare, first.rare)
     findings = tuple(
-        Finding(found.action, found.rule, np.bincount(owners[found.rows], minlength=len(lists)) > 0)
-        for found in verdict.findings
+        replace(found, rows=np.bincount(owners[found.rows], minlength=len(lists)) > 0) for found in verdict.findings
     )
     return Verdict(Cells(values, rare), findings)

@@ -2,16 +2,23 @@
 
 import math
 from datetime import UTC, datetime, tzinfo
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal, DecimalException
+from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal, DecimalException
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from airflow_rdb2mongo.columns import structured
+from airflow_rdb2mongo.columns.cells import Cells
+from airflow_rdb2mongo.columns.decoding import long_decimal
+from airflow_rdb2mongo.columns.pieces import BYTES, Mask
+from airflow_rdb2mongo.rules.exact import WIDE
+from airflow_rdb2mongo.rules.numbers import ANY_DECIMAL
 from airflow_rdb2mongo.rules.text import describe
 from airflow_rdb2mongo.rules.verdict import RuleError
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")
-_WIDE = Context(prec=200)
 
 
 def literal(text: str, kind: pa.DataType, zone: tzinfo) -> pa.Scalar:
@@ -19,6 +26,23 @@ def literal(text: str, kind: pa.DataType, zone: tzinfo) -> pa.Scalar:
         return pa.scalar(_value(text if pa.types.is_large_string(kind) else text.strip(), kind, zone), kind)
     except (ValueError, ArithmeticError, pa.ArrowException):
         raise RuleError(f'"{text}" is not a value that this field can hold ({describe(kind)})') from None
+
+
+def put_literal(cells: Cells, rows: Mask, text: str, zone: tzinfo, value: "pa.Scalar | None" = None) -> Cells:
+    """`value` stands in for the text where the column cannot hold that exactly."""
+    kind, rare = cells.values.type, None
+    if pa.types.is_null(kind):
+        if (rare := structured.from_json(text)) is None:
+            raise RuleError(f'"{text}" is not JSON')
+    else:
+        cells = cells.put(rows, literal(text, kind, zone) if value is None else value)
+        rare = long_decimal(Decimal(f"{Decimal(text):f}")) if kind == ANY_DECIMAL else None
+    if rare is None or not rows.any():
+        return cells
+    return Cells(
+        cells.values,
+        pc.if_else(rows, pa.scalar(rare, BYTES), pa.nulls(len(rows), BYTES) if cells.rare is None else cells.rare),
+    )
 
 
 def bound(text: str, kind: pa.DataType, zone: tzinfo, lower: bool) -> pa.Scalar:
@@ -33,7 +57,7 @@ def bound(text: str, kind: pa.DataType, zone: tzinfo, lower: bool) -> pa.Scalar:
         least = most.copy_negate()
     try:
         number = max(Decimal(text), least) if lower else min(Decimal(text), most)
-        return literal(f"{number.quantize(step, ROUND_CEILING if lower else ROUND_FLOOR, _WIDE):f}", kind, zone)
+        return literal(f"{number.quantize(step, ROUND_CEILING if lower else ROUND_FLOOR, WIDE):f}", kind, zone)
     except DecimalException:
         raise RuleError(f'"{text}" is not a number that this field can hold') from None
 
@@ -49,13 +73,12 @@ def _value(text: str, kind: pa.DataType, zone: tzinfo) -> object:
         return float(text)
     if pa.types.is_boolean(kind) and text.lower() in TRUE_WORDS + FALSE_WORDS:
         return text.lower() in TRUE_WORDS
+    if pa.types.is_fixed_size_binary(kind):
+        return bytes.fromhex(text.replace("-", ""))
     if pa.types.is_temporal(kind):
         moment = datetime.fromisoformat(text)
         if pa.types.is_timestamp(kind):
-            offset = moment.utcoffset() if moment.tzinfo else zone.utcoffset(moment)
-            return (
-                moment.replace(tzinfo=UTC) - datetime(1970, 1, 1, tzinfo=UTC) - (offset or datetime.resolution * 0)
-            ) // datetime.resolution
+            return (moment.replace(tzinfo=moment.tzinfo or zone) - _EPOCH) // datetime.resolution
         if moment.time() == datetime.min.time():
             return moment.date()
     raise ValueError(text)

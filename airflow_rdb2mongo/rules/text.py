@@ -7,9 +7,10 @@ from datetime import tzinfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns import dates
-from airflow_rdb2mongo.columns.cells import each_distinct, only
+from airflow_rdb2mongo.columns import dates, encoder
+from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
 from airflow_rdb2mongo.columns.pieces import TEXT, mask
+from airflow_rdb2mongo.rules.numbers import decimal_text
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 # What Unicode, and so `utf8_trim_whitespace`, calls space; RE2's \s is ASCII only.
@@ -34,21 +35,21 @@ def describe(kind: pa.DataType) -> str:
     return "bytes"
 
 
-def to_text(values: pa.Array, zone: tzinfo) -> pa.Array:
-    kind = values.type
-    if pa.types.is_timestamp(kind):
-        return pc.replace_substring(dates.to_clock(values, zone).cast(TEXT), ".000000", "")
-    if pa.types.is_decimal(kind):
-        text = values.cast(TEXT)
-        scientific = mask(pc.match_substring(text, "E"))
-        return (
-            pc.coalesce(each_distinct(only(scientific, values), "{:f}".format, TEXT), text)
-            if scientific.any()
-            else text
-        )
+def to_text(cells: Cells, zone: tzinfo) -> pa.Array:
+    """Null where a value has no text: bytes with no Unicode form."""
+    values, kind = cells.values, cells.values.type
     if describe(kind) in ("JSON or geometry", "arrays", "bytes"):
         raise RuleError(f"{describe(kind)} cannot be read as text")
-    return values.cast(TEXT)
+    if pa.types.is_decimal(kind):
+        return decimal_text(cells)
+    if pa.types.is_timestamp(kind):
+        text = pc.replace_substring(dates.to_clock(values, zone).cast(TEXT), ".000000", "")
+    else:
+        text = (values.cast(pa.int8()) if pa.types.is_boolean(kind) else values).cast(TEXT)
+    if cells.rare is None:
+        return text
+    kept_as_text = only(mask(pc.starts_with(cells.rare, bytes([encoder.STRING]))), cells.rare)
+    return pc.coalesce(each_distinct(kept_as_text, lambda value: value[5:-1].decode(), TEXT), text)
 
 
 def _except_where(rare: pa.Array, text: pa.Array, exact: Callable[[str], str], usual: pa.Array) -> pa.Array:

@@ -1,7 +1,9 @@
 """What rules decide about a column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
+
+import numpy as np
 
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.pieces import Mask
@@ -36,5 +38,22 @@ class Verdict:
     cells: Cells
     findings: tuple[Finding, ...] = ()
 
+    @staticmethod
+    def of(cells: Cells, corrections: dict[str, Mask]) -> "Verdict":
+        return Verdict(
+            cells, tuple(Finding(Action.CORRECTED, how, rows) for how, rows in corrections.items() if rows.any())
+        )
+
+    @property
+    def rejected(self) -> Mask:
+        fatal = [found.rows for found in self.findings if found.action in (Action.REJECTED, Action.FAILED)]
+        rows: Mask = np.logical_or.reduce([np.zeros(len(self.cells), bool), *fatal])
+        return rows
+
+    def except_in(self, rows: Mask) -> "Verdict":
+        findings = (replace(found, rows=found.rows & ~rows) for found in self.findings)
+        return Verdict(self.cells, tuple(found for found in findings if found.rows.any()))
+
     def then(self, later: "Verdict") -> "Verdict":
-        return Verdict(later.cells, self.findings + tuple(found for found in later.findings if found.rows.any()))
+        """Once a value is rejected, later rules have nothing to say about it."""
+        return Verdict(later.cells, self.findings + later.except_in(self.rejected).findings)

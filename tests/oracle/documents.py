@@ -86,17 +86,36 @@ class Node:
 
         return convert
 
+    def declared(self):
+        """Each <field>, written or implied, with its column (None for an added one) and whether it is stored."""
+        omitted = {omit.get("column") for omit in self.element.findall("omit")}
+        added = [field for field in self.element.findall("field") if {"merge", "calc", "part"} & set(field.attrib)]
+        for name in self.columns:
+            written = [
+                f for f in self.element.findall("field") if f not in added and f.get("from", f.get("name")) == name
+            ]
+            yield from (
+                (field, name, name not in omitted) for field in written or [ElementTree.Element("field", name=name)]
+            )
+        yield from ((field, None, True) for field in added)
+
     def fields(self, row):
         """(name, value, whether a null is left out)."""
-        omitted = {omit.get("column") for omit in self.element.findall("omit")}
-        for name, column in self.columns.items():
-            written = [field for field in self.element.findall("field") if field.get("from", field.get("name")) == name]
-            for field in written or [ElementTree.Element("field", name=name)]:
-                value = rules.apply(field, self.value(row, name), self.like(name))
-                if name not in omitted:
-                    yield field.get("name"), value, field.get("nulls", self.nulls) == "omit"
-                    if column["micros"] and isinstance(value, dt.datetime) and not field.get("precision"):
-                        yield field.get("name") + "_micros", value.microsecond % 1000 or None, True
+        after = {
+            f"type of {name}": self.like(name)("1")
+            for name, c in self.columns.items()
+            if c["type"] in ("int", "decimal")
+        }
+        for field, column, stored in self.declared():
+            if column:
+                value = rules.apply(field, self.value(row, column), self.like(column), self.zone)
+                after[column] = self.value(row, column) if field.get("split") else value
+            else:
+                value = rules.added(field, after, self.zone)
+            if stored:
+                yield field.get("name"), value, field.get("nulls", self.nulls) == "omit"
+                if isinstance(value, dt.datetime) and not field.get("precision"):
+                    yield field.get("name") + "_micros", value.microsecond % 1000 or None, True
 
     def under(self, parent_row):
         """(row, fate) for this table's rows under one parent."""
@@ -128,7 +147,10 @@ class Node:
         return {"_id": parts if len(parts) > 1 else parts[name]}
 
     def members(self, row):
-        yield from row.fields if row else [(name, None, omit) for name, _, omit in self.blank_fields()]
+        blanks = [
+            (f.get("name"), None, f.get("nulls", self.nulls) == "omit") for f, _, stored in self.declared() if stored
+        ]
+        yield from row.fields if row else blanks
         for child in self.children:
             rows = [found for found, fate in child.under(row) if fate == MIGRATED] if row else []
             if child.shape == "array":
@@ -140,13 +162,6 @@ class Node:
                 [found] = rows or [None]
                 mine = {own for own, other in child.pairs if own == other and "int" in child.columns[own]["type"]}
                 yield from (member for member in child.members(found) if member[0] not in mine)
-
-    def blank_fields(self):
-        omitted = {omit.get("column") for omit in self.element.findall("omit")}
-        for name in (name for name in self.columns if name not in omitted):
-            written = [field for field in self.element.findall("field") if field.get("from", field.get("name")) == name]
-            for field in written or [{"name": name}]:
-                yield field.get("name"), None, field.get("nulls", self.nulls) == "omit"
 
     def item(self, row):
         if self.element.tag != "ref":

@@ -4,7 +4,9 @@ import datetime as dt
 import re
 import unicodedata
 from decimal import ROUND_HALF_UP, Decimal
+from functools import partial
 
+from tests.oracle import calc, conversions
 from tests.oracle.values import Verbatim
 
 CLEAN = {
@@ -22,18 +24,53 @@ class Rejected(Exception):
     pass
 
 
-def apply(field, value, like):
-    """`like` turns text from the mapping into a value of the field's type."""
+def apply(field, value, like, zone, failed=False):
+    """`like` turns text from the mapping into a value of the column's type. `failed`: an added field has no value."""
+    if field.get("split") and not field.get("part") and value is not None:
+        return [one(field, part, str, zone, False) for part in value.split(field.get("split"))] if value else []
+    return one(field, value, like, zone, failed)
+
+
+def one(field, value, like, zone, failed):
     for step in field.get("clean", "").split():
         value = CLEAN[step](value) if isinstance(value, str) else value
+    value = next(
+        (r.get("new") and like(r.get("new")) for r in field.findall("replace") if value == like(r.get("old"))), value
+    )
+    if field.get("type"):
+        like = partial(conversions.convert, field.get("type"), field.get("format"), zone)
+        try:
+            value = None if value is None else like(value)
+        except conversions.Inexact:
+            failed = True
+    fallback = {"else": field.get("else", "reject"), "default": field.get("default")}
+    if failed and fallback["else"] not in ("null", "default"):
+        raise Rejected
+    if failed:
+        value = like(fallback["default"]) if fallback["else"] == "default" else None
     for check in field.findall("check"):
-        value = checked(
-            {"else": field.get("else", "reject"), "default": field.get("default"), **check.attrib}, value, like
-        )
+        value = checked(fallback | check.attrib, value, like)
     return value
 
 
+def added(field, columns, zone):
+    """`columns` has each column's value after its rules."""
+    value, failed = None, False
+    if field.get("merge"):
+        value = field.get("merge").format(**{name: "" if v is None else as_text(v) for name, v in columns.items()})
+    elif field.get("calc"):
+        try:
+            value = calc.evaluate(field.get("calc"), columns)
+        except ArithmeticError:
+            failed = True
+    elif (whole := columns[field.get("from")]) is not None:
+        value = dict(enumerate(as_text(whole).split(field.get("split")), 1)).get(int(field.get("part")))
+    return apply(field, value, Decimal if field.get("calc") else str, zone, failed)
+
+
 def as_text(value):
+    if isinstance(value, Verbatim):
+        return value.value
     if isinstance(value, dt.datetime):
         return str(value.replace(tzinfo=None))
     return f"{value:f}" if isinstance(value, Decimal) else str(int(value) if isinstance(value, int) else value)

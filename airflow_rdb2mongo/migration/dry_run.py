@@ -1,0 +1,131 @@
+"""Build every document and write nothing: what a run would do to the rows, rule by rule."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.migration.accounts import add_up, describe_uses
+from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
+from airflow_rdb2mongo.migration.plan import ranges, rows_per_chunk
+from airflow_rdb2mongo.migration.progress import Progress
+from airflow_rdb2mongo.migration.rejects import too_many
+from airflow_rdb2mongo.migration.status import with_problems
+from airflow_rdb2mongo.phases import clean, kept, nest
+from airflow_rdb2mongo.phases.chunk import Chunk, Span
+from airflow_rdb2mongo.phases.extract import extract
+from airflow_rdb2mongo.phases.fates import Fate
+from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
+from airflow_rdb2mongo.rules.verdict import Action
+from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.target import raw
+
+_EXAMPLES, _EXAMPLE_LENGTH = 3, 100
+
+
+def dry_run(
+    source: MySqlSource,
+    collections: list[Collection],
+    chunk_rows: int | None = None,
+    progress: Progress | None = None,
+    with_values: bool = True,
+) -> Result:
+    progress, results = progress or Progress(), []
+    progress.begin(collections)
+    for collection in collections:
+        tally = _Tally(collection, with_values)
+        for use in collection.root.walk():
+            whole = Span(collection.name, use.path, 0, None, None)
+            for span in ranges(source, collection, use, whole, chunk_rows or rows_per_chunk(source, collection, use)):
+                tally.add(chunk := extract(source, collection, span))
+                progress.did(chunk)
+        results.append(tally.result())
+    return Result("dry run", results)
+
+
+class _Tally:
+    def __init__(self, collection: Collection, with_values: bool) -> None:
+        self._collection, self._with_values, self._started = collection, with_values, datetime.now(UTC)
+        self._counts: Counter[tuple[str, ...]] = Counter()
+        # The identities of shared rows, by (path, label) for the account and by (path, field, action, rule).
+        self._rows: dict[tuple[str, ...], list[pa.Array]] = defaultdict(list)
+        self._examples: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
+        self._problems: list[Problem] = []
+        self._problem_count = 0
+
+    def add(self, chunk: Chunk) -> None:
+        chunk = replace(chunk, dry=True)
+        try:
+            for phase in TRANSFORMS.values():
+                chunk = chunk.plus(phase(chunk))
+            problems = nest.problems(chunk)
+        except DataError as error:
+            if (chunk.top.path, "fate") not in chunk.data:  # There is no account to go on with.
+                raise
+            problems = [Problem("error", str(error))]
+        self._problems, self._problem_count = (
+            (self._problems + problems)[:MAX_LISTED],
+            self._problem_count + len(problems),
+        )
+        self._counts.update({(path, label): count for path, label, count in clean.counts(chunk)})
+        for name, rows in clean.marks(chunk).items():
+            self._remember(name, rows)
+        for use in chunk.top.walk():
+            self._add_findings(chunk, use)
+
+    def _add_findings(self, chunk: Chunk, use: Use) -> None:
+        for (number, action, rule), found in chunk.each(use, "found"):
+            name, rows = (use.path, use.fields[int(number)].name, action, rule), found.to_numpy()
+            wanted = chunk.numbers(use, "fate")[rows] <= Fate.SET_ASIDE
+            if use.shared:
+                self._remember(name, kept.row_identities(chunk, use, rows[wanted]))
+            else:
+                self._counts[name] += int(wanted.sum())
+            originals = chunk.data.get((use.path, "original", number, action, rule), ()) if self._with_values else ()
+            examples = self._examples[name]
+            for at in wanted.nonzero()[0][: _EXAMPLES - len(examples)]:
+                value = {"value": raw.show(originals[at].as_py())[:_EXAMPLE_LENGTH]} if at < len(originals) else {}
+                if (example := {"key": kept.show_key(chunk, use, int(rows[at])), **value}) not in examples:
+                    examples.append(example)
+
+    def _remember(self, name: tuple[str, ...], rows: pa.Array) -> None:
+        arrays = self._rows[name]
+        arrays.append(rows)
+        if sum(map(len, arrays)) > 2 * len(arrays[0]):  # Often enough to bound memory, seldom enough to stay linear.
+            arrays[:] = [pc.unique(pa.chunked_array(arrays))]
+
+    def result(self) -> CollectionResult:
+        distinct = {name: pc.unique(pa.chunked_array(arrays)) for name, arrays in self._rows.items()}
+        accounts = add_up(
+            describe_uses(self._collection),
+            ((*name, count) for name, count in self._counts.items() if len(name) == 2),
+            lambda: [{name: rows for name, rows in distinct.items() if len(name) == 2}],
+            complete=True,
+        )
+        rules = [
+            RuleResult(name[0], name[1], name[3], name[2], self._counts[name] + len(distinct.get(name, ())), examples)
+            for name, examples in self._examples.items()
+            if examples
+        ]
+        stops = [
+            f'{rule.field} fails {rule.rule}, and the mapping says else="fail".'
+            for rule in rules
+            if rule.action == Action.FAILED
+        ]
+        stops += [] if self._problems else too_many(self._collection, accounts)
+        result = CollectionResult(
+            self._collection.name,
+            "done",
+            documents=accounts[0].migrated,
+            started_at=self._started.isoformat(timespec="seconds"),
+            finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            accounts=accounts,
+            rules=rules,
+        )
+        return with_problems(
+            result, [Problem("error", stop) for stop in stops] + self._problems, len(stops) + self._problem_count
+        )

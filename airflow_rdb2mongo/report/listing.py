@@ -1,0 +1,50 @@
+"""Set-aside rows and originals, as a stream of UTF-8."""
+
+import codecs
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from bson import json_util
+
+_PLAIN, _FROM_DATA = ("collection", "path", "table", "kind", "field", "reason"), ("key", "original", "row")
+# A spreadsheet runs a cell that starts so. Where it splits at semicolons, a cell may start after one.
+_FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@＝＋－＠])""")
+
+
+def entry(kept: dict[str, Any]) -> dict[str, Any]:
+    return {name: kept[name] for name in _PLAIN + _FROM_DATA if name in kept}
+
+
+def _json(value: Any) -> str:
+    return json.dumps(
+        value, ensure_ascii=False, default=lambda other: json_util.default(other, json_util.RELAXED_JSON_OPTIONS)
+    )
+
+
+def as_lines(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+    return (f"{_json(item)}\n".encode() for item in entries)
+
+
+def as_json(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+    yield b'{"ok": true, "rows": ['
+    yield from (f"{', ' * bool(at)}{_json(item)}".encode() for at, item in enumerate(entries))
+    yield b"]}\n"
+
+
+def as_csv(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
+    """What comes from the data is JSON in its cell, which a spreadsheet will not take for a date or round."""
+    yield codecs.BOM_UTF8 + _line(_PLAIN + _FROM_DATA)  # Excel takes a file without the mark for a legacy encoding.
+    for item in entries:
+        cells = [_FORMULA.sub(r"\1'", item.get(name, "")) for name in _PLAIN]
+        item = item | {"original": {item["field"]: item["original"]}} if "original" in item else item
+        yield _line(cells + [_json(item[name]).replace(";", "\\u003b") if name in item else "" for name in _FROM_DATA])
+
+
+def _line(cells: Iterable[str]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerow(cells)
+    return text.getvalue().encode()

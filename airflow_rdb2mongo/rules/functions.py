@@ -1,0 +1,188 @@
+"""`<python>`: the user's function, from one Arrow-backed DataFrame to another."""
+
+import hashlib
+import importlib
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from datetime import date, datetime, tzinfo
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from bson.decimal128 import Decimal128
+from bson.errors import InvalidDocument
+
+from airflow_rdb2mongo.columns import dates, structured
+from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only, tagged
+from airflow_rdb2mongo.columns.decoding import fit_decimals
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, mask
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.rules.verdict import RuleError
+
+# The frame's index starts here, so that a reset one is noticed and not taken for other rows.
+_FIRST_LABEL = 10**12
+# Other errors' messages tend to quote a row's contents, which stay out of logs.
+_QUOTABLE = (AttributeError, ImportError, NameError, TypeError)
+_WIDER = {
+    pa.string(): TEXT,
+    pa.string_view(): TEXT,
+    pa.binary(): BYTES,
+    pa.uint32(): pa.int64(),
+    pa.date64(): pa.date32(),
+}
+_WIDER |= dict.fromkeys((pa.int8(), pa.uint8(), pa.int16(), pa.uint16()), pa.int32())
+
+
+@dataclass(frozen=True)
+class Function:
+    """`version` is a digest of its module's file, so that an edit starts a new pass."""
+
+    name: str
+    version: str
+    call: Callable[[Any], Any] = field(repr=False, compare=False)
+
+
+def find_function(name: str, folder: Path) -> Function:
+    """The module is looked for on Python's path, and then beside the mapping."""
+    module_name, _, attribute = name.partition(":")
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+    try:
+        importlib.invalidate_caches()
+        module = importlib.import_module(module_name)
+    except Exception as error:
+        raise RuleError(
+            f'Cannot import "{module_name}", from Python\'s path or from {folder}: {type(error).__name__}: {error}'
+        ) from None
+    if not callable(function := getattr(module, attribute, None)):
+        raise RuleError(f'The module "{module_name}" ({module.__file__}) has no function "{attribute}"')
+    return Function(
+        name, hashlib.sha256(Path(module.__file__).read_bytes() if module.__file__ else b"").hexdigest(), function
+    )
+
+
+def apply_function(
+    function: Function,
+    fields: Mapping[str, Cells],
+    json_text: Mapping[str, pa.Array],
+    rows: Numbers,
+    count: int,
+    zone: tzinfo,
+) -> tuple[dict[str, Cells], Numbers]:
+    """Call it on `rows` of the `count`. Gives its columns, for all the rows, and the rows that it kept."""
+    import pandas as pd
+
+    shown = {name: json_text.get(name, cells.values) for name, cells in fields.items()}
+    frame = pd.DataFrame(
+        {name: pd.arrays.ArrowExtensionArray(values.take(rows)) for name, values in shown.items()},
+        index=rows + _FIRST_LABEL,
+    )
+    try:
+        result = function.call(frame)
+    except Exception as error:
+        last = next(
+            (
+                f
+                for f in reversed(traceback.extract_tb(error.__traceback__))
+                if "-packages" not in f.filename and f.filename.endswith(".py")
+            ),
+            None,
+        )
+        detail = f": {error}" if isinstance(error, _QUOTABLE) else ""
+        place = f" at {last.filename}:{last.lineno} ({last.line})" if last else ""
+        raise DataError(f"The function {function.name} raised {type(error).__name__}{detail}{place}") from None
+    if not isinstance(result, pd.DataFrame):
+        raise DataError(f"The function {function.name} must return a DataFrame, not {type(result).__name__}.")
+    if not (result.index.is_unique and result.index.isin(rows + _FIRST_LABEL).all() and result.columns.is_unique):
+        raise DataError(
+            f"The function {function.name} must keep its rows' index, and repeat no row or column. It may drop rows."
+        )
+    kept = result.index.to_numpy(np.int64) - _FIRST_LABEL
+    places = np.full(count, -1)
+    places[kept] = np.arange(len(kept))
+    columns = {}
+    for name in result.columns:
+        try:
+            cells = _to_cells(result[name], zone).take(pa.array(places, mask=places < 0))
+            if name in fields:
+                cells = _restore(cells, fields[name], shown[name], is_json=name in json_text)
+        except (ValueError, TypeError, ArithmeticError, InvalidDocument, pa.ArrowException) as error:
+            raise DataError(
+                f'The function {function.name} gave "{name}" values that BSON cannot hold exactly '
+                f"({type(error).__name__})."
+            ) from None
+        columns[str(name)] = cells
+    return columns, kept
+
+
+def _restore(returned: Cells, original: Cells, shown: pa.Array, is_json: bool) -> Cells:
+    """A value that comes back as it went in is stored as it would have been, though the frame could not show it."""
+    values = returned.values
+    if original.rare is None or returned.rare is not None or values.type != shown.type or pa.types.is_null(values.type):
+        return returned
+    if pa.types.is_large_list(values.type):
+        same = np.array([a == b for a, b in zip(values.to_pylist(), shown.to_pylist(), strict=True)], bool)
+    else:
+        same = mask(pc.equal(values, shown)) | (mask(values.is_null()) & mask(shown.is_null()))
+    if not is_json:
+        return Cells(values, only(same, original.rare))
+    edited = each_distinct(only(~same, values), lambda text: structured.from_json(text) or tagged(text), BYTES)
+    return Cells(pa.nulls(len(values)), pc.if_else(same, original.rare, edited))
+
+
+def _to_cells(series: Any, zone: tzinfo) -> Cells:
+    import pandas as pd
+
+    # What Arrow infers from mixed objects depends on which rows share a chunk.
+    if series.dtype == object and pd.api.types.infer_dtype(series) not in (
+        "string",
+        "bytes",
+        "boolean",
+        "date",
+        "datetime",
+    ):
+        return _one_by_one([None if pd.api.types.is_scalar(value) and pd.isna(value) else value for value in series])
+    values = pa.array(series, from_pandas=True)
+    values = values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
+    kind = values.type
+    if pa.types.is_timestamp(kind):
+        instants = values.cast(dates.INSTANT) if kind.tz else dates.localise(values.cast(dates.CLOCK), zone)
+        if instants.null_count > values.null_count:
+            raise ValueError("a clock time that the zone skips")
+        return Cells(instants)
+    if pa.types.is_decimal(kind) and kind.byte_width >= 16:
+        return fit_decimals(values).cells
+    if kind == pa.float32():
+        return Cells(values.cast(TEXT).cast(pa.float64()))
+    if pa.types.is_nested(kind) and not (pa.types.is_large_list(kind) and not pa.types.is_nested(kind.value_type)):
+        return _one_by_one(values.to_pylist())
+    cells = Cells(values.cast(_WIDER.get(kind, kind)))
+    cells.take(np.flatnonzero(~cells.is_null)[:1]).encode()  # raises TypeError for a type without a BSON form
+    return cells
+
+
+def _one_by_one(values: list[Any]) -> Cells:
+    return Cells(
+        pa.nulls(len(values)),
+        pa.array([None if value is None else tagged(_storable(value)) for value in values], BYTES),
+    )
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: _storable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_storable(item) for item in value]
+    if isinstance(value, datetime) and (value.microsecond % 1000 or value.tzinfo is None):
+        raise ValueError("a nested date-time needs a zone, and whole milliseconds")
+    if type(value) is date:
+        return datetime(value.year, value.month, value.day)
+    return Decimal128(value) if isinstance(value, Decimal) else value
