@@ -1,4 +1,4 @@
-# Airflow, MySQL with the school example, and MongoDB, for trying the provider out. Not for production.
+# Airflow, MySQL with the examples, and MongoDB, for trying the provider out. Not for production.
 # Airflow is at http://127.0.0.1:8080. Its log shows the password that it generates for the user admin.
 services:
   mysql:

@@ -41,7 +41,7 @@ def describe(source, target):
 
 
 def report(costs):
-    """`costs` by (contender, "tiny" or "large"). The tiny run is start-up, which is taken off; the first is the base."""
+    """`costs` by (contender, "tiny" or "large"). The tiny run is start-up; the first contender is the base."""
     results = {name: (median(costs[name, "tiny"]), median(costs[name, "large"])) for name, _ in costs}
     work = {name: large.cpu - tiny.cpu for name, (tiny, large) in results.items()}
     base = next(iter(work.values()))

@@ -4,12 +4,13 @@ import unicodedata
 from collections.abc import Callable
 from datetime import tzinfo
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import dates, encoder
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.pieces import TEXT, mask
+from airflow_rdb2mongo.columns.pieces import TEXT, cut, mask, offsets_of, starts
 from airflow_rdb2mongo.rules.numbers import decimal_text
 from airflow_rdb2mongo.rules.verdict import RuleError
 
@@ -79,12 +80,21 @@ def _substitute(text: pa.Array, needed: str, pattern: str, replacement: str) -> 
     return pc.coalesce(pc.replace_substring_regex(only(mask(found), text), pattern, replacement), text)
 
 
+def _digits(text: pa.Array) -> pa.Array:
+    """ASCII goes byte by byte, which is ten times cheaper than a regex."""
+    data = np.frombuffer(text.buffers()[2] or b"", np.uint8)
+    keep = (data - np.uint8(48) < 10) | (data > 127)
+    if not keep.all():
+        text = only(mask(text.is_valid()), cut(data[keep], starts(keep)[offsets_of(text)]).view(TEXT))
+    return _substitute(text, r"\P{Nd}", r"\P{Nd}+", "") if (data > 127).any() else text
+
+
 STEPS: dict[str, Callable[[pa.Array], pa.Array]] = {
     "trim": pc.utf8_trim_whitespace,
     "lower": lambda text: _case(text, "lower"),
     "upper": lambda text: _case(text, "upper"),
     "collapse": lambda text: _substitute(text, rf"{_SPACE}{{2}}|[^ \P{{Z}}]|[\t-\r\x1c-\x1f\x85]", f"{_SPACE}+", " "),
-    "digits": lambda text: _substitute(text, r"\P{Nd}", r"\P{Nd}+", ""),
+    "digits": _digits,
     "nfkc": _nfkc,
     "empty-to-null": lambda text: only(mask(pc.not_equal(text, "")), text),
 }
