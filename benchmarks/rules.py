@@ -34,7 +34,7 @@ MAPPING = (
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("--rows", type=int, default=300_000)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
     with mysql_server() as source, mongo_server() as target, tempfile.TemporaryDirectory() as folder:

@@ -128,3 +128,9 @@ def test_a_misplaced_url_is_not_repeated(capsys):
         with pytest.raises(SystemExit):
             main(["run", *arguments])
         assert "hunter2" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("database", ["nowhere", "shop 😀"])
+def test_an_unknown_database_is_a_mistake_in_the_mapping(world, database):
+    world.map('<collection table="t"/>', database)
+    assert f'no database "{database}"' in world.cli("preview", status=2).err

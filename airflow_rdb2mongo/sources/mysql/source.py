@@ -22,7 +22,7 @@ from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 from airflow_rdb2mongo.sources.mysql.sql import Bound
 
 _UTC_NAMES = ("UTC", "+00:00", "ETC/UTC", "UCT", "UNIVERSAL", "ZULU", "COORDINATED UNIVERSAL TIME")
-_UNKNOWN_DATABASE, _BROKEN_VIEW = 1049, 1356
+_BROKEN_VIEW = 1356
 # From 1,000 values MariaDB turns a list into a subquery, and far beyond MySQL gives up on the index.
 _LIST_LENGTH = 999
 
@@ -68,7 +68,7 @@ class MySqlSource:
         try:
             self._connection.run(f"USE {sql.quote(self._database)}")
         except SqlError as error:
-            if error.code != _UNKNOWN_DATABASE:
+            if error.code in DENIED:
                 raise RefusedError(f"{error.message}. Ask for: {self._grant('*')}") from None
             others = [row[0] for row in self._connection.rows("SHOW DATABASES")]
             message = f'The source has no database "{self._database}".{did_you_mean(self._database, others)}'
