@@ -13,6 +13,8 @@ def test_a_rejected_row_is_kept_until_it_is_mended(world):
     )
     world.map(
         """<collection table="t"><omit column="secret"/>
+             <field name="x" merge="{secret}" clean="digits"/>
+             <field name="y" from="secret" split="-" part="1"><check in="z" else="null"/></field>
              <field name="price"><check min="0"/></field><field name="tag"><check in="ok" else="null"/></field>
            </collection>"""
     )

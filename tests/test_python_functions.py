@@ -39,6 +39,7 @@ def test_a_function_drops_rows_and_changes_columns(world, run_with):
         assert all(isinstance(kind, pd.ArrowDtype) for kind in frame.dtypes)
         frame = frame[frame.id != 3].sort_values("id", ascending=False)
         frame["doc"] = frame.doc.str.replace("[]", "[2]")
+        frame["big"] = frame.id.map(pd.Series({1: 2**53 + 1}, dtype="int64[pyarrow]"))
         frame["extra.tags"] = [[n, "x"] for n in frame.id]
         return frame"""
     )
@@ -84,6 +85,7 @@ def test_a_function_drops_rows_and_changes_columns(world, run_with):
         ("return frame.assign(_id=1)", 1, '"_id", which clashes'),
         ("return frame.assign(x=pd.Timedelta(1))", 1, "BSON cannot hold"),
         ("return frame.assign(x=object())", 1, "BSON cannot hold"),
+        ("return frame.assign(x=frame.id.map({1: 5}))", 1, "int64[pyarrow]"),
         ("return (", 2, "SyntaxError"),
     ],
 )
@@ -91,3 +93,36 @@ def test_a_function_that_breaks_the_rules_gets_a_message(world, run_with, body, 
     said = run_with(body, status).err
     assert phrase in said and "9007199254740993" not in said
     assert world.db.p.count_documents({}) == 0
+
+
+def test_a_copy_is_stored_as_its_original_is(world):
+    world.sql(
+        "CREATE TABLE t (id INT PRIMARY KEY, d TEXT, day TEXT); INSERT INTO t VALUES (1, '12345.670', '2020-01-31')"
+    )
+    (world.folder / f"{world.name}.py").write_text(
+        "def copy(frame):\n    return frame.assign(d2=frame.d, day3=frame.day)"
+    )
+    world.map(
+        f"""<collection table="t">
+              <field name="d" type="decimal"/><field name="day" type="date"/><python call="{world.name}:copy"/>
+              <field name="day2" calc="COALESCE(day, '2000-01-01')"/><field name="text" merge="{{day}} {{d}}"/>
+            </collection>""",
+        sdb='timezone="Asia/Shanghai"',
+    )
+    world.run()
+    number, day = Decimal128("12345.670"), dt.datetime(2020, 1, 31)
+    world.assert_holds(
+        "t",
+        [
+            {
+                "_id": 1,
+                "id": 1,
+                "d": number,
+                "day": day,
+                "day2": day,
+                "text": "2020-01-31 12345.670",
+                "d2": number,
+                "day3": day,
+            }
+        ],
+    )

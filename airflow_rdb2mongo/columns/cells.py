@@ -1,6 +1,6 @@
 """A column of values on their way into documents."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,19 @@ class Cells:
         replacement = pa.scalar(None, self.values.type) if replacement is None else replacement
         rare = None if self.rare is None else pc.if_else(where, pa.scalar(None, BYTES), self.rare)
         return Cells(pc.if_else(where, replacement, self.values), rare)
+
+    def stored_like(self, sources: Iterable["Cells"]) -> "Cells":
+        """Where a value is the same as a source's, it is stored as that one is: `1.50` keeps its places."""
+        rare, kind = self.rare, self.values.type
+        for source in sources:
+            if (
+                source.rare is not None
+                and source.values.type == kind
+                and (pa.types.is_decimal(kind) or pa.types.is_timestamp(kind))
+            ):
+                same = mask(pc.equal(self.values, source.values)) & source.is_rare
+                rare = only(same, source.rare) if rare is None else pc.if_else(same, source.rare, rare)
+        return Cells(self.values, rare)
 
     def encode(self, omit_nulls: bool = False) -> encoder.Values:
         values = encoder.encode(self.values)

@@ -36,7 +36,7 @@ def omitted_columns(node: spec.Node, table: Table, names: Names) -> frozenset[st
 
 
 def resolve_fields(node: spec.Node, table: Table, omitted: frozenset[str], names: Names, zone: tzinfo) -> list[Field]:
-    resolver = _Fields(table, names, zone, [], [])
+    resolver = _Fields(table, omitted, names, zone, [], [])
     written = [(rules, names.column(table, rules.column, rules.line)) for rules in node.fields if not rules.is_added]
     by_column: dict[str, list[spec.Field]] = {}
     for rules, column in written:
@@ -65,6 +65,7 @@ class _Fields:
     """Whether a rule fits depends on types alone, so each is tried on no rows. `samples` has the results."""
 
     table: Table
+    omitted: frozenset[str]
     names: Names
     zone: tzinfo
     fields: list[Field]
@@ -122,6 +123,12 @@ class _Fields:
 
     def _append(self, field: Field, sample: Cells | None, may_have_micros: bool) -> None:
         kind = pa.null() if sample is None else sample.values.type
+        private = (
+            field.column.name in self.omitted
+            if field.column
+            else any(self.fields[at].is_private for _, at in field.inputs)
+        )
+        field = replace(field, is_private=private)
         has_micros = pa.types.is_timestamp(kind) and may_have_micros and not field.rules.drop_micros
         self.fields.append(
             replace(

@@ -21,6 +21,8 @@ class Field:
     column: Column | None
     hidden: bool = False
     inputs: tuple[tuple[str, int], ...] = ()
+    # Made from an omitted column, so its originals are not kept either.
+    is_private: bool = False
     has_micros: bool = False
     is_array: bool = False
     # JSON or geometry: only the data knows what is inside.

@@ -22,6 +22,7 @@ _CURES = {
     "ERR_ENTITYREF_NO_NAME": _AMPERSAND,
     "ERR_UNDECLARED_ENTITY": "XML has only &lt; &gt; &amp; &quot; and &apos;. Write the character itself.",
     "ERR_INVALID_ENCODING": _ENCODING,
+    "ERR_XMLDECL_NOT_FINISHED": _ENCODING,
     "ERR_INVALID_CHAR": _ENCODING,
     "ERR_UNSUPPORTED_ENCODING": "Save the file as UTF-8.",
     "ERR_ATTRIBUTE_NOT_STARTED": "Put the value in straight quotes.",

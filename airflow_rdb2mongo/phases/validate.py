@@ -65,11 +65,11 @@ def _findings(use: Use, position: int, verdict: Verdict, before: Cells) -> Bundl
     merged: dict[tuple[Action, str], Mask] = {}
     for finding in verdict.findings:
         merged[finding.action, finding.rule] = finding.rows | merged.get((finding.action, finding.rule), False)
-    column, added = use.fields[position].column, Bundle()
+    added = Bundle()
     for (action, rule), where in merged.items():
         rows = np.flatnonzero(where)
         added[use.path, "found", str(position), action, rule] = pa.array(rows)
-        if not (column and column.name in use.omitted):
+        if not use.fields[position].is_private:
             originals = before.take(rows if action is Action.REPLACED else rows[:_SAMPLE_ORIGINALS])
             added[use.path, "original", str(position), action, rule] = originals.encode().tagged()
     return added

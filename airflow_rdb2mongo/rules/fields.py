@@ -16,8 +16,9 @@ from airflow_rdb2mongo.mapping.model import Field
 from airflow_rdb2mongo.rules.checks import apply_check, fall_back
 from airflow_rdb2mongo.rules.conversions import convert
 from airflow_rdb2mongo.rules.literals import literal, put_literal
+from airflow_rdb2mongo.rules.moments import to_dates
 from airflow_rdb2mongo.rules.text import STEPS, describe, to_text
-from airflow_rdb2mongo.rules.verdict import RuleError, Verdict
+from airflow_rdb2mongo.rules.verdict import Action, RuleError, Verdict
 
 # The kinds whose text, as the source sent it, says more than their decoded value does.
 _OWN_TEXT = (Kind.JSON, Kind.DECIMAL, Kind.SET, Kind.DATE, Kind.DATETIME)
@@ -30,7 +31,10 @@ def from_column(field: Field, column: Column, raw: pa.Array, zone: tzinfo) -> Ve
         zero = (
             decode(column, raw, UTC).corrections.get(ZERO_DATE) if column.kind in (Kind.DATE, Kind.DATETIME) else None
         )
-        return Verdict(cells) if zero is None else Verdict.of(cells.put(zero, None), {ZERO_DATE: zero})
+        if zero is None:
+            return Verdict(cells)
+        zero = zero & ~mask(pc.is_in(raw, pa.array([old for old, _ in field.replacements], TEXT)))
+        return Verdict.of(cells.put(zero, None), {ZERO_DATE: zero})
     decoded = decode(column, raw, zone)
     return Verdict.of(decoded.cells, decoded.corrections)
 
@@ -68,7 +72,18 @@ def _apply(field: Field, cells: Cells, zone: tzinfo, no_value: Mask | None, in_a
         verdict = verdict.then(fall_back(field.otherwise, field.default, rule, failing, verdict.cells, zone))
     for check in field.checks:
         verdict = verdict.then(apply_check(check, verdict.cells, zone))
-    return verdict
+    return _with_plain_days(field, verdict, zone) if field.type == "date" and cells.values.type == TEXT else verdict
+
+
+def _with_plain_days(field: Field, verdict: Verdict, zone: tzinfo) -> Verdict:
+    """A default or a bound that is a plain day is stored as the same text in the source would be."""
+    cells, replaced = verdict.cells, [found.rows for found in verdict.findings if found.action is Action.REPLACED]
+    texts = [field.default, *(text for check in field.checks for text in (check.default, *dict(check.tests).values()))]
+    if field.format or not replaced:
+        return verdict
+    rows = pa.array(np.zeros(len(cells), int), mask=~np.logical_or.reduce(replaced))
+    days = [to_dates(pa.array([text.strip()], TEXT), None, zone).take(rows) for text in texts if text]
+    return replace(verdict, cells=cells.stored_like(days))
 
 
 def _clean(steps: tuple[str, ...], cells: Cells) -> Verdict:
@@ -89,7 +104,11 @@ def _replace(field: Field, cells: Cells, zone: tzinfo) -> Verdict:
     if not field.replacements:
         return Verdict(cells)
     kind = cells.values.type
-    found = pc.index_in(cells.values, pa.array([literal(old, kind, zone) for old, _ in field.replacements], kind))
+    try:
+        found = pc.index_in(cells.values, pa.array([literal(old, kind, zone) for old, _ in field.replacements], kind))
+    except RuleError as error:
+        cure = '. To mend zero and impossible dates, use <check required="true" min="0001-01-01" else="default"/>'
+        raise RuleError(f"{error}{cure * pa.types.is_temporal(kind)}") from None
     try:
         for _, new in field.replacements:
             if new is not None:

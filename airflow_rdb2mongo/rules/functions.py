@@ -19,9 +19,10 @@ from bson.errors import InvalidDocument
 
 from airflow_rdb2mongo.columns import dates, structured
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only, tagged
-from airflow_rdb2mongo.columns.decoding import fit_decimals
+from airflow_rdb2mongo.columns.decoding import fit_decimals, long_decimal
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, mask
 from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.rules.exact import DIGITS, WIDE
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 # The frame's index starts here, so that a reset one is noticed and not taken for other rows.
@@ -82,8 +83,32 @@ def apply_function(
         {name: pd.arrays.ArrowExtensionArray(values.take(rows)) for name, values in shown.items()},
         index=rows + _FIRST_LABEL,
     )
+    result = _call(function, frame)
+    _refuse_promoted_integers(function, frame, result)
+    kept = result.index.to_numpy(np.int64) - _FIRST_LABEL
+    places = np.full(count, -1)
+    places[kept] = np.arange(len(kept))
+    columns = {}
+    for name in result.columns:
+        try:
+            cells = _to_cells(result[name], zone).take(pa.array(places, mask=places < 0))
+            cells = cells.stored_like(reversed(list(fields.values())))
+            if name in fields:
+                cells = _restore(cells, fields[name], shown[name], is_json=name in json_text)
+        except (ValueError, TypeError, ArithmeticError, InvalidDocument, pa.ArrowException) as error:
+            raise DataError(
+                f'The function {function.name} gave "{name}" values that BSON cannot hold exactly '
+                f"({type(error).__name__})."
+            ) from None
+        columns[str(name)] = cells
+    return columns, kept
+
+
+def _call(function: Function, frame: Any) -> Any:
+    import pandas as pd
+
     try:
-        result = function.call(frame)
+        result = function.call(frame.copy(deep=False))
     except Exception as error:
         last = next(
             (
@@ -98,39 +123,39 @@ def apply_function(
         raise DataError(f"The function {function.name} raised {type(error).__name__}{detail}{place}") from None
     if not isinstance(result, pd.DataFrame):
         raise DataError(f"The function {function.name} must return a DataFrame, not {type(result).__name__}.")
-    if not (result.index.is_unique and result.index.isin(rows + _FIRST_LABEL).all() and result.columns.is_unique):
+    if not (result.index.is_unique and result.index.isin(frame.index).all() and result.columns.is_unique):
         raise DataError(
             f"The function {function.name} must keep its rows' index, and repeat no row or column. It may drop rows."
         )
-    kept = result.index.to_numpy(np.int64) - _FIRST_LABEL
-    places = np.full(count, -1)
-    places[kept] = np.arange(len(kept))
-    columns = {}
-    for name in result.columns:
-        try:
-            cells = _to_cells(result[name], zone).take(pa.array(places, mask=places < 0))
-            if name in fields:
-                cells = _restore(cells, fields[name], shown[name], is_json=name in json_text)
-        except (ValueError, TypeError, ArithmeticError, InvalidDocument, pa.ArrowException) as error:
-            raise DataError(
-                f'The function {function.name} gave "{name}" values that BSON cannot hold exactly '
-                f"({type(error).__name__})."
-            ) from None
-        columns[str(name)] = cells
-    return columns, kept
+    return result
+
+
+def _refuse_promoted_integers(function: Function, frame: Any, result: Any) -> None:
+    """Beside a null, pandas turns integers into floats and rounds the large ones. One row on its own shows it."""
+    for name, series in result.items():
+        if series.dtype.kind == "f" and 0 < series.count() < len(series):
+            alone = _call(function, frame.loc[[series.first_valid_index()]])
+            if name in alone and alone[name].dtype.kind in "iu":
+                raise DataError(
+                    f'The function {function.name} gives "{name}" as integers for one row and as floats beside a null. '
+                    'Build it as "int64[pyarrow]" from the start; for `map`, pass a Series of that type.'
+                )
 
 
 def _restore(returned: Cells, original: Cells, shown: pa.Array, is_json: bool) -> Cells:
     """A value that comes back as it went in is stored as it would have been, though the frame could not show it."""
     values = returned.values
-    if original.rare is None or returned.rare is not None or values.type != shown.type or pa.types.is_null(values.type):
+    if original.rare is None or values.type != shown.type or pa.types.is_null(values.type):
         return returned
     if pa.types.is_large_list(values.type):
         same = np.array([a == b for a, b in zip(values.to_pylist(), shown.to_pylist(), strict=True)], bool)
     else:
         same = mask(pc.equal(values, shown)) | (mask(values.is_null()) & mask(shown.is_null()))
     if not is_json:
-        return Cells(values, only(same, original.rare))
+        return Cells(
+            values,
+            only(same, original.rare) if returned.rare is None else pc.if_else(same, original.rare, returned.rare),
+        )
     edited = each_distinct(only(~same, values), lambda text: structured.from_json(text) or tagged(text), BYTES)
     return Cells(pa.nulls(len(values)), pc.if_else(same, original.rare, edited))
 
@@ -157,7 +182,12 @@ def _to_cells(series: Any, zone: tzinfo) -> Cells:
             raise ValueError("a clock time that the zone skips")
         return Cells(instants)
     if pa.types.is_decimal(kind) and kind.byte_width >= 16:
-        return fit_decimals(values).cells
+        if kind.scale < DIGITS:
+            return fit_decimals(values).cells
+        # From a column of mixed scales, which the frame shows padded with zeros.
+        return Cells(
+            values, each_distinct(values, lambda value: long_decimal(Decimal(f"{value.normalize(WIDE):f}")), BYTES)
+        )
     if kind == pa.float32():
         return Cells(values.cast(TEXT).cast(pa.float64()))
     if pa.types.is_nested(kind) and not (pa.types.is_large_list(kind) and not pa.types.is_nested(kind.value_type)):

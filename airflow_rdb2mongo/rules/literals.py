@@ -65,6 +65,8 @@ def bound(text: str, kind: pa.DataType, zone: tzinfo, lower: bool) -> pa.Scalar:
 def _value(text: str, kind: pa.DataType, zone: tzinfo) -> object:
     if pa.types.is_large_string(kind):
         return text
+    if "_" in text or not text.isascii():  # Python would read 1_0 and full-width digits as numbers
+        raise ValueError(text)
     if pa.types.is_integer(kind):
         return int(text)
     if pa.types.is_decimal(kind) and Decimal(text).is_finite():

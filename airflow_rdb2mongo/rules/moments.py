@@ -56,7 +56,7 @@ def _iso(text: pa.Array, zone: tzinfo) -> Cells:
         real = mask(dates.parse_clock(pc.utf8_slice_codeunits(zoned, 0, 10)).is_valid())
         instants = pc.coalesce(instants, only(real, zoned).cast(dates.INSTANT))
     days = mask(pc.equal(pc.binary_length(text), 10)) & mask(clock.is_valid())
-    if zone is UTC or not days.any():
+    if not days.any():
         return Cells(instants)
     # A day without a time is stored as midnight UTC, like a DATE; the rules see it as that day in the source's zone.
     return Cells(
@@ -77,6 +77,8 @@ def _formatted(text: pa.Array, pattern: str, zone: tzinfo) -> Cells:
     def slowly(value: str) -> datetime | None:
         try:
             moment = datetime.strptime(value, pattern)
+            if "j" in letters and (moment.month, moment.day) == (1, 1) and "366" in value:
+                return None  # strptime rolls day 366 of a common year over
             return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
         except (ValueError, OverflowError):
             return None

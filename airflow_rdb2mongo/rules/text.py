@@ -49,6 +49,10 @@ def to_text(cells: Cells, zone: tzinfo) -> pa.Array:
         text = (values.cast(pa.int8()) if pa.types.is_boolean(kind) else values).cast(TEXT)
     if cells.rare is None:
         return text
+    if pa.types.is_timestamp(kind):  # a day without a time
+        text = pc.if_else(
+            mask(pc.starts_with(cells.rare, bytes([encoder.DATE]))), pc.utf8_slice_codeunits(text, 0, 10), text
+        )
     kept_as_text = only(mask(pc.starts_with(cells.rare, bytes([encoder.STRING]))), cells.rare)
     return pc.coalesce(each_distinct(kept_as_text, lambda value: value[5:-1].decode(), TEXT), text)
 

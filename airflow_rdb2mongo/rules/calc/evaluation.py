@@ -49,6 +49,11 @@ def _parse(text: str) -> Any:
     except (SqlglotError, RecursionError) as error:
         near = f' near "{error.errors[0]["highlight"]}"' if isinstance(error, ParseError) and error.errors else ""
         raise RuleError(f'calc="{text}" is not an SQL expression{near}') from None
+    if not isinstance(tree, exp.Paren):
+        raise RuleError(f'calc="{text}" closes a parenthesis that it did not open')
+    for node in tree.find_all(*_COMPARISONS):
+        if type(node.parent) in _COMPARISONS:  # sqlglot and MySQL group these differently
+            raise RuleError("a comparison of a comparison needs parentheses")
     if any(node.depth > _MAX_DEPTH for node in tree.find_all(exp.Column, exp.Literal)):
         raise RuleError(f"calc may nest {_MAX_DEPTH} operations at most. Use a field for part of it")
     return tree
@@ -63,7 +68,9 @@ def calculate(text: str, inputs: Mapping[str, Cells], count: int, zone: tzinfo) 
     result = _Evaluator({name: on.from_cells(cells) for name, cells in inputs.items()}, count, zone).value(_parse(text))
     data, corrections = result.data, {"a quotient rounded to 34 digits": result.rounded}
     if not isinstance(data, Exact):
-        cells = Cells(data.cast(TEXT) if pa.types.is_null(data.type) else data)
+        cells = Cells(data.cast(TEXT) if pa.types.is_null(data.type) else data).stored_like(
+            reversed(list(inputs.values()))
+        )
     elif data.is_integer:
         cells = Cells(numbers.to_integers(data, pa.int64()))
     else:

@@ -77,7 +77,9 @@ def as_exact(operand: Operand) -> Exact:
         return numbers.from_cells(Cells(operand.data.cast(pa.int64())))
     if operand.has(pa.types.is_boolean) or operand.has(pa.types.is_floating):
         return numbers.from_cells(Cells(operand.data))
-    raise RuleError(f"a number is needed, not {operand.describe()}. Give that column's <field> a type")
+    raise RuleError(
+        f"a number is needed, not {operand.describe()}. Text needs a type on its <field>, and CONCAT joins it"
+    )
 
 
 def as_double(operand: Operand) -> pa.Array:
@@ -86,7 +88,10 @@ def as_double(operand: Operand) -> pa.Array:
 
 def as_text(operand: Operand, zone: tzinfo) -> pa.Array:
     if isinstance(operand.data, Exact):
-        return numbers.decimal_text(numbers.to_decimals(operand.data).cells)
+        text = numbers.decimal_text(numbers.to_decimals(operand.data).cells)
+        long = operand.data.valid & mask(text.is_null())
+        spelled = pa.array([f"{value:f}" for value in operand.data.decimals(np.flatnonzero(long))], TEXT)
+        return pc.replace_with_mask(text, pa.array(long), spelled)
     return operand.data.cast(TEXT) if operand.has(pa.types.is_null) else to_text(Cells(operand.data), zone)
 
 
