@@ -1,21 +1,29 @@
 """A DAG for each mapping file, and the task group inside it. Parsing reads the files and opens no connection."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, Param, TaskGroup, conf, task_group
+from airflow.sdk import DAG, CronTriggerTimetable, Param, TaskGroup, conf, task_group
+from pendulum import FixedTimezone
 
 from airflow_rdb2mongo import operators
 from airflow_rdb2mongo.errors import MappingError
 from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.mapping.vocabulary import zone
 
 _RETRIES: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=5), "retry_exponential_backoff": 2.0}
 _OPTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
     "dry_run": (
         False,
         {"type": "boolean", "description": "Apply the rules to all the data and report. Write nothing."},
+    ),
+    "keep_to_window": (False, {"type": "boolean", "description": "Take no new work outside the mapping's window."}),
+    "chunks_per_batch": (8, {"type": "integer", "minimum": 1, "description": "Chunks that each task takes."}),
+    "max_chunks": (
+        256,
+        {"type": "integer", "minimum": 1, "description": "Chunks that one run stages, each about 32 MiB."},
     ),
     "verify": (True, {"type": "boolean", "description": "Read every document back and compare its md5."}),
     "repair": (False, {"type": "boolean", "description": "Overwrite our documents that someone else has changed."}),
@@ -68,14 +76,18 @@ def create_dag(mapping: str | Path, **dag_kwargs: Any) -> DAG:
             operators.PlanOperator(task_id="broken_mapping", mapping=path)
         return dag
     params = {name: Param(default, **schema) for name, (default, schema) in _OPTIONS.items()}
-    params["chunks_per_batch"] = Param(8, type="integer", minimum=1, description="Chunks that each task takes.")
+    if read.window:
+        start, offset = read.window.start, (zone(read.window.timezone) or UTC).utcoffset(None)
+        timezone = read.window.timezone if offset is None else FixedTimezone(int(offset.total_seconds()))
+        timetable = CronTriggerTimetable(f"{start.minute} {start.hour} * * *", timezone=timezone)
+        settings |= {"schedule": timetable, "catchup": False} | dag_kwargs
     settings = {"description": f"{read.source.name} to {read.target.name}", **settings}
     settings |= {
         "params": params | settings.get("params", {}),
         "default_args": _RETRIES | settings.get("default_args", {}),
     }
     with DAG(**settings) as dag:
-        _tasks(path, {name: dag.param(name) for name in _OPTIONS}, dag.param("chunks_per_batch"), {})
+        _tasks(path, {name: dag.param(name) for name in _OPTIONS}, {}, go_on=True)
     return dag
 
 
@@ -83,13 +95,12 @@ def migration_task_group(
     mapping: str | Path,
     group_id: str = "rdb2mongo",
     options: dict[str, Any] | None = None,
-    chunks_per_batch: int = 8,
     **operator_kwargs: Any,
 ) -> TaskGroup:
     """A whole migration inside your own DAG. `operator_kwargs`, such as `mysql_conn_id` or `pool`, go to every task."""
     with TaskGroup(group_id) as group:
         group.default_args = _RETRIES | group.default_args
-        _tasks(Path(mapping).absolute(), options or {}, chunks_per_batch, operator_kwargs)
+        _tasks(Path(mapping).absolute(), options or {}, operator_kwargs, go_on=False)
     return group
 
 
@@ -97,10 +108,10 @@ def _dag_id(path: Path) -> str:
     return "rdb2mongo_" + re.sub(r"[^\w-]", "_", path.stem)[:200]
 
 
-def _tasks(mapping: Path, options: dict[str, Any], chunks_per_batch: Any, kwargs: dict[str, Any]) -> None:
+def _tasks(mapping: Path, options: dict[str, Any], kwargs: dict[str, Any], go_on: bool) -> None:
     # Later phases go first, so that batches leave staging before more enter it.
     kwargs = {"mapping": mapping, "weight_rule": "upstream", **kwargs}
-    plan = operators.PlanOperator(task_id="plan", options=options, chunks_per_batch=chunks_per_batch, **kwargs)
+    plan = operators.PlanOperator(task_id="plan", options=options, **kwargs)
 
     @task_group(group_id="batch")
     def phases(batch: Any) -> Any:
@@ -118,4 +129,4 @@ def _tasks(mapping: Path, options: dict[str, Any], chunks_per_batch: Any, kwargs
     finish = operators.FinishOperator(
         task_id="finish", planned=plan.output, verified=phases.expand(batch=plan.output), **kwargs
     )
-    operators.ReportOperator(task_id="report", result=finish.output, **kwargs)
+    operators.ReportOperator(task_id="report", result=finish.output, go_on=go_on, **kwargs)

@@ -99,6 +99,14 @@ def test_verify_sends_again_what_changed_after_the_load(tasks, world):
     tasks.finish()
 
 
+def test_a_retried_extract_finds_the_chunks_that_its_first_try_cut(tasks, monkeypatch):
+    monkeypatch.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
+    first, second = (tasks.run(tasks.planned, "extract") for _ in range(2))
+    assert [item["number"] for item in first["chunks"]] == [item["number"] for item in second["chunks"]] == [1, 2]
+    tasks.run(second, *BUILD[1:], "load", "verify")
+    tasks.finish()
+
+
 def test_finish_trusts_only_the_ledger(tasks):
     tasks.run(tasks.planned, *BUILD, "load")
     with pytest.raises(RefusedError, match="not migrated"):

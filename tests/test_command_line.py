@@ -8,8 +8,10 @@ from contextlib import suppress
 from uuid import uuid4
 
 import pytest
+from pymongo import MongoClient
 
 from airflow_rdb2mongo.cli.main import main
+from airflow_rdb2mongo.sandbox.mongo import mongo_server
 from airflow_rdb2mongo.sandbox.process import free_port
 from tests.world import cli
 
@@ -134,3 +136,31 @@ def test_a_misplaced_url_is_not_repeated(capsys):
 def test_an_unknown_database_is_a_mistake_in_the_mapping(world, database):
     world.map('<collection table="t"/>', database)
     assert f'no database "{database}"' in world.cli("preview", status=2).err
+
+
+@pytest.mark.slow
+def test_read_write_on_the_target_database_is_all_that_a_run_needs(world):
+    world.numbers(3)
+    world.map('<collection table="numbers"><index keys="n"/></collection>')
+    with mongo_server("--auth") as server:
+        server.connect().admin.command("createUser", "owner", pwd="owner", roles=["root"])
+        with MongoClient(server.url, username="owner", password="owner") as owner:
+            for role in ("read", "readWrite"):
+                owner.admin.command("createUser", role, pwd="hunter2", roles=[{"role": role, "db": world.name}])
+
+        def as_user(login, command):
+            return cli(
+                command, world.path, "--source", world.source.url, "--target", server.url.replace("//", f"//{login}")
+            )
+
+        for login, command, status, phrase in (
+            ("", "check", 1, "readWrite"),
+            ("read:hunter2@", "check", 1, "lacks createIndex, dropIndex, insert, remove, update"),
+            ("read:hunter2@", "run", 1, "readWrite"),
+            ("readWrite:hunter23@", "run", 1, "Authentication failed"),
+            ("readWrite:hunter2@", "check", 0, "no problems"),
+            ("readWrite:hunter2@", "run", 0, "done, verified"),
+            ("read:hunter2@", "verify", 0, "no differences"),
+        ):
+            outcome = as_user(login, command)
+            assert outcome.status == status and phrase in outcome.text and "hunter2" not in outcome.text, outcome.text

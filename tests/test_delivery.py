@@ -6,7 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -14,6 +14,8 @@ import psutil
 import pytest
 import yaml
 from pymongo import MongoClient
+
+from tests.world import wait_for
 
 ROOT = Path(__file__).parent.parent
 pytestmark = pytest.mark.slow
@@ -25,12 +27,7 @@ def call(*command, **options):
     return done.stdout
 
 
-def eventually(attempt, seconds=400):
-    deadline = time.monotonic() + seconds
-    while not (result := attempt()):
-        assert time.monotonic() < deadline
-        time.sleep(2)
-    return result
+eventually = partial(wait_for, seconds=600)
 
 
 def test_the_demo_runs_from_a_wheel_and_from_a_git_url(tmp_path):

@@ -43,7 +43,9 @@ def test_the_xsd_has_the_readers_attributes():
 @pytest.mark.parametrize(
     ("body", "phrase"),
     [
-        ('<window start="01:00" end="06:00"/>', "<window> is not supported"),
+        ('<sync every="1m"/>', "<sync> is not supported"),
+        ('<window start="1am" end="06:00"/>', "24-hour clock"),
+        ('<window start="00:00" end="24:00"/>', "the same time"),
         ('<collection table="t"><shard key="_id"/></collection>', "<shard> is not supported"),
         ('<collection table="t" group-by="a"/>', '"group-by" of <collection> is not supported'),
         ('<collection table="t"><embeb table="u"/></collection>', 'Did you mean "embed"?'),

@@ -2,7 +2,6 @@
 
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 
 import pytest
@@ -13,6 +12,7 @@ from airflow_rdb2mongo.migration.session import open_target
 from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.lease import Holder, Lease, release
 from airflow_rdb2mongo.target.ledger import Ledger
+from tests.world import wait_for
 
 
 @pytest.fixture
@@ -26,13 +26,6 @@ def table(world):
 def target(world):
     with open_target(read_mapping(world.path), MongoSettings(world.mongo.url)) as db:
         yield db
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_collection_that_is_not_ours_is_refused_before_any_write(table):
@@ -55,6 +48,15 @@ def test_a_foreign_document_is_reported_and_left_alone(table):
     table.sql("DELETE FROM numbers WHERE n = 201")
     table.run()
     assert table.db.t.find_one({"_id": 201}) == {"_id": 201, "theirs": True}
+
+
+def test_existing_keep_loads_beside_documents_and_never_touches_them(table):
+    table.map('<collection name="t" table="numbers" existing="keep"/>')
+    table.db.t.insert_one({"_id": "theirs"})
+    assert table.run().collection["foreign"] == 1
+    table.sql("DELETE FROM numbers")
+    assert table.run("--repair", "--allow-deletes").writes == (0, 0, 200)
+    assert list(table.db.t.find()) == [{"_id": "theirs"}]
 
 
 def test_a_dropped_collection_is_loaded_afresh_and_a_replaced_one_refused(table):

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from uuid import uuid4
@@ -51,6 +52,14 @@ def cli(*arguments):
         status = main([str(argument) for argument in arguments])
     out.flush()
     return Outcome(status, out.buffer.getvalue().decode(), err.getvalue())
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(seconds / 2000)
+    return result
 
 
 def load_script(server, script):

@@ -4,12 +4,14 @@ import json
 import sys
 from argparse import Namespace
 from dataclasses import asdict
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.progress import shown
 from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration import check as checking
 from airflow_rdb2mongo.migration import run as running
@@ -22,6 +24,7 @@ from airflow_rdb2mongo.report import listing
 from airflow_rdb2mongo.report.model import Result, plural
 from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.text import render
+from airflow_rdb2mongo.target.controls import change_controls, read_controls
 
 
 def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
@@ -75,12 +78,55 @@ def rejects(args: Namespace) -> int:
 def run(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     options = Options(
-        not getattr(args, "no_verify", False), args.repair, args.allow_deletes, args.new_source, args.chunk_rows
+        not getattr(args, "no_verify", False),
+        args.repair,
+        args.allow_deletes,
+        args.new_source,
+        args.chunk_rows,
+        until=_until(args, mapping),
     )
     source, target = connections.source(args, mapping), connections.target(args, mapping)
     with shown() as progress:
         result = running.run(mapping, source, target, options, progress)
-    return _conclude(args, result)
+    return _conclude(args, result) or 3 * result.paused
+
+
+def _until(args: Namespace, mapping: Mapping) -> float | None:
+    now, seconds = datetime.now(UTC), getattr(args, "seconds", None)
+    ends = [] if seconds is None else [now.timestamp() + seconds]
+    if getattr(args, "keep_to_window", False):
+        if mapping.window is None:
+            raise UsageError("--keep-to-window needs a <window> in the mapping.")
+        ends.append(mapping.window.closes_at(now).timestamp())
+    return min(ends, default=None)
+
+
+def pause(args: Namespace) -> int:
+    return _control(args, paused=True)
+
+
+def resume(args: Namespace) -> int:
+    return _control(args, paused=False)
+
+
+def throttle(args: Namespace) -> int:
+    limits = {name: getattr(args, name) for name in ("max_rows_per_second", "max_threads_running")}
+    return _control(args, **{name: value for name, value in limits.items() if value is not None})
+
+
+def _control(args: Namespace, **changes: Any) -> int:
+    mapping = read_mapping(args.mapping)
+    names = [collection.name for collection in mapping.collections]
+    with open_target(mapping, connections.target(args, mapping)) as db:
+        if changes:
+            change_controls(db, names, **changes)
+        now = read_controls(db, min(names))
+    limits = (
+        f"rows a second: {now.max_rows_per_second or 'no limit'}; threads running: "
+        f"{now.max_threads_running or 'no limit'}"
+    )
+    emit(args, {"ok": True, **asdict(now)}, f"{'paused' if now.paused else 'not paused'}; {limits}")
+    return 0
 
 
 def verify(args: Namespace) -> int:

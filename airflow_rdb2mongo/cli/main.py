@@ -21,6 +21,9 @@ _COMMANDS = {
     "verify": "rebuild from the source as it is now, and compare by md5",
     "status": "show progress and the row account",
     "rejects": "list set-aside rows and the originals of replaced values, as JSON lines",
+    "pause": "hold every worker of the migration before its next chunk",
+    "resume": "let a paused migration go on",
+    "throttle": "show or change the limits on reading the source, also while it runs",
 }
 
 
@@ -36,6 +39,16 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _limit(text: str) -> int:
+    return 0 if text == "0" else _positive(text)
+
+
+def _duration(text: str) -> float:
+    if not (found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) *([smh])", text.strip().lower())):
+        raise argparse.ArgumentTypeError(f'"{text}" is not a time such as 30s, 20m or 5h')
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]]
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         super().error(re.sub(r"://.*@", "://***@", message))  # It quotes a misplaced URL, password and all.
@@ -45,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="rdb2mongo",
         description="Move a relational database into nested MongoDB documents.",
-        epilog="Exit status: 0 done; 1 failed, refused or differences found; 2 bad mapping or usage.",
+        epilog="Exit status: 0 done; 1 failed, refused or differences found; 2 bad mapping or usage; 3 paused.",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -63,6 +76,18 @@ def _parser() -> argparse.ArgumentParser:
     sub["rejects"].add_argument("--corrected", action="store_true", help="also the samples of corrected values")
     sub["preview"].add_argument(
         "-n", "--limit", type=_positive, default=2, metavar="N", help="documents a collection (2)"
+    )
+    sub["throttle"].add_argument(
+        "--max-rows-per-second", type=_limit, metavar="N", help="over all workers; 0 is no limit"
+    )
+    sub["throttle"].add_argument(
+        "--max-threads-running", type=_limit, metavar="N", help="wait while the source has more; 0 is no limit"
+    )
+    sub["run"].add_argument(
+        "--for", dest="seconds", type=_duration, metavar="30s|20m|5h", help="start no chunk after this long"
+    )
+    sub["run"].add_argument(
+        "--keep-to-window", action="store_true", help="start no chunk outside the mapping's <window>"
     )
     sub["run"].add_argument("--no-verify", action="store_true", help="do not read the documents back")
     for command in (sub["run"], sub["verify"]):

@@ -40,6 +40,8 @@ class Column:
     charset: str | None = None
     collation: str | None = None
     labels: str = ""
+    # Its values may be so long that a count of rows says nothing about bytes.
+    is_long: bool = field(default=False, repr=False)
 
     @property
     def holds_micros(self) -> bool:

@@ -3,7 +3,7 @@
 from airflow.providers.mysql.hooks.mysql import MySqlHook
 
 from airflow_rdb2mongo.hooks.lookup import find_connection
-from airflow_rdb2mongo.sources.mysql.settings import SSL_FILES, MySqlSettings
+from airflow_rdb2mongo.sources.mysql.settings import SSL_FILES, MySqlSettings, read_timeout
 
 # The rest (charset, cursor, local_infile) would change what is read, and the database is the mapping's.
 _TAKEN = {"passwd": "password"} | {
@@ -19,6 +19,8 @@ class SourceHook(MySqlHook):
         config = self._get_conn_config_mysql_client(connection)
         options = {ours: config[theirs] for theirs, ours in _TAKEN.items() if config.get(theirs)}
         extra = connection.extra_dejson
+        if "read_timeout" in extra:
+            options["read_timeout"] = read_timeout(extra["read_timeout"])
         if files := {key: extra[name] for name, key in SSL_FILES.items() if extra.get(name)}:
             options["ssl"] = (options["ssl"] if isinstance(options.get("ssl"), dict) else {}) | files
         return MySqlSettings(options)

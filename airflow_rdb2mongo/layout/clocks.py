@@ -16,7 +16,7 @@ def runs_sql(root: Use) -> bool:
 
 def in_session_zone(root: Use, zone: str) -> Use:
     """Not where a TIMESTAMP bounds chunks or joins: outside UTC, the hour that the clock repeats would lose rows."""
-    keys = [column for use in root.walk() for column in use.cut_on]
+    keys = [column for use in root.walk() for column in use.cut_on + use.ties_on]
     keys += [column for use in root.walk() if use.link for column in use.link.columns + use.link.parent_columns]
     if not runs_sql(root) or any(column.kind is Kind.INSTANT for column in keys):
         return root

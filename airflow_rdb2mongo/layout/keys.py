@@ -31,20 +31,35 @@ def _carried(node: spec.Node, table: Table, names: Names) -> tuple[Column, ...]:
     return tuple(column for column in table.columns if column.name in carried)
 
 
-def cut_on(table: Table, read: tuple[Column, ...], omitted: frozenset[str], root_id: Id | None) -> tuple[Column, ...]:
-    """Bounds are stored, so they avoid omitted columns, except those in `_id` and an embedded table's integer keys."""
+def cut_on(
+    node: spec.Node, table: Table, read: tuple[Column, ...], root_id: Id | None, names: Names
+) -> tuple[tuple[Column, ...], tuple[Column, ...]]:
+    """The columns that chunks are cut on, and further ones for cutting inside a value that is too large for a chunk.
+
+    Bounds are stored, so they avoid omitted columns, except those in `_id` and an embedded table's integer keys.
+    """
+    omitted = omitted_columns(node, table, names)
 
     def may_store(column: Column) -> bool:
         public = column in root_id.columns and not root_id.hashed if root_id else column.kind in INTEGERS
         return column.sortable and (column.name not in omitted or public)
 
-    if key := tuple(takewhile(may_store, table.key)):
-        return key
     # Rows that share an ObjectId's hash must share a chunk.
     allowed = list(filter(may_store, root_id.columns if root_id and root_id.numbered else read))
-    for index in table.indexes:
-        if index.ordered and (leading := table.pick(index.columns)[0]) in allowed:
-            return (leading,)
-    if root_id and not root_id.hashed:
-        return root_id.columns
-    return tuple(column for column in allowed if not column.type_name.endswith(("text", "blob")))[:4]
+    indexed = [table.pick(index.columns)[0] for index in table.indexes if index.ordered]
+    key = tuple(takewhile(may_store, table.key))
+    short = [column for column in allowed if not column.type_name.endswith(("text", "blob"))]
+    fine = key or (root_id.columns if root_id and not root_id.hashed else tuple(short[:4]))
+    coarse = key or tuple(column for column in indexed if column in allowed)[:1] or fine
+    if isinstance(node, spec.Collection) and node.chunk_by:
+        coarse = names.key_columns(table, [node.chunk_by], node.line) or coarse
+        if coarse and not (table.is_view or coarse[0] in indexed):
+            choices = ", ".join(dict.fromkeys(column.name for column in indexed)) or "none"
+            names.wrong(
+                node.line, f'chunk-by needs a column that starts an index. Those of "{table.name}" are: {choices}.'
+            )
+        elif coarse and not may_store(coarse[0]):
+            names.wrong(
+                node.line, f'chunk-by cannot use the omitted "{coarse[0].name}": the ledger stores chunks\' bounds.'
+            )
+    return coarse, tuple(column for column in fine if column not in coarse)

@@ -97,6 +97,8 @@ class Use:
     # A row may appear under several parents, and so in several chunks.
     shared: bool
     cut_on: tuple[Column, ...]
+    # A bound may go on into these, where one value of `cut_on` is too large for a chunk.
+    ties_on: tuple[Column, ...]
     # The zone of the session that reads it; None is UTC.
     session_zone: str | None = None
 
@@ -117,7 +119,7 @@ class Use:
     @cached_property
     def scope(self) -> str:
         """Names the chunks cut from this table. Their bounds mean nothing once it changes."""
-        cut = [(column.name, column.kind, column.collation, column.labels) for column in self.cut_on]
+        cut = [(column.name, column.kind, column.collation, column.labels) for column in self.cut_on + self.ties_on]
         return _digest((self.path, self.table.name, cut))
 
 
@@ -138,6 +140,7 @@ class Collection:
     zone: tzinfo
     indexes: tuple[Index, ...] = field(repr=False)
     max_rejects: spec.MaxRejects = field(repr=False)
+    keep_existing: bool = field(repr=False)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -41,7 +41,7 @@ def resolve(mapping: spec.Mapping, catalog: Catalog) -> tuple[list[Collection], 
             indexes = tuple(resolve_index(index, root, names) for index in node.indexes)
             if zone is not UTC or not (mapping.timezone or catalog.is_utc):
                 root = in_session_zone(root, mapping.timezone or catalog.server_zone)
-            collections.append(Collection(node.name, root, zone, indexes, node.max_rejects))
+            collections.append(Collection(node.name, root, zone, indexes, node.max_rejects, node.keep_existing))
     if mapping.timezone is None and not catalog.is_utc:
         demand_zone(mapping, collections, names)
     return collections, names.mistakes
@@ -78,6 +78,7 @@ class _Resolver:
             self.names.wrong(node.line, f'Every column of "{table.name}" is omitted, and it has no key.')
         if id_rule and not link:
             fields = self._without_id_field(fields, id_rule)
+        coarse, fine = cut_on(node, table, columns, id_rule if isinstance(node, spec.Collection) else None, self.names)
         use = Use(
             path=path,
             line=node.line,
@@ -93,7 +94,8 @@ class _Resolver:
             value=value,
             link=link,
             shared=shared,
-            cut_on=cut_on(table, columns, omitted, id_rule if isinstance(node, spec.Collection) else None),
+            cut_on=coarse,
+            ties_on=fine,
         )
         if isinstance(node, spec.Embed) and not link:
             return None

@@ -31,6 +31,8 @@ def read_collection(element: Element, omit_nulls: bool) -> Collection:
         **_node(element, children, omit_nulls, depth=0),
         id=() if object_id else id_columns,
         object_id=object_id,
+        chunk_by=element.name("chunk-by"),
+        keep_existing=element.keyword("existing", ("keep",)) == "keep",
         indexes=tuple(_index(child) for child in children if child.tag == "index"),
         max_rejects=_max_rejects(element),
     )

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
+from airflow_rdb2mongo.mapping.window import Window
+
 Shape = Literal["array", "object", "merge"]
 
 
@@ -123,6 +125,8 @@ class MaxRejects:
 class Collection(Node):
     id: tuple[str, ...] = ()
     object_id: bool = False
+    chunk_by: str | None = None
+    keep_existing: bool = False
     indexes: tuple[Index, ...] = ()
     max_rejects: MaxRejects = field(default_factory=MaxRejects)
 
@@ -141,3 +145,4 @@ class Mapping:
     target: Database
     timezone: str | None
     collections: tuple[Collection, ...]
+    window: Window | None

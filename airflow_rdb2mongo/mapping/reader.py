@@ -1,5 +1,7 @@
 """Read a mapping file."""
 
+import re
+from datetime import time
 from pathlib import Path
 from zoneinfo import available_timezones
 
@@ -9,6 +11,7 @@ from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.full_form import read_collection
 from airflow_rdb2mongo.mapping.model import Collection, Database, Mapping
 from airflow_rdb2mongo.mapping.short_form import read_short_form
+from airflow_rdb2mongo.mapping.window import Window
 from airflow_rdb2mongo.mapping.xml_file import read_root
 
 LEDGER_PREFIX = "_rdb2mongo"
@@ -26,7 +29,7 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
     root = read_root(Path(path))
     children = root.children()
     by_tag = {tag: [child for child in children if child.tag == tag] for tag in vocabulary.CHILDREN["ETL"]}
-    for tag in ("sdb", "tdb", "where"):
+    for tag in ("sdb", "tdb", "window", "where"):
         for repeat in by_tag[tag][1:]:
             repeat.wrong(f"There may be only one <{tag}>.")
     collections = _collections(root, by_tag)
@@ -48,19 +51,35 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
     elif target.name.lower() in ("admin", "config", "local"):
         tdb.wrong(f'"{target.name}" is MongoDB\'s own database. Choose another.')
     elif source.name and target.name:
-        return Mapping(root.file, source, target, _timezone(sdb), collections), root.mistakes
+        timezone = _timezone(sdb)
+        window = _window(by_tag["window"][0], timezone) if by_tag["window"] else None
+        return Mapping(root.file, source, target, timezone, collections, window), root.mistakes
     raise MappingError(root.mistakes)
 
 
-def _timezone(sdb: Element) -> str | None:
-    name = sdb.name("timezone")
+def _window(element: Element, source_zone: str | None) -> Window | None:
+    element.children()
+    times, zone, repeat = [], _timezone(element) or source_zone or "UTC", element.flag("repeat")
+    for attribute in ("start", "end"):
+        text = element.required(attribute)
+        if found := re.fullmatch(r"([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])", text):
+            times.append(time(int(found[1]) % 24, int(found[2])))
+        elif text:
+            element.wrong(f'{attribute}="{text}" must be a time on the 24-hour clock, such as "01:30".')
+    if len(times) == 2 and times[0] == times[1]:
+        element.wrong("The window's start and end are the same time.")
+    return Window(times[0], times[1], zone, repeat) if len(times) == 2 else None
+
+
+def _timezone(element: Element) -> str | None:
+    name = element.name("timezone")
     if name is None or vocabulary.zone(name):
         return name
     cure = (
         did_you_mean(name, available_timezones())
         or ' Use a name such as "Asia/Shanghai" or an offset such as "+08:00".'
     )
-    sdb.wrong(f'There is no time zone "{name}".{cure}')
+    element.wrong(f'There is no time zone "{name}".{cure}')
     return "UTC"
 
 

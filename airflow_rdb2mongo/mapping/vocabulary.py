@@ -13,9 +13,10 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "ETL": ("type", "nulls"),
     "sdb": ("type", "conn", "timezone"),
     "tdb": ("type", "conn"),
+    "window": ("start", "end", "timezone", "repeat"),
     "stable": ("name",),
     "where": (),
-    "collection": ("name", "table", "where", "id", "nulls", "max-rejects"),
+    "collection": ("name", "table", "where", "id", "nulls", "max-rejects", "chunk-by", "existing"),
     "embed": _JOINED,
     "ref": (*_JOINED, "value"),
     "index": ("keys", "unique"),
@@ -42,17 +43,17 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
 
 _CONTENT = ("field", "omit", "python", "embed", "ref")
 CHILDREN: dict[str, tuple[str, ...]] = {
-    "ETL": ("sdb", "tdb", "collection", "stable", "where"),
+    "ETL": ("sdb", "tdb", "window", "collection", "stable", "where"),
     "collection": (*_CONTENT, "index"),
     "embed": _CONTENT,
     "field": ("check", "replace"),
 }
 
 # Part of the format, but not of this version: refused by name, so that nobody takes them for working.
-UNSUPPORTED_ELEMENTS = ("window", "shard", "sync")
+UNSUPPORTED_ELEMENTS = ("shard", "sync")
 UNSUPPORTED_ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "sdb": ("schema",),
-    "collection": ("chunk-by", "group-by", "existing"),
+    "collection": ("group-by",),
 }
 
 CLEAN_STEPS = ("trim", "lower", "upper", "collapse", "digits", "nfkc", "empty-to-null")

@@ -3,82 +3,103 @@
 A batch is plain JSON, for XCom: the run's options, and for each chunk its offsets, lease epoch, files and counts.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import asdict
+from functools import cached_property
+from itertools import takewhile
 from typing import Any, TypeAlias
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.migration import ownership
+from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
 from airflow_rdb2mongo.migration.plan import recorded_spans, unfinished
 from airflow_rdb2mongo.migration.rejects import RejectWatch
-from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.migration.session import Options, Session
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
-from airflow_rdb2mongo.phases.extract import extract
 from airflow_rdb2mongo.phases.load import load
 from airflow_rdb2mongo.phases.verify import verify
 from airflow_rdb2mongo.staging import Staging
+from airflow_rdb2mongo.target.ledger import ChunkRecord
 
 Batch: TypeAlias = dict[str, Any]
 
 # Airflow's default limit on the length of a mapped task.
 _MAX_BATCHES = 1024
+# The staging budget of one DAG run: about 8 GiB.
+MAX_CHUNKS = 256
 
 
-def plan_batches(session: Session, chunks_per_batch: int) -> list[Batch]:
-    """Never none, as Airflow skips an empty mapped group and what follows it."""
+def plan_batches(session: Session, chunks_per_batch: int, max_chunks: int = MAX_CHUNKS) -> list[Batch]:
+    """Never none, as Airflow skips an empty mapped group and what follows it. `work_left` says that it is not all."""
     assert session.lease is not None
     heads = [ownership.open_pass(session, collection) for collection in session.collections]
-    chunks = [
-        {**span.to_json(), "epoch": session.lease.epoch, "files": []}
-        for collection, head in zip(session.collections, heads, strict=True)
-        for span in unfinished(session, collection, head)
-    ]
-    size = max(chunks_per_batch, -(-len(chunks) // _MAX_BATCHES))
+    pairs = zip(session.collections, heads, strict=True)
+    chunks: list[dict[str, Any]] = []
+    roots, work_left = 0, False
+    for span in (span for collection, head in pairs for span in unfinished(session, collection, head)):
+        # A collection's first chunk may be all of a small table, and a sweep stages next to nothing.
+        roots += span.path == span.collection and (span.low is not None or span.high is not None)
+        if work_left := roots > max_chunks or len(chunks) == _MAX_BATCHES * chunks_per_batch:
+            break
+        chunks.append({**span.to_json(), "epoch": session.lease.epoch, "files": []})
+    starts = range(0, len(chunks) or 1, chunks_per_batch)
     return [
-        {"options": asdict(session.options), "chunks": chunks[start : start + size]}
-        for start in range(0, len(chunks) or 1, size)
+        {**empty_batch(session.options), "work_left": work_left, "chunks": chunks[start : start + chunks_per_batch]}
+        for start in starts
     ]
 
 
-def run_phase(phase: str, batch: Batch, session: Session, staging: Staging) -> Batch:
-    chunks = batch["chunks"]
+def empty_batch(options: Options) -> Batch:
+    return {"options": asdict(options), "work_left": False, "chunks": []}
+
+
+def run_phase(
+    phase: str, batch: Batch, session: Session, staging: Staging, say: Callable[[str], None] = print
+) -> Batch:
+    chunks, pace = batch["chunks"], Pace(session, say)
     if phase != "verify" or session.options.verify:
-        steps = {name: _Phase(phase, session, name, staging) for name in {item["collection"] for item in chunks}}
-        chunks = [steps[item["collection"]].run(item) for item in chunks]
+        steps = {name: _Phase(phase, session, name, staging, pace) for name in {item["collection"] for item in chunks}}
+        chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
     if phase == "verify":
         staging.remove([name for item in chunks for name in item["files"]])
         chunks = [{**item, "files": []} for item in chunks]
-    return {**batch, "chunks": chunks}
+    return {**batch, "chunks": chunks, "work_left": batch["work_left"] or pace.ran_out}
 
 
 class _Phase:
     """One phase, for the chunks of one collection."""
 
-    def __init__(self, name: str, session: Session, collection: str, staging: Staging) -> None:
+    def __init__(self, name: str, session: Session, collection: str, staging: Staging, pace: Pace) -> None:
         assert session.lease is not None
         self._name, self._session, self._staging, self._epoch = name, session, staging, session.lease.epoch
-        self._collection = session.collection(collection)
+        self._collection, self._pace = session.collection(collection), pace
         self._store, self._head = session.store(self._collection), ownership.current_head(session, self._collection)
         self._watch = RejectWatch(session, self._collection, self._head)
 
-    def run(self, item: dict[str, Any]) -> dict[str, Any]:
-        if item["epoch"] != self._epoch:
-            # Another run has been here since. What was staged is out of date, and the chunk may have been cut.
-            item = {**self._span_now(Span.from_json(item)).to_json(), "epoch": self._epoch, "files": []}
+    def run(self, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Gives nothing where the time is up, and several chunks where this one had to be cut."""
         span = Span.from_json(item)
-        if (chunk := self._staged(span, item["files"])) is None:
-            chunk = self._from_the_source(span)
-            item = item | {"files": self._stage(span, chunk.data), "rows": chunk.size(chunk.top)}
+        # After another run has been here, what was staged is out of date.
+        if item["epoch"] == self._epoch and (chunk := self._staged(span, item["files"])):
+            yield from self._work(chunk, item)
+            return
+        for chunk in self._from_the_source(span):
+            staged = {"epoch": self._epoch, "files": self._stage(chunk.span, chunk.data), "rows": chunk.size(chunk.top)}
+            yield from self._work(chunk, chunk.span.to_json() | staged)
+
+    def _work(self, chunk: Chunk, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         if self._name in TRANSFORMS:
-            return item | {"files": item["files"] + self._stage(span, TRANSFORMS[self._name](chunk))}
-        if self._name == "extract":
-            return item
-        self._watch.admit(chunk)
-        record = (load if self._name == "load" else verify)(
-            chunk, self._store, self._head, self._session.options.repair
-        )
-        return item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
+            yield item | {"files": item["files"] + self._stage(chunk.span, TRANSFORMS[self._name](chunk))}
+        elif self._name == "extract":
+            yield item
+        elif self._pace.may_write():
+            self._watch.admit(chunk)
+            record = (load if self._name == "load" else verify)(
+                chunk, self._store, self._head, self._session.options.repair
+            )
+            yield item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
 
     def _staged(self, span: Span, files: list[str]) -> Chunk | None:
         if not (data := self._staging.read(files)):
@@ -87,22 +108,29 @@ class _Phase:
         # A task that was cleared or given up for dead must not put an earlier reading over a later one.
         return chunk if chunk.reading >= self._store.ledger.record(span.number).reading else None
 
-    def _from_the_source(self, span: Span) -> Chunk:
+    def _from_the_source(self, planned: Span) -> Iterator[Chunk]:
         """Everything that comes before this phase."""
-        chunk = extract(self._session.source, self._collection, span)
-        for name, transform in TRANSFORMS.items():
-            if self._name in ("extract", name):
-                break
-            chunk = chunk.plus(transform(chunk))
-        return chunk
+        for span in self._spans_now(planned):
+            for chunk in self._pace.read(self._collection, span):
+                for name in takewhile(lambda name: self._name not in ("extract", name), TRANSFORMS):
+                    chunk = chunk.plus(TRANSFORMS[name](chunk))
+                yield chunk
 
     def _stage(self, span: Span, data: Bundle) -> list[str]:
         """A phase that changes nothing adds no file."""
         return [self._staging.write(f"{span.number}-{self._name}", data)] if data else []
 
-    def _span_now(self, planned: Span) -> Span:
+    def _spans_now(self, planned: Span) -> list[Span]:
+        """An earlier try of this task, or another run, may have cut the chunk since it was planned."""
+        spans: list[Span] = []
         for use in self._collection.lineage(planned.path)[-1:]:
-            for _, span in recorded_spans(self._collection, use, self._store.ledger.records()):
-                if span.number == planned.number:
-                    return span
+            for _, span in recorded_spans(self._collection, use, self._records):
+                if spans or span.number == planned.number:
+                    spans.append(span)
+                    if span.high == planned.high:
+                        return spans
         raise RefusedError(f'Chunk {planned.number} of "{planned.collection}" no longer exists. Start a new run.')
+
+    @cached_property
+    def _records(self) -> list[ChunkRecord]:
+        return self._store.ledger.records()

@@ -63,9 +63,9 @@ def check(
         with findings.noting(), open_target(mapping, target(mapping)) as db:
             names = [collection.name for collection in mapping.collections]
             findings.refusals += missing_grants(db, [*names, HEADS])
-            for name in names:
+            for node in mapping.collections:
                 with findings.noting():
-                    bound_head(Store(db, name), origins.get(name))
+                    bound_head(Store(db, node.name), origins.get(node.name), node.keep_existing)
     return findings
 
 

@@ -8,8 +8,8 @@ import pyarrow as pa
 from airflow_rdb2mongo.columns.pieces import mask
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.ownership import bound_head
-from airflow_rdb2mongo.migration.pipeline import build
-from airflow_rdb2mongo.migration.plan import ranges, recorded_spans, rows_per_chunk
+from airflow_rdb2mongo.migration.pipeline import transform
+from airflow_rdb2mongo.migration.plan import ranges, read, recorded_spans, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases import nest
@@ -37,7 +37,9 @@ class _Comparison:
             raise LeaseHeldError(f'A run is writing to "{collection.name}": {holder}. Verify once it has ended.')
         self._session, self._collection, self._store = session, collection, session.store(collection)
         self._epoch = current_epoch(session.db)
-        self._head: Head | None = bound_head(self._store, session.source.origin(collection.root))
+        self._head: Head | None = bound_head(
+            self._store, session.source.origin(collection.root), collection.keep_existing
+        )
         self._problems: list[Problem] = []
         self._problem_count = self._documents = self._present = 0
         # Ids that a chunk's entries have and its rows do not give, and stored ids of which the reverse is true.
@@ -55,11 +57,13 @@ class _Comparison:
         )
         records = self._store.ledger.records() if self._head else []
         rows = self._session.options.chunk_rows or rows_per_chunk(source, collection, root)
-        spans = recorded_spans(collection, root, records)
-        for record, whole in spans or [(ChunkRecord(0, root.scope), Span(collection.name, root.path, 0, None, None))]:
+        recorded = recorded_spans(collection, root, records)
+        for record, whole in recorded or [
+            (ChunkRecord(0, root.scope), Span(collection.name, root.path, 0, None, None))
+        ]:
             entries = self._entries(record)
-            for span in ranges(source, collection, root, whole, rows + rows // 2):
-                chunk = build(source, collection, span)
+            spans = ranges(source, root, whole, rows + rows // 2)
+            for chunk in (transform(chunk) for span in spans for chunk in read(source, collection, span)):
                 self._note(problems := nest.problems(chunk), len(problems))
                 entries = self._compare(Built.of(chunk), entries)
                 progress.did(chunk)

@@ -11,13 +11,12 @@ from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.accounts import add_up, describe_uses
 from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
-from airflow_rdb2mongo.migration.plan import ranges, rows_per_chunk
+from airflow_rdb2mongo.migration.plan import ranges, read, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.rejects import too_many
 from airflow_rdb2mongo.migration.status import with_problems
 from airflow_rdb2mongo.phases import clean, kept, nest
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
-from airflow_rdb2mongo.phases.extract import extract
 from airflow_rdb2mongo.phases.fates import Fate
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
 from airflow_rdb2mongo.rules.verdict import Action
@@ -40,9 +39,10 @@ def dry_run(
         tally = _Tally(collection, with_values)
         for use in collection.root.walk():
             whole = Span(collection.name, use.path, 0, None, None)
-            for span in ranges(source, collection, use, whole, chunk_rows or rows_per_chunk(source, collection, use)):
-                tally.add(chunk := extract(source, collection, span))
-                progress.did(chunk)
+            for span in ranges(source, use, whole, chunk_rows or rows_per_chunk(source, collection, use)):
+                for chunk in read(source, collection, span):
+                    tally.add(chunk)
+                    progress.did(chunk)
         results.append(tally.result())
     return Result("dry run", results)
 

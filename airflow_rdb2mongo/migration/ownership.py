@@ -19,14 +19,16 @@ from airflow_rdb2mongo.target.store import Store
 _RESTART_UP_TO_CHUNKS = 100
 
 
-def bound_head(store: Store, source: dict[str, str] | None, new_source: bool = False) -> Head | None:
+def bound_head(
+    store: Store, source: dict[str, str] | None, keep_existing: bool, new_source: bool = False
+) -> Head | None:
     """The collection's head, or None where it is free to start. It refuses one that is not ours, and only reads."""
     head, uuid = store.ledger.head(), store.documents.uuid()
     if head is None or head.uuid != uuid:
-        if uuid is not None and not store.documents.is_empty():
+        if uuid is not None and not keep_existing and not store.documents.is_empty():
             raise RefusedError(
                 f'The collection "{store.name}" holds documents, and this migration did not start it. Nothing was '
-                'written. Give the <collection> another name="...", or drop the existing one.'
+                'written. Give the <collection> another name="...", or existing="keep" to load beside them.'
             )
         return None
     if source is not None and head.source != source and not new_source:
@@ -43,7 +45,12 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
     names = [collection.name for collection in session.collections]
     if not holds(session.db, holder):  # Not even the ledger is written to before this.
         for collection in session.collections:
-            bound_head(session.store(collection), session.source.origin(collection.root), session.options.new_source)
+            bound_head(
+                session.store(collection),
+                session.source.origin(collection.root),
+                collection.keep_existing,
+                session.options.new_source,
+            )
     lease = Lease(session.db, names, holder)
     session = replace(session, lease=lease)
     try:
@@ -61,7 +68,7 @@ def open_pass(session: Session, collection: Collection) -> Head:
     """Go on with an unfinished pass over the source, or start the next."""
     assert session.lease is not None
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
-    head = bound_head(store, source, session.options.new_source)
+    head = bound_head(store, source, collection.keep_existing, session.options.new_source)
     if head is None:  # New, or dropped since: whatever the ledger remembers is of documents that no longer exist.
         with store.guard():
             store.ledger.remove()
@@ -112,9 +119,11 @@ def _had_trouble(record: ChunkRecord) -> bool:
 
 def current_head(session: Session, collection: Collection) -> Head:
     """For work that was planned earlier: the plan must still be for this collection and these documents."""
-    head = bound_head(session.store(collection), session.source.origin(collection.root))
+    head = bound_head(session.store(collection), session.source.origin(collection.root), keep_existing=True)
     if head is None:
-        raise RefusedError(f'The collection "{collection.name}" was dropped during the run. Start the run again.')
+        raise RefusedError(
+            f'The collection "{collection.name}" was dropped or replaced during the run. Start the run again.'
+        )
     if head.fingerprint != collection.fingerprint:
         raise RefusedError(
             f'The mapping or the tables of "{collection.name}" changed during the run. Start the run again.'

@@ -1,18 +1,19 @@
 """Cut tables into chunks: key ranges, sized by bytes, found one at a time as the work goes on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.migration.session import Session
-from airflow_rdb2mongo.phases.chunk import Span
-from airflow_rdb2mongo.phases.extract import extract
+from airflow_rdb2mongo.phases.chunk import Chunk, Span
+from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.sources.mysql.source import MySqlSource
 from airflow_rdb2mongo.sources.mysql.sql import Bound
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger, in_key_order
 
 # Of the rows as read and the documents made from them, together.
 CHUNK_BYTES = 32 * 2**20
@@ -32,20 +33,46 @@ def rows_per_chunk(source: MySqlSource, collection: Collection, use: Use) -> int
         high = source.next_bound(use, None, None, rows) if rows < fitting else None
         if high is None:
             break
-        chunk = extract(source, collection, Span(collection.name, use.path, 0, None, high))
+        chunk = next(read(source, collection, Span(collection.name, use.path, 0, None, high)))
         with suppress(DataError):  # The chunk that holds the row will say so.
             chunk = transform(chunk)
-        fitting = budget * rows // max(sum(array.nbytes for array in chunk.data.values()), 1)
+        # Ties make a sample longer than was asked, and a cut makes it shorter.
+        sampled = chunk.size(use) + int(chunk.numbers(use, "unread")[0]) or rows
+        fitting = budget * sampled // max(sum(array.nbytes for array in chunk.data.values()), 1)
     return max(min(fitting, _MAX_ROWS), 1)
 
 
-def ranges(source: MySqlSource, collection: Collection, use: Use, within: Span, rows: int) -> Iterator[Span]:
-    """`within` in pieces, for work that the ledger does not record."""
+def ranges(source: MySqlSource, use: Use, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
+    """`within` in pieces of about so many rows."""
     low = within.low
-    while (high := source.next_bound(use, low, within.high, rows)) is not None:
-        yield Span(collection.name, use.path, within.number, low, high)
+    while (high := source.next_bound(use, low, within.high, rows, ties)) is not None:
+        yield replace(within, low=low, high=high)
         low = high
-    yield Span(collection.name, use.path, within.number, low, within.high)
+    yield replace(within, low=low)
+
+
+def read(source: MySqlSource, collection: Collection, span: Span, ledger: Ledger | None = None) -> Iterator[Chunk]:
+    """The span's rows, as one chunk unless that would be too heavy. With a ledger, the cuts are recorded."""
+    use = collection.lineage(span.path)[-1]
+    try:
+        yield extract(source, collection, span, bounded=True)
+        return
+    except TooHeavy as heavy:
+        pieces = list(ranges(source, use, span, heavy.rows, ties=True))
+    if len(pieces) == 1:  # Identical rows cannot be told apart.
+        yield extract(source, collection, span)
+        return
+    for piece in _recorded(ledger, ledger.record(span.number), span, pieces) if ledger else pieces:
+        yield from read(source, collection, piece, ledger)
+
+
+def _recorded(ledger: Ledger, record: ChunkRecord, whole: Span, pieces: Iterable[Span]) -> Iterator[Span]:
+    """Each piece is a chunk in the ledger, and so is the rest of the whole, before it is worked on."""
+    for piece in pieces:
+        number = record.number
+        if piece.high is not None and piece.high != whole.high:
+            record = ledger.add(record.scope, record, list(piece.high))
+        yield replace(piece, number=number)
 
 
 def recorded_spans(collection: Collection, use: Use, records: list[ChunkRecord]) -> list[tuple[ChunkRecord, Span]]:
@@ -76,8 +103,4 @@ def unfinished(session: Session, collection: Collection, head: Head) -> Iterator
             if record.version and not session.source.next_bound(use, span.low, span.high, 2 * rows(use.path)):
                 yield span
                 continue
-            for piece in ranges(session.source, collection, use, span, rows(use.path)):
-                number = record.number
-                if piece.high is not None and piece.high != span.high:
-                    record = ledger.add(use.scope, record, list(piece.high))
-                yield Span(collection.name, use.path, number, piece.low, piece.high)
+            yield from _recorded(ledger, record, span, ranges(session.source, use, span, rows(use.path)))

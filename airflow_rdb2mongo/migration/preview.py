@@ -8,11 +8,10 @@ import numpy as np
 from airflow_rdb2mongo.columns.pieces import Numbers, join
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.pipeline import transform
-from airflow_rdb2mongo.migration.plan import rows_per_chunk
+from airflow_rdb2mongo.migration.plan import read, rows_per_chunk
 from airflow_rdb2mongo.phases import kept
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.differences import Built
-from airflow_rdb2mongo.phases.extract import extract
 from airflow_rdb2mongo.phases.fates import Fate, Fates, decide
 from airflow_rdb2mongo.report.documents import to_json
 from airflow_rdb2mongo.report.previews import Preview, SourceRow
@@ -25,8 +24,9 @@ def first_rows(source: MySqlSource, collection: Collection, count: int) -> list[
     while len(previews) < count:
         high = source.next_bound(root, low, None, min(rows, most))
         chunk = transform(
-            replace(extract(source, collection, Span(collection.name, root.path, 0, low, high)), dry=True)
+            replace(next(read(source, collection, Span(collection.name, root.path, 0, low, high))), dry=True)
         )
+        high = chunk.span.high
         previews += _previews(chunk, count - len(previews))
         if high is None:
             break

@@ -3,6 +3,7 @@
 import os
 import socket
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from uuid import uuid4
 
@@ -10,16 +11,20 @@ from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration import ownership
 from airflow_rdb2mongo.migration.finish import finish
-from airflow_rdb2mongo.migration.pipeline import build, deliver
+from airflow_rdb2mongo.migration.pace import Pace
+from airflow_rdb2mongo.migration.pauses import end_paused
+from airflow_rdb2mongo.migration.pipeline import deliver, transform
 from airflow_rdb2mongo.migration.plan import unfinished
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.rejects import RejectWatch
 from airflow_rdb2mongo.migration.session import Options, Session, open_session
+from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
 from airflow_rdb2mongo.target.lease import Holder, release
-from airflow_rdb2mongo.target.ledger import ChunkRecord
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.store import Store
 
 # Waits of 1, 2, 4 ... seconds. The count starts again whenever a chunk gets through.
 _ATTEMPTS = 6
@@ -57,29 +62,38 @@ class _Run:
     def _attempt(self, session: Session) -> Result:
         try:
             with ownership.writing(session, self._holder) as session:
-                self._migrate(session)
+                if not self._migrate(session):
+                    return end_paused(session)
                 self._progress.advance(0, "finishing")
                 return finish(session)
         finally:
             with best_effort():
                 release(session.db, self._holder)
 
-    def _migrate(self, session: Session) -> None:
+    def _migrate(self, session: Session) -> bool:
+        """False where the time ran out first. One chunk is written while the next is read and built."""
         heads = [ownership.open_pass(session, collection) for collection in session.collections]
+        pace = Pace(session, self._progress.say)
         self._progress.begin(session.collections)
-        # One chunk is written while the next is read and built.
         with ThreadPoolExecutor(1) as writer:
             writing: Future[ChunkRecord] | None = None
-            for collection, head in zip(session.collections, heads, strict=True):
-                store, watch = session.store(collection), RejectWatch(session, collection, head)
-                for span in unfinished(session, collection, head):
-                    chunk = build(session.source, collection, span)
-                    if writing:
-                        writing.result()
-                        self._faults = 0
-                    watch.admit(chunk)
-                    writing = writer.submit(deliver, chunk.for_delivery(), store, head, session.options)
-                    self._progress.did(chunk)
-                    del chunk
+            for chunk, store, head, watch in _chunks(session, heads, pace):
+                if writing:
+                    writing.result()
+                    self._faults = 0
+                watch.admit(chunk)
+                writing = writer.submit(deliver, chunk.for_delivery(), store, head, session.options)
+                self._progress.did(chunk)
+                del chunk
             if writing:
                 writing.result()
+        return not pace.ran_out
+
+
+def _chunks(session: Session, heads: list[Head], pace: Pace) -> Iterator[tuple[Chunk, Store, Head, RejectWatch]]:
+    for collection, head in zip(session.collections, heads, strict=True):
+        store, watch = session.store(collection), RejectWatch(session, collection, head)
+        for span in unfinished(session, collection, head):
+            yield from ((chunk, store, head, watch) for chunk in map(transform, pace.read(collection, span)))
+            if pace.ran_out:
+                return

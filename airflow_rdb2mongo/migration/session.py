@@ -20,7 +20,7 @@ from airflow_rdb2mongo.target.store import Store
 
 @dataclass(frozen=True)
 class Options:
-    """`chunk_rows` fixes a chunk's root rows; without it chunks are sized by bytes."""
+    """`chunk_rows` fixes a chunk's root rows; without it chunks are sized by bytes. No chunk starts after `until`."""
 
     verify: bool = True
     repair: bool = False
@@ -28,6 +28,7 @@ class Options:
     new_source: bool = False
     chunk_rows: int | None = None
     dry_run: bool = False
+    until: float | None = None
 
 
 @dataclass(frozen=True)

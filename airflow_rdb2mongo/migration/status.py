@@ -11,6 +11,7 @@ from airflow_rdb2mongo.migration.accounts import add_up
 from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result
 from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.controls import read_controls
 from airflow_rdb2mongo.target.lease import active_holder
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
@@ -34,7 +35,9 @@ def _status(db: Db, name: str) -> CollectionResult:
         result = summarise(store, head, store.ledger.records())
         if head.state == "failed":
             return with_problems(result, [Problem("error", head.error or "")])
-        return replace(result, state="running" if active_holder(db, name) else "interrupted")
+        if head.state == "paused" or not active_holder(db, name):
+            return replace(result, state="paused" if head.state == "paused" else "interrupted")
+        return replace(result, state="running", waiting=read_controls(db, name).waiting)
     result = CollectionResult.from_json(head.result)
     if head.verification is None:
         return result

@@ -29,7 +29,7 @@ class PhaseOperator(MigrationOperator):
         if not self.batch["chunks"]:
             return self.batch
         with run.session(self.batch["options"]) as session:
-            return run_phase(self.phase, self.batch, session, run.staging)
+            return run_phase(self.phase, self.batch, session, run.staging, lambda message: self.log.info("%s", message))
 
 
 class ExtractOperator(PhaseOperator):

@@ -1,6 +1,7 @@
 """The task before the batches."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from airflow_rdb2mongo.operators.base import MigrationOperator
@@ -13,25 +14,33 @@ class PlanOperator(MigrationOperator):
     """
     Check the mapping, take the lease, and cut the work that is left into batches. It returns the batches.
 
-    :param options: Any of ``verify``, ``repair``, ``allow_deletes``, ``new_source``, ``chunk_rows`` and
-        ``dry_run``, as in the DAG's trigger form. They hold for the whole run.
-    :param chunks_per_batch: How many chunks each task takes, unless that would make more than 1,024 batches.
+    :param options: Any of the trigger form's parameters: ``verify``, ``repair``, ``allow_deletes``, ``new_source``,
+        ``chunk_rows``, ``dry_run``, ``keep_to_window``, ``chunks_per_batch`` and ``max_chunks``.
     """
 
-    template_fields: Sequence[str] = ("options", "chunks_per_batch")
+    template_fields: Sequence[str] = ("options",)
 
-    def __init__(self, *, options: dict[str, Any] | None = None, chunks_per_batch: Any = 8, **kwargs: Any) -> None:
+    def __init__(self, *, options: dict[str, Any] | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.options = options or {}
-        self.chunks_per_batch = chunks_per_batch
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.migration.batches import plan_batches
+        from airflow_rdb2mongo.migration import batches
         from airflow_rdb2mongo.migration.check import warnings
+        from airflow_rdb2mongo.migration.pauses import is_migrated
+        from airflow_rdb2mongo.migration.session import Options
 
-        if self.options.get("dry_run"):  # It stages nothing and takes no lease, so finish does it all.
-            return [{"options": self.options, "chunks": []}]
-        with run.session(self.options) as session:
+        options, window = dict(self.options), run.mapping.window
+        sizes = options.pop("chunks_per_batch", 8), options.pop("max_chunks", batches.MAX_CHUNKS)
+        is_scheduled = run.context["dag_run"].run_type == "scheduled"
+        if (options.pop("keep_to_window", False) or is_scheduled) and window:
+            options["until"] = window.closes_at(datetime.now(UTC)).timestamp()
+        if options.get("dry_run"):  # It stages nothing and takes no lease, so finish does it all.
+            return [batches.empty_batch(Options(**options))]
+        with run.session(options) as session:
+            if is_scheduled and window and not window.repeat and is_migrated(session):
+                self.log.info('The migration is complete. With repeat="true" on <window>, it would run again.')
+                return [batches.empty_batch(session.options) | {"idle": True}]
             for warning in warnings(run.mapping, session.collections):
                 self.log.warning("%s", warning)
-            return plan_batches(session, int(self.chunks_per_batch))
+            return batches.plan_batches(session, *sizes)

@@ -90,6 +90,12 @@ class Chunk:
     def reading(self) -> str:
         return str(self.data["reading",][0].as_py())
 
+    @property
+    def rows_examined(self) -> int:
+        """Those read, those that a `where` kept out, and those that a sweep counted."""
+        counted = sum(array[0].as_py() for name, array in self.data.items() if name[1:] in (("unread",), ("total",)))
+        return int(counted) + sum(map(self.size, self.top.walk()))
+
     def plus(self, added: Bundle) -> "Chunk":
         return replace(self, data=self.data | added)
 

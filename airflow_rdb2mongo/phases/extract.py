@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,25 +16,51 @@ from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import identities, spelling
 from airflow_rdb2mongo.sources.mysql.source import MySqlSource, Rows, Selection
 
+# Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
+MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24
 
-def extract(source: MySqlSource, collection: Collection, span: Span) -> Chunk:
+
+class TooHeavy(Exception):
+    """The chunk's rows would not fit. About `rows` of its top rows would."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows = rows
+
+
+def extract(source: MySqlSource, collection: Collection, span: Span, bounded: bool = False) -> Chunk:
     *above, top = collection.lineage(span.path)
-    data: Bundle = {("reading",): pa.array([f"{time.time_ns():020d}"], TEXT)}
+    reader = _Reader(source, {("reading",): pa.array([f"{time.time_ns():020d}"], TEXT)}, bounded)
     with source.snapshot(top):
         if above:
-            data[top.path, "total"] = pa.array([source.count(source.select(top, span.low, span.high), filtered=False)])
+            reader.top_rows = source.count(source.select(top, span.low, span.high))
+            reader.data[top.path, "total"] = pa.array([reader.top_rows])
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
         # A looked-up row needs no parent, so its sweep has only to count.
-        _read(source, selection, None, data, exists=not (above and top.joined.lookup))
-    return Chunk(collection, span, data)
+        _read(reader, selection, None, exists=not (above and top.joined.lookup))
+    return Chunk(collection, span, reader.data)
 
 
-def _read(
-    source: MySqlSource, selection: Selection, offered: list[pa.Array] | None, data: Bundle, exists: bool
-) -> None:
-    use = selection.lineage[-1]
-    total = source.count(selection, filtered=False) if exists else 0
-    wanted = source.count(selection, filtered=True) if total and selection.is_filtered else total
+@dataclass
+class _Reader:
+    source: MySqlSource
+    data: Bundle
+    bounded: bool
+    top_rows: int = 0
+    weight: int = 0
+
+    def weigh(self, use: Use, rows: int, long_bytes: int, copies: int) -> None:
+        """A looked-up row is read once, but copied into the document of each row that points at it."""
+        self.weight += rows * len(use.columns) * _CELL_BYTES + long_bytes * max(copies, rows) // max(rows, 1)
+        if self.bounded and self.weight > MAX_BYTES and self.top_rows > 1:
+            raise TooHeavy(max(self.top_rows * MAX_BYTES // (3 * self.weight), 1))
+
+
+def _read(reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool) -> None:
+    source, data, use = reader.source, reader.data, selection.lineage[-1]
+    wanted, long_bytes = source.measure(selection) if exists else (0, 0)
+    total = source.count(selection) if exists and selection.is_filtered else wanted
+    reader.top_rows = reader.top_rows or total
+    reader.weigh(use, wanted, long_bytes, len(offered[0]) if offered and use.joined.lookup else 0)
     rows = source.read(selection, offered or ()) if wanted else source.nothing(selection)
     if offered is not None:
         order, groups, slots = _link(rows.matched, offered)
@@ -49,7 +76,7 @@ def _read(
     if use.shared and total > wanted:
         data[use.path, "unread-keys"] = _identities(use, source.keys(selection), offered is not None)
     for child in use.children:
-        _read(source, selection.below(child), rows.offered[child.path], data, exists=total > 0)
+        _read(reader, selection.below(child), rows.offered[child.path], exists=total > 0)
 
 
 def _identities(use: Use, rows: Rows, linked: bool) -> pa.Array:

@@ -47,7 +47,7 @@ class RuleResult:
 
 @dataclass(frozen=True)
 class CollectionResult:
-    """`state` is "not started", "running", "interrupted", "failed" or "done". Times are ISO 8601, in UTC."""
+    """`state` is "not started", "running", "paused", "interrupted", "failed" or "done". Times are ISO, in UTC."""
 
     name: str
     state: str
@@ -57,6 +57,7 @@ class CollectionResult:
     deleted: int = 0
     verified: bool = False
     foreign: int = 0
+    waiting: str | None = None
     chunks: int = 0
     chunks_done: int = 0
     chunks_carried_over: int = 0
@@ -88,6 +89,10 @@ class Result:
         return any(collection.state == "failed" for collection in self.collections)
 
     @property
+    def paused(self) -> bool:
+        return any(collection.state == "paused" for collection in self.collections)
+
+    @property
     def set_aside(self) -> int:
         return sum(account.set_aside for collection in self.collections for account in collection.accounts)
 
@@ -102,7 +107,11 @@ class Result:
         elif states == {"done"}:
             words = ["done"]
         else:
-            words = [next(state for state in ("failed", "running", "interrupted", "not started") if state in states)]
+            words = [
+                next(
+                    state for state in ("failed", "running", "paused", "interrupted", "not started") if state in states
+                )
+            ]
         if self.set_aside:
             words.append(
                 f"{plural(self.set_aside, 'row')} {'would not be' if self.kind == 'dry run' else 'not'} migrated"

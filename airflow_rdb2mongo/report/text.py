@@ -105,7 +105,9 @@ def _notes(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
                 yield f"{account.path}: {plural(count, noun)} {what}: {reason}"
         if account.drift:
             yield f"{account.path}: drift of {plural(abs(account.drift), 'row')}: the table changed while it was read"
-    if collection.chunks_carried_over:
+    if collection.waiting:
+        yield f"{collection.name}: waiting: {collection.waiting}"
+    if collection.chunks_carried_over and collection.state == "done":
         carried = plural(collection.chunks_carried_over, "chunk")
         yield f"{collection.name}: {carried} came from an earlier run. If the source has changed since, run once more."
     if collection.foreign:

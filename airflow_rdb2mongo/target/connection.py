@@ -1,7 +1,7 @@
 """Connecting to MongoDB, and its driver's errors as ours."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 from urllib.parse import unquote
@@ -48,7 +48,7 @@ PASSING_CODES = {
     13436,
 }
 _UNAUTHORIZED = 13
-_DEFAULTS = {"serverSelectionTimeoutMS": 10_000, "appname": "rdb2mongo"}
+_DEFAULTS = {"serverSelectionTimeoutMS": 10_000, "socketTimeoutMS": 900_000, "appname": "rdb2mongo"}
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def missing_grants(db: Db, collections: list[str]) -> list[str]:
         return []
 
     def lacking(collection: str) -> set[str]:
-        return {"find", "insert", "update", "remove", "createIndex"}.difference(
+        return {"find", "insert", "update", "remove", "createIndex", "dropIndex"}.difference(
             *(
                 privilege["actions"]
                 for privilege in user["authenticatedUserPrivileges"]
@@ -137,6 +137,11 @@ def best_effort() -> Iterator[None]:
     """For tidying up after a failure, which must not hide that failure or wait long on a dead server."""
     with suppress(PyMongoError, Rdb2MongoError), timeout(5):
         yield
+
+
+def patiently() -> AbstractContextManager[None]:
+    """For a request whose time grows with the collection, and which the timeout for a stalled socket would cut off."""
+    return timeout(24 * 86_400)  # about the most that maxTimeMS takes
 
 
 def _translate(error: PyMongoError) -> Rdb2MongoError:

@@ -15,7 +15,7 @@ from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.pieces import join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
 from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.connection import PASSING_CODES, Db
+from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, patiently
 
 WRITE_COMMENT = "rdb2mongo"
 _DUPLICATE_KEY = 11000
@@ -78,7 +78,8 @@ class Documents:
         """How many documents there are beyond `expected`. They are counted only where the estimate disagrees."""
         if self._collection.estimated_document_count() == expected:
             return 0
-        return max(self._collection.count_documents({}) - expected, 0)
+        with patiently():
+            return max(self._collection.count_documents({}) - expected, 0)
 
     def read(self, ids: pa.Array) -> Iterator[bytes]:
         """The stored documents whose `_id` MongoDB takes as equal to one of these: 1.0 matches 1."""

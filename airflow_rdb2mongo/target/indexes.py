@@ -4,7 +4,7 @@ from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Index
-from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.connection import Db, patiently
 
 _NOT_FOUND, _CONFLICTS = 27, (85, 86)
 
@@ -19,7 +19,8 @@ class Indexes:
     def build(self, index: Index) -> None:
         what = f'The index on {", ".join(name for name, _ in index.keys)} of "{self._collection.name}"'
         try:
-            self._collection.create_index(list(index.keys), name=index.name, unique=index.unique)
+            with patiently():
+                self._collection.create_index(list(index.keys), name=index.name, unique=index.unique)
         except DuplicateKeyError as error:
             value = (error.details or {}).get("keyValue") or {}
             cure = "MongoDB counts nulls as equal: remove" if None in value.values() else "Mend the rows, or remove"

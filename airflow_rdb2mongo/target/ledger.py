@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from pymongo import ReturnDocument
+from pymongo.errors import DuplicateKeyError
 
 from airflow_rdb2mongo.columns.bundle import Bundle, pack, unpack
 from airflow_rdb2mongo.errors import RefusedError, TransientError
@@ -25,7 +26,7 @@ class Head:
     source: dict[str, str]
     fingerprint: str = ""
     pass_number: int = 0
-    state: str = "new"  # then running, and failed or done
+    state: str = "new"  # then running, and paused, failed or done
     repairing: bool = False
     started_at: datetime | None = None
     # For each use of a table: path, table, scope and shared.
@@ -141,7 +142,10 @@ class Ledger:
             record = replace(
                 record, after=after.number, donors=[*after.donors, *([after.number] if after.version else [])]
             )
-        self._chunks.insert_one({"_id": self._id(record.number), **asdict(record)})
+        try:
+            self._chunks.insert_one({"_id": self._id(record.number), **asdict(record)})
+        except DuplicateKeyError:  # Another task cut another chunk at the same moment.
+            return self.add(scope, after, low)
         return record
 
     def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:

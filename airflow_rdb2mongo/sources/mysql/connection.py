@@ -115,7 +115,7 @@ def _parts(error: Exception) -> tuple[int, str]:
 
 
 def _connect(settings: MySqlSettings) -> Any:
-    options = {"connect_timeout": 10, **settings.options}
+    options = {"connect_timeout": 10, "read_timeout": 900, "write_timeout": 60, **settings.options}
     if "ssl_mode" in options:
         options["ssl_mode"] = str(options["ssl_mode"]).upper()
         if options["ssl_mode"] not in (*_TLS_MODES, "DISABLED", "PREFERRED"):

@@ -56,7 +56,7 @@ def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table
     columns = by_table(
         "COLUMNS",
         "COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, NUMERIC_PRECISION, "
-        "COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_SET_NAME, COLLATION_NAME",
+        "COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH",
         "ORDINAL_POSITION",
     )
     indexes = by_table(
@@ -94,7 +94,7 @@ def _json_columns(connection: Connection, table: str) -> set[str]:
 
 
 def _column(row: list[str], is_json: bool) -> Column:
-    name, type_name, declared, nullable, precision, scale, charset, collation = row
+    name, type_name, declared, nullable, precision, scale, charset, collation, length = row
     kind = _KINDS.get(type_name, Kind.UNSUPPORTED)
     if is_json and type_name == "longtext":
         kind = Kind.JSON
@@ -115,6 +115,7 @@ def _column(row: list[str], is_json: bool) -> Column:
         charset or None,
         collation or None,
         labels,
+        is_long=int(length or 0) > 255 or kind in (Kind.JSON, Kind.GEOMETRY),
     )
 
 

@@ -1,5 +1,6 @@
 """Where a MySQL server is and how to log in."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -7,7 +8,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from airflow_rdb2mongo.errors import UsageError, did_you_mean
 
 SSL_FILES = {"ssl_ca": "ca", "ssl_cert": "cert", "ssl_key": "key"}
-_URL_OPTIONS = ("ssl_mode", "unix_socket", *SSL_FILES)
+_URL_OPTIONS = ("ssl_mode", "unix_socket", "read_timeout", *SSL_FILES)
+
+
+def read_timeout(text: object) -> int:
+    if not re.fullmatch("[1-9][0-9]{0,5}", str(text)):
+        raise UsageError("read_timeout must be a whole number of seconds, from 1 to 999999.")
+    return int(str(text))
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,8 @@ class MySqlSettings:
             name: unquote(value) for name, value in (("user", parts.username), ("password", parts.password)) if value
         }
         options |= {name: query[name] for name in ("ssl_mode", "unix_socket") if name in query}
+        if "read_timeout" in query:
+            options["read_timeout"] = read_timeout(query["read_timeout"])
         if files := {key: query[name] for name, key in SSL_FILES.items() if name in query}:
             options["ssl"] = files
         return MySqlSettings(options, unquote(parts.path[1:]) or None)

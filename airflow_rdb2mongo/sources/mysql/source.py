@@ -124,27 +124,49 @@ class MySqlSource:
     def snapshot(self, top: Use) -> AbstractContextManager[None]:
         return self._connection.snapshot(runs_sql(top), top.session_zone)
 
-    def next_bound(self, use: Use, low: Bound | None, high: Bound | None, rows: int) -> Bound | None:
-        """The position about `rows` rows on from `low`, if that is before `high`. It reads the index alone."""
-        if not use.cut_on:
+    def next_bound(
+        self, use: Use, low: Bound | None, high: Bound | None, rows: int, ties: bool = False
+    ) -> Bound | None:
+        """The position about `rows` rows on from `low`, if that is before `high`.
+
+        It reads the index alone, unless it may cut between `ties`: that sorts the whole range.
+        """
+        columns = use.cut_on + use.ties_on * ties
+        if not columns:
             return None
-        selected = ", ".join(sql.bound_value(use, column) for column in use.cut_on)
-        order = ", ".join(sql.qualified(use, column) for column in use.cut_on)
+        # Strictly after `low`, so that no chunk is empty of keys. A shorter bound stands before all its ties.
+        inclusive = low is None or len(low) < len(columns)
+        selected = ", ".join(sql.bound_value(use, column) for column in columns)
         found = self._connection.raw_rows(
-            f"SELECT {selected} FROM {sql.quote(use.table.name)} WHERE {sql.within(use, low, high, inclusive=False)} "
-            f"ORDER BY {order} LIMIT 1 OFFSET {rows - bool(low)}"
+            f"SELECT {selected} FROM {sql.quote(use.table.name)} "
+            f"WHERE {sql.within(use, low and low[: len(columns)], high, inclusive)} "
+            f"ORDER BY {', '.join(sql.qualified(use, column) for column in columns)} LIMIT 1 OFFSET "
+            f"{rows - (not inclusive)}"
         )
         return found[0] if found else None
+
+    def threads_running(self) -> int:
+        return int(self._connection.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
 
     def select(self, use: Use, low: Bound | None, high: Bound | None, without: Use | None = None) -> Selection:
         """A range of a table; with `without`, only its rows that have no such parent."""
         strays = [sql.has_no_parent(use, without)] if without else []
         return Selection((use,), sql.every([sql.within(use, low, high), *strays]))
 
-    def count(self, selection: Selection, filtered: bool) -> int:
+    def count(self, selection: Selection) -> int:
+        """Whatever any `where` says."""
         return int(
-            self._connection.rows(f"SELECT COUNT(*) {sql.rows_of(selection.lineage, selection.top, filtered)}")[0][0]
+            self._connection.rows(f"SELECT COUNT(*) {sql.rows_of(selection.lineage, selection.top, False)}")[0][0]
         )
+
+    def measure(self, selection: Selection) -> tuple[int, int]:
+        """How many rows meet every `where`, and the bytes of their long columns."""
+        use = selection.lineage[-1]
+        sums = ["COUNT(*)", *(f"SUM({sql.size(use, column)})" for column in use.columns if column.is_long)]
+        rows, *sizes = self._connection.rows(
+            f"SELECT {', '.join(sums)} {sql.rows_of(selection.lineage, selection.top, True)}"
+        )[0]
+        return int(rows), sum(int(size or 0) for size in sizes)
 
     def has_rows(self, use: Use, at_least: int) -> bool:
         return bool(
@@ -160,16 +182,16 @@ class MySqlSource:
     def read(self, selection: Selection, parent_values: Sequence[pa.Array] = ()) -> Rows:
         """A use's rows, in order within each parent. Rows that match none of `parent_values` may be among them."""
         use = selection.lineage[-1]
-        first = [Order(column) for column in use.cut_on]
+        # The top rows need no order. Where it costs no sort, the key's makes a preview show the first ones.
+        order = sql.order_by(use, ()) if use.cut_on == use.table.key != () else ""
         rows = [sql.rows_of(selection.lineage, selection.top, filtered=True)]
         if len(selection.lineage) > 1:
             link = use.joined
-            first = [*(Order(column) for column in link.columns if link.by_integer), *link.order]
+            order = sql.order_by(use, [*(Order(column) for column in link.columns if link.by_integer), *link.order])
             if link.by_integer and len(link.columns) == 1 and use.table.is_indexed(link.columns):
                 # Naming the values spares the server a join, and with it a sort.
                 conditions = _integer_conditions(sql.qualified(use, link.columns[0]), parent_values[0])
                 rows = [sql.rows_of((use,), condition, filtered=True) for condition in conditions]
-        order = sql.order_by(use, first)
         return self._fetch(
             use, use.columns, self._matched(selection), use.children, [f"{part} {order}" for part in rows]
         )

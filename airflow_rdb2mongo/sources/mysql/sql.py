@@ -9,7 +9,7 @@ from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Order, Use
 
-# A position in a table's order: the value of each `cut_on` column, as `bound_value` selects it.
+# A position in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
 Bound: TypeAlias = tuple[bytes | None, ...]
 
 PARENTS = "`_rdb2mongo_parents`"
@@ -58,6 +58,10 @@ def exact(use: Use, column: Column) -> str:
     return f"CAST({qualified(use, column)} AS BINARY)" if column.charset else value(use, column)
 
 
+def size(use: Use, column: Column) -> str:
+    return f"{'JSON_STORAGE_SIZE' if column.type_name == 'json' else 'LENGTH'}({qualified(use, column)})"
+
+
 def bound_value(use: Use, column: Column) -> str:
     """An ENUM sorts by position but compares with text by label, so its bounds are positions."""
     return f"{qualified(use, column)} + 0" if column.type_name in _BY_POSITION else exact(use, column)
@@ -78,7 +82,7 @@ def _literal(column: Column, raw: bytes) -> str:
 def beyond(use: Use, bound: Bound, after: bool, inclusive: bool = False) -> str:
     """Rows that sort after (or before) a bound, NULL first. `(a, b) > (x, y)` would scan the whole index."""
     condition = "TRUE" if inclusive else "FALSE"
-    for column, raw in reversed(list(zip(use.cut_on, bound, strict=True))):
+    for column, raw in reversed(list(zip(use.cut_on + use.ties_on, bound, strict=False))):
         name = qualified(use, column)
         if raw is None:
             past, equal = f"{name} IS NOT NULL" if after else "FALSE", f"{name} IS NULL"

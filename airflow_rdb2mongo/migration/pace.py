@@ -1,0 +1,72 @@
+"""When the next chunk may start: not while paused or throttled, and not after the run's time is up.
+
+It is asked between chunks only, so nothing waits inside a snapshot.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration import plan
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.phases.chunk import Chunk, Span
+from airflow_rdb2mongo.target import controls
+
+_POLL_SECONDS = 1.0
+
+
+class Pace:
+    def __init__(self, session: Session, say: Callable[[str], None]) -> None:
+        self._session, self._say, self._db = session, say, session.db
+        # One mapping has one set of controls, and one budget of rows.
+        self._name = min(collection.name for collection in session.collections)
+        self._controls = controls.Controls()
+        # Whether any work was turned away because the time was up.
+        self.ran_out = False
+
+    def read(self, collection: Collection, span: Span) -> Iterator[Chunk]:
+        """The span's chunks, each in its turn, for as long as there is time."""
+        chunks = plan.read(self._session.source, collection, span, self._session.store(collection).ledger)
+        while not self._is_late() and self._wait(self._reason_not_to_read):
+            started, chunk = time.monotonic(), next(chunks)
+            if rate := self._controls.max_rows_per_second:
+                controls.book_time(self._db, self._name, chunk.rows_examined / rate, time.monotonic() - started)
+            is_last = chunk.span.high == span.high
+            yield chunk
+            if is_last:
+                return
+        self.ran_out = True
+
+    def may_write(self) -> bool:
+        """A chunk that has been read is finished even after the time is up, unless the migration is paused."""
+        allowed = self._wait(self._reason_to_hold)
+        self.ran_out |= not allowed
+        return allowed
+
+    def _is_late(self) -> bool:
+        return self._session.options.until is not None and time.time() >= self._session.options.until
+
+    def _wait(self, find_reason: Callable[[], tuple[str, float] | None]) -> bool:
+        said = None
+        while (found := find_reason()) and not self._is_late():
+            if found[0] != said:
+                self._say(f"Waiting: {(said := found[0])}.")
+                controls.change_controls(self._db, [self._name], waiting=said)
+            time.sleep(min(found[1], _POLL_SECONDS))
+        if said or self._controls.waiting:
+            controls.change_controls(self._db, [self._name], waiting=None)
+        return found is None
+
+    def _reason_to_hold(self) -> tuple[str, float] | None:
+        self._controls = controls.read_controls(self._db, self._name)
+        return ("paused until `rdb2mongo resume`", _POLL_SECONDS) if self._controls.paused else None
+
+    def _reason_not_to_read(self) -> tuple[str, float] | None:
+        if held := self._reason_to_hold():
+            return held
+        rate, threads = self._controls.max_rows_per_second, self._controls.max_threads_running
+        if rate and (owed := controls.seconds_owed(self._db, self._name)):
+            return f"keeping to {rate:,} rows a second", owed
+        if threads and self._session.source.threads_running() > threads:
+            return f"the source has over {threads} threads running (`rdb2mongo throttle` changes that)", _POLL_SECONDS
+        return None

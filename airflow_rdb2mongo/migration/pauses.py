@@ -1,0 +1,23 @@
+"""A run that ends with work left."""
+
+from dataclasses import replace
+
+from airflow_rdb2mongo.migration.ownership import bound_head, current_head
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.migration.status import status
+from airflow_rdb2mongo.report.model import Result
+
+
+def end_paused(session: Session) -> Result:
+    for collection in session.collections:
+        session.store(collection).ledger.save_head(replace(current_head(session, collection), state="paused"))
+    return status(session.mapping, session.db)
+
+
+def is_migrated(session: Session) -> bool:
+    """Whether the last pass ended well, with the mapping and the tables as they are now."""
+    heads = [bound_head(session.store(c), session.source.origin(c.root), c.keep_existing) for c in session.collections]
+    pairs = zip(heads, session.collections, strict=True)
+    return all(
+        head and (head.state, head.fingerprint) == ("done", collection.fingerprint) for head, collection in pairs
+    )

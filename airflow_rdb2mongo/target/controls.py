@@ -1,0 +1,43 @@
+"""What an operator can change while a migration runs. It is kept in the ledger, so it reaches every worker."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from pymongo import UpdateOne
+
+from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.ledger import HEADS, head_id
+
+
+@dataclass(frozen=True)
+class Controls:
+    """A limit of 0 is no limit. `waiting` is why a worker last said that it waits."""
+
+    paused: bool = False
+    max_rows_per_second: int = 0
+    max_threads_running: int = 25
+    waiting: str | None = None
+
+
+def read_controls(db: Db, collection: str) -> Controls:
+    return Controls(**(db[HEADS].find_one({"_id": head_id(collection)}, ["controls"]) or {}).get("controls", {}))
+
+
+def change_controls(db: Db, collections: list[str], **changes: Any) -> None:
+    change: dict[str, Any] = {"$set": {f"controls.{name}": value for name, value in changes.items()}}
+    if "max_rows_per_second" in changes:  # What was owed at the old rate says nothing about the new one.
+        change["$unset"] = {"free_at": ""}
+    db[HEADS].bulk_write([UpdateOne({"_id": head_id(name)}, change, upsert=True) for name in collections])
+
+
+def book_time(db: Db, collection: str, seconds: float, taken: float = 0) -> None:
+    """Rows that were read, as the time that they may take at the allowed rate, less the `taken` that they did."""
+    start = {"$max": ["$free_at", {"$subtract": ["$$NOW", round(taken * 1000)]}]}
+    db[HEADS].update_one(
+        {"_id": head_id(collection)}, [{"$set": {"free_at": {"$add": [start, round(seconds * 1000)]}}}]
+    )
+
+
+def seconds_owed(db: Db, collection: str) -> float:
+    found = db[HEADS].find_one({"_id": head_id(collection)}, {"owed": {"$subtract": ["$free_at", "$$NOW"]}})
+    return max((found or {}).get("owed") or 0, 0) / 1000

@@ -1,0 +1,76 @@
+"""`chunk-by`, and chunks that stay light however the data is skewed."""
+
+from pathlib import Path
+
+import pytest
+
+from airflow_rdb2mongo.phases import extract
+
+INCLUDE = Path(__file__).parent.parent / "include"
+
+
+@pytest.fixture
+def light(monkeypatch):
+    """A limit of 40 kB a chunk in place of 48 MiB."""
+    monkeypatch.setattr(extract, "MAX_BYTES", 40_000)
+
+
+def chunk_sizes(world, collection):
+    return [
+        record["documents"] for record in world.db["_rdb2mongo_chunks"].find({"_id": {"$regex": f"^{collection}\\$"}})
+    ]
+
+
+def test_the_log_example(world):
+    world.sql((INCLUDE / "data" / "logs.sql").read_text().partition("USE applog;")[2])
+    world.path.write_text((INCLUDE / "mappings" / "logs.xml").read_text().replace(">applog<", f">{world.name}<"))
+    outcome = world.run("--chunk-rows", 4000)
+    assert [(a["migrated"], a["left_out"]) for a in outcome.accounts.values()] == [(10_000, 10_000)] * 2
+    document = world.db.search_log.find_one({"_id": "c4ca4238a0b923820dcc509a6f75849b"})
+    assert (document["key"], document["value"]) == (
+        {"system": "api", "class": "User", "id": 1},
+        {"level": "info", "ms": 1},
+    )
+
+
+@pytest.mark.parametrize(("key", "id_rule"), [("", 'id="id"'), ("PRIMARY KEY", ""), ("", "")])
+def test_one_value_larger_than_a_chunk_is_cut_and_rows_may_move(each_world, light, key, id_rule):
+    each_world.numbers(1500)
+    each_world.sql(
+        f"""CREATE TABLE t (id VARCHAR(32) NOT NULL {key}, at DATETIME, KEY (at));
+            INSERT INTO t SELECT MD5(n), CASE WHEN n < 20 THEN NULL WHEN n < 30 THEN '0000-00-00'
+                WHEN n < 1400 THEN '2020-01-01' ELSE FROM_UNIXTIME(1600000000 + n) END FROM numbers"""
+    )
+    each_world.map(f'<collection table="t" chunk-by="at" {id_rule}/>')
+    each_world.assert_matches_oracle(each_world.run("--chunk-rows", 50))
+    assert max(chunk_sizes(each_world, "t")) <= 40_000 // 48
+    assert each_world.run("--chunk-rows", 50).writes == (0, 0, 0)
+    each_world.sql("UPDATE t SET at = IF(at IS NULL, '2030-01-01', NULL) WHERE id IN (MD5(1), MD5(700), MD5(1500))")
+    outcome = each_world.run()
+    assert outcome.writes == ((0, 3, 0) if key or id_rule else (3, 0, 3))
+    each_world.assert_matches_oracle(outcome)
+    each_world.cli("verify")
+
+
+def test_wide_rows_busy_parents_and_large_lookups_after_the_sample_are_cut(world, light):
+    world.numbers(2000)
+    world.sql(
+        """CREATE TABLE p (id INT PRIMARY KEY, body BLOB, l INT); CREATE TABLE c (id INT PRIMARY KEY, p INT, KEY (p));
+           CREATE TABLE l (id INT PRIMARY KEY, body BLOB); INSERT INTO l VALUES (1, REPEAT('l', 9000));
+           INSERT INTO p SELECT n, IF(n BETWEEN 301 AND 320, REPEAT('x', 9000), ''), IF(n > 380, 1, NULL)
+               FROM numbers WHERE n <= 400;
+           INSERT INTO c SELECT n, IF(n < 1900, 350, n - 1899) FROM numbers"""
+    )
+    world.map('<collection table="p"><embed table="c" on="p=id"/><embed name="x" table="l" on="id=l"/></collection>')
+    assert world.cli("check", "--data", "--json").accounts["p/c"]["migrated"] == 2000
+    world.assert_matches_oracle(world.run())
+    lows = sorted(int(record["low"][0]) for record in world.db["_rdb2mongo_chunks"].find() if record["low"])
+    assert {350, 351} <= set(lows)
+    assert all(sum(first <= low <= first + 20 for low in lows) >= 4 for first in (301, 381))
+    assert world.run().writes == (0, 0, 0)
+
+
+def test_chunk_by_needs_an_index(world):
+    world.sql("CREATE TABLE t (id INT PRIMARY KEY, at DATE)")
+    world.map('<collection table="t" chunk-by="at"/>')
+    assert "needs a column that starts an index" in world.cli("check", status=2).out
