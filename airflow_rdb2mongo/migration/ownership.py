@@ -70,9 +70,9 @@ def open_pass(session: Session, collection: Collection) -> Head:
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
     head = bound_head(store, source, collection.keep_existing, session.options.new_source)
     if head is None:  # New, or dropped since: whatever the ledger remembers is of documents that no longer exist.
+        store.kept_rows.drop()
         with store.guard():
             store.ledger.remove()
-            store.kept_rows.drop()
             store.documents.create()
         head = Head(store.documents.uuid() or b"", source)
     resuming = (head.fingerprint, head.source) == (collection.fingerprint, source) and head.repairing >= repair

@@ -72,9 +72,8 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
 
 
 def keep_rows(chunk: Chunk, store: Store, head: Head) -> None:
-    with store.guard():
-        kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
-        store.kept_rows.keep(chunk.span.number, head.pass_number, chunk.reading, *kept)
+    kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
+    store.kept_rows.keep(chunk.span.number, head.pass_number, *kept)
 
 
 def known_entries(store: Store, record: ChunkRecord, head: Head, ids: pa.Array) -> Entries:

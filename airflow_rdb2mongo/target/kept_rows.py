@@ -1,7 +1,8 @@
 """Set-aside rows and the originals of changed values: one ledger document each."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import islice
 from typing import Any
 
 import bson
@@ -18,19 +19,22 @@ from airflow_rdb2mongo.target.documents import Documents
 ROWS = f"{LEDGER_PREFIX}_rows"
 SET_ASIDE = "set aside"
 _INLINE_BYTES = 8 * 2**20
+# Few enough for each delete to end well within the lease.
+_ROWS_A_DELETE = 10_000
 
 
 class KeptRows:
     """A row's id comes from its key, so keeping it again replaces it."""
 
-    def __init__(self, db: Db, collection: str) -> None:
-        self._db, self._rows, self._collection = db, db[ROWS], collection
-
-    def keep(
-        self, chunk: int, pass_number: int, reading: str, ids: pa.Array, heads: pa.Array, bodies: pa.Array
+    def __init__(
+        self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]] = nullcontext
     ) -> None:
+        self._db, self._rows, self._collection, self._guard = db, db[ROWS], collection, guard
+
+    def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
         """In place of what the chunk kept before. `heads` and `bodies` are BSON elements; a body may be of any size."""
         count = len(ids)
+        self._remove({"chunk": chunk})
         if count:
             self._rows.create_index([("collection", 1), ("chunk", 1)])
             large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
@@ -39,11 +43,13 @@ class KeptRows:
                 for row in large:
                     inline[row] = self._stow(ids[row].as_py(), inline[row])
                 bodies = pa.array(inline, BYTES)
-            stamp = bson.encode({"collection": self._collection, "pass_number": pass_number, "reading": reading})[4:-1]
+            stamp = bson.encode({"collection": self._collection, "pass_number": pass_number})[4:-1]
             keys = encoder.encode(ids.cast(TEXT))
             documents = join(encoder.document([*keys.named(b"_id\0"), stamp, heads, bodies], count).payload, count)
-            Documents(self._db, ROWS, nullcontext).replace(keys.tagged(), documents, upsert=True)
-        self._remove({"chunk": chunk, "reading": {"$ne": reading}})
+            # An insert costs the server a third of an upsert. Only a row that another chunk has kept needs one.
+            writer, tagged = Documents(self._db, ROWS, self._guard), keys.tagged()
+            if taken := [clash.row for clash in writer.insert(tagged, documents)]:
+                writer.replace(tagged.take(taken), documents.take(taken), upsert=True)
 
     def has_set_aside(self) -> bool:
         return self._rows.find_one({"collection": self._collection, "kind": SET_ASIDE}, ["_id"]) is not None
@@ -54,8 +60,8 @@ class KeptRows:
     def drop(self, ids: Sequence[str] | None = None) -> None:
         if ids is None:
             self._remove({})
-        for start in range(0, len(ids or ()), 10_000):
-            self._remove({"_id": {"$in": list((ids or ())[start : start + 10_000])}})
+        for start in range(0, len(ids or ()), _ROWS_A_DELETE):
+            self._remove({"_id": {"$in": list((ids or ())[start : start + _ROWS_A_DELETE])}})
 
     def read(self, kinds: Sequence[str]) -> Iterator[dict[str, Any]]:
         query = {"collection": self._collection, "kind": {"$in": list(kinds)}}
@@ -71,7 +77,9 @@ class KeptRows:
 
     def _remove(self, query: dict[str, Any]) -> None:
         query = {"collection": self._collection, **query}
-        if self._rows.find_one(query, ["_id"]):
-            for row in self._rows.find({**query, "stowed": {"$exists": True}}, ["_id"]):
-                parts.discard(self._db, f"${row['_id']}", keep=[])
-            self._rows.delete_many(query)
+        found = self._rows.find(query, ["_id", "stowed.parts"])
+        while batch := list(islice(found, _ROWS_A_DELETE)):
+            with self._guard():
+                for row in (row for row in batch if "stowed" in row):
+                    parts.discard(self._db, f"${row['_id']}", keep=[])
+                self._rows.delete_many({**query, "_id": {"$in": [row["_id"] for row in batch]}}, hint="_id_")

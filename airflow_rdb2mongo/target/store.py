@@ -23,7 +23,7 @@ class Store:
         self.documents = Documents(db, name, self.guard)
         self.indexes = Indexes(db, name)
         self.ledger = Ledger(db, name, lease.epoch if lease else 0)
-        self.kept_rows = KeptRows(db, name)
+        self.kept_rows = KeptRows(db, name, self.guard)
 
     def head(self) -> Head:
         head = self.ledger.head()
