@@ -20,7 +20,8 @@ from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, patiently
 WRITE_COMMENT = "rdb2mongo"
 _DUPLICATE_KEY = 11000
 _BATCH_BYTES = 4 * 2**20
-_BATCH_COUNT = 20_000
+# Few enough for a batch of updates to end well within the lease on a slow server.
+_BATCH_COUNT = 10_000
 _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
 
 
