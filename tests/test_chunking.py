@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from airflow_rdb2mongo.migration import run
 from airflow_rdb2mongo.phases import extract
 
 INCLUDE = Path(__file__).parent.parent / "include"
@@ -74,3 +75,26 @@ def test_chunk_by_needs_an_index(world):
     world.sql("CREATE TABLE t (id INT PRIMARY KEY, at DATE)")
     world.map('<collection table="t" chunk-by="at"/>')
     assert "needs a column that starts an index" in world.cli("check", status=2).out
+
+
+@pytest.mark.parametrize(
+    "key", ["n", "CONCAT('中', n)", "UNHEX(MD5(n))", "TIMESTAMP '2020-01-01 00:00:00' + INTERVAL n HOUR"]
+)
+def test_rows_that_move_while_the_run_goes_on_keep_their_documents(world, monkeypatch, key):
+    world.numbers(40)
+    world.sql(f"CREATE TABLE t (PRIMARY KEY (id), KEY (upd)) SELECT {key} AS id, n, n AS upd FROM numbers")
+    world.map('<collection table="t" chunk-by="upd"/>', sdb='timezone="Asia/Shanghai"')
+    world.run("--chunk-rows", 10)
+    # Row 1 moves before the run. Its new chunk is read again at the end, after more rows have come and gone.
+    world.sql("UPDATE t SET upd = 15 WHERE n = 1; DELETE FROM t WHERE n = 40")
+    finish = run.finish
+
+    def finish_after_writes(session):
+        world.sql("UPDATE t SET upd = 15 WHERE n = 25; UPDATE t SET upd = 100 WHERE n IN (12, 13)")
+        return finish(session)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(run, "finish", finish_after_writes)
+        outcome = world.run("--chunk-rows", 10)
+    assert sorted(world.db.t.distinct("n")) == list(range(1, 40)) and outcome.collection["foreign"] == 0
+    world.assert_matches_oracle(world.run())

@@ -59,6 +59,15 @@ def test_existing_keep_loads_beside_documents_and_never_touches_them(table):
     assert list(table.db.t.find()) == [{"_id": "theirs"}]
 
 
+def test_a_second_mapping_with_existing_keep_does_not_delete_the_firsts_documents(table):
+    table.map('<collection name="t" table="numbers" existing="keep" where="n &lt;= 30"/>')
+    table.run()
+    table.map('<collection name="t" table="numbers" existing="keep" where="n > 30"/>')
+    for _ in range(2):
+        assert "--allow-deletes" in table.run(status=1).text
+    assert table.db.t.count_documents({}) == 200
+
+
 def test_a_dropped_collection_is_loaded_afresh_and_a_replaced_one_refused(table):
     table.run()
     table.db.t.drop()

@@ -69,12 +69,20 @@ def test_a_manual_run_ignores_the_window_unless_asked(table):
     table.map(window(now + timedelta(hours=2), now + timedelta(hours=3)))
     assert table.run("--keep-to-window", status=3).collection["documents"] == 0
     table.assert_matches_oracle(table.run())
+    assert table.run("--keep-to-window").json["headline"] == "done, verified"
+
+
+def test_a_new_collection_lifts_no_control(table):
+    table.cli("pause")
+    table.cli("throttle", "--max-rows-per-second", 7)
+    table.map('<collection name="a" table="numbers"/><collection name="t" table="numbers"/>')
+    assert table.cli("throttle").out.startswith("paused; rows a second: 7;") and "resume" in waiting(table)
 
 
 def test_pause_holds_a_run_until_resume(table):
     table.cli("pause")
     with subprocess.Popen(table.process("run"), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        wait_for(lambda: "paused" in waiting(table))
+        wait_for(lambda: table.db["_rdb2mongo"].find_one({"controls.waiting": {"$regex": "paused"}}))
         assert table.db.t.count_documents({}) == 0
         table.cli("resume")
     assert process.returncode == 0

@@ -120,7 +120,7 @@ def _control(args: Namespace, **changes: Any) -> int:
     with open_target(mapping, connections.target(args, mapping)) as db:
         if changes:
             change_controls(db, names, **changes)
-        now = read_controls(db, min(names))
+        now = read_controls(db, names)
     limits = (
         f"rows a second: {now.max_rows_per_second or 'no limit'}; threads running: "
         f"{now.max_threads_running or 'no limit'}"

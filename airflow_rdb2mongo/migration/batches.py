@@ -31,17 +31,20 @@ _MAX_BATCHES = 1024
 MAX_CHUNKS = 256
 
 
-def plan_batches(session: Session, chunks_per_batch: int, max_chunks: int = MAX_CHUNKS) -> list[Batch]:
+def plan_batches(
+    session: Session, chunks_per_batch: int, max_chunks: int = MAX_CHUNKS, say: Callable[[str], None] = print
+) -> list[Batch]:
     """Never none, as Airflow skips an empty mapped group and what follows it. `work_left` says that it is not all."""
     assert session.lease is not None
     heads = [ownership.open_pass(session, collection) for collection in session.collections]
     pairs = zip(session.collections, heads, strict=True)
     chunks: list[dict[str, Any]] = []
-    roots, work_left = 0, False
-    for span in (span for collection, head in pairs for span in unfinished(session, collection, head)):
+    pace, roots = Pace(session, say), 0
+    work_left = not pace.take_turn()
+    for span in (span for collection, head in pairs if not work_left for span in unfinished(session, collection, head)):
         # A collection's first chunk may be all of a small table, and a sweep stages next to nothing.
         roots += span.path == span.collection and (span.low is not None or span.high is not None)
-        if work_left := roots > max_chunks or len(chunks) == _MAX_BATCHES * chunks_per_batch:
+        if work_left := roots > max_chunks or len(chunks) == _MAX_BATCHES * chunks_per_batch or not pace.take_turn():
             break
         chunks.append({**span.to_json(), "epoch": session.lease.epoch, "files": []})
     starts = range(0, len(chunks) or 1, chunks_per_batch)

@@ -70,5 +70,7 @@ def _finish(session: Session, collection: Collection, head: Head, may_delete: bo
         foreign=store.documents.count_besides(result.documents + reconciler.gone()),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
-    store.ledger.save_head(replace(head, state=result.state, result=asdict(result)))
+    store.ledger.save_head(
+        replace(head, state=result.state, result=asdict(result), redefined=head.redefined and result.state != "done")
+    )
     return result

@@ -75,7 +75,8 @@ def open_pass(session: Session, collection: Collection) -> Head:
             store.ledger.remove()
             store.documents.create()
         head = Head(store.documents.uuid() or b"", source)
-    resuming = (head.fingerprint, head.source) == (collection.fingerprint, source) and head.repairing >= repair
+    unchanged = (head.fingerprint, head.source) == (collection.fingerprint, source)
+    resuming = unchanged and head.repairing >= repair
     if resuming and head.state == "failed":
         done = [record for record in store.ledger.records() if record.pass_number == head.pass_number]
         resuming = len(done) > _RESTART_UP_TO_CHUNKS
@@ -97,6 +98,7 @@ def open_pass(session: Session, collection: Collection) -> Head:
         source=source,
         fingerprint=collection.fingerprint,
         state="running",
+        redefined=head.redefined or (head.state != "new" and not unchanged),
         uses=describe_uses(collection),
         indexes=sorted(wanted.intersection(head.indexes)),
         holder=session.lease.holder.token,

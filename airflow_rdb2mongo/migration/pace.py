@@ -18,24 +18,31 @@ _POLL_SECONDS = 1.0
 class Pace:
     def __init__(self, session: Session, say: Callable[[str], None]) -> None:
         self._session, self._say, self._db = session, say, session.db
-        # One mapping has one set of controls, and one budget of rows.
-        self._name = min(collection.name for collection in session.collections)
-        self._controls = controls.Controls()
+        self._names = [collection.name for collection in session.collections]
+        self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
+        self._controls, self._turn_began = controls.Controls(), time.monotonic()
         # Whether any work was turned away because the time was up.
         self.ran_out = False
 
     def read(self, collection: Collection, span: Span) -> Iterator[Chunk]:
         """The span's chunks, each in its turn, for as long as there is time."""
         chunks = plan.read(self._session.source, collection, span, self._session.store(collection).ledger)
-        while not self._is_late() and self._wait(self._reason_not_to_read):
-            started, chunk = time.monotonic(), next(chunks)
-            if rate := self._controls.max_rows_per_second:
-                controls.book_time(self._db, self._name, chunk.rows_examined / rate, time.monotonic() - started)
+        while self.take_turn():
+            self.charge(chunk := next(chunks))
             is_last = chunk.span.high == span.high
             yield chunk
             if is_last:
                 return
-        self.ran_out = True
+
+    def take_turn(self) -> bool:
+        """Wait until the source may be read. False once the time is up."""
+        allowed = not self._is_late() and self._wait(self._reason_not_to_read)
+        self.ran_out, self._turn_began = self.ran_out or not allowed, time.monotonic()
+        return allowed
+
+    def charge(self, chunk: Chunk) -> None:
+        if rate := self._controls.max_rows_per_second:
+            controls.book_time(self._db, self._name, chunk.rows_examined / rate, time.monotonic() - self._turn_began)
 
     def may_write(self) -> bool:
         """A chunk that has been read is finished even after the time is up, unless the migration is paused."""
@@ -44,7 +51,7 @@ class Pace:
         return allowed
 
     def _is_late(self) -> bool:
-        return self._session.options.until is not None and time.time() >= self._session.options.until
+        return self._session.options.is_late
 
     def _wait(self, find_reason: Callable[[], tuple[str, float] | None]) -> bool:
         said = None
@@ -58,8 +65,8 @@ class Pace:
         return found is None
 
     def _reason_to_hold(self) -> tuple[str, float] | None:
-        self._controls = controls.read_controls(self._db, self._name)
-        return ("paused until `rdb2mongo resume`", _POLL_SECONDS) if self._controls.paused else None
+        self._controls = controls.read_controls(self._db, self._names)
+        return (controls.HELD, _POLL_SECONDS) if self._controls.paused else None
 
     def _reason_not_to_read(self) -> tuple[str, float] | None:
         if held := self._reason_to_hold():

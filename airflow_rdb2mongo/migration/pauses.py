@@ -14,6 +14,12 @@ def end_paused(session: Session) -> Result:
     return status(session.mapping, session.db)
 
 
+def untouched(session: Session) -> Result:
+    """For a run that starts nothing. The ledger stays as it is; whatever is not done has work left."""
+    found = status(session.mapping, session.db).collections
+    return Result("migration", found if is_migrated(session) else [replace(result, state="paused") for result in found])
+
+
 def is_migrated(session: Session) -> bool:
     """Whether the last pass ended well, with the mapping and the tables as they are now."""
     heads = [bound_head(session.store(c), session.source.origin(c.root), c.keep_existing) for c in session.collections]

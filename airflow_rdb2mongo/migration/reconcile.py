@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.pieces import BYTES, mask
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration.lookups import still_built
+from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pipeline import build, deliver
 from airflow_rdb2mongo.migration.plan import recorded_spans
 from airflow_rdb2mongo.migration.session import Session
@@ -23,6 +25,7 @@ from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 _FREE_DELETES, _FREE_SHARE = 100, 0.1
 # Ids are looked for in the whole ledger this many at a time.
 _IDS_A_SCAN = 1_000_000
+_ADOPTION_ROUNDS = 3
 
 _REPEATED = 'two rows have this _id. Name columns that are unique in id="...", or use id="objectid".'
 _FOREIGN = "a document that this migration did not write has this _id. It was left alone; the row was not migrated."
@@ -32,6 +35,7 @@ class Reconciler:
     def __init__(self, session: Session, collection: Collection, head: Head) -> None:
         self._session, self._collection, self._head = session, collection, head
         self._store = session.store(collection)
+        self._pace = Pace(replace(session, options=replace(session.options, until=None)), lambda message: None)
         self._records = {record.number: record for record in self._store.ledger.records()}
         self._spans = {
             span.number: span for _, span in recorded_spans(collection, collection.root, [*self._records.values()])
@@ -42,8 +46,10 @@ class Reconciler:
 
     def run(self, may_delete: bool) -> None:
         self._retire()
-        self._adopt()
+        for _ in range(_ADOPTION_ROUNDS):  # A chunk that is read again may hold rows that have moved in since.
+            self._adopt()
         self._forget_moved()
+        self._spare_moved()
         if self._delete() if may_delete else not self.gone():
             self._unblock()
             self._report_blocked()
@@ -86,10 +92,25 @@ class Reconciler:
                 entries = self._entries(record)
                 self._save(record, entries.filter(~(mask(entries.gone) & entries.among(moved))))
 
+    def _spare_moved(self) -> None:
+        """A row that moved into a chunk after that was read is in none. Its document stays, for the next pass."""
+        for record in [record for record in self._roots() if record.gone]:
+            entries = self._entries(record)
+            self._pace.take_turn()
+            alive = still_built(self._session.source, self._collection, entries.id.filter(entries.gone))
+            if (moved := entries.among(alive) & mask(entries.gone)).any():
+                self._save(
+                    replace(record, documents=record.documents + int(moved.sum())), entries.where(moved, gone=False)
+                )
+
     def _delete(self) -> bool:
         total = self.gone() + sum(record.documents for record in self._roots())
         gone = self.gone() - self._retyped()
-        if gone > _FREE_DELETES and gone > _FREE_SHARE * total and not self._session.options.allow_deletes:
+        # With existing="keep", a changed mapping may really be a second one that is meant to load beside the first.
+        doubtful = gone and self._collection.keep_existing and self._head.redefined
+        if (
+            doubtful or (gone > _FREE_DELETES and gone > _FREE_SHARE * total)
+        ) and not self._session.options.allow_deletes:
             message = f"{gone:,} of its {total:,} documents no longer have a source row. None was deleted."
             self._report(Problem("deletes", f"{message} If the source and the mapping are right, add --allow-deletes."))
             return False
@@ -202,5 +223,7 @@ class Reconciler:
         return self._records[record.number]
 
     def _rebuild(self, record: ChunkRecord) -> None:
+        self._pace.take_turn()
         chunk = build(self._session.source, self._collection, self._spans[record.number])
+        self._pace.charge(chunk)
         self._records[record.number] = deliver(chunk, self._store, self._head, self._session.options)

@@ -12,7 +12,7 @@ from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration import ownership
 from airflow_rdb2mongo.migration.finish import finish
 from airflow_rdb2mongo.migration.pace import Pace
-from airflow_rdb2mongo.migration.pauses import end_paused
+from airflow_rdb2mongo.migration.pauses import end_paused, untouched
 from airflow_rdb2mongo.migration.pipeline import deliver, transform
 from airflow_rdb2mongo.migration.plan import unfinished
 from airflow_rdb2mongo.migration.progress import Progress
@@ -60,6 +60,8 @@ class _Run:
                 time.sleep(2 ** (self._faults - 1))
 
     def _attempt(self, session: Session) -> Result:
+        if session.options.is_late:
+            return untouched(session)
         try:
             with ownership.writing(session, self._holder) as session:
                 if not self._migrate(session):

@@ -1,5 +1,6 @@
 """A mapping, connected to both servers and resolved against the source."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -29,6 +30,10 @@ class Options:
     chunk_rows: int | None = None
     dry_run: bool = False
     until: float | None = None
+
+    @property
+    def is_late(self) -> bool:
+        return self.until is not None and time.time() >= self.until
 
 
 @dataclass(frozen=True)

@@ -11,14 +11,17 @@ from airflow_rdb2mongo.migration.accounts import add_up
 from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result
 from airflow_rdb2mongo.target.connection import Db
-from airflow_rdb2mongo.target.controls import read_controls
+from airflow_rdb2mongo.target.controls import HELD, read_controls
 from airflow_rdb2mongo.target.lease import active_holder
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
 
 
 def status(mapping: Mapping, db: Db) -> Result:
-    return Result("migration", [_status(db, collection.name) for collection in mapping.collections])
+    results = [_status(db, collection.name) for collection in mapping.collections]
+    if read_controls(db, [result.name for result in results]).paused:
+        results = [replace(result, waiting=HELD) for result in results]
+    return Result("migration", results)
 
 
 def kept_rows(mapping: Mapping, db: Db, with_corrected: bool) -> Iterator[dict[str, Any]]:
@@ -37,7 +40,7 @@ def _status(db: Db, name: str) -> CollectionResult:
             return with_problems(result, [Problem("error", head.error or "")])
         if head.state == "paused" or not active_holder(db, name):
             return replace(result, state="paused" if head.state == "paused" else "interrupted")
-        return replace(result, state="running", waiting=read_controls(db, name).waiting)
+        return replace(result, state="running", waiting=read_controls(db, [name]).waiting)
     result = CollectionResult.from_json(head.result)
     if head.verification is None:
         return result

@@ -39,8 +39,7 @@ class FinishOperator(MigrationOperator):
 
     def _finish(self, run: "TaskRun") -> "Result":
         from airflow_rdb2mongo.migration.finish import finish
-        from airflow_rdb2mongo.migration.pauses import end_paused
-        from airflow_rdb2mongo.migration.status import status
+        from airflow_rdb2mongo.migration.pauses import end_paused, untouched
         from airflow_rdb2mongo.target.lease import release
 
         try:
@@ -51,7 +50,7 @@ class FinishOperator(MigrationOperator):
                 if failed := len(self.planned) - len(self.verified or ()):
                     raise RefusedError(f"{failed} of {len(self.planned)} batches failed. Their logs say why.")
                 if self.planned[0].get("idle"):
-                    return status(run.mapping, session.db)
+                    return untouched(session)
                 return end_paused(session) if any(batch["work_left"] for batch in self.verified) else finish(session)
         finally:
             run.staging.clear()

@@ -41,6 +41,9 @@ class PlanOperator(MigrationOperator):
             if is_scheduled and window and not window.repeat and is_migrated(session):
                 self.log.info('The migration is complete. With repeat="true" on <window>, it would run again.')
                 return [batches.empty_batch(session.options) | {"idle": True}]
+            if session.options.is_late:
+                self.log.info("The window is closed.")
+                return [batches.empty_batch(session.options) | {"idle": True}]
             for warning in warnings(run.mapping, session.collections):
                 self.log.warning("%s", warning)
-            return batches.plan_batches(session, *sizes)
+            return batches.plan_batches(session, *sizes, say=lambda message: self.log.info("%s", message))

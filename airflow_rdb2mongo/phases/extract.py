@@ -15,6 +15,7 @@ from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import identities, spelling
 from airflow_rdb2mongo.sources.mysql.source import MySqlSource, Rows, Selection
+from airflow_rdb2mongo.sources.mysql.sql import Key
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
 MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24
@@ -27,7 +28,10 @@ class TooHeavy(Exception):
         self.rows = rows
 
 
-def extract(source: MySqlSource, collection: Collection, span: Span, bounded: bool = False) -> Chunk:
+def extract(
+    source: MySqlSource, collection: Collection, span: Span, bounded: bool = False, keys: Sequence[Key] = ()
+) -> Chunk:
+    """With `keys`, the root rows that have those ids, in place of the span's."""
     *above, top = collection.lineage(span.path)
     reader = _Reader(source, {("reading",): pa.array([f"{time.time_ns():020d}"], TEXT)}, bounded)
     with source.snapshot(top):
@@ -35,6 +39,7 @@ def extract(source: MySqlSource, collection: Collection, span: Span, bounded: bo
             reader.top_rows = source.count(source.select(top, span.low, span.high))
             reader.data[top.path, "total"] = pa.array([reader.top_rows])
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
+        selection = source.select_keys(top, keys) if keys else selection
         # A looked-up row needs no parent, so its sweep has only to count.
         _read(reader, selection, None, exists=not (above and top.joined.lookup))
     return Chunk(collection, span, reader.data)

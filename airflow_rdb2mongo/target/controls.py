@@ -8,6 +8,8 @@ from pymongo import UpdateOne
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.ledger import HEADS, head_id
 
+HELD = "paused until `rdb2mongo resume`"
+
 
 @dataclass(frozen=True)
 class Controls:
@@ -19,8 +21,13 @@ class Controls:
     waiting: str | None = None
 
 
-def read_controls(db: Db, collection: str) -> Controls:
-    return Controls(**(db[HEADS].find_one({"_id": head_id(collection)}, ["controls"]) or {}).get("controls", {}))
+def read_controls(db: Db, collections: list[str]) -> Controls:
+    """The strictest of these collections' controls, so that adding one to a mapping lifts nothing."""
+    heads = db[HEADS].find({"_id": {"$in": [head_id(name) for name in collections]}}, ["controls"])
+    found: dict[str, Any] = {}
+    for name, value in (item for head in heads for item in head.get("controls", {}).items()):
+        found[name] = min(filter(None, (value, found.get(name))), default=value)
+    return Controls(**found)
 
 
 def change_controls(db: Db, collections: list[str], **changes: Any) -> None:

@@ -36,6 +36,8 @@ class Head:
     # The run that last took the pass up, and how many chunks earlier runs had done by then.
     holder: str = ""
     carried_over: int = 0
+    # The mapping, the tables or the source have changed since the last pass that ended well.
+    redefined: bool = False
     error: str | None = None
     result: dict[str, Any] | None = None
     # The outcome of the last `verify` command, and the start of the last one that found nothing wrong.

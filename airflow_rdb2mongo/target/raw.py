@@ -76,10 +76,14 @@ def id_of(document: bytes) -> bytes:
     return next(value for name, value in elements(document) if name == "_id")
 
 
+def decode(value: bytes) -> Any:
+    """A type byte and payload as a Python value."""
+    return bson.decode((len(value) + 6).to_bytes(4, "little") + value[:1] + b"\0" + value[1:] + b"\0", ANY_DATE)[""]
+
+
 def show(value: bytes) -> str:
-    """A type byte and payload as relaxed extended JSON."""
-    document = (len(value) + 6).to_bytes(4, "little") + value[:1] + b"\0" + value[1:] + b"\0"
-    return json_util.dumps(bson.decode(document, ANY_DATE)[""], ensure_ascii=False)
+    """As relaxed extended JSON."""
+    return json_util.dumps(decode(value), ensure_ascii=False)
 
 
 def first_difference(built: bytes, stored: bytes, prefix: str = "") -> tuple[str, str]:

@@ -1,8 +1,7 @@
 """Everything in the target that belongs to one collection."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
+from typing import NoReturn
 
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.target.connection import Db
@@ -38,7 +37,5 @@ class Store:
         return entries
 
 
-@contextmanager
-def _read_only() -> Iterator[None]:
+def _read_only() -> NoReturn:
     raise AssertionError("a write without the lease")
-    yield

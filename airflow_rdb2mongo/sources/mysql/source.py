@@ -153,6 +153,9 @@ class MySqlSource:
         strays = [sql.has_no_parent(use, without)] if without else []
         return Selection((use,), sql.every([sql.within(use, low, high), *strays]))
 
+    def select_keys(self, use: Use, keys: Sequence[sql.Key]) -> Selection:
+        return Selection((use,), sql.any_key(use, keys))
+
     def count(self, selection: Selection) -> int:
         """Whatever any `where` says."""
         return int(

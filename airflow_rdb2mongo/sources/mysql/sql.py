@@ -12,6 +12,9 @@ from airflow_rdb2mongo.layout.model import Order, Use
 # A position in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
 Bound: TypeAlias = tuple[bytes | None, ...]
 
+# The values of a root row's id columns.
+Key: TypeAlias = Sequence[int | str | bytes | None]
+
 PARENTS = "`_rdb2mongo_parents`"
 _UNICODE = ("utf8", "utf8mb3", "utf8mb4", None)
 _BY_POSITION = ("enum", "set")
@@ -102,6 +105,17 @@ def beyond(use: Use, bound: Bound, after: bool, inclusive: bool = False) -> str:
 def within(use: Use, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
     above = [beyond(use, low, after=True, inclusive=inclusive)] if low else []
     return every([*above, *([beyond(use, high, after=False)] if high else [])])
+
+
+def any_key(use: Use, keys: Iterable[Key]) -> str:
+    def equal(column: Column, part: int | str | bytes | None) -> str:
+        literal = (
+            f"X'{part.hex()}'" if isinstance(part, bytes) else text(part) if isinstance(part, str) else f"{part or 0:d}"
+        )
+        return f"{qualified(use, column)} {'IS NULL' if part is None else f'= {literal}'}"
+
+    assert use.id is not None
+    return "(" + " OR ".join(f"({every(map(equal, use.id.columns, key))})" for key in keys) + ")"
 
 
 def every(conditions: Iterable[str]) -> str:
