@@ -37,7 +37,7 @@ def change_controls(db: Db, collections: list[str], **changes: Any) -> None:
     db[HEADS].bulk_write([UpdateOne({"_id": head_id(name)}, change, upsert=True) for name in collections])
 
 
-def book_time(db: Db, collection: str, seconds: float, taken: float = 0) -> None:
+def book_time(db: Db, collection: str, seconds: float, taken: float) -> None:
     """Rows that were read, as the time that they may take at the allowed rate, less the `taken` that they did."""
     start = {"$max": ["$free_at", {"$subtract": ["$$NOW", round(taken * 1000)]}]}
     db[HEADS].update_one(
