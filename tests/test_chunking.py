@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from airflow_rdb2mongo.migration import run
-from airflow_rdb2mongo.phases import extract
+from airflow_rdb2mongo.phases import extract, scan
 
 INCLUDE = Path(__file__).parent.parent / "include"
 
@@ -98,3 +98,70 @@ def test_rows_that_move_while_the_run_goes_on_keep_their_documents(world, monkey
         outcome = world.run("--chunk-rows", 10)
     assert sorted(world.db.t.distinct("n")) == list(range(1, 40)) and outcome.collection["foreign"] == 0
     world.assert_matches_oracle(world.run())
+
+
+def rows_read(world):
+    with world.source.connect() as connection, connection.cursor() as cursor:
+        cursor.execute(
+            "SHOW GLOBAL STATUS WHERE Variable_name REGEXP '^Handler_(read_(next|prev|rnd_next)|icp_attempts)$'"
+        )
+        return sum(int(value) for _, value in cursor.fetchall())
+
+
+KEYS = {
+    "sparse and unsigned": ("a BIGINT UNSIGNED, PRIMARY KEY (a)", "n * 1500000000000 + 9000000000000000000", ""),
+    "composite": ("a INT, PRIMARY KEY (a, n)", "n % 3", ""),
+    "case-insensitive": ("a VARCHAR(40), PRIMARY KEY (a)", "IF(n % 2, UPPER(MD5(n)), MD5(n))", ""),
+    "latin1": ("a VARCHAR(40) CHARACTER SET latin1, PRIMARY KEY (a)", "CONCAT('é', n)", ""),
+    "binary": ("a BINARY(16), PRIMARY KEY (a)", "UNHEX(MD5(n))", ""),
+    "enum": ("a ENUM('z', 'm', 'a'), PRIMARY KEY (a, n)", "1 + n % 3", ""),
+    "microsecond": ("a DATETIME(6), PRIMARY KEY (a)", "TIMESTAMP '2020-01-01 00:00:00' + INTERVAL n MICROSECOND", ""),
+    "ties and nulls": ("a INT, KEY (a)", "NULLIF(n DIV 40, 0)", 'chunk-by="a" id="n"'),
+    "no index": ("a VARCHAR(40)", "MD5(n)", ""),
+}
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_the_source_reads_each_row_a_fixed_number_of_times(each_world, kind):
+    """If a chunk cost more the later it came, 40 chunks would read each row at least 20 times for each query."""
+    definition, value, attributes = KEYS[kind]
+    each_world.numbers(4000)
+    each_world.sql(
+        f"""CREATE TABLE t (n INT, note CHAR(9), {definition});
+            INSERT INTO t (n, a) SELECT n, {value} FROM numbers; ANALYZE TABLE t"""
+    )
+    each_world.map(f'<collection table="t" {attributes}/>')
+    before = rows_read(each_world)
+    each_world.cli("check")
+    between = rows_read(each_world)
+    outcome = each_world.run("--no-verify", "--chunk-rows", 100)
+    assert outcome.collection["documents"] == 4000 and outcome.collection["chunks"] >= 30
+    assert rows_read(each_world) - between - 2 * (between - before) < 12 * 4000
+
+
+def test_work_starts_before_the_whole_table_is_planned(world):
+    world.numbers(20_000)
+    world.map('<collection name="t" table="numbers"/>')
+    world.cli("throttle", "--max-rows-per-second", 1)
+    before = rows_read(world)
+    assert world.run("--for", "4s", "--chunk-rows", 100, status=3).collection["documents"] == 100
+    assert rows_read(world) - before < 10_000
+
+
+def test_a_table_without_an_index_is_scanned_exactly(each_world, light, monkeypatch):
+    monkeypatch.setattr(scan, "_BLOCK_BYTES", 9000)
+    monkeypatch.setattr(scan, "_CHUNKS_A_SCAN", 4)
+    each_world.numbers(600)
+    each_world.sql(
+        """CREATE TABLE t (word VARCHAR(9), n INT, body BLOB);
+           INSERT INTO t SELECT ELT(1 + n % 5, 'a', 'A', 'a ', '中', NULL), n DIV 20,
+               IF(n BETWEEN 100 AND 119, REPEAT('x', 9000), NULL) FROM numbers"""
+    )
+    each_world.map('<collection table="t" where="n &lt;&gt; 7"/>')
+    assert each_world.cli("check", "--data", "--json").accounts["t"]["migrated"] == 580
+    each_world.assert_matches_oracle(each_world.run("--chunk-rows", 50))
+    each_world.sql("DELETE FROM t WHERE n = 3; INSERT INTO t SELECT '龘', n, '' FROM numbers WHERE n BETWEEN 8 AND 207")
+    outcome = each_world.run("--chunk-rows", 50)
+    assert outcome.writes == (200, 0, 20)
+    each_world.assert_matches_oracle(outcome)
+    each_world.cli("verify")

@@ -1,7 +1,9 @@
 """Connections that break or stall in the middle of a run."""
 
+import signal
 import socket
 import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 
@@ -73,4 +75,69 @@ def test_a_killed_source_connection_is_opened_again(table):
             cursor.execute("KILL %s", [ours])
         assert "Trying again" in process.stderr.read()
     assert process.returncode == 0
+    table.assert_matches_oracle()
+
+
+# The command, which sends itself a signal once the third call of one function has done its work.
+SIGNALLED = """
+import itertools, os, pkgutil, sys
+from airflow_rdb2mongo.cli.main import main
+from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
+
+owner, name, number = sys.argv[1:4]
+holder = TRANSFORMS if owner == "transforms" else pkgutil.resolve_name(f"airflow_rdb2mongo.{owner}")
+work, calls = holder[name] if holder is TRANSFORMS else getattr(holder, name), itertools.count(1)
+
+def then_signal(*arguments, **keywords):
+    result = work(*arguments, **keywords)
+    if next(calls) == 3:
+        os.kill(os.getpid(), int(number))
+    return result
+
+TRANSFORMS.update({name: then_signal}) if holder is TRANSFORMS else setattr(holder, name, then_signal)
+sys.exit(main(sys.argv[4:]))
+"""
+MOMENTS = {
+    "plan": ("target.ledger:Ledger", "add"),
+    "extract": ("sources.mysql.source:MySqlSource", "measure"),
+    "validate": ("transforms", "validate"),
+    "clean": ("transforms", "clean"),
+    "nest": ("transforms", "nest"),
+    "load": ("target.documents:Documents", "replace"),
+    "verify": ("phases.verify", "differing"),
+    "finish": ("target.documents:Documents", "delete"),
+}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("phase", MOMENTS)
+def test_a_signal_in_any_phase_loses_and_doubles_nothing(world, phase, stop):
+    world.numbers(200)
+    world.sql(
+        """CREATE TABLE p (id INT PRIMARY KEY, v INT); CREATE TABLE c (id INT PRIMARY KEY, p INT, v INT, KEY (p));
+           INSERT INTO p SELECT n, 0 FROM numbers WHERE n <= 40; INSERT INTO c SELECT n, n, n % 30 FROM numbers"""
+    )
+    world.map(
+        '<collection table="p" max-rejects="100%"><embed table="c" on="p=id">'
+        '<field name="v"><check min="1"/></field></embed></collection>'
+    )
+    world.run("--chunk-rows", 10)
+    world.sql(
+        "UPDATE p SET v = 1; DELETE FROM p WHERE id % 10 = 5; INSERT INTO p SELECT n, 2 FROM numbers WHERE n > 160"
+    )
+    command = [sys.executable, "-c", SIGNALLED, *MOMENTS[phase], str(stop.value)]
+    done = subprocess.run([*command, *world.arguments("run", "--chunk-rows", 10)], capture_output=True, text=True)
+    assert done.returncode == (130 if stop == signal.SIGTERM else -stop) and "Traceback" not in done.stderr, done.stderr
+    outcome = world.run()
+    assert outcome.json["headline"].endswith(", verified") and outcome.collection["foreign"] == 0
+    world.assert_matches_oracle(outcome)
+
+
+def test_of_two_runs_at_once_one_is_refused(table):
+    table.cli("pause")
+    runs = [subprocess.Popen(table.process("run"), stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    [refused] = wait_for(lambda: [process for process in runs if process.poll() is not None])
+    table.cli("resume")
+    said = {process: process.communicate()[1] for process in runs}
+    assert "Another run is writing" in said[refused] and sorted(process.returncode for process in runs) == [0, 1]
     table.assert_matches_oracle()

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from airflow_rdb2mongo.cli import connections
+from airflow_rdb2mongo.cli.main import LIMITS
 from airflow_rdb2mongo.cli.progress import shown
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.mapping.model import Mapping
@@ -110,7 +111,7 @@ def resume(args: Namespace) -> int:
 
 
 def throttle(args: Namespace) -> int:
-    limits = {name: getattr(args, name) for name in ("max_rows_per_second", "max_threads_running")}
+    limits = {name: getattr(args, name) for name in LIMITS}
     return _control(args, **{name: value for name, value in limits.items() if value is not None})
 
 
@@ -121,10 +122,7 @@ def _control(args: Namespace, **changes: Any) -> int:
         if changes:
             change_controls(db, names, **changes)
         now = read_controls(db, names)
-    limits = (
-        f"rows a second: {now.max_rows_per_second or 'no limit'}; threads running: "
-        f"{now.max_threads_running or 'no limit'}"
-    )
+    limits = "; ".join(f"{label}: {getattr(now, name) or 'no limit'}" for name, (label, _) in LIMITS.items())
     emit(args, {"ok": True, **asdict(now)}, f"{'paused' if now.paused else 'not paused'}; {limits}")
     return 0
 

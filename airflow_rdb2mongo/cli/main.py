@@ -27,6 +27,14 @@ _COMMANDS = {
 }
 
 
+LIMITS = {
+    "max_rows_per_second": ("rows a second", "over all workers"),
+    "max_threads_running": ("threads running", "wait while the source has more"),
+    "max_source_lag": ("source lag, s", "wait while a source that is a replica is more seconds behind"),
+    "max_target_lag": ("target lag, s", "wait while a MongoDB secondary is more seconds behind"),
+}
+
+
 def _mapping(text: str) -> Path:
     if "://" in text:
         raise argparse.ArgumentTypeError("this must be a file; a URL goes after --source or --target")
@@ -77,12 +85,10 @@ def _parser() -> argparse.ArgumentParser:
     sub["preview"].add_argument(
         "-n", "--limit", type=_positive, default=2, metavar="N", help="documents a collection (2)"
     )
-    sub["throttle"].add_argument(
-        "--max-rows-per-second", type=_limit, metavar="N", help="over all workers; 0 is no limit"
-    )
-    sub["throttle"].add_argument(
-        "--max-threads-running", type=_limit, metavar="N", help="wait while the source has more; 0 is no limit"
-    )
+    for name, (_, effect) in LIMITS.items():
+        sub["throttle"].add_argument(
+            f"--{name.replace('_', '-')}", type=_limit, metavar="N", help=f"{effect}; 0 is no limit"
+        )
     sub["run"].add_argument(
         "--for", dest="seconds", type=_duration, metavar="30s|20m|5h", help="start no chunk after this long"
     )

@@ -12,6 +12,7 @@ from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_draft
 from airflow_rdb2mongo.migration.ownership import bound_head
 from airflow_rdb2mongo.migration.session import open_source, open_target, survey
+from airflow_rdb2mongo.phases.scan import can_seek, is_scanned
 from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 from airflow_rdb2mongo.target.connection import MongoSettings, missing_grants
 from airflow_rdb2mongo.target.ledger import HEADS
@@ -58,7 +59,7 @@ def check(
             findings.mistakes += mistakes
             findings.refusals += grants
             findings.is_source_ready = not (findings.mistakes or grants)
-            findings.warnings += warnings(mapping, collections)
+            findings.warnings += filter(None, [*warnings(mapping, collections), opened.unwatched_lag()])
             origins = {collection.name: opened.origin(collection.root) for collection in collections}
         with findings.noting(), open_target(mapping, target(mapping)) as db:
             names = [collection.name for collection in mapping.collections]
@@ -81,7 +82,9 @@ def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
                     f"The join on {side.name} ({listed}) has no index, so each chunk reads all of "
                     f'"{side.name}". Add one.'
                 )
-        if not table.is_indexed(use.cut_on[:1]) and (use.link is None or table.is_indexed(use.joined.columns)):
+        if is_scanned(use):
+            found.append(f'"{table.name}" has no index, so it is read in one long query, through a temporary file.')
+        elif not can_seek(use) and (use.link is None or table.is_indexed(use.joined.columns)):
             found.append(f'"{table.name}" has no key or index to cut chunks on, so each chunk reads all of it.')
         if use.link is None and runs_sql(use) and mapping.timezone not in (None, "UTC") and not use.session_zone:
             found.append(

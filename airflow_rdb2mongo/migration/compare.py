@@ -9,13 +9,14 @@ from airflow_rdb2mongo.columns.pieces import mask
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.ownership import bound_head
 from airflow_rdb2mongo.migration.pipeline import transform
-from airflow_rdb2mongo.migration.plan import ranges, read, recorded_spans, rows_per_chunk
+from airflow_rdb2mongo.migration.plan import ranges, read, read_all, recorded_spans, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases import nest
 from airflow_rdb2mongo.phases.chunk import Span
 from airflow_rdb2mongo.phases.differences import Built, describe, differing
 from airflow_rdb2mongo.phases.load import settle
+from airflow_rdb2mongo.phases.scan import Scan, is_scanned
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.connection import best_effort
@@ -58,12 +59,16 @@ class _Comparison:
         records = self._store.ledger.records() if self._head else []
         rows = self._session.options.chunk_rows or rows_per_chunk(source, collection, root)
         recorded = recorded_spans(collection, root, records)
+        scan = Scan(source, collection, [span for _, span in recorded])
         for record, whole in recorded or [
             (ChunkRecord(0, root.scope), Span(collection.name, root.path, 0, None, None))
         ]:
             entries = self._entries(record)
-            spans = ranges(source, root, whole, rows + rows // 2)
-            for chunk in (transform(chunk) for span in spans for chunk in read(source, collection, span)):
+            if recorded and is_scanned(root):
+                chunks = read(source, collection, whole, scan=scan)
+            else:
+                chunks = read_all(source, collection, ranges(source, root, whole, rows + rows // 2))
+            for chunk in map(transform, chunks):
                 self._note(problems := nest.problems(chunk), len(problems))
                 entries = self._compare(Built.of(chunk), entries)
                 progress.did(chunk)

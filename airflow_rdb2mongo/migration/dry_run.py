@@ -11,7 +11,7 @@ from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.accounts import add_up, describe_uses
 from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
-from airflow_rdb2mongo.migration.plan import ranges, read, rows_per_chunk
+from airflow_rdb2mongo.migration.plan import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.rejects import too_many
 from airflow_rdb2mongo.migration.status import with_problems
@@ -39,10 +39,10 @@ def dry_run(
         tally = _Tally(collection, with_values)
         for use in collection.root.walk():
             whole = Span(collection.name, use.path, 0, None, None)
-            for span in ranges(source, use, whole, chunk_rows or rows_per_chunk(source, collection, use)):
-                for chunk in read(source, collection, span):
-                    tally.add(chunk)
-                    progress.did(chunk)
+            spans = ranges(source, use, whole, chunk_rows or rows_per_chunk(source, collection, use))
+            for chunk in read_all(source, collection, spans):
+                tally.add(chunk)
+                progress.did(chunk)
         results.append(tally.result())
     return Result("dry run", results)
 

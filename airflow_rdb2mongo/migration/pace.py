@@ -4,13 +4,16 @@ It is asked between chunks only, so nothing waits inside a snapshot.
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration import plan
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
+from airflow_rdb2mongo.phases.scan import Scan
 from airflow_rdb2mongo.target import controls
+from airflow_rdb2mongo.target.lag import replication_lag
 
 _POLL_SECONDS = 1.0
 
@@ -21,12 +24,19 @@ class Pace:
         self._names = [collection.name for collection in session.collections]
         self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
         self._controls, self._turn_began = controls.Controls(), time.monotonic()
+        self._scans: dict[str, Scan] = {}
         # Whether any work was turned away because the time was up.
         self.ran_out = False
 
+    def expect(self, collection: Collection, spans: Iterable[Span]) -> Iterable[Span]:
+        """The spans again. Naming them ahead lets a table without an index be read in one pass."""
+        spans, self._scans[collection.name] = plan.with_scan(self._session.source, collection, spans)
+        return spans
+
     def read(self, collection: Collection, span: Span) -> Iterator[Chunk]:
         """The span's chunks, each in its turn, for as long as there is time."""
-        chunks = plan.read(self._session.source, collection, span, self._session.store(collection).ledger)
+        ledger, scan = self._session.store(collection).ledger, self._scans.get(collection.name)
+        chunks = plan.read(self._session.source, collection, span, ledger, scan)
         while self.take_turn():
             self.charge(chunk := next(chunks))
             is_last = chunk.span.high == span.high
@@ -68,9 +78,15 @@ class Pace:
     def _reason_not_to_read(self) -> tuple[str, float] | None:
         if held := self._reason_to_hold():
             return held
-        rate, threads = self._controls.max_rows_per_second, self._controls.max_threads_running
-        if rate and (owed := controls.seconds_owed(self._db, self._name)):
+        limits, source = self._controls, self._session.source
+        if (rate := limits.max_rows_per_second) and (owed := controls.seconds_owed(self._db, self._name)):
             return f"keeping to {rate:,} rows a second", owed
-        if threads and self._session.source.threads_running() > threads:
-            return f"the source has over {threads} threads running (`rdb2mongo throttle` changes that)", _POLL_SECONDS
+        gauges: list[tuple[int, Callable[[], float | None], str]] = [
+            (limits.max_threads_running, source.threads_running, "the source has over {} threads running"),
+            (limits.max_source_lag, source.replica_lag, "the source is a replica that is over {} s behind"),
+            (limits.max_target_lag, partial(replication_lag, self._db), "a MongoDB secondary is over {} s behind"),
+        ]
+        for limit, measure, reason in gauges:
+            if limit and (measure() or 0) > limit:
+                return f"{reason.format(limit)} (`rdb2mongo throttle` changes that)", _POLL_SECONDS
         return None

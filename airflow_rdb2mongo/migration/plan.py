@@ -11,6 +11,7 @@ from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
+from airflow_rdb2mongo.phases.scan import Scan, can_seek, is_scanned
 from airflow_rdb2mongo.sources.mysql.source import MySqlSource
 from airflow_rdb2mongo.sources.mysql.sql import Bound
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger, in_key_order
@@ -24,8 +25,8 @@ _SAMPLES = (8, 256)
 
 
 def rows_per_chunk(source: MySqlSource, collection: Collection, use: Use) -> int:
-    # Without an index each chunk costs a scan of the table, so there are fewer.
-    budget = CHUNK_BYTES * (1 if not use.cut_on or use.table.is_indexed(use.cut_on[:1]) else 2)
+    # Where each chunk costs a scan of the table, there are fewer.
+    budget = CHUNK_BYTES * (1 if can_seek(use) or is_scanned(use) else 2)
     if use is not collection.root:
         return max(min(2 * budget // max(use.table.estimated_row_bytes, 1), _MAX_SWEEP_ROWS), 1)
     fitting = _MAX_ROWS
@@ -45,17 +46,31 @@ def rows_per_chunk(source: MySqlSource, collection: Collection, use: Use) -> int
 def ranges(source: MySqlSource, use: Use, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
     """`within` in pieces of about so many rows."""
     low = within.low
-    while (high := source.next_bound(use, low, within.high, rows, ties)) is not None:
+    highs: Iterable[Bound] = iter(lambda: source.next_bound(use, low, within.high, rows, ties), None)
+    for high in highs if can_seek(use) else source.all_bounds(use, low, within.high, rows, ties):
         yield replace(within, low=low, high=high)
         low = high
     yield replace(within, low=low)
 
 
-def read(source: MySqlSource, collection: Collection, span: Span, ledger: Ledger | None = None) -> Iterator[Chunk]:
+def with_scan(source: MySqlSource, collection: Collection, spans: Iterable[Span]) -> tuple[Iterable[Span], Scan]:
+    """The spans again, and what `read` needs to find them all in one pass where the table has no index."""
+    coming = list(spans) if is_scanned(collection.root) else []
+    return coming or spans, Scan(source, collection, coming)
+
+
+def read_all(source: MySqlSource, collection: Collection, spans: Iterable[Span]) -> Iterator[Chunk]:
+    spans, scan = with_scan(source, collection, spans)
+    return (chunk for span in spans for chunk in read(source, collection, span, scan=scan))
+
+
+def read(
+    source: MySqlSource, collection: Collection, span: Span, ledger: Ledger | None = None, scan: Scan | None = None
+) -> Iterator[Chunk]:
     """The span's rows, as one chunk unless that would be too heavy. With a ledger, the cuts are recorded."""
     use = collection.lineage(span.path)[-1]
     try:
-        yield extract(source, collection, span, bounded=True)
+        yield (scan and scan.take(span)) or extract(source, collection, span, bounded=True)
         return
     except TooHeavy as heavy:
         pieces = list(ranges(source, use, span, heavy.rows, ties=True))
@@ -93,14 +108,19 @@ def unfinished(session: Session, collection: Collection, head: Head) -> Iterator
     def rows(path: str) -> int:
         return session.options.chunk_rows or rows_per_chunk(session.source, collection, collection.lineage(path)[-1])
 
+    def is_settled(record: ChunkRecord, span: Span, use: Use) -> bool:
+        """Bounds stay from run to run, so that ids are found where they were. Only a doubled chunk is cut again."""
+        if not can_seek(use):  # Asking would cost a scan. A chunk that has grown too heavy is cut when it is read.
+            return span.high is not None
+        return bool(record.version) and not session.source.next_bound(use, span.low, span.high, 2 * rows(use.path))
+
     for use in collection.root.walk():
         if not any(record.scope == use.scope for record in records):
             records.append(ledger.add(use.scope, None, None))
         for record, span in recorded_spans(collection, use, records):
             if record.is_done(head.pass_number, session.options.verify):
                 continue
-            # Bounds stay from run to run, so that ids are found where they were. Only a doubled chunk is cut again.
-            if record.version and not session.source.next_bound(use, span.low, span.high, 2 * rows(use.path)):
+            if is_settled(record, span, use):
                 yield span
                 continue
             yield from _recorded(ledger, record, span, ranges(session.source, use, span, rows(use.path)))

@@ -95,7 +95,7 @@ class _Run:
 def _chunks(session: Session, heads: list[Head], pace: Pace) -> Iterator[tuple[Chunk, Store, Head, RejectWatch]]:
     for collection, head in zip(session.collections, heads, strict=True):
         store, watch = session.store(collection), RejectWatch(session, collection, head)
-        for span in unfinished(session, collection, head):
+        for span in pace.expect(collection, unfinished(session, collection, head)):
             yield from ((chunk, store, head, watch) for chunk in map(transform, pace.read(collection, span)))
             if pace.ran_out:
                 return

@@ -33,7 +33,7 @@ def extract(
 ) -> Chunk:
     """With `keys`, the root rows that have those ids, in place of the span's."""
     *above, top = collection.lineage(span.path)
-    reader = _Reader(source, {("reading",): pa.array([f"{time.time_ns():020d}"], TEXT)}, bounded)
+    reader = _Reader(source, new_reading(), bounded)
     with source.snapshot(top):
         if above:
             reader.top_rows = source.count(source.select(top, span.low, span.high))
@@ -43,6 +43,22 @@ def extract(
         # A looked-up row needs no parent, so its sweep has only to count.
         _read(reader, selection, None, exists=not (above and top.joined.lookup))
     return Chunk(collection, span, reader.data)
+
+
+def new_reading() -> Bundle:
+    return {("reading",): pa.array([f"{time.time_ns():020d}"], TEXT)}
+
+
+def weight(use: Use, rows: int, long_bytes: int) -> int:
+    return rows * len(use.columns) * _CELL_BYTES + long_bytes
+
+
+def balance(use: Use, counted: int, sent: int) -> None:
+    if sent != counted:
+        raise TransientError(
+            f'The rows of "{use.table.name}" do not balance: the source counted {counted:,} and sent {sent:,}. '
+            "The table has no transactions and is being written to, or a where= gives changing answers."
+        )
 
 
 @dataclass
@@ -55,7 +71,7 @@ class _Reader:
 
     def weigh(self, use: Use, rows: int, long_bytes: int, copies: int) -> None:
         """A looked-up row is read once, but copied into the document of each row that points at it."""
-        self.weight += rows * len(use.columns) * _CELL_BYTES + long_bytes * max(copies, rows) // max(rows, 1)
+        self.weight += weight(use, rows, long_bytes * max(copies, rows) // max(rows, 1))
         if self.bounded and self.weight > MAX_BYTES and self.top_rows > 1:
             raise TooHeavy(max(self.top_rows * MAX_BYTES // (3 * self.weight), 1))
 
@@ -71,11 +87,7 @@ def _read(reader: _Reader, selection: Selection, offered: list[pa.Array] | None,
         order, groups, slots = _link(rows.matched, offered)
         rows = rows if order is None else rows.take(order)
         data[use.path, "groups"], data[use.path, "slot"] = pa.array(groups), pa.array(slots)
-    if len(rows) != wanted:
-        raise TransientError(
-            f'The rows of "{use.table.name}" do not balance: the source counted {wanted:,} and sent {len(rows):,}. '
-            "The table has no transactions and is being written to, or a where= gives changing answers."
-        )
+    balance(use, wanted, len(rows))
     data.update({(use.path, "raw", name): values for name, values in rows.columns.items()})
     data[use.path, "unread"] = pa.array([total - wanted])
     if use.shared and total > wanted:

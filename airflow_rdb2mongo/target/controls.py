@@ -18,6 +18,8 @@ class Controls:
     paused: bool = False
     max_rows_per_second: int = 0
     max_threads_running: int = 25
+    max_source_lag: int = 60
+    max_target_lag: int = 60
     waiting: str | None = None
 
 

@@ -73,6 +73,19 @@ class Connection:
             while rows := result.fetch_row(_ROWS_A_FETCH):
                 yield rows
 
+    def stream(self, statement: str, rows: int) -> Iterator[tuple[tuple[Any, ...], ...]]:
+        """So many rows at a time, as they arrive. The caller must not wait long, or the server gives up."""
+        try:
+            self._driver.query(statement.encode())
+            result = self._driver.use_result()
+            while block := result.fetch_row(rows):
+                yield block
+        except MySQLdb.Error as error:
+            raise self._translate(error) from None
+
+    def records(self, statement: str) -> list[dict[str, bytes | None]]:
+        return list(self.run(statement).fetch_row(0, 1))
+
     @contextmanager
     def snapshot(self, stop_clock: bool, zone: str | None) -> Iterator[None]:
         """With `stop_clock`, NOW() is the same in every statement."""

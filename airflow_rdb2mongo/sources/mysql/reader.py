@@ -4,8 +4,9 @@ The driver makes a Python object of every value, which is most of the cost of re
 whose text cannot hold a comma into one line of CSV, and Arrow parses that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import csv
@@ -15,29 +16,32 @@ from airflow_rdb2mongo.columns.pieces import BYTES, TEXT
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.mysql import sql
-from airflow_rdb2mongo.sources.mysql.connection import Connection
 
 _JOINABLE = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, Kind.DATE, Kind.DATETIME, Kind.INSTANT, Kind.TIME)
 
 
-def read_columns(
-    connection: Connection, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]
-) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-    """The raw form of `columns` by name, and the bytes of the `others` by expression, over each FROM clause in turn."""
-    joined = [column for column in columns if column.kind in _JOINABLE]
-    joined = joined if len(joined) > 1 else []
-    apart = {column: sql.value(use, column) for column in columns if column.kind not in _JOINABLE or not joined}
-    terms = list(dict.fromkeys([*apart.values(), *others, *([_line(use, joined)] if joined else ())]))
-    batches = connection.fetch([f"SELECT {', '.join(terms)} {clause}" for clause in clauses])
-    if joined and len(terms) == 1:
-        sent, lines = {}, b"".join([b"".join(chain.from_iterable(rows)) for rows in batches])
-    else:
-        row_type = pa.struct([(str(position), BYTES) for position in range(len(terms))])
-        parts = [pa.array(rows, row_type, from_pandas=False) for rows in chain([()], batches)]
-        sent = dict(zip(terms, pa.concat_arrays(parts).flatten(), strict=True))
-        lines = sent[terms[-1]].buffers()[2]
-    raw = {column.name: from_wire(column, sent[term]) for column, term in apart.items()}
-    return raw | (_parse(joined, lines) if joined else {}), sent
+class Projection:
+    """A SELECT list, and how its rows become the raw form of `columns` and the bytes of the `others`."""
+
+    def __init__(self, use: Use, columns: Sequence[Column], others: Sequence[str]) -> None:
+        joined = [column for column in columns if column.kind in _JOINABLE]
+        self._joined = joined = joined if len(joined) > 1 else []
+        self._apart = {c: sql.value(use, c) for c in columns if c.kind not in _JOINABLE or not joined}
+        self._terms = list(dict.fromkeys([*self._apart.values(), *others, *([_line(use, joined)] if joined else ())]))
+        self.select = f"SELECT {', '.join(self._terms)}"
+
+    def read(self, batches: Iterable[Sequence[tuple[Any, ...]]]) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
+        """The columns by name, and the others by expression."""
+        joined, terms = self._joined, self._terms
+        if joined and len(terms) == 1:
+            sent, lines = {}, b"".join([b"".join(chain.from_iterable(rows)) for rows in batches])
+        else:
+            row_type = pa.struct([(str(position), BYTES) for position in range(len(terms))])
+            parts = [pa.array(rows, row_type, from_pandas=False) for rows in chain([()], batches)]
+            sent = dict(zip(terms, pa.concat_arrays(parts).flatten(), strict=True))
+            lines = sent[terms[-1]].buffers()[2]
+        raw = {column.name: from_wire(column, sent[term]) for column, term in self._apart.items()}
+        return raw | (_parse(joined, lines) if joined else {}), sent
 
 
 def _line(use: Use, columns: Sequence[Column]) -> str:

@@ -1,6 +1,6 @@
 """A MySQL or MariaDB database, as the engine asks things of it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.sources.mysql import dictionary, sql
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection, SqlError
-from airflow_rdb2mongo.sources.mysql.reader import read_columns
+from airflow_rdb2mongo.sources.mysql.reader import Projection
 from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
 from airflow_rdb2mongo.sources.mysql.sql import Bound
 
@@ -109,8 +109,11 @@ class MySqlSource:
         return False
 
     def _grant(self, tables: str) -> str:
+        return f"GRANT SELECT ON {sql.quote(self._database)}.{tables} TO {self._user()};"
+
+    def _user(self) -> str:
         user, _, host = self._connection.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
-        return f"GRANT SELECT ON {sql.quote(self._database)}.{tables} TO {sql.quote(user)}@{sql.quote(host)};"
+        return f"{sql.quote(user)}@{sql.quote(host)}"
 
     def filter_problem(self, use: Use) -> str | None:
         """Parsed bare as well as in parentheses, so that it is one condition and cannot close ours."""
@@ -145,8 +148,38 @@ class MySqlSource:
         )
         return found[0] if found else None
 
+    def all_bounds(self, use: Use, low: Bound | None, high: Bound | None, rows: int, ties: bool) -> list[Bound]:
+        """What `next_bound` would give, over and over, for the price of one sort."""
+        columns = use.cut_on + use.ties_on * ties
+        order = f"OVER (ORDER BY {', '.join(sql.qualified(use, column) for column in columns)})"
+        selected = ", ".join(f"{sql.bound_value(use, column)} AS b{at}" for at, column in enumerate(columns))
+        found = self._connection.raw_rows(
+            f"SELECT * FROM (SELECT ROW_NUMBER() {order} AS n, RANK() {order} AS r, {selected} "
+            f"FROM {sql.quote(use.table.name)} WHERE {sql.within(use, low, high)}) AS ranked "
+            f"WHERE r > 1 AND (n - 1) % {rows} = 0 ORDER BY n"
+        )
+        return list({row[1]: row[2:] for row in found}.values())
+
     def threads_running(self) -> int:
         return int(self._connection.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
+
+    def replica_lag(self) -> int | None:
+        """Seconds, beyond any intended delay. 0 unless the source is a running replica; None without the grant."""
+        try:
+            channels = self._connection.records(
+                "SHOW ALL SLAVES STATUS" if self._connection.is_mariadb else "SHOW REPLICA STATUS"
+            )
+        except SqlError:
+            return None
+        behind = "Seconds_Behind_Master" if self._connection.is_mariadb else "Seconds_Behind_Source"
+        return max([0, *(int(channel[behind] or 0) - int(channel["SQL_Delay"] or 0) for channel in channels)])
+
+    def unwatched_lag(self) -> str | None:
+        """A warning, for what looks like a replica whose lag the user may not see."""
+        if self.replica_lag() is not None or self._connection.rows("SELECT @@read_only")[0][0] in ("0", "OFF"):
+            return None
+        grant = "SLAVE MONITOR" if self._connection.is_mariadb else "REPLICATION CLIENT"
+        return f"If the source is a replica, its lag is not watched. Ask for: GRANT {grant} ON *.* TO {self._user()};"
 
     def select(self, use: Use, low: Bound | None, high: Bound | None, without: Use | None = None) -> Selection:
         """A range of a table; with `without`, only its rows that have no such parent."""
@@ -170,6 +203,29 @@ class MySqlSource:
             f"SELECT {', '.join(sums)} {sql.rows_of(selection.lineage, selection.top, True)}"
         )[0]
         return int(rows), sum(int(size or 0) for size in sizes)
+
+    def measure_pieces(self, selection: Selection, cuts: Sequence[Bound]) -> list[tuple[int, int, int]]:
+        """For each piece of a table's range: `count`, then the two figures of `measure`."""
+        [use] = selection.lineage
+        values = ["1", *(sql.size(use, column) for column in use.columns if column.is_long)]
+        sums = ", ".join(f"SUM(CASE WHEN {sql.every(sql.own_filter(use))} THEN {value} END)" for value in values)
+        sizes = [(0, 0, 0)] * (len(cuts) + 1)
+        for number, total, wanted, *lengths in self._connection.rows(
+            f"SELECT {sql.piece(use, cuts)}, COUNT(*), {sums} {sql.rows_of([use], selection.top, False)} GROUP BY 1"
+        ):
+            sizes[int(number)] = int(total), int(wanted or 0), sum(int(length or 0) for length in lengths)
+        return sizes
+
+    def stream(
+        self, selection: Selection, cuts: Sequence[Bound], rows: int
+    ) -> Iterator[tuple[Numbers, dict[str, pa.Array]]]:
+        """A table's range in no order, so many rows at a time, each with the number of its piece."""
+        [use] = selection.lineage
+        piece = sql.piece(use, cuts)
+        projection = Projection(use, use.columns, [piece])
+        for block in self._connection.stream(f"{projection.select} {sql.rows_of([use], selection.top, True)}", rows):
+            raw, sent = projection.read([block])
+            yield sent[piece].cast(pa.int64()).to_numpy(), raw
 
     def has_rows(self, use: Use, at_least: int) -> bool:
         return bool(
@@ -225,7 +281,8 @@ class MySqlSource:
             if not child.joined.by_integer
         }
         others = [*(matched or ()), *(term for terms in offered.values() for term in terms)]
-        raw, sent = read_columns(self._connection, use, columns, others, clauses)
+        projection = Projection(use, columns, others)
+        raw, sent = projection.read(self._connection.fetch([f"{projection.select} {clause}" for clause in clauses]))
         return Rows(
             raw,
             [raw[column.name] for column in use.joined.columns]

@@ -92,10 +92,14 @@ def beyond(use: Use, bound: Bound, after: bool, inclusive: bool = False) -> str:
         else:
             literal = _literal(column, raw)
             past, equal = f"{name} {'>' if after else '<'} {literal}", f"{name} = {literal}"
+            if column.type_name == "enum":  # An index serves an ENUM only for equality.
+                most = column.labels.count("','") + 1  # A label that holds this only adds positions that no row has.
+                positions = range(int(raw) + 1, most + 1) if after else range(int(raw))
+                past = f"{name} IN ({', '.join(map(str, positions))})" if positions else "FALSE"
             past += f" OR {name} IS NULL" if column.nullable and not after else ""
         if condition == "FALSE":
             condition = f"({past})"
-        elif condition == "TRUE" and raw is not None and after:
+        elif condition == "TRUE" and raw is not None and after and column.type_name != "enum":
             condition = f"({name} >= {literal})"
         else:
             condition = f"({past} OR ({equal} AND {condition}))"
@@ -105,6 +109,15 @@ def beyond(use: Use, bound: Bound, after: bool, inclusive: bool = False) -> str:
 def within(use: Use, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
     above = [beyond(use, low, after=True, inclusive=inclusive)] if low else []
     return every([*above, *([beyond(use, high, after=False)] if high else [])])
+
+
+def piece(use: Use, cuts: Sequence[Bound], first: int = 0) -> str:
+    """How many of the `cuts` a row is at or past."""
+    if not cuts:
+        return str(first)
+    middle = len(cuts) // 2
+    before, after = piece(use, cuts[:middle], first), piece(use, cuts[middle + 1 :], first + middle + 1)
+    return f"CASE WHEN {beyond(use, cuts[middle], after=False)} THEN {before} ELSE {after} END"
 
 
 def any_key(use: Use, keys: Iterable[Key]) -> str:
