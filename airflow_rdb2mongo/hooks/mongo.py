@@ -11,8 +11,12 @@ from airflow_rdb2mongo.hooks.lookup import find_connection
 from airflow_rdb2mongo.target.connection import MongoSettings
 
 
-def _is_true(value: object) -> bool:
-    return str(value).lower() == "true"
+def _take_flag(extra: dict[str, Any], name: str, conn_id: str) -> bool:
+    """Strictly: an `ssl` of "required" or 1, taken for false, would connect in plain text."""
+    value = str(extra.pop(name, False)).lower()
+    if value not in ("true", "false"):
+        raise UsageError(f'"{name}" in the extra of the connection "{conn_id}" must be true or false.')
+    return value == "true"
 
 
 class TargetHook(MongoHook):
@@ -21,7 +25,7 @@ class TargetHook(MongoHook):
     def __init__(self, mongo_conn_id: str, in_task: bool = True) -> None:
         self._found = copy.copy(find_connection(mongo_conn_id, "mongo", in_task))
         extra = self._found.extra_dejson
-        srv, tls = _is_true(extra.pop("srv", False)), [_is_true(extra.pop(name, False)) for name in ("ssl", "tls")]
+        srv, *tls = (_take_flag(extra, name, mongo_conn_id) for name in ("srv", "ssl", "tls"))
         if srv and self._found.port:
             raise UsageError(f'The connection "{mongo_conn_id}" has both srv and a port. Remove one.')
         # MongoHook takes the text "false" in `srv` as true, and drops `ssl` (though not `tls`) with `allow_insecure`.

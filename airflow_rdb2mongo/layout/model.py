@@ -1,7 +1,7 @@
 """Everything that decides a collection's documents, with every name resolved."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
@@ -130,7 +130,24 @@ class Index:
 
     @property
     def name(self) -> str:
-        return "_".join(f"{key}_{direction}" for key, direction in self.keys) + "_unique" * self.unique
+        return _index_name(self.keys) + "_unique" * self.unique
+
+
+@dataclass(frozen=True)
+class Shard:
+    """`place` is its file and line. With `hashed`, the first field is hashed: MongoDB hashes one at most."""
+
+    place: str
+    fields: tuple[str, ...]
+    hashed: bool
+
+    @property
+    def key(self) -> dict[str, int | str]:
+        return {name: "hashed" if self.hashed and not at else 1 for at, name in enumerate(self.fields)}
+
+    @property
+    def index_name(self) -> str:
+        return _index_name(self.key.items())
 
 
 @dataclass(frozen=True)
@@ -141,6 +158,7 @@ class Collection:
     indexes: tuple[Index, ...] = field(repr=False)
     max_rejects: spec.MaxRejects = field(repr=False)
     keep_existing: bool = field(repr=False)
+    shard: Shard | None = field(repr=False)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -154,6 +172,10 @@ class Collection:
             return (use, *below) if below or use.path == path else ()
 
         return find(self.root)
+
+
+def _index_name(keys: Iterable[tuple[str, int | str]]) -> str:
+    return "_".join(f"{key}_{direction}" for key, direction in keys)
 
 
 def _digest(value: object) -> str:

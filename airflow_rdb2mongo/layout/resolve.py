@@ -14,6 +14,7 @@ from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
 from airflow_rdb2mongo.layout.members import check_clashes, resolve_index
 from airflow_rdb2mongo.layout.model import Collection, Field, Id, Use
 from airflow_rdb2mongo.layout.names import Catalog, Names
+from airflow_rdb2mongo.layout.shards import resolve_shard
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.rules.functions import Function, find_function
@@ -39,9 +40,10 @@ def resolve(mapping: spec.Mapping, catalog: Catalog) -> tuple[list[Collection], 
     for node in mapping.collections:
         if root := _Resolver(names, zone, own).use(node, node.name, None, shared=False):
             indexes = tuple(resolve_index(index, root, names) for index in node.indexes)
+            shard = resolve_shard(node, root, indexes, names)
             if zone is not UTC or not (mapping.timezone or catalog.is_utc):
                 root = in_session_zone(root, mapping.timezone or catalog.server_zone)
-            collections.append(Collection(node.name, root, zone, indexes, node.max_rejects, node.keep_existing))
+            collections.append(Collection(node.name, root, zone, indexes, node.max_rejects, node.keep_existing, shard))
     if mapping.timezone is None and not catalog.is_utc:
         demand_zone(mapping, collections, names)
     return collections, names.mistakes
@@ -135,8 +137,7 @@ class _Resolver:
         """A key column that is itself named `_id` is stored once."""
 
         def is_the_id(field: Field) -> bool:
-            changing = tuple(check for check in field.rules.checks if check.otherwise not in ("reject", "fail"))
-            plain = not replace(field.rules, checks=changing).has_rules
+            plain = field.rules.keeps_values
             return plain and field.path == ("_id",) and id_rule.columns == (field.column,) and not id_rule.hashed
 
         return [replace(field, hidden=True) if is_the_id(field) else field for field in fields]

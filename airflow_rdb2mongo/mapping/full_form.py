@@ -7,7 +7,7 @@ from typing import TypedDict
 from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.fields import read_field
-from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, MaxRejects, Omit, Python, Shape
+from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, MaxRejects, Omit, Python, Shape, Shard
 from airflow_rdb2mongo.mapping.vocabulary import MAX_DEPTH
 
 
@@ -34,6 +34,7 @@ def read_collection(element: Element, omit_nulls: bool) -> Collection:
         chunk_by=element.name("chunk-by"),
         keep_existing=element.keyword("existing", ("keep",)) == "keep",
         indexes=tuple(_index(child) for child in children if child.tag == "index"),
+        shard=_shard([child for child in children if child.tag == "shard"]),
         max_rejects=_max_rejects(element),
     )
 
@@ -113,6 +114,17 @@ def _python(element: Element) -> Python | None:
     if call:
         element.wrong(f'call="{call}" must be "module:function".')
     return None
+
+
+def _shard(elements: list[Element]) -> Shard | None:
+    if not elements:
+        return None
+    element, *others = elements
+    for other in others:
+        other.wrong(f'There is a <shard> on line {element.line} already. For a compound key, write key="a, b".')
+    element.children()
+    key = element.names("key") if element.required("key") else ()
+    return Shard(element.line, key, element.flag("hashed"))
 
 
 def _index(element: Element) -> Index:

@@ -3,7 +3,7 @@
 The repr of a field is part of its collection's fingerprint, so it leaves out line numbers.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Literal
 
@@ -46,6 +46,12 @@ class Field:
     @property
     def has_rules(self) -> bool:
         return bool(self.is_added or self.split or self.clean or self.replacements or self.type or self.checks)
+
+    @property
+    def keeps_values(self) -> bool:
+        """Each row that is not set aside has its column's own value."""
+        changing = tuple(check for check in self.checks if check.otherwise not in ("reject", "fail"))
+        return not replace(self, checks=changing).has_rules
 
     @property
     def is_added(self) -> bool:
@@ -112,6 +118,13 @@ class Index:
 
 
 @dataclass(frozen=True)
+class Shard:
+    line: int
+    key: tuple[str, ...]
+    hashed: bool
+
+
+@dataclass(frozen=True)
 class MaxRejects:
     """Passed by more than `rows` rows that are also more than `share` of the table; with `whole_table`, by all."""
 
@@ -128,6 +141,7 @@ class Collection(Node):
     chunk_by: str | None = None
     keep_existing: bool = False
     indexes: tuple[Index, ...] = ()
+    shard: Shard | None = None
     max_rejects: MaxRejects = field(default_factory=MaxRejects)
 
 

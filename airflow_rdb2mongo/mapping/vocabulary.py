@@ -20,6 +20,7 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "embed": _JOINED,
     "ref": (*_JOINED, "value"),
     "index": ("keys", "unique"),
+    "shard": ("key", "hashed"),
     "omit": ("column",),
     "field": (
         "name",
@@ -44,13 +45,13 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
 _CONTENT = ("field", "omit", "python", "embed", "ref")
 CHILDREN: dict[str, tuple[str, ...]] = {
     "ETL": ("sdb", "tdb", "window", "collection", "stable", "where"),
-    "collection": (*_CONTENT, "index"),
+    "collection": (*_CONTENT, "index", "shard"),
     "embed": _CONTENT,
     "field": ("check", "replace"),
 }
 
 # Part of the format, but not of this version: refused by name, so that nobody takes them for working.
-UNSUPPORTED_ELEMENTS = ("shard", "sync")
+UNSUPPORTED_ELEMENTS = ("sync",)
 UNSUPPORTED_ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "sdb": ("schema",),
     "collection": ("group-by",),

@@ -50,7 +50,7 @@ class Findings:
 def check(
     path: Path, source: Callable[[Mapping], MySqlSettings], target: Callable[[Mapping], MongoSettings]
 ) -> Findings:
-    findings, origins = Findings(), {}
+    findings, origins, shards = Findings(), {}, {}
     with findings.noting():
         mapping, findings.mistakes = read_draft(path)
         with findings.noting(), open_source(mapping, source(mapping)) as opened:
@@ -60,12 +60,18 @@ def check(
             findings.is_source_ready = not (findings.mistakes or grants)
             findings.warnings += warnings(mapping, collections)
             origins = {collection.name: opened.origin(collection.root) for collection in collections}
+            # A <shard> with a mistake in it has no layout, and must not be taken for none.
+            unsharded = {node.name for node in mapping.collections if node.shard is None}
+            shards = {each.name: each.shard for each in collections if each.shard or each.name in unsharded}
         with findings.noting(), open_target(mapping, target(mapping)) as db:
             names = [collection.name for collection in mapping.collections]
             findings.refusals += missing_grants(db, [*names, HEADS])
             for node in mapping.collections:
                 with findings.noting():
                     bound_head(Store(db, node.name), origins.get(node.name), node.keep_existing)
+                if node.name in shards:
+                    with findings.noting():
+                        Store(db, node.name).sharding.refuse_unless_fit(shards[node.name])
     return findings
 
 

@@ -51,6 +51,7 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
                 collection.keep_existing,
                 session.options.new_source,
             )
+            session.store(collection).sharding.refuse_unless_fit(collection.shard)
     lease = Lease(session.db, names, holder)
     session = replace(session, lease=lease)
     try:
@@ -93,6 +94,9 @@ def open_pass(session: Session, collection: Collection) -> Head:
     for name in set(head.indexes) - wanted:
         with store.guard():
             store.indexes.drop(name)
+    if collection.shard:
+        store.sharding.shard(collection.shard)
+        wanted.discard(collection.shard.index_name)  # It is the cluster's now, and can no longer be dropped.
     head = replace(
         head,
         source=source,
@@ -101,6 +105,7 @@ def open_pass(session: Session, collection: Collection) -> Head:
         redefined=head.redefined or (head.state != "new" and not unchanged),
         uses=describe_uses(collection),
         indexes=sorted(wanted.intersection(head.indexes)),
+        shard_key=list(collection.shard.fields if collection.shard else ()),
         holder=session.lease.holder.token,
         error=None,
         result=None,

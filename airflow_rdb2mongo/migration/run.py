@@ -64,6 +64,8 @@ class _Run:
             return untouched(session)
         try:
             with ownership.writing(session, self._holder) as session:
+                if self._faults and session.lease:  # A lease that could not be released was joined, with no wait.
+                    session.lease.outwait_earlier_writes()
                 if not self._migrate(session):
                     return end_paused(session)
                 self._progress.advance(0, "finishing")

@@ -48,11 +48,10 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         intended = entries.where(sending, pending=built.digest) + gone
         record = store.ledger.save(replace(record, state="writing"), documents=intended.to_bundle())
     clashes = send(store.documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
-    refused = np.zeros(len(built), bool)
-    refused[[clash.row for clash in clashes]] = True
-    written = sending & ~refused
-    # What an interrupted load wrote has not been counted yet.
     before = recorded.matching(built.ids)
+    clashes = _without_late_arrivals(store.documents, built, before, clashes)
+    written = sending & ~_refused(clashes, len(built))
+    # What an interrupted load wrote has not been counted yet.
     counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null())
 
     keep_rows(chunk, store, head)
@@ -99,6 +98,21 @@ def send(documents: Documents, built: Built, inserting: Mask, replacing: Mask) -
             part, positions = built.filter(rows), np.flatnonzero(rows)
             clashes += [replace(clash, row=int(positions[clash.row])) for clash in write(part.ids, part.bson)]
     return clashes
+
+
+def _refused(clashes: list[Clash], count: int) -> Mask:
+    refused = np.zeros(count, bool)
+    refused[[clash.row for clash in clashes]] = True
+    return refused
+
+
+def _without_late_arrivals(documents: Documents, built: Built, before: Entries, clashes: list[Clash]) -> list[Clash]:
+    """An interrupted load's write may land after `settle` looked for it. What then stands in the way is our own."""
+    if not clashes:
+        return clashes
+    sent_before = _refused(clashes, len(built)) & mask(pc.equal(before.pending, built.digest))
+    landed = mask(pc.equal(_stored_digests(documents, built.ids, sent_before), built.digest))
+    return [clash for clash in clashes if not landed[clash.row]]
 
 
 def with_problems(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:

@@ -1,5 +1,6 @@
 """Connecting to MongoDB, and its driver's errors as ours."""
 
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -22,32 +23,15 @@ from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientErro
 
 Db: TypeAlias = Database[dict[str, Any]]
 
-# The codes that drivers retry (shutdown, step-down, network), with lost cursors, interruptions and write conflicts.
 PASSING_CODES = {
-    6,
-    7,
-    24,
-    43,
-    50,
-    64,
-    89,
-    91,
-    112,
-    133,
-    134,
-    175,
-    189,
-    237,
-    262,
-    9001,
-    10107,
-    11600,
-    11601,
-    11602,
-    13435,
-    13436,
+    *(6, 7, 89, 202, 384, 9001),  # the network
+    *(90, 91, 133, 134, 189, 10107, 11600, 11602, 13435, 13436),  # shutdowns and elections
+    *(43, 50, 64, 175, 237, 262, 11601),  # lost cursors, time limits and interruptions
+    *(24, 46, 112, 117),  # locks and conflicts
+    *(63, 82, 83, 150, 249, 13388),  # a mongos that lost a shard's answer, or whose routes are out of date
 }
-_UNAUTHORIZED = 13
+UNAUTHORIZED = 13
+_READ_WRITE = {"find", "insert", "update", "remove", "createIndex", "dropIndex"}
 _DEFAULTS = {"serverSelectionTimeoutMS": 10_000, "socketTimeoutMS": 900_000, "appname": "rdb2mongo"}
 
 
@@ -62,11 +46,14 @@ class MongoSettings:
     @staticmethod
     def from_url(url: str) -> "MongoSettings":
         scheme, _, rest = url.partition("://")
-        path = rest.partition("/")[2].partition("?")[0]
-        if scheme not in ("mongodb", "mongodb+srv") or "@" in path:
+        # An "@" past the hosts is from a password that was cut short, and whose end would be quoted as a database.
+        tail = re.sub(r"^[^/?]*", "", rest)
+        if scheme not in ("mongodb", "mongodb+srv") or "@" in tail:
             raise UsageError(
-                "Write the target as mongodb://user:password@host:27017, with %-escapes for @ : / ? # in the password."
+                "Write the target as mongodb://user:password@host:27017, with %-escapes for @ : / ? # in the password "
+                "and for @ in options."
             )
+        path = tail.partition("?")[0].removeprefix("/")
         return MongoSettings(url, database=unquote(path) if path not in ("", "admin") else None)
 
 
@@ -87,24 +74,43 @@ def connect(settings: MongoSettings, database: str) -> Db:
         client.admin.command("ping")
     except PyMongoError as error:
         client.close()
-        kind = UnreachableError if isinstance(error, ConnectionFailure) else RefusedError
-        raise kind(f"Cannot connect to the target: {_brief(error)}") from None
+        raise _not_connected(error) from None
     return client.get_database(database, read_preference=ReadPreference.PRIMARY, write_concern=WriteConcern("majority"))
+
+
+def _not_connected(error: PyMongoError) -> Rdb2MongoError:
+    said = f"Cannot connect to the target: {_brief(error)}"
+    if "certificate verify failed" in said.lower():  # The driver reports it as a server that did not answer.
+        return RefusedError(
+            f"{said}. Its certificate was not accepted: give the authority that signed it as tlsCAFile, and use a "
+            "host name that it lists."
+        )
+    return UnreachableError(said) if _is_passing(error) else RefusedError(said)
+
+
+def is_router(db: Db) -> bool:
+    return db.command("hello").get("msg") == "isdbgrid"
 
 
 def missing_grants(db: Db, collections: list[str]) -> list[str]:
     try:
         db.list_collection_names()
     except OperationFailure as error:
-        if error.code != _UNAUTHORIZED:
+        if error.code != UNAUTHORIZED:
             raise
         return [f'The target user may not read "{db.name}". It needs the role readWrite on that database.']
+    if actions := lacking_actions(db, collections, _READ_WRITE):
+        return [f'The target user lacks {", ".join(actions)} on "{db.name}". It needs the role readWrite there.']
+    return []
+
+
+def lacking_actions(db: Db, collections: list[str], needed: set[str]) -> list[str]:
     user = db.command("connectionStatus", showPrivileges=True)["authInfo"]
     if not user["authenticatedUsers"]:
         return []
 
     def lacking(collection: str) -> set[str]:
-        return {"find", "insert", "update", "remove", "createIndex", "dropIndex"}.difference(
+        return needed.difference(
             *(
                 privilege["actions"]
                 for privilege in user["authenticatedUserPrivileges"]
@@ -116,12 +122,7 @@ def missing_grants(db: Db, collections: list[str]) -> list[str]:
             )
         )
 
-    actions = sorted(set().union(*map(lacking, collections)))
-    return (
-        [f'The target user lacks {", ".join(actions)} on "{db.name}". It needs the role readWrite there.']
-        if actions
-        else []
-    )
+    return sorted(set().union(*map(lacking, collections)))
 
 
 @contextmanager
@@ -144,11 +145,24 @@ def patiently() -> AbstractContextManager[None]:
     return timeout(24 * 86_400)  # about the most that maxTimeMS takes
 
 
+def _code(error: PyMongoError) -> int | None:
+    if isinstance(error, BulkWriteError):
+        return int(_first_failure(error)["code"])
+    return error.code if isinstance(error, OperationFailure) else None
+
+
+def _first_failure(error: BulkWriteError) -> Any:
+    return [*error.details["writeErrors"], *error.details["writeConcernErrors"]][0]
+
+
+def _is_passing(error: PyMongoError) -> bool:
+    return error.timeout or _code(error) in PASSING_CODES or isinstance(error, ConnectionFailure | WriteConcernError)
+
+
 def _translate(error: PyMongoError) -> Rdb2MongoError:
-    code = error.code if isinstance(error, OperationFailure) else None
-    if error.timeout or code in PASSING_CODES or isinstance(error, ConnectionFailure | WriteConcernError):
+    if _is_passing(error):
         return TransientError(f"MongoDB did not finish a request: {_brief(error)}")
-    if code == _UNAUTHORIZED:
+    if _code(error) == UNAUTHORIZED:
         return RefusedError("MongoDB refused a request: the user needs the role readWrite on the target database.")
     return RefusedError(f"MongoDB refused a request: {_brief(error)}")
 
@@ -156,5 +170,5 @@ def _translate(error: PyMongoError) -> Rdb2MongoError:
 def _brief(error: PyMongoError) -> str:
     """Without the server's whole reply, which may quote documents."""
     if isinstance(error, BulkWriteError):
-        return str([*error.details["writeErrors"], *error.details["writeConcernErrors"]][0]["errmsg"])
+        return str(_first_failure(error)["errmsg"])
     return str(error).partition(", full error:")[0].partition(" (configured timeouts")[0].partition(", Timeout:")[0]

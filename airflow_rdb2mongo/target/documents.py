@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
+from pymongo.collection import Collection
 from pymongo.errors import CollectionInvalid, OperationFailure
+from pymongo.read_concern import ReadConcern
 
 from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.pieces import join, offsets_of
+from airflow_rdb2mongo.columns.pieces import BYTES, Mask, join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, patiently
@@ -50,11 +53,27 @@ class _Sequence(RawBSONDocument):
 
 
 class Documents:
-    """Ids are arrays of type byte and payload. Each write is made inside `guard`."""
+    """Ids are arrays of type byte and payload. Each write is made inside `guard`.
 
-    def __init__(self, db: Db, name: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
+    `routing` gives the fields of the shard key that lie outside `_id`. Where there are any, MongoDB lets two shards
+    each hold a document with one `_id`, so keeping it unique falls to us.
+    """
+
+    def __init__(
+        self,
+        db: Db,
+        name: str,
+        guard: Callable[[], AbstractContextManager[None]],
+        routing: Callable[[], list[str]] = list,
+    ) -> None:
         self.name = name
-        self._db, self._collection, self._guard = db, db[name], guard
+        self._db, self._collection, self._guard, self._find_routing = db, db[name], guard, routing
+        # What only the primary holds may yet be rolled back, so it must not count as arrived or verified.
+        self._committed = self._collection.with_options(read_concern=ReadConcern("majority"))
+
+    @cached_property
+    def _routing(self) -> list[str]:
+        return self._find_routing()
 
     def uuid(self) -> bytes | None:
         for info in self._db.list_collections(filter={"name": self.name}):
@@ -84,8 +103,25 @@ class Documents:
 
     def read(self, ids: pa.Array) -> Iterator[bytes]:
         """The stored documents whose `_id` MongoDB takes as equal to one of these: 1.0 matches 1."""
+        return self._without_twins(self._read(ids)) if self._routing else self._read(ids)
+
+    def _without_twins(self, documents: Iterator[bytes]) -> Iterator[bytes]:
+        seen: dict[bytes, list[bytes]] = {}
+        for document in documents:
+            key, route = raw.id_of(document), self._route(document)
+            if seen.setdefault(key, route) != route:
+                raise DataError(
+                    f'Two shards each hold a document {raw.show(key)} of "{self.name}". Remove the one that this '
+                    f"migration did not write: its {', '.join(self._routing)} does not agree with its _id."
+                )
+            yield document
+
+    def _route(self, document: bytes) -> list[bytes]:
+        return [raw.value_at(document, path) for path in self._routing]
+
+    def _read(self, ids: pa.Array) -> Iterator[bytes]:
         for _, part in _batches(ids):
-            batches: Iterable[Any] = self._collection.find_raw_batches(_any_of(part), batch_size=len(part) + 1)
+            batches: Iterable[Any] = self._committed.find_raw_batches(_any_of(part), batch_size=len(part) + 1)
             for data in batches:
                 at = 0
                 while at < len(data):
@@ -98,21 +134,53 @@ class Documents:
         return [stored.get(key) for key in ids.to_pylist()]
 
     def insert(self, ids: pa.Array, documents: pa.Array) -> list[Clash]:
-        return self._write("insert", "documents", ids, documents)
+        taken = self._taken(ids) if self._routing else []
+        if not taken:
+            return self._write("insert", "documents", ids, documents)
+        free = np.setdiff1d(np.arange(len(ids)), taken)
+        clashes = self._write("insert", "documents", ids.take(free), documents.take(free))
+        return [Clash(row, "_id") for row in taken] + [Clash(int(free[clash.row]), clash.fields) for clash in clashes]
+
+    def _taken(self, ids: pa.Array) -> list[int]:
+        """The positions of ids that any shard holds. The server finds them, as only it knows which ids are equal."""
+        rows: set[int] = set()
+        for start, part in _batches(ids):
+            query = _any_of(part)
+            if _holds_any(self._collection, query):
+                position = {"$indexOfArray": [_listing("$literal", part), "$_id"]}
+                found = self._collection.aggregate([{"$match": query}, {"$project": {"_id": 0, "row": position}}])
+                rows.update(start + each["row"] for each in found)
+        return sorted(rows)
 
     def replace(self, ids: pa.Array, documents: pa.Array, upsert: bool = False) -> list[Clash]:
-        count = len(ids)
+        count, wanted, upserting = len(ids), {"_id": ids}, np.full(len(ids), upsert)
+        if self._routing:  # With the whole shard key, a write goes to one shard and needs no transaction.
+            routes = [self._route(document) for document in documents.to_pylist()]
+            columns = (pa.array(values, BYTES) for values in zip(*routes, strict=True))
+            wanted |= zip(self._routing, columns, strict=True)
+            upserting |= self._delete_misrouted(ids, routes)
+        query = {name: encoder.document_of({"$eq": encoder.from_tagged(each)}, count) for name, each in wanted.items()}
         statement = {
-            "q": encoder.document_of({"_id": encoder.document_of({"$eq": encoder.from_tagged(ids)}, count)}, count),
+            "q": encoder.document_of(query, count),
             "u": encoder.Values(count, encoder.DOCUMENT, [documents]),
-            "upsert": encoder.Values(count, encoder.BOOL, [bytes([upsert])]),
+            "upsert": encoder.encode(pa.array(upserting)),
         }
         return self._write("update", "updates", ids, join(encoder.document_of(statement, count).payload, count))
 
+    def _delete_misrouted(self, ids: pa.Array, routes: list[list[bytes]]) -> Mask:
+        """A batch of updates may not change a document's shard key, so such a document is written anew."""
+        stored = {raw.id_of(document): self._route(document) for document in self.read(ids)}
+        moving = np.array([stored.get(key, route) != route for key, route in zip(ids.to_pylist(), routes, strict=True)])
+        self.delete(ids.filter(moving))
+        return moving
+
     def delete(self, ids: pa.Array) -> None:
         for _, part in _batches(ids):
-            with self._guard():
-                self._collection.delete_many(_any_of(part), comment=WRITE_COMMENT)
+            query = _any_of(part)
+            # A delete that goes to every shard can miss documents that the balancer is moving.
+            while _holds_any(self._committed, query):
+                with self._guard():
+                    self._collection.delete_many(query, comment=WRITE_COMMENT)
 
     def _write(self, verb: str, field: str, ids: pa.Array, items: pa.Array) -> list[Clash]:
         """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
@@ -154,7 +222,15 @@ def _batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
         start += count
 
 
-def _any_of(ids: pa.Array) -> RawBSONDocument:
+def _holds_any(collection: Collection[dict[str, Any]], query: dict[str, Any]) -> bool:
+    """It fetches no `_id`, which may be a date that Python cannot hold."""
+    return bool(collection.count_documents(query, limit=1))
+
+
+def _any_of(ids: pa.Array) -> dict[str, Any]:
+    return {"_id": _listing("$in", ids)}
+
+
+def _listing(operator: str, ids: pa.Array) -> RawBSONDocument:
     listed = encoder.arrays(encoder.from_tagged(ids), np.array([0, len(ids)]))
-    query = encoder.document_of({"_id": encoder.document_of({"$in": listed}, 1)}, 1)
-    return RawBSONDocument(join(query.payload, 1)[0].as_py())
+    return RawBSONDocument(join(encoder.document_of({operator: listed}, 1).payload, 1)[0].as_py())

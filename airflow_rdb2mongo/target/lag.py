@@ -16,7 +16,7 @@ _ANSWER_SECONDS = 2
 class _Member(Nearest):
     """A read preference for one member, which is then asked over the client's own connections."""
 
-    def __init__(self, address: tuple[str, int]) -> None:
+    def __init__(self, address: tuple[str, int | None]) -> None:
         super().__init__()
         self._address = address
 

@@ -14,7 +14,7 @@ import pymongo
 from pymongo.errors import OperationFailure, PyMongoError
 
 from airflow_rdb2mongo.errors import RefusedError, TransientError
-from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, is_router
 from airflow_rdb2mongo.target.documents import WRITE_COMMENT
 from airflow_rdb2mongo.target.ledger import HEADS, head_id, next_epoch
 
@@ -116,7 +116,7 @@ class Lease:
         if not self._renew(epoch):
             self._heads.update_many({**self._all, **self._mine(epoch)}, {"$set": {"lease": None}})
             raise self._refusal()
-        self._outwait_earlier_writes()
+        self.outwait_earlier_writes()
         return epoch
 
     def _refusal(self) -> Exception:
@@ -129,20 +129,25 @@ class Lease:
             f"lapses at {lease['expires']:%H:%M:%S} UTC."
         )
 
-    def _outwait_earlier_writes(self) -> None:
-        """The server goes on with a killed client's last batch."""
-        namespaces = [f"{self._db.name}.{name}" for name in (*self._collections, "$cmd")]
-        active: list[dict[str, Any]] = [
-            {"$currentOp": {"localOps": True}},
-            {"$match": {"ns": {"$in": namespaces}, "command.comment": WRITE_COMMENT}},
-        ]
-        with suppress(OperationFailure):  # Some hosted servers forbid $currentOp.
-            while any(
-                operation["command"].get(verb) in self._collections
-                for operation in self._db.client.admin.aggregate(active)
+    def outwait_earlier_writes(self) -> None:
+        """A server goes on with a lost client's last batch, and a shard with that of a lost mongos."""
+        # In the middle of a batch, the command shown is one of its statements, and only `ns` names the collection.
+        ours = [
+            {"ns": {"$in": [f"{self._db.name}.{name}" for name in self._collections]}},
+            *(
+                {"ns": f"{self._db.name}.$cmd", f"command.{verb}": {"$in": list(self._collections)}}
                 for verb in ("insert", "update", "delete")
-            ):
-                time.sleep(0.1)
+            ),
+        ]
+        writes = {"$match": {"command.comment": WRITE_COMMENT, "$or": ours}}
+        for scope in [{"localOps": True}, *([{"allUsers": True}] if is_router(self._db) else [])]:
+            try:
+                while list(self._db.client.admin.aggregate([{"$currentOp": scope}, writes, {"$project": {"op": 1}}])):
+                    time.sleep(0.1)
+            except OperationFailure as error:
+                # Some hosted servers forbid $currentOp, and seeing the shards' operations takes the action inprog.
+                if error.code in PASSING_CODES:
+                    raise
 
 
 def holds(db: Db, holder: Holder) -> bool:

@@ -33,6 +33,8 @@ class Head:
     uses: list[dict[str, Any]] = field(default_factory=list)
     # The names of the indexes that we built.
     indexes: list[str] = field(default_factory=list)
+    # The fields of the collection's shard key.
+    shard_key: list[str] = field(default_factory=list)
     # The run that last took the pass up, and how many chunks earlier runs had done by then.
     holder: str = ""
     carried_over: int = 0

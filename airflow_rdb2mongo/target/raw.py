@@ -11,7 +11,7 @@ import xxhash
 from bson import json_util
 from bson.codec_options import CodecOptions, DatetimeConversion
 
-from airflow_rdb2mongo.columns.encoder import ARRAY, DOCUMENT
+from airflow_rdb2mongo.columns.encoder import ARRAY, DOCUMENT, NULL
 from airflow_rdb2mongo.columns.pieces import offsets_of
 
 DIGEST = pa.binary(16)
@@ -74,6 +74,15 @@ def elements(document: bytes) -> Iterator[tuple[str, bytes]]:
 
 def id_of(document: bytes) -> bytes:
     return next(value for name, value in elements(document) if name == "_id")
+
+
+def value_at(document: bytes, path: str) -> bytes:
+    """The type byte and payload of a dotted field. One that is absent is null, as it is to a shard key."""
+    first, _, rest = path.partition(".")
+    value = next((value for name, value in elements(document) if name == first), bytes([NULL]))
+    if not rest:
+        return value
+    return value_at(value[1:], rest) if value[0] == DOCUMENT else bytes([NULL])
 
 
 def decode(value: bytes) -> Any:

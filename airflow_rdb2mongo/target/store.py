@@ -11,6 +11,7 @@ from airflow_rdb2mongo.target.indexes import Indexes
 from airflow_rdb2mongo.target.kept_rows import KeptRows
 from airflow_rdb2mongo.target.lease import Lease
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger
+from airflow_rdb2mongo.target.sharding import Sharding, beside_id
 
 
 class Store:
@@ -19,8 +20,9 @@ class Store:
     def __init__(self, db: Db, name: str, lease: Lease | None = None) -> None:
         self.name = name
         self.guard = partial(lease.guard, name) if lease else _read_only
-        self.documents = Documents(db, name, self.guard)
+        self.documents = Documents(db, name, self.guard, self._routing_fields)
         self.indexes = Indexes(db, name)
+        self.sharding = Sharding(db, name)
         self.ledger = Ledger(db, name, lease.epoch if lease else 0)
         self.kept_rows = KeptRows(db, name, self.guard)
 
@@ -35,6 +37,11 @@ class Store:
         if record.epoch <= head.verified_epoch:  # The `verify` command has read them all back since.
             return entries.where(entries.digest.is_valid().to_numpy(zero_copy_only=False), verified=True)
         return entries
+
+    def _routing_fields(self) -> list[str]:
+        """From the ledger: asking the cluster takes a grant that a user who only verifies need not have."""
+        head = self.ledger.head()
+        return beside_id(head.shard_key) if head else []
 
 
 def _read_only() -> NoReturn:

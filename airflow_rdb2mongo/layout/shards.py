@@ -1,0 +1,61 @@
+"""A shard key. Each shard keeps `_id` unique only within itself, so the key must follow from `_id`."""
+
+from airflow_rdb2mongo.errors import did_you_mean
+from airflow_rdb2mongo.layout.model import Index, Shard, Use
+from airflow_rdb2mongo.layout.names import Names, match_name
+from airflow_rdb2mongo.mapping import model as spec
+
+
+def resolve_shard(node: spec.Collection, root: Use, indexes: tuple[Index, ...], names: Names) -> Shard | None:
+    if node.shard is None:
+        return None
+    line = node.shard.line
+    found = [_key_field(name, root, line, names) for name in node.shard.key]
+    fields = tuple(filter(None, found))
+    if not fields or len(fields) < len(found):
+        return None
+    if len(set(fields)) < len(fields):
+        names.wrong(line, "A shard key may name each field once.")
+    for written, index in zip(node.indexes, indexes, strict=True):
+        if index.unique and tuple(name for name, _ in index.keys[: len(fields)]) != fields:
+            names.wrong(
+                written.line,
+                "MongoDB can keep an index unique across shards only if it starts with the shard key. "
+                f'Start its keys with "{", ".join(fields)}", or remove unique="true".',
+            )
+    return Shard(f"{names.file}:{line}", fields, node.shard.hashed)
+
+
+def _key_field(name: str, root: Use, line: int, names: Names) -> str | None:
+    """`name` is `_id`, a part of it, one of its columns, or the field that such a column is stored as."""
+    assert root.id is not None
+    parts = [f"_id.{part}" for part in root.id.names] if len(root.id.names) > 1 else []
+    if found := match_name(name, ["_id", *parts]):
+        return found
+    columns = {column.name: column for column in root.id.columns}
+    stored = [field for field in root.fields if not field.hidden]
+    if named := match_name(name, [field.name for field in stored]):
+        stored = [field for field in stored if field.name == named]
+        column = stored[0].column
+    else:
+        column = columns.get(match_name(name, columns) or "")
+    if column is None or column.name not in columns:
+        names.wrong(
+            line,
+            f'"{name}" cannot be in the shard key, as _id would not be unique across shards. Use _id, or columns that '
+            f"make it: {', '.join(columns)}.{did_you_mean(name, ['_id', *columns])}",
+        )
+        return None
+    own = [field for field in stored if field.column == column]
+    plain = [field for field in own if field.rules.keeps_values and not field.is_array]
+    if plain and not root.functions:
+        return ".".join(plain[0].path)
+    if not own:
+        reason = "it is not stored as a field"
+    elif all(field.is_array for field in own):
+        reason = "it is an array"
+    else:
+        reason = f"{'<python>' if plain else 'its rules'} may change its values"
+    instead = parts[root.id.columns.index(column)] if parts else "_id"
+    names.wrong(line, f'"{name}" cannot be in the shard key: {reason}. Use "{instead}" in its place.')
+    return None

@@ -1,0 +1,1 @@
+CREATE TABLE t (a VARCHAR(9), b INT, c INT, s SET('x') NOT NULL, PRIMARY KEY (a, b));
