@@ -165,3 +165,13 @@ def test_a_table_without_an_index_is_scanned_exactly(each_world, light, monkeypa
     assert outcome.writes == (200, 0, 20)
     each_world.assert_matches_oracle(outcome)
     each_world.cli("verify")
+
+
+@pytest.mark.parametrize("columns", ["level CHAR(4), message TEXT", "message JSON"])
+def test_rows_that_differ_only_in_long_columns_are_cut(each_world, light, columns):
+    each_world.numbers(1200)
+    each_world.sql(f"CREATE TABLE t ({columns}); INSERT INTO t (message) SELECT CONCAT(n DIV 2) FROM numbers")
+    each_world.map('<collection table="t"/>')
+    each_world.assert_matches_oracle(each_world.run("--chunk-rows", 300))
+    assert max(chunk_sizes(each_world, "t")) <= 302
+    assert each_world.run().writes == (0, 0, 0)

@@ -3,12 +3,16 @@
 import json
 import shutil
 import subprocess
+from contextlib import ExitStack
+from pathlib import Path
 from urllib.parse import quote
 
+import psutil
 import pytest
 
 from airflow_rdb2mongo.sandbox.airflow import airflow_home
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.sandbox.process import running
 from tests.certificates import certificates
 from tests.dags import dags_test
 from tests.world import World, cli, wait_for
@@ -102,5 +106,30 @@ def test_a_replica_that_lags_is_waited_for(mongo, tmp_path, flavour):
             assert b"over 1 s behind" in process.stderr.readline()
             assert world.db.t.count_documents({}) == 0
             blocker.cursor().execute("UNLOCK TABLES")
+        assert process.returncode == 0
+        world.assert_matches_oracle()
+
+
+@pytest.mark.parametrize("flavour", FLAVOURS)
+def test_a_source_that_is_killed_in_the_middle_of_a_read(mongo, tmp_path, flavour):
+    with (
+        mysql_server("--innodb-flush-log-at-trx-commit=1", flavour=flavour) as source,
+        ExitStack() as restarted,
+        World(source, mongo, tmp_path) as world,
+        source.connect() as connection,
+        connection.cursor() as cursor,
+    ):
+        world.numbers(400)
+        world.map('<collection name="t" table="numbers" where="SLEEP(0.002) = 0"/>')
+        cursor.execute("SELECT @@pid_file")
+        server = psutil.Process(int(Path(cursor.fetchone()[0]).read_text()))
+        command = server.cmdline()
+        with subprocess.Popen(world.process("run", "--chunk-rows", 50), stderr=subprocess.PIPE, text=True) as process:
+            wait_for(lambda: world.db.t.count_documents({}))
+            wait_for(lambda: cursor.execute("SELECT 1 FROM information_schema.processlist WHERE state = 'User sleep'"))
+            server.kill()
+            server.wait()
+            restarted.enter_context(running(command, tmp_path / "restarted.log"))
+            assert "Trying again" in process.stderr.read()
         assert process.returncode == 0
         world.assert_matches_oracle()

@@ -53,6 +53,17 @@ class Column:
 
 
 @dataclass(frozen=True)
+class Digest(Column):
+    """A hash of other columns, which the source works out. It orders rows that nothing shorter tells apart."""
+
+    name: str = ""
+    kind: Kind = Kind.BINARY
+    type_name: str = "digest"
+    nullable: bool = False
+    of: tuple[Column, ...] = ()
+
+
+@dataclass(frozen=True)
 class TableIndex:
     columns: tuple[str, ...]
     unique: bool

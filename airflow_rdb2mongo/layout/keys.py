@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Table
 from airflow_rdb2mongo.layout.fields import omitted_columns, usable
 from airflow_rdb2mongo.layout.model import Id
 from airflow_rdb2mongo.layout.names import Names, match_name
@@ -45,11 +45,13 @@ def cut_on(
         return column.sortable and (column.name not in omitted or public)
 
     # Rows that share an ObjectId's hash must share a chunk.
-    allowed = list(filter(may_store, root_id.columns if root_id and root_id.numbered else read))
+    usable_columns = root_id.columns if root_id and root_id.numbered else read
+    allowed = list(filter(may_store, usable_columns))
     indexed = [table.pick(index.columns)[0] for index in table.indexes if index.ordered]
     key = tuple(takewhile(may_store, table.key))
-    short = [column for column in allowed if not column.type_name.endswith(("text", "blob"))]
-    fine = key or (root_id.columns if root_id and not root_id.hashed else tuple(short[:4]))
+    short = tuple(column for column in allowed if not column.type_name.endswith(("text", "blob")))[:3]
+    rest = tuple(column for column in usable_columns if column not in short and column.name not in omitted)
+    fine = key or (root_id.columns if root_id and not root_id.hashed else short + (Digest(of=rest),) * bool(rest))
     coarse = key or tuple(column for column in indexed if column in allowed)[:1] or fine
     if isinstance(node, spec.Collection) and node.chunk_by:
         coarse = names.key_columns(table, [node.chunk_by], node.line) or coarse

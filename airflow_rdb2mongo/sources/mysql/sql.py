@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Order, Use
 
@@ -31,6 +31,8 @@ def text(value: str) -> str:
 
 
 def qualified(use: Use, column: Column) -> str:
+    if isinstance(column, Digest):
+        return f"UNHEX(MD5(CONCAT_WS(',', {', '.join(f'MD5({value(use, part)})' for part in column.of)})))"
     return f"{quote(use.table.name)}.{quote(column.name)}"
 
 
