@@ -47,13 +47,14 @@ def _key_field(name: str, root: Use, line: int, names: Names) -> str | None:
         )
         return None
     own = [field for field in stored if field.column == column]
-    plain = [field for field in own if field.rules.keeps_values and not field.is_array]
+    single = [field for field in own if not (field.is_array or field.is_opaque)]
+    plain = [field for field in single if field.rules.keeps_values]
     if plain and not root.functions:
         return ".".join(plain[0].path)
     if not own:
         reason = "it is not stored as a field"
-    elif all(field.is_array for field in own):
-        reason = "it is an array"
+    elif not single:
+        reason = "it may hold an array"
     else:
         reason = f"{'<python>' if plain else 'its rules'} may change its values"
     instead = parts[root.id.columns.index(column)] if parts else "_id"
