@@ -47,7 +47,8 @@ class Reconciler:
     def run(self, may_delete: bool) -> None:
         self._retire()
         for _ in range(_ADOPTION_ROUNDS):  # A chunk that is read again may hold rows that have moved in since.
-            self._adopt()
+            if not self._adopt():
+                break
         self._forget_moved()
         self._spare_moved()
         if self._delete() if may_delete else not self.gone():
@@ -67,8 +68,9 @@ class Reconciler:
             else:
                 self._store.ledger.remove(self._records.pop(record.number).number)
 
-    def _adopt(self) -> None:
+    def _adopt(self) -> bool:
         """A row that moved finds its `_id` taken by its own document, which the chunk that it left still holds."""
+        adopted = False
         for group, ids in self._in_groups("blocked"):
             for record in self._holding(ids, gone=False):  # read before the row left, or a true duplicate
                 self._rebuild(record)
@@ -80,6 +82,8 @@ class Reconciler:
                     entries += other.filter(mask(other.gone) & other.among(wanted) & ~other.among(entries.id))
                 if len(entries) > len(known):
                     self._rebuild(self._save(record, entries))
+                    adopted = True
+        return adopted
 
     def _forget_moved(self) -> None:
         for group, ids in self._in_groups("gone"):
