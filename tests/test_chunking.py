@@ -175,3 +175,25 @@ def test_rows_that_differ_only_in_long_columns_are_cut(each_world, light, column
     each_world.assert_matches_oracle(each_world.run("--chunk-rows", 300))
     assert max(chunk_sizes(each_world, "t")) <= 302
     assert each_world.run().writes == (0, 0, 0)
+
+
+@pytest.mark.parametrize("id_rule", ["", 'id="b"'])
+def test_values_that_differ_only_after_what_a_sort_sees(world, id_rule):
+    world.numbers(100)
+    world.sql(
+        "CREATE TABLE t (b VARCHAR(12000)); INSERT INTO t SELECT CONCAT(REPEAT('x', 11000), n * 37 % 100) FROM numbers"
+    )
+    world.map(f'<collection table="t" {id_rule}/>')
+    world.run("--chunk-rows", 9)
+    world.assert_matches_oracle(world.run("--chunk-rows", 9))
+    world.cli("verify")
+
+
+def test_a_timestamp_in_a_table_without_a_key_leaves_conditions_in_the_zone(world):
+    world.sql(
+        "CREATE TABLE t (at TIMESTAMP NULL, n INT); INSERT INTO t VALUES ('2023-11-05 05:00', 1), "
+        "('2023-11-05 07:00', 2)"
+    )
+    world.map("""<collection table="t" where="at >= '2023-11-05 14:00'"/>""", sdb='timezone="+08:00"')
+    world.run("--chunk-rows", 1)
+    assert world.db.t.distinct("n") == [2]

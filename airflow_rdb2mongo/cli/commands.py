@@ -138,7 +138,10 @@ def verify(args: Namespace) -> int:
         result = compare(session, progress)
     status = _conclude(args, result)
     if result.failed:
-        print("To mend our own documents, add --repair.", file=sys.stderr)
+        print(
+            "If the source has changed, run again. To mend documents that were changed here, add --repair.",
+            file=sys.stderr,
+        )
     return status
 
 

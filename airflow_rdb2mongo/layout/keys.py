@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind, Table
 from airflow_rdb2mongo.layout.fields import omitted_columns, usable
 from airflow_rdb2mongo.layout.model import Id
 from airflow_rdb2mongo.layout.names import Names, match_name
@@ -48,11 +48,18 @@ def cut_on(
     usable_columns = root_id.columns if root_id and root_id.numbered else read
     allowed = list(filter(may_store, usable_columns))
     indexed = [table.pick(index.columns)[0] for index in table.indexes if index.ordered]
+    in_an_index = {name for index in table.indexes if index.ordered for name in index.columns}
+
+    def sorts_well(column: Column) -> bool:
+        """A sort sees only the start of a long value, and a TIMESTAMP would tie the session to UTC."""
+        return column.name in in_an_index or not (column.is_long or column.kind is Kind.INSTANT)
+
     key = tuple(takewhile(may_store, table.key))
-    short = tuple(column for column in allowed if not column.type_name.endswith(("text", "blob")))[:3]
-    rest = tuple(column for column in usable_columns if column not in short and column.name not in omitted)
-    fine = key or (root_id.columns if root_id and not root_id.hashed else short + (Digest(of=rest),) * bool(rest))
-    coarse = key or tuple(column for column in indexed if column in allowed)[:1] or fine
+    distinct = key or (root_id.columns if root_id and not root_id.hashed else ())
+    short = tuple(filter(sorts_well, distinct or allowed))[: len(distinct) or 3]
+    rest = tuple(c for c in distinct or usable_columns if c not in short and (distinct or c.name not in omitted))
+    fine = short + (Digest(of=rest),) * bool(rest)
+    coarse = fine if key else tuple(column for column in indexed if column in allowed)[:1] or fine
     if isinstance(node, spec.Collection) and node.chunk_by:
         coarse = names.key_columns(table, [node.chunk_by], node.line) or coarse
         if coarse and not (table.is_view or coarse[0] in indexed):
