@@ -103,15 +103,18 @@ def test_a_write_that_could_be_rolled_back_is_not_read_as_stored(replicated):
 @slow
 def test_lag_is_that_of_the_last_secondary_that_answers(replicated):
     def lag_after_a_write():
-        db.t.insert_one({})
+        db.busy.insert_one({})
         return replication_lag(db) or 0
 
     last, db = members(replicated)[-1], connect(MongoSettings(replicated.mongo.url), replicated.name)
     with db.client, last.connect() as direct:
-        db.t.with_options(write_concern=WriteConcern(3)).insert_one({})
+        db.busy.with_options(write_concern=WriteConcern(3)).insert_one({})
         wait_for(lambda: replication_lag(db) == 0, PATIENCE)
         with holding(direct, "stopReplProducer"):
             wait_for(lambda: lag_after_a_write() >= 3, PATIENCE)
+            replicated.cli("throttle", "--max-target-lag", 2)
+            outcome = replicated.run("--for", "6s", status=3)
+            assert "secondary is over 2 s behind" in outcome.err and outcome.collection["documents"] == 0
             last.kill()
             wait_for(lambda: replication_lag(db) == 0, PATIENCE)
             last.restart()
