@@ -14,7 +14,7 @@ demo-ui: setup
 test: setup
 	$(BIN)/pytest -q -m "not slow"
 
-test-slow: setup
+test-slow: setup $(READY)-slow
 	@sh scripts/system-packages.sh "$(PYTHON)" compose
 	$(BIN)/pytest -q -m slow
 
@@ -37,4 +37,8 @@ $(READY): pyproject.toml | system
 	$(PYTHON) -m venv $(VENV)
 	@echo "Installing Airflow and the provider into $(VENV); this takes a minute or two"
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	@touch $@
+
+$(READY)-slow: $(READY)
+	$(BIN)/python -m pip install --quiet --editable '.[dev,s3,test-slow]'
 	@touch $@

@@ -12,6 +12,7 @@ from airflow_rdb2mongo import operators
 from airflow_rdb2mongo.errors import MappingError
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.mapping.vocabulary import zone
+from airflow_rdb2mongo.operators.plan import CHUNKS_PER_BATCH, MAX_CHUNKS
 
 _RETRIES: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=5), "retry_exponential_backoff": 2.0}
 _OPTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -20,9 +21,12 @@ _OPTIONS: dict[str, tuple[Any, dict[str, Any]]] = {
         {"type": "boolean", "description": "Apply the rules to all the data and report. Write nothing."},
     ),
     "keep_to_window": (False, {"type": "boolean", "description": "Take no new work outside the mapping's window."}),
-    "chunks_per_batch": (8, {"type": "integer", "minimum": 1, "description": "Chunks that each task takes."}),
+    "chunks_per_batch": (
+        CHUNKS_PER_BATCH,
+        {"type": "integer", "minimum": 1, "description": "Chunks that each task takes."},
+    ),
     "max_chunks": (
-        256,
+        MAX_CHUNKS,
         {"type": "integer", "minimum": 1, "description": "Chunks that one run stages, each about 32 MiB."},
     ),
     "verify": (True, {"type": "boolean", "description": "Read every document back and compare its md5."}),

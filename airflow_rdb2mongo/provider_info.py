@@ -23,8 +23,8 @@ def get_provider_info() -> dict[str, Any]:
                         "/opt/airflow/include/mappings",
                     ),
                     "staging_folder": _setting(
-                        "Where tasks hand chunks on: a folder, or an object storage URL. Default: rdb2mongo-staging "
-                        "in AIRFLOW_HOME.",
+                        "Where tasks hand chunks on: a folder that every worker sees, or an object storage URL such "
+                        "as s3://conn_id@bucket/prefix. Default: rdb2mongo-staging in AIRFLOW_HOME.",
                         "/var/tmp/rdb2mongo",
                     ),
                 },

@@ -1,71 +1,148 @@
 """Where one task leaves a chunk for the next: Arrow IPC files, written atomically and private to the user."""
 
+import errno
 import os
+import socket
 import stat
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import xxhash
 
-from airflow_rdb2mongo.columns.bundle import Bundle, pack, unpack
-from airflow_rdb2mongo.errors import RefusedError, TransientError
+from airflow_rdb2mongo.columns.bundle import Bundle, packed_pieces, unpack
+from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
+
+SETTING = "[rdb2mongo] staging_folder"
 
 
-def _ending(data: bytes) -> str:
-    return f"{xxhash.xxh3_64_hexdigest(data)}.arrow"
+def _ending(pieces: Iterable[bytes]) -> str:
+    checksum = xxhash.xxh3_64()
+    for piece in pieces:
+        checksum.update(piece)
+    return f"{checksum.hexdigest()}.arrow"
 
 
 class Staging:
-    """`folder` is one run's own. It is an `ObjectStoragePath`, or anything else that behaves like a `Path`."""
+    """`folder` is one run's own: an `ObjectStoragePath` or a `UPath`. Each task has an instance."""
 
     def __init__(self, folder: Any) -> None:
-        self._folder = folder
-        self._local = Path(folder.path) if folder.protocol in ("", "file") else None
+        self._fs, self._path = folder.fs, folder.path
+        self._root, _, self._name = self._path.rpartition("/")
+        self._local = Path(self._path) if folder.protocol in ("", "file", "local") else None
+        self._shown = self._root if self._local else f"{folder.protocol}://{self._root}"
+        self._written: list[str] = []
 
     def write(self, name: str, bundle: Bundle) -> str:
         """Gives the file's name within the folder, which ends in its checksum. A zombie task overwrites nothing."""
-        data = pack(bundle)
-        name = f"{name}-{uuid4().hex[:8]}-{_ending(data)}"
-        try:
+        pieces = packed_pieces(bundle)
+        name = f"{name}-{uuid4().hex[:8]}-{_ending(pieces)}"
+        self._written.append(name)
+        with self._translated_errors("write to"):
             if self._local is None:
-                (self._folder / name).write_bytes(data)  # An object appears whole or not at all.
-            else:
-                self._make_private(self._local)
-                (self._local / f"{name}.new").write_bytes(data)
-                (self._local / f"{name}.new").rename(self._local / name)
-        except OSError as error:
-            raise TransientError(
-                f"Cannot write to the staging folder {self._folder}: {error.strerror or error}"
-            ) from None
+                self._fs.pipe_file(f"{self._path}/{name}", b"".join(pieces))  # An object appears whole or not at all.
+                return name
+            self._make_private(self._local)
+            partial = self._local / f"{name}.new"
+            try:
+                with partial.open("wb") as file:
+                    file.writelines(pieces)
+                partial.rename(self._local / name)
+            finally:
+                partial.unlink(missing_ok=True)
         return name
 
     def read(self, names: list[str]) -> Bundle | None:
         """The files' arrays, later ones over earlier; None if any is lost or damaged."""
         bundle: Bundle = {}
-        try:
-            for name in names:
-                data = (self._folder / name).read_bytes()
-                if not name.endswith(_ending(data)):
-                    return None
-                bundle |= unpack(data)
-        except FileNotFoundError:
-            return None
+        for name in names:
+            data = b""
+            with self._translated_errors("read from"), suppress(FileNotFoundError):
+                data = self._fs.cat_file(f"{self._path}/{name}")
+            if not name.endswith(_ending([data])):
+                return None
+            bundle |= unpack(data)
         return bundle
 
     def remove(self, names: list[str]) -> None:
         for name in names:
-            (self._folder / name).unlink(missing_ok=True)
+            with self._translated_errors("delete from"), suppress(FileNotFoundError):
+                self._fs.rm_file(f"{self._path}/{name}")
 
-    def clear(self) -> None:
-        with suppress(FileNotFoundError):
-            self._folder.fs.rm(self._folder.path, recursive=True)
+    @contextmanager
+    def undone_on_failure(self) -> Iterator[None]:
+        """No task will learn of a failed try's files, and they would take the room that the next try needs."""
+        try:
+            yield
+        except BaseException:
+            with suppress(Rdb2MongoError):
+                self.remove(self._written)
+            raise
 
-    @staticmethod
-    def _make_private(folder: Path) -> None:
+    def clear(self, prefix: str | None = None) -> None:
+        """Remove what this run left or, with a `prefix`, what every other run left whose name starts with it."""
+        entries: list[str] = []
+        with self._translated_errors("delete from"):
+            self._fs.invalidate_cache()
+            with suppress(FileNotFoundError, NotADirectoryError):
+                entries = self._fs.ls(self._root or "/", detail=False)
+            for entry in entries:
+                run = entry.rstrip("/").rpartition("/")[2].partition(".")[0]
+                if run == self._name if prefix is None else run != self._name and run.startswith(prefix):
+                    with suppress(FileNotFoundError):
+                        self._fs.rm(entry, recursive=True)
+
+    def sign(self) -> str | None:
+        """Leave a mark by which other workers can tell that they see this folder. Gives the place to ask about."""
+        if self._local is None:
+            return None
+        with self._translated_errors("write to"):
+            self._make_private(self._local)
+            self._mark(self._place).mkdir(exist_ok=True)
+        return self._place
+
+    def require_shared_with(self, place: str) -> None:
+        """Without this, a folder that is not shared would look like lost files, and every task would extract again."""
+        with self._translated_errors("read from"):
+            if place != self._place and not (self._local and self._mark(place).exists()):
+                raise RefusedError(
+                    f"The task before this one staged its chunks in {place}, and this worker does not see them in "
+                    f"{self._place}. Set {SETTING} to a folder that every worker mounts, or to object storage such as "
+                    "s3://conn_id@bucket/prefix. If the folder is shared and was emptied, start a new run."
+                )
+
+    @property
+    def _place(self) -> str:
+        return f"{self._shown} on {socket.gethostname()}"
+
+    def _mark(self, place: str) -> Path:
+        """It lies beside the run's folder, so that it outlasts the loss of that."""
+        return Path(f"{self._path}.{xxhash.xxh3_64_hexdigest(place.encode())}")
+
+    def _make_private(self, folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, exist_ok=True)
         status = folder.lstat()
         if status.st_uid != os.geteuid() or not stat.S_ISDIR(status.st_mode):
-            raise RefusedError(f"The staging folder {folder} belongs to another user. Set [rdb2mongo] staging_folder.")
+            raise RefusedError(f"The staging folder {folder} belongs to another user. Set {SETTING}.")
+
+    @contextmanager
+    def _translated_errors(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Rdb2MongoError:
+            raise
+        # fsspec turns a store's refusals into OSErrors, but lets each client library's network errors through.
+        except Exception as error:
+            code, reason = getattr(error, "errno", None), getattr(error, "strerror", None) or error
+            said = f"Cannot {verb} the staging folder {self._shown}: {str(reason).rstrip('.')}."
+            if code in (errno.ENOSPC, errno.EDQUOT):
+                raise TransientError(
+                    f"{said} It is full. Make room, lower the run's max_chunks, or set {SETTING} to a larger one."
+                ) from None
+            no_bucket = self._local is None and isinstance(error, FileNotFoundError)
+            if no_bucket or isinstance(error, PermissionError) or code == errno.EROFS:
+                raise RefusedError(f"{said} Check {SETTING}, and the workers' access to it.") from None
+            raise TransientError(said) from None

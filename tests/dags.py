@@ -4,6 +4,10 @@ import json
 import sqlite3
 from contextlib import closing
 
+import httpx
+
+from tests.world import wait_for
+
 
 def dags_test(airflow, dag_id, **conf):
     with airflow.command("dags", "test", dag_id, "--conf", json.dumps(conf)) as process:
@@ -27,3 +31,32 @@ def fail_once(world, command, collection):
     """MongoDB's own fail point: the next such command finds the server shutting down."""
     data = {"failCommands": [command], "namespace": f"{world.name}.{collection}", "errorCode": 91}
     world.client.admin.command("configureFailPoint", "failCommand", mode={"times": 1}, data=data)
+
+
+class Ui:
+    """One DAG, through the REST calls that Airflow's UI makes."""
+
+    def __init__(self, airflow, dag_id):
+        self.airflow, self.dag = airflow, f"/api/v2/dags/{dag_id}"
+        self.http = httpx.Client(base_url=airflow.url, timeout=120, trust_env=False)
+        login = self.http.post("/auth/token", json={"username": "admin", "password": airflow.password})
+        self.http.headers["Authorization"] = f"Bearer {login.json()['access_token']}"
+
+    def trigger(self, **conf):
+        run = {"dag_run_id": "ui", "logical_date": None, "conf": conf}
+        wait_for(lambda: self.http.post(f"{self.dag}/dagRuns", json=run).is_success, 600)
+
+    def clear(self, task, batch):
+        asked = {"dag_run_id": "ui", "task_ids": [[task, batch]], "include_downstream": True}
+        flags = {"dry_run": False, "only_failed": False, "reset_dag_runs": True}
+        self.http.post(f"{self.dag}/clearTaskInstances", json=asked | flags).raise_for_status()
+
+    def outcome(self):
+        """Waits for the run's end. Gives (state, tries) by (task id, batch)."""
+        wait_for(lambda: self.http.get(f"{self.dag}/dagRuns/ui").json()["state"] in ("success", "failed"), 1800)
+        tasks = self.http.get(f"{self.dag}/dagRuns/ui/taskInstances").json()["task_instances"]
+        return {(task["task_id"], task["map_index"]): (task["state"], task["try_number"]) for task in tasks}
+
+
+def task_logs(airflow, dag_id="*", task="*"):
+    return "".join(path.read_text() for path in airflow.home.glob(f"logs/dag_id={dag_id}/*/task_id={task}/**/*.log"))

@@ -1,11 +1,15 @@
 """Tasks that run late, twice, or without their staged files."""
 
+import errno
+import os
+import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from upath import UPath
 
-from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.batches import plan_batches, run_phase
 from airflow_rdb2mongo.migration.finish import finish
@@ -27,9 +31,9 @@ class Tasks:
     def __init__(self, world):
         world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 1)")
         world.map('<collection table="t"/>')
-        self.world, self.folder = world, world.folder / "staging"
+        self.world, self.folder = world, world.folder / "staging" / "run"
         with self.session() as session:
-            [self.planned] = plan_batches(session, 8)
+            [self.planned] = plan_batches(session, 8, 256)
 
     @contextmanager
     def session(self):
@@ -82,12 +86,57 @@ def test_an_earlier_reading_never_goes_over_a_later_one(tasks, world):
 
 @pytest.mark.parametrize(
     "spoil",
-    [lambda path: path.unlink(), lambda path: path.write_bytes(path.read_bytes().replace(b"v\0\1", b"v\0\7")[:-1])],
+    [
+        lambda path: path.unlink(),
+        lambda path: path.write_bytes(path.read_bytes()[:-100]),
+        lambda path: path.write_bytes(path.read_bytes().replace(b"v\0\1", b"v\0\7")),
+        lambda path: shutil.rmtree(path.parents[1]),
+    ],
 )
 def test_spoilt_staging_is_extracted_again(tasks, spoil):
     built = tasks.run(tasks.planned, *BUILD)
     spoil(tasks.folder / built["chunks"][0]["files"][-1])
     tasks.run(built, "load", "verify")
+    tasks.finish()
+
+
+def test_another_machine_heals_a_shared_folder_and_refuses_one_of_its_own(tasks, monkeypatch):
+    extracted = tasks.run(tasks.planned, "extract")
+    monkeypatch.setattr("socket.gethostname", lambda: "second")
+    shutil.rmtree(tasks.folder)
+    built = tasks.run(extracted, *BUILD[1:])
+    monkeypatch.setattr("socket.gethostname", lambda: "third")
+    shutil.rmtree(tasks.folder.parent)
+    with pytest.raises(RefusedError, match=r"on second, .* on third\. Set \[rdb2mongo\] staging_folder"):
+        tasks.run(built, "load")
+    assert tasks.world.db.t.count_documents({}) == 0
+
+
+def test_a_full_folder_keeps_nothing_of_the_failed_try(tasks, monkeypatch):
+    rename = Path.rename
+
+    def filling(partial, whole):
+        if partial.name.startswith("2-"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return rename(partial, whole)
+
+    monkeypatch.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
+    with monkeypatch.context() as patch, pytest.raises(TransientError, match=r"It is full.*staging_folder"):
+        patch.setattr(Path, "rename", filling)
+        tasks.run(tasks.planned, "extract")
+    assert list(tasks.folder.iterdir()) == []
+    tasks.run(tasks.planned, *BUILD, "load", "verify")
+    tasks.finish()
+
+
+def test_load_and_verify_read_no_rows(tasks):
+    built = tasks.run(tasks.planned, *BUILD)
+    files = built["chunks"][0]["files"]
+    assert not any("raw" in name for name in Staging(UPath(tasks.folder)).read(files[-1:]))
+    Staging(UPath(tasks.folder)).remove(files[:-1])
+    loaded = tasks.run(built, "load")
+    assert loaded["chunks"][0]["files"] == files
+    tasks.run(loaded, "verify")
     tasks.finish()
 
 

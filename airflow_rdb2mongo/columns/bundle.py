@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from types import SimpleNamespace
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -10,13 +11,18 @@ Bundle: TypeAlias = dict[tuple[str, ...], pa.Array]
 
 
 def pack(bundle: Mapping[tuple[str, ...], pa.Array]) -> pa.Buffer:
-    """One row, with a list column for each array."""
+    return pa.py_buffer(b"".join(packed_pieces(bundle)))
+
+
+def packed_pieces(bundle: Mapping[tuple[str, ...], pa.Array]) -> list[pa.Buffer]:
+    """The file in pieces, which share the arrays' memory. It has one row, with a list column for each array."""
     lists = [pa.LargeListArray.from_arrays(pa.array([0, len(array)], pa.int64()), array) for array in bundle.values()]
     batch = pa.RecordBatch.from_arrays(lists, names=[json.dumps(name) for name in bundle])
-    sink = pa.BufferOutputStream()
+    pieces: list[pa.Buffer] = []
+    sink = pa.PythonFile(SimpleNamespace(write=pieces.append, closed=False), mode="w")
     with pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return sink.getvalue()
+    return pieces
 
 
 def unpack(data: bytes) -> Bundle:

@@ -1,6 +1,7 @@
 """The phases as separate tasks: each takes a batch of chunks from staging and hands it on.
 
-A batch is plain JSON, for XCom: the run's options, and for each chunk its offsets, lease epoch, files and counts.
+A batch is plain JSON, for XCom: the run's options, where it was staged, and for each chunk its offsets, lease
+epoch, files and counts.
 """
 
 from collections.abc import Callable, Iterator
@@ -27,12 +28,11 @@ Batch: TypeAlias = dict[str, Any]
 
 # Airflow's default limit on the length of a mapped task.
 _MAX_BATCHES = 1024
-# The staging budget of one DAG run: about 8 GiB.
-MAX_CHUNKS = 256
+_DELIVERING = ("load", "verify")
 
 
 def plan_batches(
-    session: Session, chunks_per_batch: int, max_chunks: int = MAX_CHUNKS, say: Callable[[str], None] = print
+    session: Session, chunks_per_batch: int, max_chunks: int, say: Callable[[str], None] = print
 ) -> list[Batch]:
     """Never none, as Airflow skips an empty mapped group and what follows it. `work_left` says that it is not all."""
     assert session.lease is not None
@@ -59,12 +59,24 @@ def empty_batch(options: Options) -> Batch:
 
 
 def run_phase(
-    phase: str, batch: Batch, session: Session, staging: Staging, say: Callable[[str], None] = print
+    phase: str,
+    batch: Batch,
+    session: Session,
+    staging: Staging,
+    say: Callable[[str], None] = print,
+    first_try: bool = False,
 ) -> Batch:
+    assert session.lease is not None
     chunks, pace = batch["chunks"], Pace(session, say)
+    # An earlier epoch's files are not used, and `finish` may have removed its mark.
+    if batch.get("staged_in") and any(item["epoch"] == session.lease.epoch for item in chunks):
+        staging.require_shared_with(batch["staged_in"])
+    batch = batch | {"staged_in": staging.sign()}
     if phase != "verify" or session.options.verify:
-        steps = {name: _Phase(phase, session, name, staging, pace) for name in {item["collection"] for item in chunks}}
-        chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
+        names = {item["collection"] for item in chunks}
+        steps = {name: _Phase(phase, session, name, staging, pace, first_try) for name in names}
+        with staging.undone_on_failure():
+            chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
     if phase == "verify":
         staging.remove([name for item in chunks for name in item["files"]])
         chunks = [{**item, "files": []} for item in chunks]
@@ -74,12 +86,15 @@ def run_phase(
 class _Phase:
     """One phase, for the chunks of one collection."""
 
-    def __init__(self, name: str, session: Session, collection: str, staging: Staging, pace: Pace) -> None:
+    def __init__(
+        self, name: str, session: Session, collection: str, staging: Staging, pace: Pace, first_try: bool
+    ) -> None:
         assert session.lease is not None
         self._name, self._session, self._staging, self._epoch = name, session, staging, session.lease.epoch
         self._collection, self._pace = session.collection(collection), pace
         self._store, self._head = session.store(self._collection), ownership.current_head(session, self._collection)
         self._watch = RejectWatch(session, self._collection, self._head)
+        self._reads_first = first_try and name == "extract"
 
     def run(self, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Gives nothing where the time is up, and several chunks where this one had to be cut."""
@@ -88,13 +103,19 @@ class _Phase:
         if item["epoch"] == self._epoch and (chunk := self._staged(span, item["files"])):
             yield from self._work(chunk, item)
             return
-        for chunk in self._from_the_source(span):
-            staged = {"epoch": self._epoch, "files": self._stage(chunk.span, chunk.data), "rows": chunk.size(chunk.top)}
+        # Only a reading cuts a planned chunk, so the first need not look through all the ledger's chunks for cuts.
+        is_uncut = self._reads_first and item["epoch"] == self._epoch
+        for chunk in self._from_the_source([span] if is_uncut else self._spans_now(span)):
+            files = self._stage(chunk.span, (chunk.for_delivery() if self._name in _DELIVERING else chunk).data)
+            staged = {"epoch": self._epoch, "files": files, "rows": chunk.size(chunk.top)}
             yield from self._work(chunk, chunk.span.to_json() | staged)
 
     def _work(self, chunk: Chunk, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         if self._name in TRANSFORMS:
-            yield item | {"files": item["files"] + self._stage(chunk.span, TRANSFORMS[self._name](chunk))}
+            added = TRANSFORMS[self._name](chunk)
+            if self._name == "nest":  # Its file holds all that load and verify need, so they read no rows.
+                added = chunk.plus(added).for_delivery().data
+            yield item | {"files": item["files"] + self._stage(chunk.span, added)}
         elif self._name == "extract":
             yield item
         elif self._pace.may_write():
@@ -105,15 +126,15 @@ class _Phase:
             yield item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
 
     def _staged(self, span: Span, files: list[str]) -> Chunk | None:
-        if not (data := self._staging.read(files)):
+        if not (data := self._staging.read(files[-1:] if self._name in _DELIVERING else files)):
             return None
         chunk = Chunk(self._collection, span, data)
         # A task that was cleared or given up for dead must not put an earlier reading over a later one.
         return chunk if chunk.reading >= self._store.ledger.record(span.number).reading else None
 
-    def _from_the_source(self, planned: Span) -> Iterator[Chunk]:
+    def _from_the_source(self, spans: list[Span]) -> Iterator[Chunk]:
         """Everything that comes before this phase."""
-        for span in self._spans_now(planned):
+        for span in spans:
             for chunk in self._pace.read(self._collection, span):
                 for name in takewhile(lambda name: self._name not in ("extract", name), TRANSFORMS):
                     chunk = chunk.plus(TRANSFORMS[name](chunk))

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
 
 
+class TaskStopped(BaseException):
+    """Airflow retries it. It may surface at any line, so it is no `Exception`, which drivers and tidying-up swallow."""
+
+
 class MigrationOperator(BaseOperator):
     """
     A task of one mapping's migration.
@@ -21,6 +25,8 @@ class MigrationOperator(BaseOperator):
     :param mongo_conn_id: The target's connection. Default: the mapping's ``conn``.
     :param staging_folder: Where tasks hand chunks on. Default: the setting ``[rdb2mongo] staging_folder``.
     """
+
+    _is_working = _is_stopped = False
 
     def __init__(
         self,
@@ -42,6 +48,9 @@ class MigrationOperator(BaseOperator):
         from airflow_rdb2mongo.operators.task_run import TaskRun
 
         try:
+            self._is_working = True
+            if self._is_stopped:
+                self.on_kill()
             return self.work(
                 TaskRun(context, self.mapping, self.mysql_conn_id, self.mongo_conn_id, self.staging_folder)
             )
@@ -49,10 +58,15 @@ class MigrationOperator(BaseOperator):
             raise
         except Rdb2MongoError as error:
             raise AirflowFailException(str(error)) from None
+        finally:
+            self._is_working = False
 
     def work(self, run: "TaskRun") -> Any:
         raise NotImplementedError
 
     def on_kill(self) -> None:
-        # Airflow only calls this, from its signal handler; a task that returned from it would run on and succeed.
-        raise TransientError("The task was told to stop.")
+        """On SIGTERM Airflow only calls this, from its signal handler; if it returns, the task runs on and succeeds."""
+        self._is_stopped = True
+        # Outside `execute`, raising would cut into Airflow's own messages, or hide an `execution_timeout`.
+        if self._is_working:
+            raise TaskStopped("The task was told to stop.")

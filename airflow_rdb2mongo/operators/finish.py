@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError
 from airflow_rdb2mongo.operators.base import MigrationOperator
 
 if TYPE_CHECKING:
@@ -53,7 +53,10 @@ class FinishOperator(MigrationOperator):
                     return untouched(session)
                 return end_paused(session) if any(batch["work_left"] for batch in self.verified) else finish(session)
         finally:
-            run.staging.clear()
+            try:
+                run.staging.clear()
+            except Rdb2MongoError as error:  # It must neither hide the outcome nor keep the lease.
+                self.log.warning("%s The next run removes what is left there.", error)
             with run.target() as db:
                 release(db, run.holder)
 

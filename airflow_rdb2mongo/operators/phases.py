@@ -29,7 +29,10 @@ class PhaseOperator(MigrationOperator):
         if not self.batch["chunks"]:
             return self.batch
         with run.session(self.batch["options"]) as session:
-            return run_phase(self.phase, self.batch, session, run.staging, lambda message: self.log.info("%s", message))
+            first_try = run.context["ti"].try_number == 1
+            return run_phase(
+                self.phase, self.batch, session, run.staging, lambda message: self.log.info("%s", message), first_try
+            )
 
 
 class ExtractOperator(PhaseOperator):

@@ -10,6 +10,12 @@ if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
 
 
+# A task costs its worker seconds of start-up, which this many chunks outweigh.
+CHUNKS_PER_BATCH = 16
+# The staging budget of one DAG run: about 8 GiB.
+MAX_CHUNKS = 256
+
+
 class PlanOperator(MigrationOperator):
     """
     Check the mapping, take the lease, and cut the work that is left into batches. It returns the batches.
@@ -31,13 +37,14 @@ class PlanOperator(MigrationOperator):
         from airflow_rdb2mongo.migration.session import Options
 
         options, window = dict(self.options), run.mapping.window
-        sizes = options.pop("chunks_per_batch", 8), options.pop("max_chunks", batches.MAX_CHUNKS)
+        sizes = options.pop("chunks_per_batch", CHUNKS_PER_BATCH), options.pop("max_chunks", MAX_CHUNKS)
         is_scheduled = run.context["dag_run"].run_type == "scheduled"
         if (options.pop("keep_to_window", False) or is_scheduled) and window:
             options["until"] = window.closes_at(datetime.now(UTC)).timestamp()
         if options.get("dry_run"):  # It stages nothing and takes no lease, so finish does it all.
             return [batches.empty_batch(Options(**options))]
         with run.session(options) as session:
+            run.remove_leftovers()
             if is_scheduled and window and not window.repeat and is_migrated(session):
                 self.log.info('The migration is complete. With repeat="true" on <window>, it would run again.')
                 return [batches.empty_batch(session.options) | {"idle": True}]

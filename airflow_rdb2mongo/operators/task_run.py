@@ -1,13 +1,13 @@
 """A running task's view of its migration."""
 
 import hashlib
-import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import Context, ObjectStoragePath, conf
+from airflow.sdk import Context
 
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.mysql import SourceHook
@@ -15,6 +15,7 @@ from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.dry_run import dry_run
 from airflow_rdb2mongo.migration.ownership import writing
 from airflow_rdb2mongo.migration.session import Options, Session, lay_out, open_session, open_source, open_target
+from airflow_rdb2mongo.operators.storage import open_staging
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.connection import Db
@@ -33,19 +34,26 @@ class TaskRun:
         self.context = context
         self.mapping = read_mapping(mapping)
         self._mysql_conn_id = mysql_conn_id or self.mapping.source.conn
-        self._target = TargetHook(mongo_conn_id or self.mapping.target.conn).settings()
+        mongo_conn_id = mongo_conn_id or self.mapping.target.conn
+        self._target = TargetHook(mongo_conn_id).settings()
         run = context["dag_run"]
         # One DAG may hold the task groups of several mappings. `airflow dags test` is one process for all tasks.
-        token = hashlib.sha256(repr((run.dag_id, run.run_id, Path(mapping).name)).encode()).hexdigest()[:24]
+        token = _hashed(run.dag_id, run.run_id, Path(mapping).name)
         self.holder = Holder(
             token, f"the DAG {run.dag_id}, run {run.run_id}", one_process=run.triggering_user_name == "dag_test"
         )
-        folder = (
-            staging_folder
-            or conf.get("rdb2mongo", "staging_folder", fallback="")
-            or str(_airflow_home() / "rdb2mongo-staging")
-        )
-        self.staging = Staging(ObjectStoragePath(folder) / token)
+        self._staging_folder = staging_folder
+        # Runs with the same prefix need the same lease, so the one that holds it may remove the others' files.
+        first = min(node.name for node in self.mapping.collections)
+        self._prefix = _hashed(mongo_conn_id, self.mapping.target.name, first)[:12]
+
+    @cached_property
+    def staging(self) -> Staging:
+        return open_staging(self._staging_folder, f"{self._prefix}-{self.holder.token}")
+
+    def remove_leftovers(self) -> None:
+        """Those of runs that never reached `finish`. Only for the holder of the lease."""
+        self.staging.clear(self._prefix)
 
     def target(self) -> AbstractContextManager[Db]:
         return open_target(self.mapping, self._target)
@@ -66,5 +74,5 @@ class TaskRun:
             yield session
 
 
-def _airflow_home() -> Path:
-    return Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser()
+def _hashed(*parts: str) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]

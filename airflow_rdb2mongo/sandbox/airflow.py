@@ -8,7 +8,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -42,13 +42,29 @@ class Airflow:
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """The UI, a scheduler with LocalExecutor, and a DAG processor."""
+        """The UI, a scheduler, and a DAG processor."""
         with ExitStack() as stack:
             server = stack.enter_context(self.command("api-server"))
             stack.enter_context(self.command("dag-processor"))
             server.wait_until(lambda: listening(self.port), "Airflow's API server")
             stack.enter_context(self.command("scheduler", "--skip-serve-logs"))  # The log server binds every interface.
             yield
+
+    def use_celery(self, broker: str) -> None:
+        """In place of LocalExecutor. Call it before `serving` and `worker`."""
+        self.env["AIRFLOW__CORE__EXECUTOR"] = "CeleryExecutor"
+        self.env["AIRFLOW__CELERY__BROKER_URL"] = self.env["AIRFLOW__CELERY__RESULT_BACKEND"] = broker
+
+    @contextmanager
+    def worker(self, queue: str) -> Iterator["Airflow"]:
+        """A Celery worker as on another machine: a home of its own, with copies of the DAGs and mappings only."""
+        with scratch("worker") as home:
+            for folder in ("dags", "include"):
+                shutil.copytree(self.home / folder, home / folder)
+            worker = replace(self, home=home, env=self.env | {"AIRFLOW_HOME": str(home)})
+            options = ["--queues", queue, "--celery-hostname", queue, "--concurrency", "1", "--skip-serve-logs"]
+            with worker.command("celery", "worker", *options):
+                yield worker
 
 
 @contextmanager
@@ -70,10 +86,11 @@ def airflow_home(source: MySqlServer, target: MongoServer) -> Iterator[Airflow]:
             "LOGGING__COLORED_CONSOLE_LOG": "False",
         }
         # The user's own Airflow settings must not lead the demo to their database or connections.
-        env = {name: value for name, value in os.environ.items() if not name.startswith("AIRFLOW")}
+        env = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "AWS_"))}
         env |= {f"AIRFLOW__{name}": value for name, value in settings.items()}
         env |= {
             "AIRFLOW_HOME": str(home),
+            "AWS_EC2_METADATA_DISABLED": "true",
             "AIRFLOW_CONN_MYSQL_DEFAULT": source.url,
             "AIRFLOW_CONN_MONGO_DEFAULT": f"mongo://{LOOPBACK}:{target.port}",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env.get('PATH', '')}",
