@@ -53,7 +53,7 @@ class Ui:
 
     def outcome(self):
         """Waits for the run's end. Gives (state, tries) by (task id, batch)."""
-        wait_for(lambda: self.http.get(f"{self.dag}/dagRuns/ui").json()["state"] in ("success", "failed"), 1800)
+        wait_for(lambda: self.http.get(f"{self.dag}/dagRuns/ui").json()["state"] in ("success", "failed"), 1200)
         tasks = self.http.get(f"{self.dag}/dagRuns/ui/taskInstances").json()["task_instances"]
         return {(task["task_id"], task["map_index"]): (task["state"], task["try_number"]) for task in tasks}
 

@@ -87,7 +87,7 @@ for dag in (shared, apart):
             assert task_logs(a, "shared", "batch.nest") and task_logs(b, "shared", "batch.load")
     world.assert_matches_oracle()
     assert bucket.fs.find(bucket.path) == []
-    xcoms = "".join(value for (value,) in query(airflow, "SELECT value FROM xcom_v2 WHERE dag_id = 'shared'"))
+    xcoms = "".join(value for (value,) in query(airflow, "SELECT value FROM xcom_v2"))
     assert not any(secret in logs + xcoms for secret in (s3.secret, world.source.password, "rowtext"))
     # A task that had missed its files would have staged the chunk again under its own name.
     assert "-extract-" in xcoms and "-load-" not in xcoms and "-verify-" not in xcoms

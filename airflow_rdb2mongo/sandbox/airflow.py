@@ -63,7 +63,8 @@ class Airflow:
                 shutil.copytree(self.home / folder, home / folder)
             worker = replace(self, home=home, env=self.env | {"AIRFLOW_HOME": str(home)})
             options = ["--queues", queue, "--celery-hostname", queue, "--concurrency", "1", "--skip-serve-logs"]
-            with worker.command("celery", "worker", *options):
+            with worker.command("celery", "worker", *options) as process:
+                process.wait_until(lambda: " ready." in process.log.read_text(), "A Celery worker")
                 yield worker
 
 
