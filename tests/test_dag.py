@@ -92,6 +92,24 @@ print(json.dumps([dags, [name for name in ("MySQLdb", "pymongo", "pyarrow") if n
     assert status == 1 and 'Did you mean "collection"' in log
 
 
+def test_staging_leaves_out_secrets_and_names_what_is_missing(airflow):
+    said = python(
+        airflow,
+        """import json
+from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.operators.storage import open_staging
+said = []
+for folder in ("s3://key:hunter/2@bucket/prefix", "s3://absent@bucket/prefix", "nostore://bucket/prefix"):
+    try:
+        open_staging(folder, "run")
+    except UsageError as error:
+        said.append(str(error))
+print(json.dumps(said))""",
+    )
+    assert len(said) == 3 and all("[rdb2mongo] staging_folder" in text and "hunter" not in text for text in said)
+    assert 'no connection "absent"' in said[1]
+
+
 def test_the_provider_is_listed(airflow):
     with airflow.command("providers", "list") as process:
         process.succeed("Listing providers")

@@ -68,7 +68,8 @@ shared = create_dag(mapping, dag_id="shared")
 apart = create_dag(mapping, dag_id="apart", default_args={"staging_folder": str(mapping.parent / "staging")})
 for dag in (shared, apart):
     for position, task in enumerate(dag.tasks):
-        task.queue = "ab"[position % 2]"""
+        task.queue = "ab"[position % 2]
+apart.get_task("finish").queue = "a"  # So it never removes what extract staged on b."""
     )
     airflow.env["AIRFLOW_CONN_STORE"] = s3.connection
     airflow.env["AIRFLOW__RDB2MONGO__STAGING_FOLDER"] = f"s3://store@{bucket.drive}/staging"
@@ -80,6 +81,9 @@ for dag in (shared, apart):
             assert ui.outcome()["batch.validate", 0] == ("failed", 1), (task_logs(a) + task_logs(b))[-9000:]
             assert "Set [rdb2mongo] staging_folder to a folder that every worker mounts" in task_logs(a, "apart")
 
+            # The next run of the mapping must remove what this one left.
+            left = next(b.mappings.glob("staging/*/*.arrow"))
+            (bucket / "staging" / left.parent.name / left.name).write_bytes(left.read_bytes())
             ui = Ui(airflow, "shared")
             ui.trigger(chunk_rows=10)
             outcomes, logs = set(ui.outcome().values()), task_logs(a, "shared") + task_logs(b, "shared")

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from airflow.sdk import BaseHook, ObjectStoragePath, conf
 from airflow.sdk.exceptions import AirflowNotFoundException
+from upath import UPath
 
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.staging import SETTING, Staging
@@ -15,11 +16,11 @@ def open_staging(folder: str | None, run: str) -> Staging:
     home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow"))
     folder = folder or conf.get("rdb2mongo", "staging_folder", fallback="") or str(home / "rdb2mongo-staging")
     url = urlsplit(folder)
-    if not url.scheme:
-        folder = str(Path(folder).expanduser().absolute())
-    elif ":" in url.netloc and "@" in folder:  # Not quoted: it holds a secret.
+    if not url.scheme:  # ObjectStoragePath would import every provider's file system, in every task.
+        return Staging(UPath(Path(folder).expanduser().absolute()) / run)
+    if ":" in url.netloc and "@" in folder:  # Not quoted: it holds a secret.
         raise UsageError(f"{SETTING} takes a connection id, not a key and a secret: s3://conn_id@bucket/prefix.")
-    elif url.username:
+    if url.username:
         try:  # Amazon's hook would only warn, and go on with whatever credentials the machine has.
             BaseHook.get_connection(url.username)
         except AirflowNotFoundException:
