@@ -1,5 +1,7 @@
 """What all the operators share."""
 
+import gc
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,12 @@ if TYPE_CHECKING:
 
 class TaskStopped(BaseException):
     """Airflow retries it. It may surface at any line, so it is no `Exception`, which drivers and tidying-up swallow."""
+
+
+@cache
+def _freeze_heap() -> None:
+    """Reading documents back sets off full collections, and each would walk all of Airflow's objects again."""
+    gc.freeze()
 
 
 class MigrationOperator(BaseOperator):
@@ -45,6 +53,7 @@ class MigrationOperator(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         """The one place that decides between a retry and a failure."""
+        _freeze_heap()
         from airflow_rdb2mongo.operators.task_run import TaskRun
 
         try:
