@@ -1,5 +1,7 @@
 """What all the operators share."""
 
+import gc
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +14,16 @@ if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
 
 
+class TaskStopped(BaseException):
+    """Airflow retries it. It may surface at any line, so it is no `Exception`, which drivers and tidying-up swallow."""
+
+
+@cache
+def _freeze_heap() -> None:
+    """Reading documents back sets off full collections, and each would walk all of Airflow's objects again."""
+    gc.freeze()
+
+
 class MigrationOperator(BaseOperator):
     """
     A task of one mapping's migration.
@@ -21,6 +33,8 @@ class MigrationOperator(BaseOperator):
     :param mongo_conn_id: The target's connection. Default: the mapping's ``conn``.
     :param staging_folder: Where tasks hand chunks on. Default: the setting ``[rdb2mongo] staging_folder``.
     """
+
+    _is_working = _is_stopped = False
 
     def __init__(
         self,
@@ -39,9 +53,13 @@ class MigrationOperator(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         """The one place that decides between a retry and a failure."""
+        _freeze_heap()
         from airflow_rdb2mongo.operators.task_run import TaskRun
 
         try:
+            self._is_working = True
+            if self._is_stopped:
+                self.on_kill()
             return self.work(
                 TaskRun(context, self.mapping, self.mysql_conn_id, self.mongo_conn_id, self.staging_folder)
             )
@@ -49,10 +67,15 @@ class MigrationOperator(BaseOperator):
             raise
         except Rdb2MongoError as error:
             raise AirflowFailException(str(error)) from None
+        finally:
+            self._is_working = False
 
     def work(self, run: "TaskRun") -> Any:
         raise NotImplementedError
 
     def on_kill(self) -> None:
-        # Airflow only calls this, from its signal handler; a task that returned from it would run on and succeed.
-        raise TransientError("The task was told to stop.")
+        """On SIGTERM Airflow only calls this, from its signal handler; if it returns, the task runs on and succeeds."""
+        self._is_stopped = True
+        # Outside `execute`, raising would cut into Airflow's own messages, or hide an `execution_timeout`.
+        if self._is_working:
+            raise TaskStopped("The task was told to stop.")
