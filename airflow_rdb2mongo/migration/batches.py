@@ -75,6 +75,10 @@ def run_phase(
     if phase != "verify" or session.options.verify:
         names = {item["collection"] for item in chunks}
         steps = {name: _Phase(phase, session, name, staging, pace, first_try) for name in names}
+        for name in names if phase == "extract" else ():
+            pace.expect(
+                session.collection(name), [Span.from_json(item) for item in chunks if item["collection"] == name]
+            )
         with staging.undone_on_failure():
             chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
     if phase == "verify":
