@@ -15,7 +15,7 @@ from airflow_rdb2mongo.migration.batches import plan_batches, run_phase
 from airflow_rdb2mongo.migration.finish import finish
 from airflow_rdb2mongo.migration.ownership import writing
 from airflow_rdb2mongo.migration.session import Options, open_session
-from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.lease import Holder, release
@@ -37,7 +37,7 @@ class Tasks:
 
     @contextmanager
     def session(self):
-        settings = MySqlSettings.from_url(self.world.source.url), MongoSettings(self.world.mongo.url)
+        settings = SourceSettings.from_url(self.world.source.url), MongoSettings(self.world.mongo.url)
         with (
             open_session(read_mapping(self.world.path), *settings, Options()) as opened,
             writing(opened, self.holder) as session,

@@ -99,7 +99,7 @@ sys.exit(main(sys.argv[4:]))
 """
 MOMENTS = {
     "plan": ("target.ledger:Ledger", "add"),
-    "extract": ("sources.mysql.source:MySqlSource", "measure"),
+    "extract": ("sources.source:Source", "measure"),
     "validate": ("transforms", "validate"),
     "clean": ("transforms", "clean"),
     "nest": ("transforms", "nest"),

@@ -7,13 +7,13 @@ from contextlib import redirect_stdout
 
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.mapping.model import Mapping
-from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings
 
 
-def source(args: Namespace, mapping: Mapping) -> MySqlSettings:
+def source(args: Namespace, mapping: Mapping) -> SourceSettings:
     if "://" in (args.source or ""):
-        return MySqlSettings.from_url(args.source)
+        return SourceSettings.from_url(args.source)
     conn_id = _conn_id(args.source, mapping.source.conn, "--source", "mysql://")
     with redirect_stdout(sys.stderr):  # Airflow logs to standard output.
         from airflow_rdb2mongo.hooks.mysql import SourceHook

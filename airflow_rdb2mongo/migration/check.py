@@ -13,7 +13,7 @@ from airflow_rdb2mongo.mapping.reader import read_draft
 from airflow_rdb2mongo.migration.ownership import bound_head
 from airflow_rdb2mongo.migration.session import open_source, open_target, survey
 from airflow_rdb2mongo.phases.scan import can_seek, is_scanned
-from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings, missing_grants
 from airflow_rdb2mongo.target.ledger import HEADS
 from airflow_rdb2mongo.target.store import Store
@@ -49,7 +49,7 @@ class Findings:
 
 
 def check(
-    path: Path, source: Callable[[Mapping], MySqlSettings], target: Callable[[Mapping], MongoSettings]
+    path: Path, source: Callable[[Mapping], SourceSettings], target: Callable[[Mapping], MongoSettings]
 ) -> Findings:
     findings, origins, shards = Findings(), {}, {}
     with findings.noting():

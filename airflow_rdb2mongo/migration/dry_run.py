@@ -20,14 +20,14 @@ from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.fates import Fate
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
 from airflow_rdb2mongo.rules.verdict import Action
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target import raw
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 100
 
 
 def dry_run(
-    source: MySqlSource,
+    source: Source,
     collections: list[Collection],
     chunk_rows: int | None = None,
     progress: Progress | None = None,

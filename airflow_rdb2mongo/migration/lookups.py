@@ -12,13 +12,13 @@ from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.phases.chunk import Span
 from airflow_rdb2mongo.phases.differences import Built
 from airflow_rdb2mongo.phases.extract import extract
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target import raw
 
 _IDS_A_QUERY = 500
 
 
-def still_built(source: MySqlSource, collection: Collection, ids: pa.Array) -> pa.Array:
+def still_built(source: Source, collection: Collection, ids: pa.Array) -> pa.Array:
     """Those of the ids that the source gives now, where a row can move between chunks and be found by an index."""
     root, rule, found = collection.root, collection.root.id, [pa.array([], BYTES)]
     if rule and not rule.hashed and not set(root.cut_on) <= set(rule.columns) and root.table.is_indexed(rule.columns):

@@ -9,14 +9,14 @@ from airflow_rdb2mongo.phases.load import load
 from airflow_rdb2mongo.phases.nest import nest
 from airflow_rdb2mongo.phases.validate import validate
 from airflow_rdb2mongo.phases.verify import verify
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
 
 TRANSFORMS = {"validate": validate, "clean": clean, "nest": nest}
 
 
-def build(source: MySqlSource, collection: Collection, span: Span) -> Chunk:
+def build(source: Source, collection: Collection, span: Span) -> Chunk:
     return transform(extract(source, collection, span))
 
 

@@ -12,8 +12,8 @@ from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.scan import Scan, can_seek, is_scanned
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
-from airflow_rdb2mongo.sources.mysql.sql import Bound
+from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger, in_key_order
 
 # Of the rows as read and the documents made from them, together.
@@ -24,7 +24,7 @@ _MAX_SWEEP_ROWS = 500_000
 _SAMPLES = (8, 256)
 
 
-def rows_per_chunk(source: MySqlSource, collection: Collection, use: Use) -> int:
+def rows_per_chunk(source: Source, collection: Collection, use: Use) -> int:
     # Where each chunk costs a scan of the table, there are fewer.
     budget = CHUNK_BYTES * (1 if can_seek(use) or is_scanned(use) else 2)
     if use is not collection.root:
@@ -43,7 +43,7 @@ def rows_per_chunk(source: MySqlSource, collection: Collection, use: Use) -> int
     return max(min(fitting, _MAX_ROWS), 1)
 
 
-def ranges(source: MySqlSource, use: Use, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
+def ranges(source: Source, use: Use, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
     """`within` in pieces of about so many rows."""
     low = within.low
     highs: Iterable[Bound] = iter(lambda: source.next_bound(use, low, within.high, rows, ties), None)
@@ -53,19 +53,19 @@ def ranges(source: MySqlSource, use: Use, within: Span, rows: int, ties: bool = 
     yield replace(within, low=low)
 
 
-def with_scan(source: MySqlSource, collection: Collection, spans: Iterable[Span]) -> tuple[Iterable[Span], Scan]:
+def with_scan(source: Source, collection: Collection, spans: Iterable[Span]) -> tuple[Iterable[Span], Scan]:
     """The spans again, and what `read` needs to find them all in one pass where the table has no index."""
     coming = list(spans) if is_scanned(collection.root) else []
     return coming or spans, Scan(source, collection, coming)
 
 
-def read_all(source: MySqlSource, collection: Collection, spans: Iterable[Span]) -> Iterator[Chunk]:
+def read_all(source: Source, collection: Collection, spans: Iterable[Span]) -> Iterator[Chunk]:
     spans, scan = with_scan(source, collection, spans)
     return (chunk for span in spans for chunk in read(source, collection, span, scan=scan))
 
 
 def read(
-    source: MySqlSource, collection: Collection, span: Span, ledger: Ledger | None = None, scan: Scan | None = None
+    source: Source, collection: Collection, span: Span, ledger: Ledger | None = None, scan: Scan | None = None
 ) -> Iterator[Chunk]:
     """The span's rows, as one chunk unless that would be too heavy. With a ledger, the cuts are recorded."""
     use = collection.lineage(span.path)[-1]

@@ -15,10 +15,10 @@ from airflow_rdb2mongo.phases.differences import Built
 from airflow_rdb2mongo.phases.fates import Fate, Fates, decide
 from airflow_rdb2mongo.report.documents import to_json
 from airflow_rdb2mongo.report.previews import Preview, SourceRow
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.sources.source import Source
 
 
-def first_rows(source: MySqlSource, collection: Collection, count: int) -> list[Preview]:
+def first_rows(source: Source, collection: Collection, count: int) -> list[Preview]:
     root, previews = collection.root, list[Preview]()
     low, rows, most = None, count, rows_per_chunk(source, collection, collection.root)
     while len(previews) < count:

@@ -20,7 +20,7 @@ from airflow_rdb2mongo.migration.rejects import RejectWatch
 from airflow_rdb2mongo.migration.session import Options, Session, open_session
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.report.model import Result
-from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
 from airflow_rdb2mongo.target.lease import Holder, release
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
@@ -31,7 +31,7 @@ _ATTEMPTS = 6
 
 
 def run(
-    mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options, progress: Progress | None = None
+    mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options, progress: Progress | None = None
 ) -> Result:
     return _Run(progress or Progress()).until_done(mapping, source, target, options)
 
@@ -44,7 +44,7 @@ class _Run:
         )
         self._faults = 0
 
-    def until_done(self, mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options) -> Result:
+    def until_done(self, mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options) -> Result:
         connected = False
         while True:
             try:

@@ -10,8 +10,8 @@ from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageE
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import nodes, resolve
 from airflow_rdb2mongo.mapping.model import Mapping
-from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target import connection
 from airflow_rdb2mongo.target.connection import Db, MongoSettings
 from airflow_rdb2mongo.target.lease import Lease
@@ -39,7 +39,7 @@ class Options:
 @dataclass(frozen=True)
 class Session:
     mapping: Mapping
-    source: MySqlSource
+    source: Source
     db: Db
     collections: list[Collection]
     options: Options
@@ -63,10 +63,10 @@ def _same_database(named: str | None, mapped: str, side: str) -> None:
 
 
 @contextmanager
-def open_source(mapping: Mapping, settings: MySqlSettings) -> Iterator[MySqlSource]:
+def open_source(mapping: Mapping, settings: SourceSettings) -> Iterator[Source]:
     _same_database(settings.database, mapping.source.name, "source")
     keep_freed_memory()
-    with closing(MySqlSource(settings, mapping)) as source:
+    with closing(Source(settings, mapping)) as source:
         yield source
 
 
@@ -80,14 +80,14 @@ def open_target(mapping: Mapping, settings: MongoSettings) -> Iterator[Db]:
 
 
 @contextmanager
-def open_session(mapping: Mapping, source: MySqlSettings, target: MongoSettings, options: Options) -> Iterator[Session]:
+def open_session(mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options) -> Iterator[Session]:
     with open_source(mapping, source) as opened:
         collections = lay_out(mapping, opened)
         with open_target(mapping, target) as db:
             yield Session(mapping, opened, db, collections, options)
 
 
-def survey(mapping: Mapping, source: MySqlSource) -> tuple[list[Collection], list[Mistake], list[str]]:
+def survey(mapping: Mapping, source: Source) -> tuple[list[Collection], list[Mistake], list[str]]:
     """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
     catalog, missing_grants = source.catalog({node.table for node in nodes(mapping)})
     collections, mistakes = resolve(mapping, catalog)
@@ -100,7 +100,7 @@ def survey(mapping: Mapping, source: MySqlSource) -> tuple[list[Collection], lis
     return collections, mistakes, missing_grants
 
 
-def lay_out(mapping: Mapping, source: MySqlSource) -> list[Collection]:
+def lay_out(mapping: Mapping, source: Source) -> list[Collection]:
     collections, mistakes, missing_grants = survey(mapping, source)
     if mistakes:
         raise MappingError(mistakes)

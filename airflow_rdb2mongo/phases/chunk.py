@@ -27,7 +27,7 @@ from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.pieces import Numbers
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.layout.model import Collection, Use
-from airflow_rdb2mongo.sources.mysql.sql import Bound
+from airflow_rdb2mongo.sources.dialect import Bound
 
 _FOR_DELIVERY = ("count", "mark", "ids", "heads", "bodies", "id", "bson", "digest", "problems")
 

@@ -14,8 +14,8 @@ from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import identities, spelling
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource, Rows, Selection
-from airflow_rdb2mongo.sources.mysql.sql import Key
+from airflow_rdb2mongo.sources.source import Source, Rows, Selection
+from airflow_rdb2mongo.sources.dialect import Key
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
 MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24
@@ -29,7 +29,7 @@ class TooHeavy(Exception):
 
 
 def extract(
-    source: MySqlSource, collection: Collection, span: Span, bounded: bool = False, keys: Sequence[Key] = ()
+    source: Source, collection: Collection, span: Span, bounded: bool = False, keys: Sequence[Key] = ()
 ) -> Chunk:
     """With `keys`, the root rows that have those ids, in place of the span's."""
     *above, top = collection.lineage(span.path)
@@ -63,7 +63,7 @@ def balance(use: Use, counted: int, sent: int) -> None:
 
 @dataclass
 class _Reader:
-    source: MySqlSource
+    source: Source
     data: Bundle
     bounded: bool
     top_rows: int = 0

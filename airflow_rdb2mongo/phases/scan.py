@@ -15,7 +15,7 @@ from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
+from airflow_rdb2mongo.sources.source import Source
 
 # This bounds the temporary file, at about 8 GiB.
 _CHUNKS_A_SCAN = 256
@@ -34,7 +34,7 @@ def can_seek(use: Use) -> bool:
 class Scan:
     """The rows wait in a temporary file, so that the snapshot ends as soon as the source has sent them."""
 
-    def __init__(self, source: MySqlSource, collection: Collection, spans: Sequence[Span]) -> None:
+    def __init__(self, source: Source, collection: Collection, spans: Sequence[Span]) -> None:
         self._source, self._collection, self._root = source, collection, collection.root
         self._coming = [span for span in spans if span.path == self._root.path] if is_scanned(self._root) else []
         self._ready: Iterator[Bundle] = iter(())

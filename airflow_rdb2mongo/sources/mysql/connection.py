@@ -10,7 +10,8 @@ import MySQLdb
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError, UsageError
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.mysql import sql
-from airflow_rdb2mongo.sources.mysql.settings import MySqlSettings
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.source import SqlError
 
 # Fewer than the 700 allocations that start Python's garbage collector, and few enough to stay in the CPU's cache.
 _ROWS_A_FETCH = 600
@@ -22,14 +23,8 @@ _PASSING = {1053, 1152, 1158, 1159, 1160, 1161, 1205, 1213, 1317, 1412, 1927, 19
 _TLS_MODES = ("REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 
 
-class SqlError(RefusedError):
-    def __init__(self, code: int, message: str) -> None:
-        super().__init__(f"The source refused a query: {message} (error {code})")
-        self.code, self.message = code, message
-
-
 class Connection:
-    def __init__(self, settings: MySqlSettings) -> None:
+    def __init__(self, settings: SourceSettings) -> None:
         self.address = settings.address
         self._driver = _connect(settings)
         self.is_mariadb = "MariaDB" in self._driver.get_server_info()
@@ -127,7 +122,7 @@ def _parts(error: Exception) -> tuple[int, str]:
     return (error.args[0], str(error.args[1])) if len(error.args) == 2 else (0, str(error))
 
 
-def _connect(settings: MySqlSettings) -> Any:
+def _connect(settings: SourceSettings) -> Any:
     options = {"connect_timeout": 10, "read_timeout": 900, "write_timeout": 60, **settings.options}
     if "ssl_mode" in options:
         options["ssl_mode"] = str(options["ssl_mode"]).upper()

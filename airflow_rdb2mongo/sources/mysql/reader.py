@@ -15,7 +15,8 @@ from airflow_rdb2mongo.columns.decoding import RAW_TYPES, from_wire
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
 from airflow_rdb2mongo.layout.model import Use
-from airflow_rdb2mongo.sources.mysql import sql
+from airflow_rdb2mongo.sources.mysql.sql import DIALECT
+from airflow_rdb2mongo.sources.source import Fetched
 
 _JOINABLE = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, Kind.DATE, Kind.DATETIME, Kind.INSTANT, Kind.TIME)
 
@@ -26,12 +27,11 @@ class Projection:
     def __init__(self, use: Use, columns: Sequence[Column], others: Sequence[str]) -> None:
         joined = [column for column in columns if column.kind in _JOINABLE]
         self._joined = joined = joined if len(joined) > 1 else []
-        self._apart = {c: sql.value(use, c) for c in columns if c.kind not in _JOINABLE or not joined}
+        self._apart = {c: DIALECT.value(use, c) for c in columns if c.kind not in _JOINABLE or not joined}
         self._terms = list(dict.fromkeys([*self._apart.values(), *others, *([_line(use, joined)] if joined else ())]))
         self.select = f"SELECT {', '.join(self._terms)}"
 
-    def read(self, batches: Iterable[Sequence[tuple[Any, ...]]]) -> tuple[dict[str, pa.Array], dict[str, pa.Array]]:
-        """The columns by name, and the others by expression."""
+    def read(self, batches: Iterable[Sequence[tuple[Any, ...]]]) -> Fetched:
         joined, terms = self._joined, self._terms
         if joined and len(terms) == 1:
             sent, lines = {}, b"".join([b"".join(chain.from_iterable(rows)) for rows in batches])
@@ -46,7 +46,7 @@ class Projection:
 
 def _line(use: Use, columns: Sequence[Column]) -> str:
     values = [
-        f"IFNULL({sql.value(use, column)}, '')" if column.nullable else sql.value(use, column) for column in columns
+        f"IFNULL({DIALECT.value(use, column)}, '')" if column.nullable else DIALECT.value(use, column) for column in columns
     ]
     # CONCAT_WS skips a NULL, which would leave the line short and fail the parse. The last field is the line's end.
     return f"CONCAT_WS(',', {', '.join(values)}, '\\n')"

@@ -1,0 +1,161 @@
+"""The text of every query on a mapped table, as far as the dialects share it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from airflow_rdb2mongo.columns.schema import Column, Digest, Table
+from airflow_rdb2mongo.layout.model import Order, Use
+
+# A position in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
+Bound: TypeAlias = tuple[bytes | None, ...]
+
+# The values of a root row's id columns.
+Key: TypeAlias = Sequence[int | str | bytes | None]
+
+_PARENTS = "_rdb2mongo_parents"
+
+
+def every(conditions: Iterable[str]) -> str:
+    return " AND ".join(conditions) or "TRUE"
+
+
+def own_filter(use: Use) -> list[str]:
+    return [f"(\n{use.where}\n)"] if use.where else []  # The line break ends a trailing comment.
+
+
+class Dialect(ABC):
+    """Names are quoted, and values are escaped or checked as numbers. Chunks are in an order that puts NULL first."""
+
+    # A join that starts from its left side.
+    ordered_join = "JOIN"
+
+    @abstractmethod
+    def quote(self, name: str) -> str: ...
+
+    @abstractmethod
+    def value(self, use: Use, column: Column) -> str:
+        """Selects the column's raw form; see `columns.decoding`."""
+
+    @abstractmethod
+    def exact(self, use: Use, column: Column) -> str:
+        """Equal only where the stored bytes are, whatever the collation."""
+
+    @abstractmethod
+    def size(self, name: str, column: Column) -> str:
+        """The bytes of a long column, which `name` selects."""
+
+    @abstractmethod
+    def digest(self, use: Use, columns: Sequence[Column]) -> str: ...
+
+    @abstractmethod
+    def bound_literal(self, column: Column, raw: bytes) -> str:
+        """For what `bound_value` gave."""
+
+    @abstractmethod
+    def key_literal(self, column: Column, part: int | str | bytes) -> str: ...
+
+    @abstractmethod
+    def tie_breakers(self, use: Use, column: Column) -> list[str]:
+        """Terms that order the values which sorting on the column itself takes as equal."""
+
+    def table(self, table: Table) -> str:
+        return self.quote(table.name)
+
+    def qualified(self, use: Use, column: Column) -> str:
+        if isinstance(column, Digest):
+            return self.digest(use, column.of)
+        return f"{self.table(use.table)}.{self.quote(column.name)}"
+
+    def bound_value(self, use: Use, column: Column) -> str:
+        return self.exact(use, column)
+
+    def in_chunk_order(self, use: Use, columns: Sequence[Column]) -> str:
+        return "ORDER BY " + ", ".join(self.qualified(use, column) for column in columns)
+
+    def seeking(self, use: Use, columns: Sequence[Column]) -> tuple[list[str], str]:
+        """Conditions and an ORDER BY with which an index finds a bound. They may pass over NULLs."""
+        return [], self.in_chunk_order(use, columns)
+
+    def compared(self, name: str, column: Column, raw: bytes, operator: str) -> str:
+        return f"{name} {operator} {self.bound_literal(column, raw)}"
+
+    def beyond(self, use: Use, bound: Bound, after: bool, inclusive: bool = False) -> str:
+        """Rows that sort after (or before) a bound."""
+        condition = "TRUE" if inclusive else "FALSE"
+        for column, raw in reversed(list(zip(use.cut_on + use.ties_on, bound, strict=False))):
+            name = self.qualified(use, column)
+            if raw is None:
+                past, equal = f"{name} IS NOT NULL" if after else "FALSE", f"{name} IS NULL"
+            else:
+                past, equal = (self.compared(name, column, raw, sign) for sign in (">" if after else "<", "="))
+                past += f" OR {name} IS NULL" if column.nullable and not after else ""
+            if condition == "FALSE":
+                condition = f"({past})"
+            elif condition == "TRUE" and raw is not None and after:
+                condition = f"({self.compared(name, column, raw, '>=')})"
+            else:
+                condition = f"({past} OR ({equal} AND {condition}))"
+        return condition
+
+    def within(self, use: Use, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
+        above = [self.beyond(use, low, after=True, inclusive=inclusive)] if low else []
+        return every([*above, *([self.beyond(use, high, after=False)] if high else [])])
+
+    def piece(self, use: Use, cuts: Sequence[Bound], first: int = 0) -> str:
+        """How many of the `cuts` a row is at or past."""
+        if not cuts:
+            return str(first)
+        middle = len(cuts) // 2
+        before, after = self.piece(use, cuts[:middle], first), self.piece(use, cuts[middle + 1 :], first + middle + 1)
+        return f"CASE WHEN {self.beyond(use, cuts[middle], after=False)} THEN {before} ELSE {after} END"
+
+    def any_key(self, use: Use, keys: Iterable[Key]) -> str:
+        def equal(column: Column, part: int | str | bytes | None) -> str:
+            test = "IS NULL" if part is None else f"= {self.key_literal(column, part)}"
+            return f"{self.qualified(use, column)} {test}"
+
+        assert use.id is not None
+        return "(" + " OR ".join(f"({every(map(equal, use.id.columns, key))})" for key in keys) + ")"
+
+    def has_no_parent(self, use: Use, parent: Use) -> str:
+        pairs = zip(use.joined.columns, use.joined.parent_columns, strict=True)
+        match = every(f"{_PARENTS}.{self.quote(other.name)} = {self.qualified(use, own)}" for own, other in pairs)
+        return f"NOT EXISTS (SELECT 1 FROM {self.table(parent.table)} AS {_PARENTS} WHERE {match})"
+
+    def rows_of(self, lineage: Sequence[Use], top: str, filtered: bool) -> str:
+        """FROM and WHERE for the last use's rows under those of the first that meet `top`.
+
+        A row comes once for each byte-distinct parent value that the source's own `=` matches it with. That value is
+        `matched(position)`.
+        """
+        *above, use = lineage
+        table, conditions = self.table(use.table), own_filter(use) if filtered else []
+        if not above:
+            return f"FROM {table} WHERE {every([top, *conditions])}"
+        link, parent = use.joined, above[-1]
+        selected = ", ".join(
+            f"{self.qualified(parent, column)} AS _rdb2mongo_v{at}, {self.exact(parent, column)} AS _rdb2mongo_x{at}"
+            for at, column in enumerate(link.parent_columns)
+        )
+        match = every(
+            f"{self.qualified(use, own)} = {_PARENTS}._rdb2mongo_v{at}" for at, own in enumerate(link.columns)
+        )
+        # Starting from the chunk's parents keeps a chunk's cost from growing with the table.
+        join = self.ordered_join if use.table.is_indexed(link.columns) else "JOIN"
+        parents = f"(SELECT DISTINCT {selected} {self.rows_of(above, top, filtered)}) AS {_PARENTS}"
+        return f"FROM {parents} {join} {table} ON {match} WHERE {every(conditions)}"
+
+    def matched(self, position: int) -> str:
+        return f"{_PARENTS}._rdb2mongo_x{position}"
+
+    def order_by(self, use: Use, first: Iterable[Order]) -> str:
+        """`first`, then the key. Without a key: every column, then their bytes, so that the order is always the same."""
+        terms: dict[str, str] = {}
+        for order in first:
+            terms.setdefault(self.qualified(use, order.column), " DESC" if order.descending else "")
+        for column in use.key:
+            terms.setdefault(self.qualified(use, column) if column.sortable else self.digest(use, [column]), "")
+        for column in () if use.table.key else use.columns:
+            terms |= {term: "" for term in self.tie_breakers(use, column) if term not in terms}
+        return "ORDER BY " + ", ".join(term + direction for term, direction in terms.items())

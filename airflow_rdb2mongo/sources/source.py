@@ -1,0 +1,293 @@
+"""A relational database, as the engine asks things of it. Each dialect's package has the subclass."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.pieces import Numbers
+from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.errors import RefusedError, UsageError
+from airflow_rdb2mongo.layout.model import Order, Use
+from airflow_rdb2mongo.layout.names import Catalog
+from airflow_rdb2mongo.sources.dialect import Bound, Dialect, Key, every, own_filter
+
+# The raw form of some columns, by name, and the bytes of some other expressions, by their text.
+Fetched: TypeAlias = tuple[dict[str, pa.Array], dict[str, pa.Array]]
+
+_UTC_NAMES = ("UTC", "+00:00", "ETC/UTC", "UCT", "UNIVERSAL", "ZULU", "COORDINATED UNIVERSAL TIME")
+# From 1,000 values MariaDB turns a list into a subquery, and far beyond MySQL gives up on the index.
+_LIST_LENGTH = 999
+
+
+class SqlError(RefusedError):
+    def __init__(self, code: int | str, message: str) -> None:
+        super().__init__(f"The source refused a query: {message} (error {code})")
+        self.code, self.message = code, message
+
+
+class NoDatabaseError(UsageError):
+    """The source has no such database or schema."""
+
+
+def is_utc(zone: str) -> bool:
+    return zone.upper() in _UTC_NAMES
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The rows of one use that lie under the rows of `lineage[0]` which meet `top`."""
+
+    lineage: tuple[Use, ...]
+    top: str
+
+    def below(self, child: Use) -> "Selection":
+        return Selection((*self.lineage, child), self.top)
+
+    @property
+    def is_filtered(self) -> bool:
+        return any(use.where for use in self.lineage)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`matched` is the parent value that each row was matched with; `offered`, by child, each row's own value."""
+
+    columns: dict[str, pa.Array]
+    matched: list[pa.Array]
+    offered: dict[str, list[pa.Array]]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def take(self, rows: Numbers) -> "Rows":
+        return Rows(
+            {name: values.take(rows) for name, values in self.columns.items()},
+            [values.take(rows) for values in self.matched],
+            {path: [values.take(rows) for values in columns] for path, columns in self.offered.items()},
+        )
+
+
+class Source(ABC):
+    """One read-only connection."""
+
+    sql: Dialect
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def origin(self, root: Use) -> dict[str, str]:
+        """What a collection is bound to: the `server`, `database` and `table`."""
+
+    @abstractmethod
+    def base_tables(self) -> list[str]:
+        """The tables that between them hold each of the database's rows: no views, and no partitions."""
+
+    @abstractmethod
+    def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:
+        """The dictionary of the wanted tables, and the grants that are missing to read them whole."""
+
+    @abstractmethod
+    def snapshot(self, top: Use) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def threads_running(self) -> int: ...
+
+    @abstractmethod
+    def replica_lag(self) -> int | None:
+        """Seconds, beyond any intended delay. 0 unless the source is a running replica; None without the grant."""
+
+    @abstractmethod
+    def unwatched_load(self) -> str | None:
+        """A warning, where the user may not see what a run would wait for."""
+
+    @abstractmethod
+    def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
+        """For a small result."""
+
+    @abstractmethod
+    def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
+        """The rows of several SELECTs, end to end. Each of the `clauses` starts at FROM."""
+
+    @abstractmethod
+    def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
+        """All the use's columns, so many rows at a time, as they arrive. The caller must not wait long."""
+
+    def filter_problem(self, use: Use) -> str | None:
+        """Parsed bare as well as in parentheses, so that it is one condition and cannot close ours."""
+        try:
+            for condition in (*own_filter(use), f"{use.where}\n"):
+                self.raw_rows(f"SELECT 1 FROM {self.sql.table(use.table)} WHERE FALSE AND {condition} LIMIT 0")
+        except SqlError as error:
+            return error.message
+        return None
+
+    def join_problem(self, parent: Use, use: Use) -> str | None:
+        """The server may have no `=` for the two types or collations."""
+        try:
+            if not use.joined.by_integer:
+                self.raw_rows(f"SELECT 1 {self.sql.rows_of([parent, use], 'FALSE', filtered=False)} LIMIT 0")
+        except SqlError as error:
+            return error.message
+        return None
+
+    def next_bound(
+        self, use: Use, low: Bound | None, high: Bound | None, rows: int, ties: bool = False
+    ) -> Bound | None:
+        """The position about `rows` rows on from `low`, if that is before `high`.
+
+        It reads the index alone, unless it may cut between `ties`: that sorts the whole range.
+        """
+        columns = use.cut_on + use.ties_on * ties
+        if not columns:
+            return None
+        # Strictly after `low`, so that no chunk is empty of keys. A shorter bound stands before all its ties.
+        inclusive = low is None or len(low) < len(columns)
+        selected = ", ".join(self.sql.bound_value(use, column) for column in columns)
+        conditions, order = ([], self.sql.in_chunk_order(use, columns)) if ties else self.sql.seeking(use, columns)
+        found = self.raw_rows(
+            f"SELECT {selected} FROM {self.sql.table(use.table)} "
+            f"WHERE {every([self.sql.within(use, low and low[: len(columns)], high, inclusive), *conditions])} "
+            f"{order} LIMIT 1 OFFSET {rows - (not inclusive)}"
+        )
+        return found[0] if found else None
+
+    def all_bounds(self, use: Use, low: Bound | None, high: Bound | None, rows: int, ties: bool) -> list[Bound]:
+        """What `next_bound` would give, over and over, for the price of one sort."""
+        columns = use.cut_on + use.ties_on * ties
+        order = f"OVER ({self.sql.in_chunk_order(use, columns)})"
+        selected = ", ".join(f"{self.sql.bound_value(use, column)} AS b{at}" for at, column in enumerate(columns))
+        found = self.raw_rows(
+            f"SELECT * FROM (SELECT ROW_NUMBER() {order} AS n, RANK() {order} AS r, {selected} "
+            f"FROM {self.sql.table(use.table)} WHERE {self.sql.within(use, low, high)}) AS ranked "
+            f"WHERE r > 1 AND (n - 1) % {rows} = 0 ORDER BY n"
+        )
+        return list({row[1]: row[2:] for row in found}.values())
+
+    def select(self, use: Use, low: Bound | None, high: Bound | None, without: Use | None = None) -> Selection:
+        """A range of a table; with `without`, only its rows that have no such parent."""
+        strays = [self.sql.has_no_parent(use, without)] if without else []
+        return Selection((use,), every([self.sql.within(use, low, high), *strays]))
+
+    def select_keys(self, use: Use, keys: Sequence[Key]) -> Selection:
+        return Selection((use,), self.sql.any_key(use, keys))
+
+    def count(self, selection: Selection) -> int:
+        """Whatever any `where` says."""
+        rows = self.sql.rows_of(selection.lineage, selection.top, filtered=False)
+        return int(self.raw_rows(f"SELECT COUNT(*) {rows}")[0][0] or 0)
+
+    def measure(self, selection: Selection) -> tuple[int, int]:
+        """How many rows meet every `where`, and the bytes of their long columns."""
+        use = selection.lineage[-1]
+        sums = ["COUNT(*)", *(f"SUM({size})" for size in self._sizes(use))]
+        rows, *sizes = self.raw_rows(
+            f"SELECT {', '.join(sums)} {self.sql.rows_of(selection.lineage, selection.top, True)}"
+        )[0]
+        return int(rows or 0), sum(int(size or 0) for size in sizes)
+
+    def measure_pieces(self, selection: Selection, cuts: Sequence[Bound]) -> list[tuple[int, int, int]]:
+        """For each piece of a table's range: `count`, then the two figures of `measure`."""
+        [use] = selection.lineage
+        values = ["1", *self._sizes(use)]
+        sums = ", ".join(f"SUM(CASE WHEN {every(own_filter(use))} THEN {value} END)" for value in values)
+        sizes = [(0, 0, 0)] * (len(cuts) + 1)
+        for number, total, wanted, *lengths in self.raw_rows(
+            f"SELECT {self.sql.piece(use, cuts)}, COUNT(*), {sums} {self.sql.rows_of([use], selection.top, False)} GROUP BY 1"
+        ):
+            sizes[int(number or 0)] = int(total or 0), int(wanted or 0), sum(int(length or 0) for length in lengths)
+        return sizes
+
+    def _sizes(self, use: Use) -> list[str]:
+        return [self.sql.size(self.sql.qualified(use, column), column) for column in use.columns if column.is_long]
+
+    def stream(
+        self, selection: Selection, cuts: Sequence[Bound], rows: int
+    ) -> Iterator[tuple[Numbers, dict[str, pa.Array]]]:
+        """A table's range in no order, so many rows at a time, each with the number of its piece."""
+        [use] = selection.lineage
+        piece = self.sql.piece(use, cuts)
+        for raw, sent in self.fetch_blocks(use, [piece], self.sql.rows_of([use], selection.top, True), rows):
+            yield sent[piece].cast(pa.int64()).to_numpy(), raw
+
+    def has_rows(self, use: Use, at_least: int) -> bool:
+        return bool(
+            self.raw_rows(f"SELECT 1 FROM {self.sql.table(use.table)} LIMIT 1 OFFSET {at_least - 1}")
+        )
+
+    def keys(self, selection: Selection) -> Rows:
+        """The keys of all the rows, whatever any `where` says."""
+        use = selection.lineage[-1]
+        rows = self.sql.rows_of(selection.lineage, selection.top, filtered=False)
+        return self._rows(use, use.key, self._matched(selection), (), [rows])
+
+    def read(self, selection: Selection, parent_values: Sequence[pa.Array] = ()) -> Rows:
+        """A use's rows, in order within each parent. Rows that match none of `parent_values` may be among them."""
+        use = selection.lineage[-1]
+        # The top rows need no order. Where it costs no sort, the key's makes a preview show the first ones.
+        order = self.sql.order_by(use, ()) if use.cut_on == use.table.key != () else ""
+        rows = [self.sql.rows_of(selection.lineage, selection.top, filtered=True)]
+        if len(selection.lineage) > 1:
+            link = use.joined
+            order = self.sql.order_by(use, [*(Order(column) for column in link.columns if link.by_integer), *link.order])
+            if link.by_integer and len(link.columns) == 1 and use.table.is_indexed(link.columns):
+                # Naming the values spares the server a join, and with it a sort.
+                conditions = _integer_conditions(self.sql.qualified(use, link.columns[0]), parent_values[0])
+                rows = [self.sql.rows_of((use,), condition, filtered=True) for condition in conditions]
+        return self._rows(
+            use, use.columns, self._matched(selection), use.children, [f"{part} {order}" for part in rows]
+        )
+
+    def nothing(self, selection: Selection) -> Rows:
+        use = selection.lineage[-1]
+        return self._rows(use, use.columns, self._matched(selection), use.children, [])
+
+    def _matched(self, selection: Selection) -> list[str] | None:
+        """None where a row's own join columns say which parent value it matched."""
+        if len(selection.lineage) == 1:
+            return []
+        link = selection.lineage[-1].joined
+        return None if link.by_integer else [self.sql.matched(position) for position in range(len(link.columns))]
+
+    def _rows(
+        self,
+        use: Use,
+        columns: Sequence[Column],
+        matched: list[str] | None,
+        children: Sequence[Use],
+        clauses: list[str],
+    ) -> Rows:
+        columns = list(dict.fromkeys([*columns, *(use.joined.columns if matched is None else ())]))
+        offered = {
+            child.path: [self.sql.exact(use, column) for column in child.joined.parent_columns]
+            for child in children
+            if not child.joined.by_integer
+        }
+        others = [*(matched or ()), *(term for terms in offered.values() for term in terms)]
+        raw, sent = self.fetch(use, columns, others, clauses)
+        return Rows(
+            raw,
+            [raw[column.name] for column in use.joined.columns]
+            if matched is None
+            else [sent[term] for term in matched],
+            {
+                child.path: [sent[term] for term in offered[child.path]]
+                if child.path in offered
+                else [raw[column.name] for column in child.joined.parent_columns]
+                for child in children
+            },
+        )
+
+
+def _integer_conditions(name: str, values: pa.Array) -> list[str]:
+    distinct = np.sort(pc.unique(values).drop_null().to_numpy())
+    if len(distinct) and int(distinct[-1]) - int(distinct[0]) < 2 * len(distinct):
+        return [f"{name} BETWEEN {distinct[0]} AND {distinct[-1]}"]
+    lists = (distinct[start : start + _LIST_LENGTH].tolist() for start in range(0, len(distinct), _LIST_LENGTH))
+    return [f"{name} IN ({','.join(map(str, part))})" for part in lists]
