@@ -101,7 +101,7 @@ def migration_task_group(
     options: dict[str, Any] | None = None,
     **operator_kwargs: Any,
 ) -> TaskGroup:
-    """A whole migration inside your own DAG. `operator_kwargs`, such as `mysql_conn_id` or `pool`, go to every task."""
+    """A whole migration inside your own DAG. `operator_kwargs`, such as `source_conn_id` or `pool`, go to each task."""
     with TaskGroup(group_id) as group:
         group.default_args = _RETRIES | group.default_args
         _tasks(Path(mapping).absolute(), options or {}, operator_kwargs, go_on=False)

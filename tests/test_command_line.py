@@ -83,7 +83,7 @@ def test_preview_and_check_write_nothing(shop):
         ("root:hunter2@127.0.0.1", "{target}", 2, "must be a URL"),
         ("{source}/other", "{target}", 2, 'names the database "other"'),
         ("{source}?sslmode=REQUIRED", "{target}", 2, 'Did you mean "ssl_mode"'),
-        ("postgresql://127.0.0.1", "{target}", 2, "not supported"),
+        ("postgresql://127.0.0.1", "{target}", 2, 'is of type="postgresql"'),
         ("{source}", "{target}/other", 2, 'names the database "other"'),
         ("{source}", "{target}/?tsl=true", 2, "Unknown option"),
         ("{source}", "mongodb://me:hunter2@x@127.0.0.1", 2, "not valid"),

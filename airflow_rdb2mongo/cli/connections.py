@@ -11,14 +11,16 @@ from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings
 
 
-def source(args: Namespace, mapping: Mapping) -> SourceSettings:
+def source(args: Namespace, mapping: Mapping | None) -> SourceSettings:
     if "://" in (args.source or ""):
         return SourceSettings.from_url(args.source)
-    conn_id = _conn_id(args.source, mapping.source.conn, "--source", "mysql://")
+    conn_id = _conn_id(
+        args.source, mapping.source.conn if mapping else "mysql_default", "--source", "mysql:// or postgresql://"
+    )
     with redirect_stdout(sys.stderr):  # Airflow logs to standard output.
-        from airflow_rdb2mongo.hooks.mysql import SourceHook
+        from airflow_rdb2mongo.hooks.source import source_settings
 
-        return SourceHook(conn_id).settings(in_task=False)
+        return source_settings(conn_id, in_task=False)
 
 
 def target(args: Namespace, mapping: Mapping) -> MongoSettings:

@@ -75,7 +75,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = {name: commands.add_parser(name, help=summary, description=summary) for name, summary in _COMMANDS.items()}
     for command in sub.values():
         command.add_argument("mapping", type=_mapping, help="the XML mapping file")
-        command.add_argument("--source", help="mysql://user:password@host:3306, or an Airflow connection id")
+        command.add_argument(
+            "--source", help="mysql://user:password@host:3306, postgresql://..., or an Airflow connection id"
+        )
         command.add_argument("--target", help="mongodb://user:password@host:27017, or an Airflow connection id")
     for command in (demo, *sub.values()):
         command.add_argument("--json", action="store_true", help="print one JSON result on standard output")

@@ -8,13 +8,14 @@ from airflow.sdk.exceptions import AirflowNotFoundException
 from airflow_rdb2mongo.errors import UsageError
 
 
-def find_connection(conn_id: str, conn_type: str, in_task: bool) -> Any:
+def find_connection(conn_id: str, conn_types: tuple[str, ...], in_task: bool) -> Any:
     try:
         connection = BaseHook.get_connection(conn_id) if in_task else _outside_a_task(conn_id)
     except AirflowNotFoundException:
         raise UsageError(f'Airflow has no connection "{conn_id}". Add it, or give a URL in its place.') from None
-    if connection.conn_type != conn_type:
-        raise UsageError(f'The connection "{conn_id}" is of type "{connection.conn_type}", not "{conn_type}".')
+    if connection.conn_type not in conn_types:
+        wanted = " or ".join(f'"{name}"' for name in conn_types)
+        raise UsageError(f'The connection "{conn_id}" is of type "{connection.conn_type}", not {wanted}.')
     return connection
 
 

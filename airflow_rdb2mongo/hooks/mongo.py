@@ -23,7 +23,7 @@ class TargetHook(MongoHook):
     """`MongoHook`'s URI and options, where asking for TLS always gives TLS. Building one looks the connection up."""
 
     def __init__(self, mongo_conn_id: str, in_task: bool = True) -> None:
-        self._found = copy.copy(find_connection(mongo_conn_id, "mongo", in_task))
+        self._found = copy.copy(find_connection(mongo_conn_id, ("mongo",), in_task))
         extra = self._found.extra_dejson
         srv, *tls = (_take_flag(extra, name, mongo_conn_id) for name in ("srv", "ssl", "tls"))
         if srv and self._found.port:

@@ -12,7 +12,10 @@ from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.mapping.model import SortKey
 
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
-_SQL_TOKENS = re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|/\*.*?(?:\*/|$)|--(?=\s)|#""")
+_SQL_TOKENS = {
+    "mysql": re.compile(r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|`[^`]*+`?|/\*.*?(?:\*/|$)|--(?=\s)|#"""),
+    "postgresql": re.compile(r"""\b[eE]'(?:[^'\\]|\\.)*+'?|'[^']*+'?|"[^"]*+"?|/\*.*?(?:\*/|$)|--"""),
+}
 _Keyword = TypeVar("_Keyword", bound=str)
 
 
@@ -29,6 +32,12 @@ class Element:
     @property
     def line(self) -> int:
         return self.xml.sourceline or 0
+
+    @property
+    def dialect(self) -> str:
+        """That of the file's source."""
+        sdb = self.xml.getroottree().find("sdb")
+        return "postgresql" if sdb is not None and sdb.get("type", "").strip().lower() == "postgresql" else "mysql"
 
     def wrong(self, message: str) -> None:
         self.mistakes.append(Mistake(self.file, self.line, message))
@@ -78,10 +87,10 @@ class Element:
             self.wrong(f'"{attribute}" on <{self.tag}> is empty. Fill it in or remove it.')
         return (value or "").strip() or None
 
-    def sql(self, attribute: str) -> str | None:
+    def sql(self, attribute: str, dialect: str = "mysql") -> str | None:
         """XML turns an attribute's line breaks into spaces, so a line comment would swallow all that follows it."""
         value = self.name(attribute)
-        if value and any(token in ("#", "--") for token in _SQL_TOKENS.findall(value.rpartition("\n")[2])):
+        if value and any(token in ("#", "--") for token in _SQL_TOKENS[dialect].findall(value.rpartition("\n")[2])):
             self.wrong(f"{attribute}= cannot hold a -- or # comment. Write it as /* ... */.")
         return value
 

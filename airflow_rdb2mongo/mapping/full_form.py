@@ -71,7 +71,7 @@ def _node(element: Element, children: list[Element], omit_nulls: bool, depth: in
         line=element.line,
         name=element.name("name") or table,
         table=table,
-        where=element.sql("where"),
+        where=element.sql("where", element.dialect),
         omit_nulls=omit_nulls,
         fields=tuple(field for field in by_name.values() if field.name),
         omits=tuple(omit for omit in omits if omit.column),

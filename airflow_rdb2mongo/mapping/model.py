@@ -160,3 +160,5 @@ class Mapping:
     timezone: str | None
     collections: tuple[Collection, ...]
     window: Window | None
+    dialect: str = "mysql"
+    schema: str | None = None

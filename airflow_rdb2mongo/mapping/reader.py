@@ -39,12 +39,12 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
     if not (by_tag["sdb"] and by_tag["tdb"]):
         raise MappingError(root.mistakes)
     sdb, tdb = by_tag["sdb"][0], by_tag["tdb"][0]
-    if (sdb.data("type") or "").strip().lower() == "postgresql":
-        sdb.wrong('type="postgresql" is not supported in this version.')
-    else:
-        sdb.keyword("type", ("mysql", "mariadb"))
+    sdb.keyword("type", ("mysql", "mariadb", "postgresql"))
+    if (schema := sdb.name("schema")) and sdb.dialect != "postgresql":
+        sdb.wrong('schema= goes with type="postgresql". On MySQL, the text of <sdb> is the schema.')
     tdb.keyword("type", ("mongodb",))
-    source = Database(sdb.line, sdb.text("the source database's name"), sdb.name("conn") or "mysql_default")
+    default = f"{vocabulary.CONN_TYPES[sdb.dialect]}_default"
+    source = Database(sdb.line, sdb.text("the source database's name"), sdb.name("conn") or default)
     target = Database(tdb.line, tdb.text("the target database's name"), tdb.name("conn") or "mongo_default")
     if set(target.name) & set('/\\. "$') or len(target.name.encode()) > 63:
         tdb.wrong(f'MongoDB cannot name a database "{target.name}": use up to 63 bytes, without / \\ . " $ or spaces.')
@@ -53,7 +53,7 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
     elif source.name and target.name:
         timezone = _timezone(sdb)
         window = _window(by_tag["window"][0], timezone) if by_tag["window"] else None
-        return Mapping(root.file, source, target, timezone, collections, window), root.mistakes
+        return Mapping(root.file, source, target, timezone, collections, window, sdb.dialect, schema), root.mistakes
     raise MappingError(root.mistakes)
 
 

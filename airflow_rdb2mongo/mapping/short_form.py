@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.model import Collection, Embed, Field
-from airflow_rdb2mongo.mapping.vocabulary import MAX_DEPTH
+from airflow_rdb2mongo.mapping.vocabulary import CONN_TYPES, MAX_DEPTH
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.mapping.conditions import Condition
@@ -55,7 +55,7 @@ def _share_out(where: Element, stables: dict[str, _Stable]) -> None:
     from airflow_rdb2mongo.mapping.conditions import split_conditions  # sqlglot takes 0.2 s to import
 
     try:
-        conditions = split_conditions(text)
+        conditions = split_conditions(text, CONN_TYPES[where.dialect])
     except ValueError as error:
         where.wrong(f"<where> is not an SQL condition: {error}")
         return
@@ -126,6 +126,8 @@ def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: b
 
 
 def _exists(embed: Embed, parent: _Stable) -> str:
+    from airflow_rdb2mongo.mapping.conditions import quoted
+
     conditions = [text for _, _, text in parent.joins[embed.table]] + ([embed.where] if embed.where else [])
     joined = " AND ".join(f"({text}\n)" for text in conditions)
-    return f"EXISTS (SELECT 1 FROM `{embed.table.replace('`', '``')}` WHERE {joined})"
+    return f"EXISTS (SELECT 1 FROM {quoted(embed.table, CONN_TYPES[parent.element.dialect])} WHERE {joined})"

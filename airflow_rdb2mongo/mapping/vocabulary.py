@@ -6,12 +6,15 @@ from zoneinfo import ZoneInfo
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 20
 
+# For each dialect, the type of its Airflow connections. sqlglot has the same names for them.
+CONN_TYPES = {"mysql": "mysql", "postgresql": "postgres"}
+
 _JOINED = ("name", "table", "on", "as", "where", "order-by", "limit", "join", "nulls")
 TESTS = ("required", "regex", "in", "min", "max", "min-length", "max-length", "scale")
 
 ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "ETL": ("type", "nulls"),
-    "sdb": ("type", "conn", "timezone"),
+    "sdb": ("type", "conn", "timezone", "schema"),
     "tdb": ("type", "conn"),
     "window": ("start", "end", "timezone", "repeat"),
     "stable": ("name",),
@@ -53,7 +56,6 @@ CHILDREN: dict[str, tuple[str, ...]] = {
 # Part of the format, but not of this version: refused by name, so that nobody takes them for working.
 UNSUPPORTED_ELEMENTS = ("sync",)
 UNSUPPORTED_ATTRIBUTES: dict[str, tuple[str, ...]] = {
-    "sdb": ("schema",),
     "collection": ("group-by",),
 }
 

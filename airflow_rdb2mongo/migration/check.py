@@ -59,7 +59,7 @@ def check(
             findings.mistakes += mistakes
             findings.refusals += grants
             findings.is_source_ready = not (findings.mistakes or grants)
-            findings.warnings += filter(None, [*warnings(mapping, collections), opened.unwatched_lag()])
+            findings.warnings += filter(None, [*warnings(mapping, collections), opened.unwatched_load()])
             origins = {collection.name: opened.origin(collection.root) for collection in collections}
             # A <shard> with a mistake in it has no layout, and must not be taken for none.
             unsharded = {node.name for node in mapping.collections if node.shard is None}

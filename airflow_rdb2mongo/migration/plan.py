@@ -12,8 +12,8 @@ from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.scan import Scan, can_seek, is_scanned
-from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.sources.dialect import Bound
+from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger, in_key_order
 
 # Of the rows as read and the documents made from them, together.

@@ -10,8 +10,9 @@ from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageE
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import nodes, resolve
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.sources.source import NoDatabaseError, Source
 from airflow_rdb2mongo.target import connection
 from airflow_rdb2mongo.target.connection import Db, MongoSettings
 from airflow_rdb2mongo.target.lease import Lease
@@ -65,8 +66,15 @@ def _same_database(named: str | None, mapped: str, side: str) -> None:
 @contextmanager
 def open_source(mapping: Mapping, settings: SourceSettings) -> Iterator[Source]:
     _same_database(settings.database, mapping.source.name, "source")
+    if settings.dialect != mapping.dialect:
+        message = f'The source is of type="{settings.dialect}", and <sdb> is of type="{mapping.dialect}". Change one.'
+        raise MappingError([Mistake(mapping.file, mapping.source.line, message)])
     keep_freed_memory()
-    with closing(Source(settings, mapping)) as source:
+    try:
+        source = servers.connect(settings, mapping.source.name, mapping.schema)
+    except NoDatabaseError as error:
+        raise MappingError([Mistake(mapping.file, mapping.source.line, str(error))]) from None
+    with closing(source):
         yield source
 
 
@@ -80,7 +88,9 @@ def open_target(mapping: Mapping, settings: MongoSettings) -> Iterator[Db]:
 
 
 @contextmanager
-def open_session(mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options) -> Iterator[Session]:
+def open_session(
+    mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options
+) -> Iterator[Session]:
     with open_source(mapping, source) as opened:
         collections = lay_out(mapping, opened)
         with open_target(mapping, target) as db:
@@ -97,6 +107,11 @@ def survey(mapping: Mapping, source: Source) -> tuple[list[Collection], list[Mis
                 mistakes.append(
                     Mistake(mapping.file, use.line, f'The condition on "{use.table.name}" does not run: {problem}')
                 )
+            for child in use.children:
+                if problem := source.join_problem(use, child):
+                    mistakes.append(
+                        Mistake(mapping.file, child.line, f'The join to "{child.table.name}" does not run: {problem}')
+                    )
     return collections, mistakes, missing_grants
 
 

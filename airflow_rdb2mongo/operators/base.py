@@ -29,7 +29,7 @@ class MigrationOperator(BaseOperator):
     A task of one mapping's migration.
 
     :param mapping: The path of the mapping file.
-    :param mysql_conn_id: The source's connection. Default: the mapping's ``conn``.
+    :param source_conn_id: The source's connection. Default: the mapping's ``conn``.
     :param mongo_conn_id: The target's connection. Default: the mapping's ``conn``.
     :param staging_folder: Where tasks hand chunks on. Default: the setting ``[rdb2mongo] staging_folder``.
     """
@@ -40,14 +40,14 @@ class MigrationOperator(BaseOperator):
         self,
         *,
         mapping: str | Path,
-        mysql_conn_id: str | None = None,
+        source_conn_id: str | None = None,
         mongo_conn_id: str | None = None,
         staging_folder: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.mapping = str(mapping)
-        self.mysql_conn_id = mysql_conn_id
+        self.source_conn_id = source_conn_id
         self.mongo_conn_id = mongo_conn_id
         self.staging_folder = staging_folder
 
@@ -61,7 +61,7 @@ class MigrationOperator(BaseOperator):
             if self._is_stopped:
                 self.on_kill()
             return self.work(
-                TaskRun(context, self.mapping, self.mysql_conn_id, self.mongo_conn_id, self.staging_folder)
+                TaskRun(context, self.mapping, self.source_conn_id, self.mongo_conn_id, self.staging_folder)
             )
         except TransientError:
             raise

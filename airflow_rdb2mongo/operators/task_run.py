@@ -10,7 +10,7 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_rdb2mongo.hooks.mongo import TargetHook
-from airflow_rdb2mongo.hooks.mysql import SourceHook
+from airflow_rdb2mongo.hooks.source import source_settings
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.dry_run import dry_run
 from airflow_rdb2mongo.migration.ownership import writing
@@ -27,13 +27,13 @@ class TaskRun:
         self,
         context: Context,
         mapping: str,
-        mysql_conn_id: str | None,
+        source_conn_id: str | None,
         mongo_conn_id: str | None,
         staging_folder: str | None,
     ) -> None:
         self.context = context
         self.mapping = read_mapping(mapping)
-        self._mysql_conn_id = mysql_conn_id or self.mapping.source.conn
+        self._source_conn_id = source_conn_id or self.mapping.source.conn
         mongo_conn_id = mongo_conn_id or self.mapping.target.conn
         self._target = TargetHook(mongo_conn_id).settings()
         run = context["dag_run"]
@@ -60,13 +60,13 @@ class TaskRun:
 
     def dry_run(self, options: dict[str, Any]) -> Result:
         """With keys for examples, and no values: the result goes into XCom and the log."""
-        with open_source(self.mapping, SourceHook(self._mysql_conn_id).settings()) as source:
+        with open_source(self.mapping, source_settings(self._source_conn_id)) as source:
             return dry_run(source, lay_out(self.mapping, source), options.get("chunk_rows"), with_values=False)
 
     @contextmanager
     def session(self, options: dict[str, Any]) -> Iterator[Session]:
         """Connected, and holding the DAG run's lease."""
-        source = SourceHook(self._mysql_conn_id).settings()
+        source = source_settings(self._source_conn_id)
         with (
             open_session(self.mapping, source, self._target, Options(**options)) as opened,
             writing(opened, self.holder) as session,

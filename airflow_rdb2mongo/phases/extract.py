@@ -14,8 +14,8 @@ from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import identities, spelling
-from airflow_rdb2mongo.sources.source import Source, Rows, Selection
 from airflow_rdb2mongo.sources.dialect import Key
+from airflow_rdb2mongo.sources.source import Rows, Selection, Source
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
 MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24

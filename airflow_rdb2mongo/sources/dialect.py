@@ -150,7 +150,7 @@ class Dialect(ABC):
         return f"{_PARENTS}._rdb2mongo_x{position}"
 
     def order_by(self, use: Use, first: Iterable[Order]) -> str:
-        """`first`, then the key. Without a key: every column, then their bytes, so that the order is always the same."""
+        """`first`, then the key. Without a key: every column, then their bytes, so that the order never varies."""
         terms: dict[str, str] = {}
         for order in first:
             terms.setdefault(self.qualified(use, order.column), " DESC" if order.descending else "")

@@ -25,11 +25,16 @@ def read_timeout(text: object) -> int:
 
 @dataclass(frozen=True)
 class SourceSettings:
-    """`options` are keyword arguments of the driver's `connect`; `database` is the one that a URL named, if any."""
+    """`options` are keyword arguments of the driver's `connect`.
+
+    `database` is the one that a URL named, which a mapping must agree with. `default_database` is an Airflow
+    connection's, which a mapping overrides.
+    """
 
     dialect: str
     options: dict[str, Any] = field(repr=False)
     database: str | None = None
+    default_database: str | None = None
 
     @property
     def address(self) -> str:

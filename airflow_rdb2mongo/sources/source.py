@@ -199,7 +199,8 @@ class Source(ABC):
         sums = ", ".join(f"SUM(CASE WHEN {every(own_filter(use))} THEN {value} END)" for value in values)
         sizes = [(0, 0, 0)] * (len(cuts) + 1)
         for number, total, wanted, *lengths in self.raw_rows(
-            f"SELECT {self.sql.piece(use, cuts)}, COUNT(*), {sums} {self.sql.rows_of([use], selection.top, False)} GROUP BY 1"
+            f"SELECT {self.sql.piece(use, cuts)}, COUNT(*), {sums} "
+            f"{self.sql.rows_of([use], selection.top, False)} GROUP BY 1"
         ):
             sizes[int(number or 0)] = int(total or 0), int(wanted or 0), sum(int(length or 0) for length in lengths)
         return sizes
@@ -217,9 +218,7 @@ class Source(ABC):
             yield sent[piece].cast(pa.int64()).to_numpy(), raw
 
     def has_rows(self, use: Use, at_least: int) -> bool:
-        return bool(
-            self.raw_rows(f"SELECT 1 FROM {self.sql.table(use.table)} LIMIT 1 OFFSET {at_least - 1}")
-        )
+        return bool(self.raw_rows(f"SELECT 1 FROM {self.sql.table(use.table)} LIMIT 1 OFFSET {at_least - 1}"))
 
     def keys(self, selection: Selection) -> Rows:
         """The keys of all the rows, whatever any `where` says."""
@@ -235,7 +234,9 @@ class Source(ABC):
         rows = [self.sql.rows_of(selection.lineage, selection.top, filtered=True)]
         if len(selection.lineage) > 1:
             link = use.joined
-            order = self.sql.order_by(use, [*(Order(column) for column in link.columns if link.by_integer), *link.order])
+            order = self.sql.order_by(
+                use, [*(Order(column) for column in link.columns if link.by_integer), *link.order]
+            )
             if link.by_integer and len(link.columns) == 1 and use.table.is_indexed(link.columns):
                 # Naming the values spares the server a join, and with it a sort.
                 conditions = _integer_conditions(self.sql.qualified(use, link.columns[0]), parent_values[0])

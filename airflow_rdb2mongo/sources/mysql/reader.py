@@ -46,7 +46,8 @@ class Projection:
 
 def _line(use: Use, columns: Sequence[Column]) -> str:
     values = [
-        f"IFNULL({DIALECT.value(use, column)}, '')" if column.nullable else DIALECT.value(use, column) for column in columns
+        f"IFNULL({DIALECT.value(use, column)}, '')" if column.nullable else DIALECT.value(use, column)
+        for column in columns
     ]
     # CONCAT_WS skips a NULL, which would leave the line short and fail the parse. The last field is the line's end.
     return f"CONCAT_WS(',', {', '.join(values)}, '\\n')"
