@@ -27,6 +27,7 @@ lint: setup
 bench: setup
 	$(BIN)/python -m benchmarks.nested_load
 	$(BIN)/python -m benchmarks.rules
+	$(BIN)/python -m benchmarks.init
 
 setup: system $(READY)
 

@@ -152,5 +152,5 @@ def status(args: Namespace) -> int:
 
 
 def _conclude(args: Namespace, result: Result) -> int:
-    emit(args, result.to_json(), render(result))
+    emit(args, result.to_json() | {"mapping": str(args.mapping)}, render(result))
     return int(result.failed)

@@ -26,11 +26,15 @@ def source(args: Namespace, mapping: Mapping | None) -> SourceSettings:
 def target(args: Namespace, mapping: Mapping) -> MongoSettings:
     if "://" in (args.target or ""):
         return MongoSettings.from_url(args.target)
-    conn_id = _conn_id(args.target, mapping.target.conn, "--target", "mongodb://")
+    conn_id = target_id(args) or mapping.target.conn
     with redirect_stdout(sys.stderr):
         from airflow_rdb2mongo.hooks.mongo import TargetHook
 
         return TargetHook(conn_id, in_task=False).settings()
+
+
+def target_id(args: Namespace) -> str | None:
+    return None if "://" in (args.target or "") else _conn_id(args.target, "", "--target", "mongodb://") or None
 
 
 def _conn_id(given: str | None, default: str, flag: str, scheme: str) -> str:

@@ -15,9 +15,10 @@ from airflow_rdb2mongo import __version__
 from airflow_rdb2mongo.errors import Rdb2MongoError
 
 _COMMANDS = {
+    "init": "write a mapping from the source's tables and data",
     "check": "find every problem that can be found without writing",
     "preview": "show the first source rows and their documents, without writing",
-    "run": "migrate: the DAG's phases in one command",
+    "run": "migrate: the DAG's phases in one command; without a mapping, init first",
     "verify": "rebuild from the source as it is now, and compare by md5",
     "status": "show progress and the row account",
     "rejects": "list set-aside rows and the originals of replaced values, as JSON lines",
@@ -39,6 +40,12 @@ def _mapping(text: str) -> Path:
     if "://" in text:
         raise argparse.ArgumentTypeError("this must be a file; a URL goes after --source or --target")
     return Path(text)
+
+
+def _tables(text: str) -> tuple[str, ...]:
+    if not all(names := tuple(dict.fromkeys(name.strip() for name in text.split(",")))):
+        raise argparse.ArgumentTypeError("this must be names with commas between them")
+    return names
 
 
 def _positive(text: str) -> int:
@@ -73,14 +80,17 @@ def _parser() -> argparse.ArgumentParser:
     demo = commands.add_parser("demo", help="migrate a school database between throwaway servers, through Airflow")
     demo.add_argument("--ui", action="store_true", help="then leave Airflow's UI up, until Ctrl-C")
     sub = {name: commands.add_parser(name, help=summary, description=summary) for name, summary in _COMMANDS.items()}
-    for command in sub.values():
-        command.add_argument("mapping", type=_mapping, help="the XML mapping file")
+    for name, command in sub.items():
+        if name != "init":
+            command.add_argument("mapping", type=_mapping, nargs="?" if name == "run" else None, help="the XML mapping file")
         command.add_argument(
             "--source", help="mysql://user:password@host:3306, postgresql://..., or an Airflow connection id"
         )
         command.add_argument("--target", help="mongodb://user:password@host:27017, or an Airflow connection id")
     for command in (demo, *sub.values()):
         command.add_argument("--json", action="store_true", help="print one JSON result on standard output")
+    for command in (sub["init"], sub["run"]):
+        _add_init_options(command)
     sub["check"].add_argument("--data", action="store_true", help="then apply the rules to all the data: a dry run")
     sub["rejects"].add_argument("--csv", action="store_true", help="CSV that is safe to open in a spreadsheet")
     sub["rejects"].add_argument("--corrected", action="store_true", help="also the samples of corrected values")
@@ -114,14 +124,39 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_init_options(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("writing a mapping")
+    group.add_argument("-o", "--output", type=_mapping, metavar="FILE", help="default: the target database's name + .xml")
+    group.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
+    group.add_argument("--flat", action="store_true", help="one collection a table, with nothing embedded")
+    group.add_argument("--tables", type=_tables, metavar="A,B", help="only these tables or views (default: all tables)")
+    group.add_argument("--schema", help="the PostgreSQL schema (public)")
+    group.add_argument("--timezone", metavar="ZONE", help="of date-times that carry none (default: the server's)")
+
+
+def _module(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str:
+    if args.command == "demo":
+        return "demo"
+    if getattr(args, "mapping", None) is None:
+        if args.source is None:
+            parser.error(f"{args.command} needs {'a mapping, or ' * (args.command == 'run')}--source")
+        return "init"
+    for name in ("output", "overwrite", "flat", "tables", "schema", "timezone"):
+        if getattr(args, name, None):
+            parser.error(f"--{name} is for writing a mapping. Leave it out, or give no mapping")
+    return "commands"
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args = parser.parse_args(argv)
+    name = _module(parser, args)
     for stop in (signal.SIGTERM, signal.SIGHUP):  # Unwind as on Ctrl-C: release the lease, stop the demo's servers.
         if signal.getsignal(stop) == signal.SIG_DFL:
             signal.signal(stop, signal.default_int_handler)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy would start a spinning thread for each core
     try:
-        module = import_module(f"airflow_rdb2mongo.cli.{'demo' if args.command == 'demo' else 'commands'}")
+        module = import_module(f"airflow_rdb2mongo.cli.{name}")
         status: int = getattr(module, args.command)(args)
         sys.stdout.flush()
     except Rdb2MongoError as error:

@@ -1,0 +1,1 @@
+"""From a data dictionary and samples of the data to a mapping."""

@@ -1,0 +1,74 @@
+"""A whole mapping for a database."""
+
+from dataclasses import dataclass
+
+from lxml import etree
+
+from airflow_rdb2mongo.advisor.claims import Claims
+from airflow_rdb2mongo.advisor.facts import Facts
+from airflow_rdb2mongo.advisor.placement import Placer, unplaced
+from airflow_rdb2mongo.advisor.relations import find_relations
+from airflow_rdb2mongo.advisor.words import Lexicon
+from airflow_rdb2mongo.advisor.writing import Writer, comment, element
+from airflow_rdb2mongo.advisor.zones import server_zone
+from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
+from airflow_rdb2mongo.layout.names import Catalog, match_name
+from airflow_rdb2mongo.sources.source import Source
+
+
+@dataclass(frozen=True)
+class Request:
+    """Without `tables`, all that are not views."""
+
+    dialect: str
+    database: str
+    schema: str | None
+    target: str
+    tables: tuple[str, ...] = ()
+    flat: bool = False
+    timezone: str | None = None
+    source_conn: str | None = None
+    target_conn: str | None = None
+
+    @property
+    def stamp(self) -> bytes:
+        """The comment by which a mapping is known to answer this request."""
+        source = ".".join(filter(None, (self.database, self.schema)))
+        tables = f"the tables {', '.join(sorted(self.tables))}" if self.tables else "all tables"
+        options = ", flat" * self.flat + f", in {self.timezone}" * bool(self.timezone)
+        text = f"Written by rdb2mongo init for {tables} of {source}{options}. Edit it freely."
+        return etree.tostring(comment(text), encoding="utf-8")
+
+
+def read_catalog(source: Source, request: Request) -> Catalog:
+    wanted = request.tables or source.base_tables()
+    if not wanted:
+        raise RefusedError(f'"{request.schema or request.database}" has no table that this user may see.')
+    catalog, missing_grants = source.catalog(wanted)
+    if unknown := [name for name in wanted if match_name(name, catalog.table_names) is None]:
+        raise UsageError("\n".join(f'There is no table "{n}".{did_you_mean(n, catalog.table_names)}' for n in unknown))
+    if missing_grants:
+        raise RefusedError("\n".join([*missing_grants, "Or name the tables that you want with --tables."]))
+    return catalog
+
+
+def advise(source: Source, catalog: Catalog, request: Request) -> bytes:
+    """The mapping file's content."""
+    tables = dict(sorted(catalog.tables.items()))
+    lexicon, facts = Lexicon(tables), Facts(source)
+    places = unplaced(tables, find_relations(tables, lexicon, facts))
+    if request.flat:
+        for place in places.values():
+            place.why_apart = "a flat mapping was asked for"
+    else:
+        Placer(places, Claims(lexicon), facts).place_all()
+
+    root = etree.Element("ETL")
+    zone = request.timezone or server_zone(source, catalog, request.dialect)
+    note = "The time zone is the server's. Change it if date-times without a zone were written in another."
+    attributes = {"type": request.dialect, "conn": request.source_conn, "schema": request.schema, "timezone": zone}
+    element(root, "sdb", note if zone and not request.timezone else "", attributes).text = request.database
+    element(root, "tdb", "", {"type": "mongodb", "conn": request.target_conn}).text = request.target
+    Writer(source.sql, facts, has_zero_dates=request.dialect == "mysql").collections(root, places.values())
+    etree.indent(root)
+    return request.stamp + b"\n" + etree.tostring(root, encoding="utf-8") + b"\n"

@@ -1,0 +1,132 @@
+"""Measurements for the advisor. Every query stops at a LIMIT or reads through an index, whatever the table's size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
+from airflow_rdb2mongo.sources.dialect import Dialect, every
+from airflow_rdb2mongo.sources.source import Source
+
+_PROBES = 100
+_MEASURED_COLUMNS = 200  # A longer sum overruns a server's stack.
+
+
+@dataclass(frozen=True)
+class Join:
+    """The child's `columns` hold values of the parent's `parent_columns`."""
+
+    child: Table
+    columns: tuple[Column, ...]
+    parent: Table
+    parent_columns: tuple[Column, ...]
+
+
+@dataclass(frozen=True)
+class FanOut:
+    """Some rows of a child, grouped by the value that they refer to. `zeros` are those of `dangling` that hold 0."""
+
+    rows: int
+    values: int
+    most_rows: int
+    most_bytes: int
+    nulls: int
+    dangling: int
+    zeros: int
+
+
+def row_sizes(source: Source, table: Table, limit: int) -> tuple[int, int, int]:
+    """Of the first rows: how many there are, and their mean and greatest size as BSON."""
+    rows = f"SELECT {_bytes(source.sql, table)} AS b FROM {source.sql.table(table)} LIMIT {limit}"
+    count, mean, most = _numbers(source, f"SELECT COUNT(*), AVG(b), MAX(b) FROM ({rows}) AS s")
+    return count, mean, most
+
+
+def first_fan_out(source: Source, join: Join, limit: int) -> FanOut:
+    return _fan_out(source, join, source.sql.table(join.child), limit)
+
+
+def spread_fan_out(source: Source, join: Join, limit: int) -> FanOut:
+    """All the siblings of rows picked along the child's key, so a parent is met in proportion to its children.
+
+    The join's columns must start an index.
+    """
+    sql, child = source.sql, join.child
+    picks = " UNION ".join(
+        f"(SELECT DISTINCT * FROM (SELECT {_values(sql, join)} FROM {sql.table(child)} {clause}) AS p)"
+        for clause in _probes(source, child)
+    )
+    match = every(f"{_name(sql, child, column)} = _rdb2mongo_picks.k{at}" for at, column in enumerate(join.columns))
+    return _fan_out(source, join, f"({picks}) AS _rdb2mongo_picks {sql.ordered_join} {sql.table(child)} ON {match}", limit)
+
+
+def lacks_parent(sql: Dialect, join: Join) -> str:
+    """A condition on the child, for a mapping."""
+    own = [_name(sql, join.child, column) for column in join.columns]
+    return f"NOT EXISTS ({_parent(sql, join, own)})"
+
+
+def system_offsets(source: Source, instants: Sequence[datetime]) -> list[int]:
+    """MySQL only, which names its host's zone by an abbreviation: that zone's seconds east of UTC at each instant."""
+    offsets = ", ".join(
+        f"TIMESTAMPDIFF(SECOND, {moment}, CONVERT_TZ({moment}, '+00:00', 'SYSTEM'))"
+        for moment in (f"'{instant:%Y-%m-%d %H:%M:%S}'" for instant in instants)
+    )
+    [[listed]] = source.raw_rows(f"SELECT CONCAT_WS(' ', {offsets})")
+    return [int(offset) for offset in (listed or b"").split()]
+
+
+def _probes(source: Source, table: Table) -> list[str]:
+    ordered = [index for index in table.indexes if index.ordered]
+    if not ordered:
+        return [f"LIMIT {2 * _PROBES}"]
+    column = table.pick(min(ordered, key=lambda index: not index.primary).columns)[0]
+    name = _name(source.sql, table, column)
+    if column.kind not in INTEGERS or column.type_name == "bit":
+        return [f"ORDER BY {name} {direction} LIMIT {_PROBES}" for direction in ("ASC", "DESC")]
+    [ends] = source.raw_rows(f"SELECT MIN({name}), MAX({name}) FROM {source.sql.table(table)}")
+    low, high = (int(end or 0) for end in ends)
+    starts = dict.fromkeys(low + (high - low) * step // _PROBES for step in range(_PROBES + 1))
+    return [f"WHERE {name} >= {start} ORDER BY {name} LIMIT 2" for start in starts]
+
+
+def _fan_out(source: Source, join: Join, tables: str, limit: int) -> FanOut:
+    sql, keys = source.sql, [f"k{at}" for at in range(len(join.columns))]
+    rows = f"SELECT {_values(sql, join)}, {_bytes(sql, join.child)} AS b FROM {tables} LIMIT {limit}"
+    groups = f"SELECT {', '.join(keys)}, COUNT(*) AS n, SUM(b) AS b FROM ({rows}) AS s GROUP BY {', '.join(keys)}"
+    own = [f"_rdb2mongo_groups.{key}" for key in keys]
+    # Unlike a join or EXISTS, a scalar subquery is never planned as a scan of the parent.
+    missing = f"({_parent(sql, join, own)} LIMIT 1) IS NULL"
+    zero = f"k0 = 0 AND {missing}" if join.columns[0].kind in INTEGERS else "FALSE"
+    null = " OR ".join(f"{key} IS NULL" for key in keys)
+    sums = ", ".join(f"SUM(CASE WHEN {condition} THEN n END)" for condition in (null, missing, zero))
+    count, values, most_rows, most_bytes, nulls, strays, zeros = _numbers(
+        source, f"SELECT SUM(n), COUNT(*), MAX(n), MAX(b), {sums} FROM ({groups}) AS _rdb2mongo_groups"
+    )
+    return FanOut(count, values, most_rows, most_bytes, nulls, strays - nulls, zeros)
+
+
+def _parent(sql: Dialect, join: Join, values: Sequence[str]) -> str:
+    pairs = zip(join.parent_columns, values, strict=True)
+    match = every(f"{_name(sql, join.parent, column)} = {value}" for column, value in pairs)
+    return f"SELECT 1 FROM {sql.table(join.parent)} WHERE {match}"
+
+
+def _values(sql: Dialect, join: Join) -> str:
+    return ", ".join(f"{_name(sql, join.child, column)} AS k{at}" for at, column in enumerate(join.columns))
+
+
+def _name(sql: Dialect, table: Table, column: Column) -> str:
+    return f"{sql.table(table)}.{sql.quote(column.name)}"
+
+
+def _bytes(sql: Dialect, table: Table) -> str:
+    """Each field costs its name, a type byte, a terminator, and about eight bytes of value or of length."""
+    fixed = sum(len(column.name.encode()) + 10 for column in table.columns) + 10
+    varying = [column for column in table.columns if column.is_long or column.kind in (Kind.TEXT, Kind.BINARY)]
+    longest = sorted(varying, key=lambda column: not column.is_long)[:_MEASURED_COLUMNS]
+    return " + ".join([str(fixed), *(f"COALESCE({sql.size(_name(sql, table, c), c)}, 0)" for c in longest)])
+
+
+def _numbers(source: Source, statement: str) -> list[int]:
+    return [round(float(value or 0)) for value in source.raw_rows(statement)[0]]
