@@ -73,7 +73,9 @@ def test_options_and_refusals(world):
     assert "names no database" in cli("init", "--source", world.source.url).err
     user = f"{world.name}@'127.0.0.1'"
     world.sql(f"CREATE USER {user}; GRANT SELECT ON orders TO {user}; GRANT SELECT (id) ON customer TO {user}")
-    denied = cli("init", "--source", f"mysql://{world.name}@127.0.0.1:{world.source.port}/{world.name}", "-o", world.path)
+    denied = cli(
+        "init", "--source", f"mysql://{world.name}@127.0.0.1:{world.source.port}/{world.name}", "-o", world.path
+    )
     world.sql(f"DROP USER {user}")
     assert denied.status == 1 and "GRANT SELECT" in denied.err and "`customer`" in denied.err
     assert not world.path.exists()
@@ -84,7 +86,7 @@ def test_options_and_refusals(world):
 
 def test_odd_names_cycles_and_indexes(each_world):
     many = [f"c{n}" for n in range(62)]
-    each_world.sql(f"""
+    each_world.sql("""
         CREATE TABLE `a$--<b>` (
           id INT PRIMARY KEY, `x.y` INT UNIQUE, x_y INT, `_id` INT, at DATETIME(6) UNIQUE, at_micros INT, `p,q` INT,
           day DATE UNIQUE, name VARCHAR(20), s SET('a', 'b') UNIQUE, t SET('a', 'b'),
@@ -101,7 +103,7 @@ def test_odd_names_cycles_and_indexes(each_world):
         ALTER TABLE hen ADD FOREIGN KEY (egg_id) REFERENCES egg (id);
     """)
     init(each_world)
-    assert model(each_world.path) == {"a_--<b>": [], "egg": [], "hen": [], "team": ["team_player"]}
+    assert model(each_world.path) == {"a_--<b>": [], "egg": [], "hen": [], "team": ["team_player_rows"]}
     assert indexes(each_world.path)["a_--<b>"] == ["x_y_2!", "at", "day", "name", "s"]
     outcome = each_world.run()
     each_world.assert_matches_oracle(outcome)

@@ -1,4 +1,4 @@
-"""The models that `init` chooses. The schemas follow the naming of well-known shops; the expectations are model-labelled."""
+"""The models that `init` chooses. The schemas are named as well-known shops' are; the answers are model-labelled."""
 
 import re
 
@@ -41,7 +41,7 @@ SHOPS = {
         wp_usermeta 40 *umeta_id user_id>wp_users meta_key:t meta_value:t
         wp_posts 30 *ID post_author>wp_users post_date:d post_type:t
         wp_postmeta 90 *meta_id post_id>wp_posts meta_key:t meta_value:t
-        wp_comments 60 *comment_ID comment_post_ID>wp_posts comment_date:d user_id>wp_users comment_type:t
+        wp_comments 60 *comment_ID comment_post_ID>wp_posts comment_date:d comment_parent user_id>wp_users comment_type:t
         wp_commentmeta 60 *meta_id comment_id>wp_comments meta_key:t
         wp_terms 8 *term_id name:t slug:t
         wp_term_taxonomy 8 *term_taxonomy_id term_id>wp_terms taxonomy:t
@@ -127,6 +127,20 @@ SHOPS = {
         payments 24 *customerNumber>customers *checkNumber paymentDate:d""",
         {"orders": ["orderdetails"]},
     ),
+    "others": (
+        """xuesheng 10 *id xingming:t
+        kecheng 5 *kecheng_id mingcheng:t xuefen
+        chengji 30 *xuesheng_id>xuesheng *kecheng_id>kecheng fenshu
+        denglu 30 *id xuesheng_id>xuesheng add_time
+        category 5 *id name:t slug:t
+        post 20 *id title:t
+        category_post 20 *category_id>category *post_id>post
+        post_likes 20 *post_id>post *xuesheng_id>xuesheng
+        order_info 20 *order_id total
+        order_goods 40 *rec_id order_id>order_info goods_id
+        menu_items 10 *id order_number""",
+        {"xuesheng": ["chengji"], "post": ["category_post[]"], "order_info": ["order_goods"]},
+    ),
     "magento": (
         """eav_attribute 4 *attribute_id attribute_code:t backend_type:t
         customer_entity 10 *entity_id email:t
@@ -146,9 +160,7 @@ SHOPS = {
 
 
 # Magento declares its keys, and `entity_id` or `parent_id` alone names no table.
-@pytest.mark.parametrize(
-    ("shop", "declared"), [(s, d) for s in SHOPS for d in (True, False) if d or s != "magento"]
-)
+@pytest.mark.parametrize(("shop", "declared"), [(s, d) for s in SHOPS for d in (True, False) if d or s != "magento"])
 def test_shops(world, shop, declared):
     schema, expected = SHOPS[shop]
     build(world, schema, declared)
@@ -158,7 +170,10 @@ def test_shops(world, shop, declared):
     assert declared == ("_orphans" not in text)
     assert declared or "inferred" in text
     if shop == "wordpress":
-        assert indexes(world.path)["wp_comments"] == ["comment_post_ID", "user_id"]
+        assert indexes(world.path)["wp_comments"] == ["comment_parent", "comment_post_ID", "user_id"]
+    if shop == "classicmodels":
+        init(world, "--overwrite", "--tables", "products,orderdetails")
+        assert nested(world.path) == {}
     if shop == "spree":
         assert indexes(world.path)["spree_images"] == []
         assert indexes(world.path)["spree_orders"] == ["spree_line_items.variant_id", "user_id"]
@@ -175,12 +190,12 @@ def test_the_data_overrules_the_names(each_world):
         order_total 600 *id order_id>orders amount
         order_address 100 *id order_id>orders city:t
         order_photo 3 *id order_id>orders
-        order_tag 120 *order_id>orders *tag_id>tag""",
+        order_tag 120 order_id>orders tag_id>tag""",
         declared=True,
     )
     each_world.sql("""
         SET foreign_key_checks = 0;
-        UPDATE order_item SET order_id = 999 WHERE id = 1;
+        UPDATE order_item SET order_id = 999 WHERE id = 1; INSERT INTO order_tag VALUES (999, 1);
         UPDATE order_tax SET order_id = 999 WHERE id < 10;
         ALTER TABLE order_address MODIFY order_id INT; UPDATE order_address SET order_id = NULL WHERE id < 10;
         INSERT INTO order_total SELECT id + 600, 1, 0 FROM order_total; UPDATE order_total SET order_id = 1;
@@ -192,12 +207,13 @@ def test_the_data_overrules_the_names(each_world):
         **{name: [] for name in ("order_address", "order_phone", "order_photo", "order_tax", "order_total", "tag")},
         "orders": ["order_item", "order_item.order_item_option", "order_tag[]"],
         "order_item_orphans": ["order_item_option"],
+        "order_tag_orphans": [],
     }
     assert indexes(each_world.path)["order_phone"] == []
     outcome = each_world.run()
     each_world.assert_matches_oracle(outcome)
     assert_every_row_lands(outcome)
-    assert each_world.db.orders.find_one(1)["order_tag"] == [1, 2]
+    assert each_world.db.orders.find_one(1)["order_tag"] == [1, 1]
 
 
 def test_large_tables_are_sampled(world, monkeypatch):

@@ -9,6 +9,7 @@ import bson
 import pytest
 from bson import Decimal128, Int64
 
+from tests.models import assert_every_row_lands, indexes, init, nested
 from tests.oracle import values
 from tests.world import load_script
 
@@ -150,52 +151,36 @@ def test_legacy_keys_in_tiny_chunks(each_world, legacy):
     )
 
 
-def test_sakila(each_world, public_data):
+def migrate_unedited(world, database=None):
+    init(world, database=database)
+    outcome = world.run()
+    assert_every_row_lands(outcome)
+    world.assert_matches_oracle(outcome)
+    return nested(world.path)
+
+
+def test_init_on_legacy(world, default_source, public_data):
+    load_script(default_source, (public_data / "legacy" / "legacy.sql").read_bytes())
+    init(world, database="legacy")
+    outcome = world.run()
+    assert_every_row_lands(outcome)
+    assert len({account["table"] for account in outcome.accounts.values()}) == 23
+    assert nested(world.path) == {"r_child": ["r_grandchild"]}
+
+
+def test_init_on_sakila(each_world, public_data):
     script = b"".join((public_data / "sakila" / f"sakila-mv-{part}.sql").read_bytes() for part in ("schema", "data"))
     load_script(each_world.source, script)
-    each_world.map(
-        """<collection table="customer">
-             <embed table="address" on="address_id">
-               <embed table="city" on="city_id"><embed table="country" on="country_id"/></embed>
-             </embed>
-             <embed name="rentals" table="rental" on="customer_id">
-               <embed name="payments" table="payment" on="rental_id"/>
-             </embed>
-           </collection>
-           <collection table="film">
-             <embed name="actors" table="film_actor" on="film_id">
-               <omit column="last_update"/>
-               <embed table="actor" on="actor_id" as="merge"/>
-             </embed>
-             <ref name="categories" table="film_category" on="film_id" value="category_id"/>
-           </collection>
-           <collection table="staff"/>""",
-        "sakila",
-        'timezone="America/Edmonton"',
-    )
-    outcome = each_world.run("--chunk-rows", 250)
-    each_world.assert_matches_oracle(outcome)
-    assert outcome.accounts["customer/rentals"]["migrated"] == 16044
+    assert migrate_unedited(each_world, "sakila") == {
+        "city": ["country"],
+        "film": ["film_actor", "film_category", "film_text", "language", "original_language"],
+    }
+    assert "rental_date, inventory_id, customer_id!" in indexes(each_world.path)["rental"]
 
 
-def test_chinook(each_world, public_data):
+def test_init_on_chinook(each_world, public_data):
     load_script(each_world.source, (public_data / "chinook" / "Chinook_MySql.sql").read_bytes())
-    each_world.map(
-        """<collection table="Artist">
-             <embed name="albums" table="Album" on="ArtistId" order-by="Title desc">
-               <embed name="tracks" table="Track" on="AlbumId"><embed table="Genre" on="GenreId"/></embed>
-             </embed>
-           </collection>
-           <collection table="Customer" nulls="omit">
-             <embed name="rep" table="Employee" on="EmployeeId=SupportRepId"/>
-             <embed name="invoices" table="Invoice" on="CustomerId">
-               <embed name="lines" table="InvoiceLine" on="InvoiceId"><embed table="Track" on="TrackId"/></embed>
-             </embed>
-           </collection>
-           <collection table="Playlist"><ref name="tracks" table="PlaylistTrack" on="PlaylistId"/></collection>""",
-        "Chinook",
-        'timezone="Europe/Berlin"',
-    )
-    outcome = each_world.run()
-    each_world.assert_matches_oracle(outcome)
-    assert outcome.accounts["Artist/albums/tracks"]["migrated"] == 3503
+    assert migrate_unedited(each_world, "Chinook") == {
+        "Invoice": ["InvoiceLine"],
+        "Track": ["PlaylistTrack[]", "MediaType", "Genre"],
+    }

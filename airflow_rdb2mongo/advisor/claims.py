@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from airflow_rdb2mongo.advisor import words
 from airflow_rdb2mongo.advisor.relations import Relation
 from airflow_rdb2mongo.advisor.words import Lexicon
-from airflow_rdb2mongo.columns.schema import Column, Kind, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
 
 _MOMENTS = (Kind.DATE, Kind.DATETIME, Kind.INSTANT)
 
@@ -35,10 +35,11 @@ class Claims:
         outward = [relation for relation in relations if relation.parent is not table]
         if not outward:
             return "it refers to no other table"
-        kind = self._kind(table)
-        if kind in words.EVENTS or any(column.kind in _MOMENTS for column in table.key):
+        kind, is_link = self._kind(table), self._is_link(table, outward)
+        is_named_for_a_side = is_link and any(kind == self._kind(relation.parent) for relation in outward)
+        if (kind in words.EVENTS and not is_named_for_a_side) or any(map(self._is_moment, table.key)):
             return "its rows are events, which pile up without end"
-        if self._is_link(table, outward):
+        if is_link:
             return self._sides(outward)
         claims = [claim for relation in outward if (claim := self._claim(relation, outward, is_referred_to))]
         if not claims:
@@ -61,7 +62,7 @@ class Claims:
         under_paper = self._is_paper(parent)
         if kind in words.PAPERS:
             return None
-        if under_paper and (kind in words.LINES or (is_named and kind in words.ENTITIES and len(outward) > 1)):
+        if under_paper and (kind in words.LINES or (is_named and kind in words.ENTITIES)):
             return Claim(relation, "its lines", is_natural=True, is_line=True)
         if kind in words.ENTITIES and not (is_named and len(outward) > 1 and self._leads_key(relation)):
             return None
@@ -77,7 +78,7 @@ class Claims:
         if is_named or self._leads_key(relation):
             reason = "named as its part" if is_named else "its key starts with the parent's"
             return Claim(relation, reason, is_natural=under_paper or kind in words.PARTS)
-        is_sole = all(other is relation or self.is_lookup(other.parent) for other in outward)
+        is_sole = kind not in words.LINES and not self._points_elsewhere(relation, outward)
         has_own_identity = any(
             index.unique and not index.primary and relation.columns[0].name not in index.columns
             for index in child.indexes
@@ -86,6 +87,18 @@ class Claims:
         if is_sole and not (is_referred_to or has_own_identity) and (is_part or relation.is_guaranteed):
             return Claim(relation, "its only parent", is_natural=is_part)
         return None
+
+    def _points_elsewhere(self, relation: Relation, outward: list[Relation]) -> bool:
+        """At more than lookups; perhaps at a table that was not chosen, or that could not be inferred."""
+        child = relation.child
+        harmless = {c for each in outward if each is relation or self.is_lookup(each.parent) for c in each.columns}
+        referring = {column.name for each in outward for column in each.columns}
+        referring |= {own for key in child.foreign_keys for own, _ in key.pairs}
+        return any(
+            column.name in referring or "id" in self.lexicon.words(column.name)
+            for column in child.columns
+            if column not in harmless and (column,) != child.key
+        )
 
     def _rank(self, claim: Claim) -> tuple[bool, int, bool]:
         """A line belongs to its order, whatever it says about a product."""
@@ -98,7 +111,8 @@ class Claims:
             return False
         rest = [column for column in table.columns if column not in linking and (column,) != table.key]
         is_paired = not rest and self._kind(table) not in words.PAPERS | words.LINES
-        return (is_paired or table.is_unique(tuple(linking))) and all(map(self._stamp, rest))
+        is_keyed = any(index.unique and set(table.pick(index.columns)) == linking for index in table.indexes)
+        return (is_paired or is_keyed) and all(map(self._stamp, rest))
 
     def _sides(self, outward: list[Relation]) -> list[Claim]:
         def preference(relation: Relation) -> tuple[bool, bool, int, bool]:
@@ -128,15 +142,22 @@ class Claims:
     def _leads_key(self, relation: Relation) -> bool:
         return set(relation.child.key[: len(relation.columns)]) == set(relation.columns)
 
+    def _is_moment(self, column: Column) -> bool:
+        """Old schemas keep times as integers."""
+        return column.kind in _MOMENTS or (
+            column.kind in INTEGERS and self.lexicon.words(column.name)[-1] in words.TIMES | words.CREATIONS
+        )
+
     def _stamp(self, column: Column) -> frozenset[str]:
         """The words that make it a record of when its row was made or changed."""
-        named = self.lexicon.words(column.name) if column.kind in _MOMENTS else ()
+        named = self.lexicon.words(column.name) if self._is_moment(column) else ()
         return (words.UPDATES | words.CREATIONS).intersection(named)
 
     def _is_dated(self, table: Table, by_creation: bool) -> bool:
         """Its rows happen at a time: they have a date of their own, or are stamped when made and never changed."""
         if self.lexicon.subject(table.name)[-1] in self.lexicon.words("datetime"):  # The date is the attribute's value.
             return False
-        stamps = [self._stamp(column) for column in table.columns if column.kind in _MOMENTS and not column.nullable]
-        every = [self._stamp(column) for column in table.columns if column.kind in _MOMENTS]
-        return not all(stamps) or (by_creation and bool(every) and not any(words.UPDATES & stamp for stamp in every))
+        stamps = {column: self._stamp(column) for column in table.columns if self._is_moment(column)}
+        if any(not stamp and not column.nullable for column, stamp in stamps.items()):
+            return True
+        return by_creation and bool(stamps) and not any(words.UPDATES & stamp for stamp in stamps.values())

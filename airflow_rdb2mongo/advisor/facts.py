@@ -30,7 +30,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Spread:
-    """`is_whole`: every row was read. `is_blind`: only the first were, or the sample cannot explain the table's size."""
+    """`is_whole`: every row was read. `is_blind`: only the first were, or they cannot explain the table's size."""
 
     seen: FanOut
     is_whole: bool

@@ -128,6 +128,8 @@ class Placer:
 
     def _by_data(self, claim: Claim, spread: Spread, load: int) -> str | None:
         relation, seen = claim.relation, spread.seen
+        if not (seen.rows or claim.is_natural or claim.other):
+            return "no data shows that a parent has few"
         if seen.nulls + seen.dangling > _STRAY_SHARE * seen.rows:
             return f"{seen.nulls + seen.dangling:,} of its rows have no parent"
         if seen.most_rows > (_MANY if spread.is_whole and (claim.is_natural or claim.other) else _FEW):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from airflow_rdb2mongo.advisor.facts import Facts
-from airflow_rdb2mongo.advisor.words import ANYTHING, KEYS, TYPES, Lexicon, Words
+from airflow_rdb2mongo.advisor.words import ANYTHING, IDS, KEYS, TYPES, Lexicon, Words
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
 from airflow_rdb2mongo.sources.samples import Join
 from airflow_rdb2mongo.sources.source import SqlError
@@ -69,8 +69,6 @@ def _declared(table: Table, tables: Mapping[str, Table]) -> Iterator[Relation]:
 
 
 def _confirmed(join: Join, facts: Facts) -> list[Relation]:
-    if join.child is join.parent:
-        return []
     try:
         seen = facts.glance(join)
     except SqlError:  # The server has no `=` for the two types.
@@ -103,7 +101,7 @@ class _Guesser:
             self._by_key[lexicon.words(table.key[0].name)].append(table)
 
     def parent(self, table: Table, column: Column) -> Table | None:
-        """The one table that the column's name fits best. For its own key, that is usually the table itself."""
+        """The one table that the column's name fits best."""
         words = self._lexicon.words(column.name)
         stem = _without_key_word(words)
         if not stem or column.kind not in (*INTEGERS, Kind.TEXT, Kind.BINARY, Kind.DECIMAL):
@@ -112,10 +110,17 @@ class _Guesser:
             return None
         # Without a word such as "id", only the very name of a key counts: `quantity` is no key of `quantities`.
         named = self._by_last_word[stem[-1]] if stem != words else self._by_key[words]
+        # A `sort_order_number` is no `id` of an order, though small numbers would all match.
+        needed = set(words) - set(stem) - IDS
+        named = [other for other in named if needed <= set(self._lexicon.words(other.key[0].name))]
         fits = [(fit, other) for other in named if (fit := self._fit(table, stem, other))]
         best = [other for fit, other in fits if fit == max(fit for fit, _ in fits)]
         if not fits and stem != words and (column,) != table.key:
             best = self._by_key[words]
+        if best in ([], [table]):
+            # A table's own name in a column is most often its key, or a number from another system.
+            is_tree = set(stem) - set(self._lexicon.subject(table.name)) == {"parent"}
+            best = [table] if is_tree and len(table.key) == 1 and (column,) != table.key else []
         return best[0] if len(best) == 1 and _comparable(column, best[0].key[0]) else None
 
     def _fit(self, child: Table, stem: Words, parent: Table) -> tuple[int, int] | None:

@@ -26,7 +26,7 @@ PAPERS = _stems(
     "order invoice cart basket quote quotation purchase sale receipt bill shipment delivery refund return creditmemo "
     "checkout booking reservation estimate slip wishlist"
 )
-LINES = _stems("line item detail position row")
+LINES = _stems("line item detail position row entry")
 # Parts that describe their parent, and of which it has only so many.
 PARTS = LINES | _stems(
     "address phone email image photo picture media option attribute property value meta metadata setting preference "
@@ -36,7 +36,7 @@ PARTS = LINES | _stems(
 EVENTS = _stems(
     "log event history audit activity comment review rating vote like follow follower friend message notification "
     "payment transaction rental loan visit view click hit session login token reading measurement metric sample "
-    "movement ledger journal entry attempt job queue revision version change snapshot ticket subscription reply post "
+    "movement ledger journal attempt job queue revision version change snapshot ticket subscription reply post "
     "report download search"
 )
 # Things that are looked for in their own right.
@@ -50,7 +50,9 @@ LOOKUPS = _stems(
     "status state type kind category genre language lang locale country currency region zone unit role level method "
     "priority colour color size brand manufacturer shipper carrier tag class group gender"
 )
-KEYS = _stems("id key code no num number nr fk ref uuid guid")
+IDS = _stems("id key fk ref uuid guid")
+KEYS = IDS | _stems("code no num number nr")
+TIMES = _stems("date time timestamp ts dateline day at")
 TYPES = _stems("type kind class model table")
 # What a column that can point at any table is called.
 ANYTHING = _stems("object entity target owner subject resource record item model source reference")
@@ -66,7 +68,7 @@ def _tokens(name: str) -> list[str]:
 
 
 class Lexicon:
-    """Splits names, also run-together ones such as `orderdetails` where each part is a known word or in a table's name."""
+    """Splits names, and words such as `orderdetails` whose parts are each known or in a table's name."""
 
     def __init__(self, tables: Iterable[str]) -> None:
         self._known = _KNOWN | {_stem(token) for name in tables for token in _tokens(name)}
@@ -78,6 +80,8 @@ class Lexicon:
     def subject(self, table: str) -> Words:
         """What a table holds: `order_order`, `tblOrders` and `OrderHeader` all hold orders."""
         words = self.words(table)
+        if len(words) > 1 and words[-2] in PAPERS and words[-1] in ("info", "main"):
+            words = words[:-1]
         return tuple(word for word, _ in groupby(word for word in words if word not in _FILLERS)) or words
 
     def _parts(self, token: str) -> Words:

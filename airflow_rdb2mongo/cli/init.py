@@ -47,7 +47,9 @@ def init(args: Namespace) -> int:
     ]
     lines = table(("collection", "also holds"), [(str(each["name"]), ", ".join(each["holds"])) for each in listed])
     closing_line = f"Wrote {printable(str(path))}: {plural(len(listed), 'collection')}. Its comments say why."
-    commands.emit(args, {"ok": True, "mapping": str(path), "collections": listed}, "\n".join([*lines, "", closing_line]))
+    commands.emit(
+        args, {"ok": True, "mapping": str(path), "collections": listed}, "\n".join([*lines, "", closing_line])
+    )
     return 0
 
 

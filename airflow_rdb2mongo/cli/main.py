@@ -82,7 +82,9 @@ def _parser() -> argparse.ArgumentParser:
     sub = {name: commands.add_parser(name, help=summary, description=summary) for name, summary in _COMMANDS.items()}
     for name, command in sub.items():
         if name != "init":
-            command.add_argument("mapping", type=_mapping, nargs="?" if name == "run" else None, help="the XML mapping file")
+            command.add_argument(
+                "mapping", type=_mapping, nargs="?" if name == "run" else None, help="the XML mapping file"
+            )
         command.add_argument(
             "--source", help="mysql://user:password@host:3306, postgresql://..., or an Airflow connection id"
         )
@@ -126,7 +128,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _add_init_options(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("writing a mapping")
-    group.add_argument("-o", "--output", type=_mapping, metavar="FILE", help="default: the target database's name + .xml")
+    group.add_argument(
+        "-o", "--output", type=_mapping, metavar="FILE", help="default: the target database's name + .xml"
+    )
     group.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
     group.add_argument("--flat", action="store_true", help="one collection a table, with nothing embedded")
     group.add_argument("--tables", type=_tables, metavar="A,B", help="only these tables or views (default: all tables)")

@@ -57,7 +57,9 @@ def spread_fan_out(source: Source, join: Join, limit: int) -> FanOut:
         for clause in _probes(source, child)
     )
     match = every(f"{_name(sql, child, column)} = _rdb2mongo_picks.k{at}" for at, column in enumerate(join.columns))
-    return _fan_out(source, join, f"({picks}) AS _rdb2mongo_picks {sql.ordered_join} {sql.table(child)} ON {match}", limit)
+    return _fan_out(
+        source, join, f"({picks}) AS _rdb2mongo_picks {sql.ordered_join} {sql.table(child)} ON {match}", limit
+    )
 
 
 def lacks_parent(sql: Dialect, join: Join) -> str:

@@ -43,7 +43,8 @@ class Node:
         self.name = element.get("name", self.table)
         self.path = f"{parent.path}/{self.name}" if parent else self.name
         self.nulls = element.get("nulls", nulls)
-        self.zone = ZoneInfo(mapping.find("sdb").get("timezone", "UTC"))
+        zone = mapping.find("sdb").get("timezone", "UTC")
+        self.zone = dt.datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
         self.columns, self.uniques = database.columns(self.table), database.unique_keys(self.table)
         self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
         self.own_collection = next((c for c in mapping.findall("collection") if c.get("table") == self.table), None)
