@@ -41,7 +41,7 @@ SHOPS = {
         wp_usermeta 40 *umeta_id user_id>wp_users meta_key:t meta_value:t
         wp_posts 30 *ID post_author>wp_users post_date:d post_type:t
         wp_postmeta 90 *meta_id post_id>wp_posts meta_key:t meta_value:t
-        wp_comments 60 *comment_ID comment_post_ID>wp_posts comment_date:d comment_parent user_id>wp_users comment_type:t
+        wp_comments 60 *comment_ID comment_post_ID>wp_posts comment_date:d comment_parent user_id>wp_users
         wp_commentmeta 60 *meta_id comment_id>wp_comments meta_key:t
         wp_terms 8 *term_id name:t slug:t
         wp_term_taxonomy 8 *term_taxonomy_id term_id>wp_terms taxonomy:t

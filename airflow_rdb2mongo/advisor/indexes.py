@@ -68,7 +68,7 @@ def chosen(found: list[Wish]) -> list[Wish]:
     for wish in sorted(found, key=lambda wish: not wish.unique):
         first = by_keys.setdefault(wish.keys, wish)
         by_keys[wish.keys] = replace(first, is_reference=first.is_reference or wish.is_reference)
-    kept = {}
+    kept: dict[tuple[str, ...], Wish] = {}
     for wish in sorted(by_keys.values(), key=lambda wish: -len(wish.keys)):
         wider = (other for other in kept.values() if other.keys[: len(wish.keys)] == wish.keys)
         serving: Wish | None = next((other for other in wider if not (other.is_partial or other.obstacle)), None)
