@@ -27,6 +27,7 @@ def test_run_without_a_mapping_keeps_to_its_first_model(world, monkeypatch):
     command = ["run", "--source", f"{world.source.url}/{world.name}", "--target", world.mongo.url, "--json"]
     first = cli(*command)
     assert (first.status, first.json["mapping"]) == (0, world.path.name), first.text
+    assert "only by --tables: big_lines" in first.err
     written = world.path.read_text()
     assert world.source.password not in written and "127.0.0.1" not in written
     assert model(world.path) == {"customer": [], "orders": ["order_line"], "order_line_orphans": []}
@@ -128,3 +129,21 @@ def test_a_server_that_names_its_zone_by_an_abbreviation(tmp_path, monkeypatch):
         server.run_script("CREATE DATABASE d; CREATE TABLE d.t (at DATETIME)")
         assert cli("init", "--source", f"{server.url}/d", "-o", tmp_path / "d.xml").status == 0
     assert ElementTree.parse(tmp_path / "d.xml").find("sdb").get("timezone") == "America/Chicago"
+
+
+def test_postgres_schemas_and_types(pg_world):
+    pg_world.sql("""
+        CREATE SCHEMA shop; CREATE TABLE public.elsewhere (id int); SET search_path = shop;
+        CREATE TABLE "Order" (id uuid PRIMARY KEY, tags text[] UNIQUE, extra jsonb UNIQUE, at timestamptz UNIQUE);
+        CREATE TABLE "OrderItem" (id serial PRIMARY KEY, "orderId" uuid, note text);
+        INSERT INTO "Order" SELECT md5(n::text)::uuid, ARRAY['a', n::text] FROM generate_series(1, 100) n;
+        INSERT INTO "OrderItem" ("orderId") SELECT id FROM "Order", generate_series(1, 3);
+        INSERT INTO "OrderItem" ("orderId") VALUES (NULL), (md5('gone')::uuid)
+    """)
+    assert "public.elsewhere" in init(pg_world, "--schema", "shop").err
+    sdb = ElementTree.parse(pg_world.path).find("sdb")
+    assert sdb.attrib == {"type": "postgresql", "schema": "shop", "timezone": "Asia/Shanghai"}
+    assert model(pg_world.path) == {"Order": ["OrderItem"], "OrderItem_orphans": []}
+    assert indexes(pg_world.path)["Order"] == ["at", "tags"]
+    assert_every_row_lands(pg_world.run())
+    assert pg_world.db.OrderItem_orphans.distinct("_id") == [301, 302]

@@ -244,3 +244,18 @@ def test_large_tables_are_sampled(world, monkeypatch):
         "orders": ["order_item"],
         **{f"order_{name}": [] for name in ("item_orphans", "tax", "total", "detail")},
     }
+
+
+def test_large_tables_are_sampled_on_postgres(pg_world, monkeypatch):
+    monkeypatch.setattr(facts, "_BUDGET_ROWS", 0)
+    pg_world.sql("""
+        CREATE TABLE orders AS SELECT id FROM generate_series(1, 10000) id;
+        CREATE TABLE order_item AS SELECT id::text, (id + 2) / 3 AS order_id FROM generate_series(1, 30000) id;
+        CREATE TABLE order_tax AS SELECT id, least(id, 10000) AS order_id FROM generate_series(1, 12000) id;
+        ALTER TABLE orders ADD PRIMARY KEY (id);
+        ALTER TABLE order_item ADD PRIMARY KEY (id); CREATE INDEX ON order_item (order_id);
+        ALTER TABLE order_tax ADD PRIMARY KEY (id); CREATE INDEX ON order_tax (order_id); ANALYZE
+    """)
+    init(pg_world)
+    assert model(pg_world.path) == {"orders": ["order_item"], "order_item_orphans": [], "order_tax": []}
+    assert "a sample of" in pg_world.path.read_text()

@@ -184,3 +184,33 @@ def test_init_on_chinook(each_world, public_data):
         "Invoice": ["InvoiceLine"],
         "Track": ["PlaylistTrack[]", "MediaType", "Genre"],
     }
+
+
+@pytest.mark.parametrize(
+    ("dumps", "expected"),
+    [
+        (
+            ["chinook/Chinook_PostgreSql.sql"],
+            {"invoice": ["invoice_line"], "track": ["playlist_track[]", "media_type", "genre"]},
+        ),
+        (
+            ["northwind_pg/northwind.sql"],
+            {
+                "customers": ["customer_customer_demo[]"],
+                "employees": ["employee_territories[]"],
+                "orders": ["order_details", "shippers"],
+                "products": ["categories"],
+                "territories": ["region"],
+            },
+        ),
+        (
+            ["pagila/pagila-schema.sql", "pagila/pagila-data.sql"],
+            {"city": ["country"], "film": ["film_actor", "film_category", "language", "original_language"]},
+        ),
+    ],
+    ids=["chinook", "northwind", "pagila"],
+)
+def test_init_on_postgres(pg_world, public_data, dumps, expected):
+    for dump in dumps:
+        pg_world.load(public_data / dump)
+    assert migrate_unedited(pg_world) == expected

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from airflow_rdb2mongo.advisor.placement import Place
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, TableIndex
+from airflow_rdb2mongo.columns.schema import Column, Kind, TableIndex
 
 _MOST_INDEXES = 63  # MongoDB allows 64, with that on _id.
 _MOST_KEYS = 32
 _DATES = (Kind.DATE, Kind.DATETIME, Kind.INSTANT)
-_SCALARS = (*INTEGERS, *_DATES, Kind.BOOL, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE, Kind.TEXT, Kind.BINARY, Kind.TIME)
+_ARRAYS = (Kind.SET, Kind.ARRAY)
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,9 @@ def chosen(found: list[Wish]) -> list[Wish]:
 
 
 def _obstacle(columns: tuple[Column, ...], keys: tuple[str, ...]) -> str:
-    if not all(column.sortable for column in columns):
+    if not all((column.element or column).sortable for column in columns):
         return "it would index whole sub-documents"
-    if sum(column.kind not in _SCALARS for column in columns) > 1:
+    if sum(column.kind in _ARRAYS for column in columns) > 1:
         return "MongoDB cannot index two arrays together"
     if len(keys) > _MOST_KEYS:
         return f"MongoDB allows {_MOST_KEYS} fields"
@@ -97,9 +97,9 @@ def _obstacle(columns: tuple[Column, ...], keys: tuple[str, ...]) -> str:
 def _change(index: TableIndex, columns: tuple[Column, ...], has_zero_dates: bool) -> str | None:
     """How a unique index would come to mean something else."""
     if not index.ordered:
-        return "the source compares prefixes or hashes"
+        return "the source compares prefixes, hashes or in a way of its own"
     for column in columns:
-        if column.kind not in _SCALARS:
+        if column.kind in _ARRAYS:
             return f"{column.name} becomes an array"
         if column.holds_micros:
             return f"a date drops the microseconds of {column.name}"

@@ -84,7 +84,7 @@ def _confirmed(join: Join, facts: Facts) -> list[Relation]:
 def _comparable(one: Column, other: Column) -> bool:
     if one.kind in INTEGERS and other.kind in INTEGERS:
         return True
-    return one.sortable and (one.kind, one.collation) == (other.kind, other.collation)
+    return one.sortable and not one.compared_as_text and (one.kind, one.collation) == (other.kind, other.collation)
 
 
 def _without_key_word(words: Words) -> Words:
@@ -104,7 +104,7 @@ class _Guesser:
         """The one table that the column's name fits best."""
         words = self._lexicon.words(column.name)
         stem = _without_key_word(words)
-        if not stem or column.kind not in (*INTEGERS, Kind.TEXT, Kind.BINARY, Kind.DECIMAL):
+        if not stem or column.kind not in (*INTEGERS, Kind.TEXT, Kind.BINARY, Kind.UUID, Kind.DECIMAL):
             return None
         if self._is_polymorphic(table, stem):
             return None

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Set
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,8 @@ from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.store import Store
+
+_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,10 @@ def _draft(settings: SourceSettings, request: Request, path: Path) -> _Draft:
     with closing(servers.connect(settings, request.database, request.schema)) as source:
         catalog = read_catalog(source, request)
         content = advise(source, catalog, request)
+    if not request.tables:
+        _mention(
+            "Views, partitions and other schemas are mapped only by --tables", catalog.table_names - {*catalog.tables}
+        )
     with NamedTemporaryFile() as file:
         file.write(content)
         file.flush()
@@ -124,9 +131,14 @@ def _adopt(settings: SourceSettings, request: Request, path: Path) -> None:
     print(f"Using the mapping {path}, from an earlier run. --overwrite writes it afresh.", file=sys.stderr)
     if not request.tables:
         with closing(servers.connect(settings, request.database, request.schema)) as source:
-            unmapped = sorted(set(source.base_tables()) - {node.table for node in nodes(mapping)})
-        if unmapped:
-            print(f"Not in that mapping, so not migrated: {printable(', '.join(unmapped))}", file=sys.stderr)
+            unmapped = set(source.base_tables()) - {node.table for node in nodes(mapping)}
+        _mention("Not in that mapping, so not migrated", unmapped)
+
+
+def _mention(what: str, tables: Set[str]) -> None:
+    if names := sorted(tables):
+        more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+        print(f"{what}: {printable(', '.join(names[:_LISTED]))}{more}", file=sys.stderr)
 
 
 def _refuse_another_model(args: Namespace, draft: _Draft) -> None:

@@ -84,7 +84,7 @@ def _probes(source: Source, table: Table) -> list[str]:
         return [f"LIMIT {2 * _PROBES}"]
     column = table.pick(min(ordered, key=lambda index: not index.primary).columns)[0]
     name = _name(source.sql, table, column)
-    if column.kind not in INTEGERS or column.type_name == "bit":
+    if not _is_number(column):
         return [f"ORDER BY {name} {direction} LIMIT {_PROBES}" for direction in ("ASC", "DESC")]
     [ends] = source.raw_rows(f"SELECT MIN({name}), MAX({name}) FROM {source.sql.table(table)}")
     low, high = (int(end or 0) for end in ends)
@@ -99,7 +99,7 @@ def _fan_out(source: Source, join: Join, tables: str, limit: int) -> FanOut:
     own = [f"_rdb2mongo_groups.{key}" for key in keys]
     # Unlike a join or EXISTS, a scalar subquery is never planned as a scan of the parent.
     missing = f"({_parent(sql, join, own)} LIMIT 1) IS NULL"
-    zero = f"k0 = 0 AND {missing}" if join.columns[0].kind in INTEGERS else "FALSE"
+    zero = f"k0 = 0 AND {missing}" if _is_number(join.columns[0]) else "FALSE"
     null = " OR ".join(f"{key} IS NULL" for key in keys)
     sums = ", ".join(f"SUM(CASE WHEN {condition} THEN n END)" for condition in (null, missing, zero))
     count, values, most_rows, most_bytes, nulls, strays, zeros = _numbers(
@@ -112,6 +112,10 @@ def _parent(sql: Dialect, join: Join, values: Sequence[str]) -> str:
     pairs = zip(join.parent_columns, values, strict=True)
     match = every(f"{_name(sql, join.parent, column)} = {value}" for column, value in pairs)
     return f"SELECT 1 FROM {sql.table(join.parent)} WHERE {match}"
+
+
+def _is_number(column: Column) -> bool:
+    return column.kind in INTEGERS and column.type_name != "bit"
 
 
 def _values(sql: Dialect, join: Join) -> str:
