@@ -12,6 +12,7 @@ demo-ui: setup
 	$(BIN)/rdb2mongo demo --ui
 
 test: setup
+	@sh scripts/system-packages.sh "$(PYTHON)" postgres
 	$(BIN)/pytest -q -m "not slow"
 
 test-slow: setup $(READY)-slow

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install the system packages that are missing where that is allowed, and otherwise print the command that does.
-# Usage: system-packages.sh PYTHON [compose]
+# Usage: system-packages.sh PYTHON [postgres | compose]
 set -eu
 python=$1
 needed=""
@@ -22,6 +22,9 @@ has pkg-config || needed="$needed pkg-config"
 # conda-forge may have no Arm build of MongoDB or MySQL.
 if [ "$(uname -sm)" = "Linux aarch64" ] && ! has qemu-x86_64-static && ! has qemu-x86_64; then
     needed="$needed qemu-user-static"
+fi
+if [ -n "${2-}" ] && ! has initdb && ! ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; then
+    needed="$needed postgresql"
 fi
 if [ "${2-}" = compose ] && ! has docker-compose && ! docker compose version >/dev/null 2>&1; then
     needed="$needed docker-compose"

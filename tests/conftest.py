@@ -5,7 +5,8 @@ import pytest
 
 from airflow_rdb2mongo.sandbox.mongo import mongo_server
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from tests.world import World
+from airflow_rdb2mongo.sandbox.postgres import postgres_server
+from tests.world import PostgresWorld, World
 
 # A zone that is not UTC, or the TIMESTAMP and DATETIME traps stay hidden.
 NOT_UTC = "--default-time-zone=+08:00"
@@ -43,6 +44,28 @@ def world(default_source, mongo, tmp_path):
 @pytest.fixture
 def each_world(each_source, mongo, tmp_path):
     with World(each_source, mongo, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Each of these settings would change what a careless reader gets."""
+    printing = ("DateStyle=SQL,DMY", "IntervalStyle=sql_standard", "extra_float_digits=0", "bytea_output=escape")
+    with postgres_server("TimeZone=Asia/Shanghai", *printing) as server:
+        yield server
+
+
+@pytest.fixture
+def pg_world(postgres, mongo, tmp_path):
+    with PostgresWorld(postgres, mongo, tmp_path) as made:
+        yield made
+
+
+@pytest.fixture(params=["default_source", pytest.param("mysql84", marks=pytest.mark.slow), "postgres"])
+def any_world(request, mongo, tmp_path):
+    """For tests whose SQL every source takes."""
+    kind = PostgresWorld if request.param == "postgres" else World
+    with kind(request.getfixturevalue(request.param), mongo, tmp_path) as made:
         yield made
 
 

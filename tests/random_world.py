@@ -70,6 +70,19 @@ KEYS = {
     "DATE": ([f"'2020-01-{day:02}'" for day in range(1, 13)], []),
 }
 
+# The same for PostgreSQL: each type's name there, and its values where they must differ.
+POSTGRES = {
+    "BIGINT UNSIGNED": ("BIGINT", ["0", "9007199254740993", "-9223372036854775807"]),
+    "DOUBLE": ("FLOAT8", None),
+    "DATETIME(6)": ("TIMESTAMP", ["'infinity'", "'0044-03-15 BC'", *COLUMNS["DATETIME(6)"][0][2:]]),
+    "DATE": ("DATE", ["'-infinity'", "'12021-02-28'", "'1999-12-31'"]),
+    "BLOB": ("BYTEA", ["''", r"'\x00FF'"]),
+    "JSON": ("JSONB", None),
+    "SET('x','y')": ("TEXT[]", ["'{}'", """'{x,"y, z",NULL}'"""]),
+    "VARCHAR(5)": ("VARCHAR(5) COLLATE loose", None),
+}
+LOOSE = "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false);"
+
 
 def random_calc(rng, names, depth, outermost=True):
     """A bare quotient comes only last: its scale, which varies by row, would make the oracle follow ours."""
@@ -92,7 +105,8 @@ def random_calc(rng, names, depth, outermost=True):
 class RandomTable:
     """`id` is the key. A child has `parent`; a table with lookups has a column `to_<name>` for each."""
 
-    def __init__(self, rng, name, depth, parent=None, lookup=False):
+    def __init__(self, rng, name, depth, parent=None, lookup=False, postgres=False):
+        self.types = parent.types if parent else POSTGRES if postgres else {}
         self.rng, self.name, self.parent, self.lookup = rng, name, parent, lookup
         self.key = rng.choice(list(KEYS))
         self.columns = {f"{name}_{n}": rng.choice(list(COLUMNS)) for n in range(rng.randint(1, 4))}
@@ -106,23 +120,36 @@ class RandomTable:
 
     def create(self):
         columns = [
-            f"id {self.key}{' PRIMARY KEY' * self.keyed}",
-            *(f"{name} {kind}" for name, kind in (self.columns | self.pointers).items()),
+            f"id {self.type(self.key)}{' PRIMARY KEY' * self.keyed}",
+            *(f"{name} {self.type(kind)}" for name, kind in (self.columns | self.pointers).items()),
         ]
-        columns += [f"KEY ({name})" for name in self.pointers if self.rng.random() < 0.7]
-        return f"CREATE TABLE {self.name} ({', '.join(columns)});" + "".join(child.create() for child in self.children)
+        indexes = [
+            f"CREATE INDEX {self.name}_{n} ON {self.name} ({n});" for n in self.pointers if self.rng.random() < 0.7
+        ]
+        table = f"CREATE TABLE {self.name} ({', '.join(columns)});"
+        return table + "".join(indexes + [child.create() for child in self.children])
+
+    def type(self, kind):
+        return self.types.get(kind, [kind])[0]
+
+    def values(self, kind):
+        return self.types.get(kind, [None, None])[1] or COLUMNS[kind][0]
 
     def fill(self):
         rows = []
         for key in self.rng.sample(KEYS[self.key][0], self.rng.choice([0, 6, 9, 10, 10])):
-            cells = [self.rng.choice([*COLUMNS[kind][0], "NULL"]) for kind in self.columns.values()]
+            cells = [self.rng.choice([*self.values(kind), "NULL"]) for kind in self.columns.values()]
             cells += [self.rng.choice([*KEYS[kind][0][:6], *KEYS[kind][1], "NULL"]) for kind in self.pointers.values()]
             rows += [f"({', '.join([key, *cells])})"] * (1 if self.keyed else self.rng.randint(1, 2))
         insert = f"REPLACE INTO {self.name} VALUES {', '.join(rows)};" if rows else ""
+        if rows and self.types:
+            changes = ", ".join(f"{name} = excluded.{name}" for name in self.columns | self.pointers)
+            insert = f"INSERT{insert[7:-1]}{f' ON CONFLICT (id) DO UPDATE SET {changes}' * self.keyed};"
         return insert + "".join(child.fill() for child in self.children)
 
     def churn(self):
-        return f"DELETE FROM {self.name} LIMIT 3;" + self.fill()
+        three = f"WHERE ctid IN (SELECT ctid FROM {self.name} LIMIT 3)" if self.types else "LIMIT 3"
+        return f"DELETE FROM {self.name} {three};" + self.fill()
 
     def xml(self):
         rng, attributes = self.rng, {"table": self.name}

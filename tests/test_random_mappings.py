@@ -4,15 +4,15 @@ import random
 
 import pytest
 
-from tests.random_world import RandomTable
+from tests.random_world import LOOSE, RandomTable
 
 
 @pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 60))])
-def test_documents_and_account_equal_the_oracles(each_world, seed):
+def test_documents_and_account_equal_the_oracles(any_world, seed):
     rng = random.Random(seed)
-    root = RandomTable(rng, "t", depth=0)
-    each_world.sql(root.create() + root.fill())
-    each_world.map(root.xml(), sdb='timezone="America/New_York"', etl=rng.choice(["", 'nulls="omit"']))
+    root = RandomTable(rng, "t", depth=0, postgres=any_world.dialect == "postgresql")
+    any_world.sql(LOOSE * bool(root.types) + root.create() + root.fill())
+    any_world.map(root.xml(), sdb='timezone="America/New_York"', etl=rng.choice(["", 'nulls="omit"']))
     for _ in range(2):
-        each_world.assert_matches_oracle(each_world.run("--chunk-rows", rng.choice([2, 5, 1000])))
-        each_world.sql(root.churn())
+        any_world.assert_matches_oracle(any_world.run("--chunk-rows", rng.choice([2, 5, 1000])))
+        any_world.sql(root.churn())

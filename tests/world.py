@@ -72,13 +72,15 @@ def load_script(server, script):
 
 
 class World:
+    dialect, charset = "mysql", "CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci"
+
     def __init__(self, source, mongo, folder):
         self.source, self.mongo, self.folder = source, mongo, folder
         self.name = f"t{uuid4().hex[:10]}"
         self.path = folder / "mapping.xml"
         self.client = mongo.connect()
         self.db = self.client[self.name]
-        source.run_script(f"CREATE DATABASE {self.name} CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci")
+        source.run_script(f"CREATE DATABASE {self.name} {self.charset}")
 
     def __enter__(self):
         return self
@@ -99,6 +101,7 @@ class World:
         )
 
     def map(self, body, database=None, sdb='timezone="UTC"', etl=""):
+        sdb += ' type="postgresql"' * (self.dialect == "postgresql")
         self.path.write_text(
             f"<ETL {etl}>\n<sdb {sdb}>{database or self.name}</sdb><tdb>{self.name}</tdb>\n{body}\n</ETL>"
         )
@@ -150,3 +153,16 @@ class World:
         } == accounts
         assert not any(account["drift"] for account in outcome.accounts.values())
         assert len(self.kept()) == sum(counts["set_aside"] for counts in accounts.values())
+
+
+class PostgresWorld(World):
+    dialect, charset = "postgresql", ""
+
+    def sql(self, script):
+        return self.source.run_script(f"SET TIME ZONE 'UTC'; SET DateStyle = 'ISO, MDY'; {script}", self.name)
+
+    def load(self, dump):
+        """A dump's path or bytes, into this database whichever it names."""
+        script = (dump if isinstance(dump, bytes) else dump.read_bytes()).removeprefix(b"\xef\xbb\xbf")
+        script = re.sub(rb"(?m)^(\\c |(CREATE|DROP) DATABASE ).*$", b"", script)
+        self.source.run_script(b"SET DateStyle = 'ISO, MDY';" + script, self.name)

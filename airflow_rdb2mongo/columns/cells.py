@@ -1,7 +1,7 @@
 """A column of values on their way into documents."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import bson
@@ -11,6 +11,10 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
+
+ZERO_DATE = "zero date made null"
+KEPT_AS_TEXT = "kept as text"
+KEPT_AS_BYTES = "kept as bytes"
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,14 @@ class Cells:
         values = encoder.encode(self.values)
         values = values.without_nulls() if omit_nulls else values
         return values if self.rare is None else values.otherwise(~self.is_rare, encoder.from_tagged(self.rare))
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """`corrections` says which rows were not carried as their type would have it, and how."""
+
+    cells: Cells
+    corrections: dict[str, Mask] = field(default_factory=dict)
 
 
 def tagged(value: Any) -> bytes:

@@ -22,7 +22,7 @@ def parse_clock(text: pa.Array) -> pa.Array:
     try:
         clock = text.cast(CLOCK)
     except pa.ArrowInvalid:
-        days = pc.utf8_slice_codeunits(text, 0, 10)
+        days = only(~mask(pc.ends_with(text, "BC")), pc.utf8_slice_codeunits(text, 0, 10))
         clock = only(mask(each_distinct(days, _is_a_day, pa.bool_())), text).cast(CLOCK)
     before_year_one = mask(pc.less(clock, pa.scalar(datetime.min, CLOCK)))
     return only(~before_year_one, clock) if before_year_one.any() else clock
@@ -34,6 +34,14 @@ def _is_a_day(text: str) -> bool:
     except ValueError:
         return False
     return True
+
+
+def in_utc(text: str) -> str:
+    """A date and time that ends in an offset, as a reading of UTC's clock. One outside the calendar stays as it is."""
+    try:
+        return str(datetime.fromisoformat(text).astimezone(UTC).replace(tzinfo=None))
+    except (ValueError, OverflowError):
+        return text
 
 
 def localise(clock: pa.Array, zone: tzinfo) -> pa.Array:

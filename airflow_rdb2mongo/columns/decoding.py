@@ -5,25 +5,21 @@ the server's text. A text column that holds a value with no Unicode form is byte
 followed by its stored bytes.
 """
 
-from dataclasses import dataclass, field
 from datetime import UTC, tzinfo
-from decimal import Decimal, DecimalException
+from decimal import Decimal
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from bson.decimal128 import Decimal128
 
-from airflow_rdb2mongo.columns import dates, encoder, structured
-from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only, tagged
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, mask
+from airflow_rdb2mongo.columns import dates, encoder, numbers, structured
+from airflow_rdb2mongo.columns.arrays import decode_arrays
+from airflow_rdb2mongo.columns.cells import KEPT_AS_BYTES, KEPT_AS_TEXT, ZERO_DATE, Cells, Decoded, each_distinct, only
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, from_hex, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
 
 # No UTF-8 text starts with this byte.
 NOT_UNICODE = b"\xff"
-
-ZERO_DATE = "zero date made null"
-KEPT_AS_TEXT = "kept as text"
-KEPT_AS_BYTES = "kept as bytes"
 
 RAW_TYPES = {
     Kind.INT32: pa.int32(),
@@ -35,15 +31,6 @@ RAW_TYPES = {
     Kind.BINARY: BYTES,
     Kind.GEOMETRY: BYTES,
 }
-_DECIMAL128_DIGITS = 34
-
-
-@dataclass(frozen=True)
-class Decoded:
-    """`corrections` says which rows were not carried as their type would have it, and how."""
-
-    cells: Cells
-    corrections: dict[str, Mask] = field(default_factory=dict)
 
 
 def from_wire(column: Column, sent: pa.Array) -> pa.Array:
@@ -54,6 +41,15 @@ def from_wire(column: Column, sent: pa.Array) -> pa.Array:
         return sent.cast(TEXT)
     except pa.ArrowInvalid:
         return each_distinct(sent, _mark_if_not_unicode, BYTES)
+
+
+def from_printed(column: Column, printed: pa.Array) -> pa.Array:
+    """As `from_wire`, for a server that prints `t` for true, and bytes as `\\x00ff`."""
+    if column.kind is Kind.BOOL:
+        return pc.equal(printed, pa.scalar(b"t", BYTES))
+    if column.kind is Kind.BINARY:
+        return from_hex(pc.binary_replace_slice(printed, 0, 2, b""))
+    return from_wire(column, printed)
 
 
 def _mark_if_not_unicode(value: bytes) -> bytes:
@@ -79,7 +75,11 @@ def decode(column: Column, raw: pa.Array, zone: tzinfo) -> Decoded:
             # Arrow prints a float32 with the fewest digits that give it back.
             return Decoded(Cells(raw.cast(pa.float32()).cast(TEXT).cast(pa.float64())))
         case Kind.DECIMAL:
-            return fit_decimals(raw.cast(decimal_type(column.precision, column.scale)))
+            return _decimals(column, raw)
+        case Kind.UUID:
+            return Decoded(Cells(from_hex(pc.replace_substring(raw, "-", "")).cast(encoder.UUID_TYPE)))
+        case Kind.ARRAY if column.element:
+            return decode_arrays(as_sent(column, raw), partial(_elements, column.element, zone))
         case Kind.DATE | Kind.DATETIME | Kind.INSTANT:
             return _dates(raw, zone if column.kind is Kind.DATETIME else UTC, days=column.kind is Kind.DATE)
         case Kind.GEOMETRY:
@@ -103,28 +103,32 @@ def decode_key(column: Column, raw: pa.Array, zone: tzinfo) -> Cells:
     return decoded.cells
 
 
-def decimal_type(precision: int, scale: int) -> pa.DataType:
-    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
-
-
-def fit_decimals(values: pa.Array) -> Decoded:
-    """Decimal128 holds 34 digits. A longer value sheds trailing zeros if that is enough, and is text otherwise."""
-    kind = values.type
-    if kind.precision <= _DECIMAL128_DIGITS:
-        return Decoded(Cells(values))
-    limit = pa.scalar(Decimal(f"1E{_DECIMAL128_DIGITS - kind.scale}"), kind)
-    long = mask(pc.greater_equal(pc.abs(values), limit))
-    if not long.any():
-        return Decoded(Cells(values))
-    rare = each_distinct(only(long, values), long_decimal, BYTES)
+def _decimals(column: Column, raw: pa.Array) -> Decoded:
+    kind = numbers.decimal_type(column.precision, column.scale) if column.precision else None
+    try:
+        decoded = numbers.fit_decimals(raw.cast(kind)) if kind else numbers.to_decimals(numbers.parse(raw))
+    except pa.ArrowInvalid:
+        decoded = numbers.fit_decimals(only(mask(pc.not_equal(raw, "NaN")), raw).cast(kind))
+    values, rare = decoded.cells.values, decoded.cells.rare
+    if values.null_count == raw.null_count:
+        return decoded
+    # NaN, the infinities, and what is too large or too fine for the column that rules work on.
+    others = each_distinct(only(mask(values.is_null()), raw), lambda text: numbers.long_decimal(Decimal(text)), BYTES)
+    rare = others if rare is None else pc.coalesce(others, rare)
     return Decoded(Cells(values, rare), {KEPT_AS_TEXT: mask(pc.starts_with(rare, bytes([encoder.STRING])))})
 
 
-def long_decimal(value: Decimal) -> bytes:
-    try:
-        return tagged(Decimal128(value))
-    except DecimalException:
-        return tagged(format(value, "f"))
+def _elements(column: Column, zone: tzinfo, printed: pa.Array) -> Decoded:
+    if column.kind is Kind.INSTANT:
+        printed = each_distinct(printed, dates.in_utc, TEXT)
+    raw = from_printed(column, printed.view(BYTES))
+    decoded = decode(column, raw, zone)
+    if not column.holds_micros:
+        return decoded
+    # An element has no neighbour to hold its microseconds.
+    values = decoded.cells.values
+    as_text = decoded.cells.is_rare | (encoder.micros(values).each_tag() != encoder.ABSENT)
+    return Decoded(_or_text(only(~as_text, values), raw, as_text), {KEPT_AS_TEXT: as_text})
 
 
 def _dates(raw: pa.Array, zone: tzinfo, days: bool) -> Decoded:

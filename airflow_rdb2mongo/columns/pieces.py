@@ -4,6 +4,7 @@ A piece is the same bytes for every row, a numpy array (each row's item, little-
 without nulls.
 """
 
+from binascii import unhexlify
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, TypeAlias
@@ -37,6 +38,14 @@ def cut(data: Any, offsets: Numbers) -> pa.Array:
     """A binary array over existing memory."""
     buffers = [None, pa.py_buffer(np.ascontiguousarray(offsets)), pa.py_buffer(b"" if data is None else data)]
     return pa.Array.from_buffers(BYTES, len(offsets) - 1, buffers)
+
+
+def from_hex(digits: pa.Array) -> pa.Array:
+    if not len(digits):
+        return pa.array([], BYTES)
+    offsets = offsets_of(digits)
+    data = unhexlify(memoryview(digits.buffers()[2] or b"")[offsets[0] : offsets[-1]])
+    return pc.if_else(digits.is_valid(), cut(data, (offsets - offsets[0]) // 2), pa.scalar(None, BYTES))
 
 
 def raw_items(array: pa.Array, dtype: Any) -> Numbers:

@@ -15,12 +15,14 @@ class Kind(StrEnum):
     TEXT = "text"
     SET = "set"
     BINARY = "binary"
+    UUID = "uuid"
     DATE = "date"
     DATETIME = "datetime"
     INSTANT = "instant"
     TIME = "time"
     JSON = "json"
     GEOMETRY = "geometry"
+    ARRAY = "array"
     UNSUPPORTED = "unsupported"
 
 
@@ -29,7 +31,10 @@ INTEGERS = (Kind.INT32, Kind.INT64, Kind.UINT64)
 
 @dataclass(frozen=True)
 class Column:
-    """`type_name` is the dialect's bare name for the type; `scale` counts decimal places, of a second too."""
+    """`type_name` is the dialect's bare name for the type; `scale` counts decimal places, of a second too.
+
+    A decimal without a `precision` has no fixed scale either.
+    """
 
     name: str
     kind: Kind
@@ -42,6 +47,10 @@ class Column:
     labels: str = ""
     # Its values may be so long that a count of rows says nothing about bytes.
     is_long: bool = field(default=False, repr=False)
+    # What an array holds.
+    element: "Column | None" = None
+    # The type has no order or equality of its own.
+    compared_as_text: bool = field(default=False, repr=False)
 
     @property
     def holds_micros(self) -> bool:
@@ -49,7 +58,7 @@ class Column:
 
     @property
     def sortable(self) -> bool:
-        return self.kind not in (Kind.JSON, Kind.GEOMETRY, Kind.UNSUPPORTED)
+        return self.kind not in (Kind.JSON, Kind.GEOMETRY, Kind.ARRAY, Kind.UNSUPPORTED)
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,8 @@ class Table:
     transactional: bool = field(repr=False)
     estimated_rows: int = field(repr=False)
     estimated_row_bytes: int = field(repr=False)
+    # Its schema and its own name, where the dialect has schemas.
+    location: tuple[str, ...] = ()
 
     def pick(self, names: tuple[str, ...]) -> tuple[Column, ...]:
         by_name = {column.name: column for column in self.columns}

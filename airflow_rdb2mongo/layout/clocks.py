@@ -33,7 +33,7 @@ def demand_zone(mapping: Mapping, collections: list[Collection], names: Names) -
     for use in (use for collection in collections for use in collection.root.walk()):
         in_id = use.id.columns if use.id and not use.id.hashed else ()
         columns = (*(field.column for field in use.fields if field.rules.type != "string"), *in_id, use.value)
-        zoneless = [column.name for column in columns if column and column.kind is Kind.DATETIME]
+        zoneless = [column.name for column in columns if column and (column.element or column).kind is Kind.DATETIME]
         zoneless += [
             field.name for field in use.fields if field.rules.type == "date" and needs_zone(field.rules.format)
         ]

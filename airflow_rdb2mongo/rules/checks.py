@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.columns import exact, numbers
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.decoding import decimal_type
+from airflow_rdb2mongo.columns.numbers import decimal_type
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, mask
 from airflow_rdb2mongo.mapping.model import Check
-from airflow_rdb2mongo.rules import exact, numbers
 from airflow_rdb2mongo.rules.literals import bound, literal, put_literal
 from airflow_rdb2mongo.rules.text import describe, to_text
 from airflow_rdb2mongo.rules.verdict import Action, Finding, RuleError, Verdict
@@ -92,7 +92,8 @@ def _whole(pattern: str) -> str:
 
 
 def _mend(test: str, text: str, rule: str, failing: Mask, cells: Cells, zone: tzinfo) -> Verdict:
-    mendable = failing & mask(cells.values.is_valid())
+    is_double = pa.types.is_floating(cells.values.type)
+    mendable = failing & mask(pc.invert(pc.is_nan(cells.values)) if is_double else cells.values.is_valid())
     if test == "scale":
         mended, how = _round(cells, mendable, int(text)), "rounded"
     else:
@@ -135,6 +136,8 @@ def _round_doubles(values: pa.Array, places: int) -> pa.Array:
         clear = (scaled < 1e9) & (abs(scaled % 1 - 0.5) > 1e-5) & (places <= 22)
         quick = pa.array(np.round(doubles, min(places, 22)), mask=mask(values.is_null()))
     slow = each_distinct(
-        only(~clear, values), lambda x: float(Decimal(repr(x)).quantize(step, ROUND_HALF_UP, exact.WIDE)), values.type
+        only(~clear & np.isfinite(doubles), values),
+        lambda x: float(Decimal(repr(x)).quantize(step, ROUND_HALF_UP, exact.WIDE)),
+        values.type,
     )
     return pc.coalesce(slow, quick)

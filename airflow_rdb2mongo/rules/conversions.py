@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns import encoder, structured
+from airflow_rdb2mongo.columns import encoder, numbers, structured
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, cut, mask
-from airflow_rdb2mongo.rules import moments, numbers
-from airflow_rdb2mongo.rules.exact import Exact
+from airflow_rdb2mongo.columns.exact import Exact
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, from_hex, mask
+from airflow_rdb2mongo.rules import moments
 from airflow_rdb2mongo.rules.literals import FALSE_WORDS, TRUE_WORDS
 from airflow_rdb2mongo.rules.text import describe, to_text
 from airflow_rdb2mongo.rules.verdict import RuleError
@@ -70,12 +70,12 @@ def _unicode(stored: bytes) -> str | None:
 
 
 def _identifiers(values: pa.Array, kind: pa.DataType, spelling: str) -> pa.Array:
+    if values.type == kind:
+        return values
     if values.type == BYTES:
         fits = mask(pc.equal(pc.binary_length(values), kind.byte_width))
         return pc.replace_with_mask(pa.nulls(len(values), kind), pa.array(fits), values.filter(fits).cast(kind))
     if values.type != TEXT:
         raise RuleError(f"only text and bytes convert to this type, not {describe(values.type)}")
     fits = mask(pc.match_substring_regex(values, rf"\A(?:{spelling})\z"))
-    data = bytes.fromhex("".join(values.filter(fits).to_pylist()).replace("-", ""))
-    parsed = cut(data, np.arange(int(fits.sum()) + 1) * kind.byte_width).cast(kind)
-    return pc.replace_with_mask(pa.nulls(len(values), kind), pa.array(fits), parsed)
+    return from_hex(pc.replace_substring(only(fits, values), "-", "")).cast(kind)

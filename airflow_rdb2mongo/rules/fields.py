@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.cells import Cells, only
-from airflow_rdb2mongo.columns.decoding import ZERO_DATE, as_sent, decode
+from airflow_rdb2mongo.columns.cells import ZERO_DATE, Cells, only
+from airflow_rdb2mongo.columns.decoding import as_sent, decode
 from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask, starts
 from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.mapping.model import Field
@@ -21,7 +21,7 @@ from airflow_rdb2mongo.rules.text import STEPS, describe, to_text
 from airflow_rdb2mongo.rules.verdict import Action, RuleError, Verdict
 
 # The kinds whose text, as the source sent it, says more than their decoded value does.
-_OWN_TEXT = (Kind.JSON, Kind.DECIMAL, Kind.SET, Kind.DATE, Kind.DATETIME)
+_OWN_TEXT = (Kind.JSON, Kind.DECIMAL, Kind.SET, Kind.DATE, Kind.DATETIME, Kind.UUID)
 
 
 def from_column(field: Field, column: Column, raw: pa.Array, zone: tzinfo) -> Verdict:

@@ -19,10 +19,10 @@ from bson.errors import InvalidDocument
 
 from airflow_rdb2mongo.columns import dates, structured
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only, tagged
-from airflow_rdb2mongo.columns.decoding import fit_decimals, long_decimal
+from airflow_rdb2mongo.columns.exact import DIGITS, WIDE
+from airflow_rdb2mongo.columns.numbers import fit_decimals, long_decimal
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, mask
 from airflow_rdb2mongo.errors import DataError
-from airflow_rdb2mongo.rules.exact import DIGITS, WIDE
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 # The frame's index starts here, so that a reset one is noticed and not taken for other rows.

@@ -9,10 +9,9 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import structured
 from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.decoding import long_decimal
+from airflow_rdb2mongo.columns.exact import WIDE
+from airflow_rdb2mongo.columns.numbers import ANY_DECIMAL, long_decimal
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask
-from airflow_rdb2mongo.rules.exact import WIDE
-from airflow_rdb2mongo.rules.numbers import ANY_DECIMAL
 from airflow_rdb2mongo.rules.text import describe
 from airflow_rdb2mongo.rules.verdict import RuleError
 

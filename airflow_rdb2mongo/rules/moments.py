@@ -6,10 +6,9 @@ from datetime import UTC, datetime, tzinfo
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns import dates, encoder
+from airflow_rdb2mongo.columns import dates, encoder, numbers
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
 from airflow_rdb2mongo.columns.pieces import TEXT, mask
-from airflow_rdb2mongo.rules import numbers
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 EPOCH_SECONDS = "%s"

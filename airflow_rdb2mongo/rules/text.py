@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable
 from datetime import tzinfo
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,8 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import dates, encoder
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
+from airflow_rdb2mongo.columns.numbers import decimal_text
 from airflow_rdb2mongo.columns.pieces import TEXT, cut, mask, offsets_of, starts
-from airflow_rdb2mongo.rules.numbers import decimal_text
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 # What Unicode, and so `utf8_trim_whitespace`, calls space; RE2's \s is ASCII only.
@@ -39,6 +40,8 @@ def describe(kind: pa.DataType) -> str:
 def to_text(cells: Cells, zone: tzinfo) -> pa.Array:
     """Null where a value has no text: bytes with no Unicode form."""
     values, kind = cells.values, cells.values.type
+    if kind == encoder.UUID_TYPE:
+        return each_distinct(values, lambda value: str(UUID(bytes=value)), TEXT)
     if describe(kind) in ("JSON or geometry", "arrays", "bytes"):
         raise RuleError(f"{describe(kind)} cannot be read as text")
     if pa.types.is_decimal(kind):

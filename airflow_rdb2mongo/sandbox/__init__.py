@@ -1,1 +1,1 @@
-"""Throwaway MySQL, MongoDB and Airflow servers for the demo, the tests and the benchmarks."""
+"""Throwaway MySQL, PostgreSQL, MongoDB and Airflow servers for the demo, the tests and the benchmarks."""

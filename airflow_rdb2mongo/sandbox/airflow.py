@@ -17,6 +17,7 @@ from filelock import FileLock
 from airflow_rdb2mongo.sandbox import school
 from airflow_rdb2mongo.sandbox.mongo import MongoServer
 from airflow_rdb2mongo.sandbox.mysql import MySqlServer
+from airflow_rdb2mongo.sandbox.postgres import PostgresServer
 from airflow_rdb2mongo.sandbox.process import LOOPBACK, Process, free_port, listening, running, scratch
 from airflow_rdb2mongo.sandbox.programs import cache_folder
 
@@ -69,7 +70,7 @@ class Airflow:
 
 
 @contextmanager
-def airflow_home(source: MySqlServer, target: MongoServer) -> Iterator[Airflow]:
+def airflow_home(source: MySqlServer | PostgresServer, target: MongoServer) -> Iterator[Airflow]:
     """It has the DAG file and the two default connections. Put mappings into its `mappings`."""
     with scratch("airflow") as home:
         port, password = free_port(), secrets.token_urlsafe(9)
@@ -92,7 +93,7 @@ def airflow_home(source: MySqlServer, target: MongoServer) -> Iterator[Airflow]:
         env |= {
             "AIRFLOW_HOME": str(home),
             "AWS_EC2_METADATA_DISABLED": "true",
-            "AIRFLOW_CONN_MYSQL_DEFAULT": source.url,
+            f"AIRFLOW_CONN_{'MYSQL' if isinstance(source, MySqlServer) else 'POSTGRES'}_DEFAULT": source.url,
             "AIRFLOW_CONN_MONGO_DEFAULT": f"mongo://{LOOPBACK}:{target.port}",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env.get('PATH', '')}",
             "no_proxy": ",".join(filter(None, [LOOPBACK, env.get("no_proxy")])),

@@ -61,7 +61,9 @@ def scratch(name: str) -> Iterator[Path]:
 
 
 @contextmanager
-def running(command: Sequence[str], log: Path, env: Mapping[str, str] | None = None) -> Iterator[Process]:
+def running(
+    command: Sequence[str], log: Path, env: Mapping[str, str] | None = None, user: str | None = None
+) -> Iterator[Process]:
     """Run a command until the block ends. Its data is throwaway, so it is killed without a clean shutdown."""
     prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
     with log.open("ab") as output:
@@ -71,6 +73,7 @@ def running(command: Sequence[str], log: Path, env: Mapping[str, str] | None = N
             stdout=output,
             stderr=output,
             env=env,
+            user=user,
             cwd=log.parent,
             start_new_session=True,
             # Ends the child even where this process is killed outright.

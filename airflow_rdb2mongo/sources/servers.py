@@ -18,4 +18,4 @@ def connect(settings: SourceSettings, database: str, schema: str | None = None) 
         raise UsageError("PostgreSQL needs its driver. Install airflow-rdb2mongo[postgres].")
     from airflow_rdb2mongo.sources.postgres.source import PostgresSource
 
-    return PostgresSource(settings, database, schema or "public")
+    return PostgresSource(settings, database, schema)

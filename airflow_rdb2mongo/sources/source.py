@@ -103,9 +103,9 @@ class Source(ABC):
     def replica_lag(self) -> int | None:
         """Seconds, beyond any intended delay. 0 unless the source is a running replica; None without the grant."""
 
-    @abstractmethod
     def unwatched_load(self) -> str | None:
         """A warning, where the user may not see what a run would wait for."""
+        return None
 
     @abstractmethod
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:

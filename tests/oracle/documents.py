@@ -7,7 +7,8 @@ from xml.etree import ElementTree
 from zoneinfo import ZoneInfo
 
 from tests.oracle import rules, values
-from tests.oracle.tables import Database, quoted
+from tests.oracle.postgres import PostgresDatabase
+from tests.oracle.tables import Database
 
 FATES = MIGRATED, SET_ASIDE, LEFT_OUT, UNREFERENCED = "migrated", "set_aside", "left_out", "unreferenced"
 
@@ -15,7 +16,9 @@ FATES = MIGRATED, SET_ASIDE, LEFT_OUT, UNREFERENCED = "migrated", "set_aside", "
 def migrate(server, path):
     """Each collection's documents, without `_id` where that is an ObjectId, and each path's count of each fate."""
     mapping = ElementTree.parse(path).getroot()
-    database = Database(server, mapping.findtext("sdb").strip())
+    database = (PostgresDatabase if server.flavour == "postgresql" else Database)(
+        server, mapping.findtext("sdb").strip()
+    )
     documents, accounts = {}, {}
     for element in mapping.findall("collection"):
         root = Node(database, mapping, element, None, mapping.get("nulls"))
@@ -47,8 +50,10 @@ class Node:
         self.columns, self.uniques = database.columns(self.table), database.unique_keys(self.table)
         self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
         self.own_collection = next((c for c in mapping.findall("collection") if c.get("table") == self.table), None)
-        order = names(element.get("order-by")) + [quoted(name) for name in self.key or self.columns]
-        order += [] if self.key else [f"CAST({quoted(name)} AS BINARY)" for name in self.columns]
+        order = names(element.get("order-by")) + [
+            database.sorted_by(self.columns[name]) for name in self.key or self.columns
+        ]
+        order += [] if self.key else [database.stored_bytes(name) for name in self.columns]
         found = database.rows(self.table, self.columns, element.get("where"), order)
         self.rows = [Row(position, *row) for position, row in enumerate(found)]
         for row in self.rows:

@@ -46,6 +46,12 @@ class Database:
             }
         return columns
 
+    def sorted_by(self, column):
+        return quoted(column["name"])
+
+    def stored_bytes(self, name):
+        return f"CAST({quoted(name)} AS BINARY)"
+
     def unique_keys(self, table):
         keys = defaultdict(list)
         for row in self.query(f"SHOW INDEX FROM {quoted(table)}"):

@@ -5,7 +5,7 @@ import json
 import struct
 from decimal import Decimal, DecimalException
 
-from bson import Decimal128, Int64
+from bson import Binary, Decimal128, Int64
 
 
 class Verbatim:
@@ -47,6 +47,10 @@ def read(column, sent, zone):
         return moment(text, zone if kind == "datetime" else dt.UTC, kind == "date")
     if kind == "set":
         return text.split(",") if text else []
+    if kind == "text[]":
+        return json.loads(text)
+    if kind == "uuid":
+        return Binary(bytes.fromhex(text.replace("-", "")), 4)
     if kind == "json":
         return Verbatim(json.loads(text))
     if kind in ("geometry", "point"):

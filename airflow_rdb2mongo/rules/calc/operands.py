@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns import dates
+from airflow_rdb2mongo.columns import dates, exact, numbers
 from airflow_rdb2mongo.columns.cells import Cells, only
+from airflow_rdb2mongo.columns.exact import Exact
 from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask
-from airflow_rdb2mongo.rules import exact, numbers
-from airflow_rdb2mongo.rules.exact import Exact
 from airflow_rdb2mongo.rules.literals import literal
 from airflow_rdb2mongo.rules.text import describe, to_text
 from airflow_rdb2mongo.rules.verdict import RuleError

@@ -5,18 +5,17 @@ A decimal whose scale differs from row to row (text made `type="decimal"`, a quo
 """
 
 import re
-from decimal import Decimal
+from decimal import Decimal, DecimalException
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from bson.decimal128 import Decimal128
 
-from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.decoding import KEPT_AS_TEXT, Decoded, decimal_type, fit_decimals, long_decimal
+from airflow_rdb2mongo.columns import encoder, exact
+from airflow_rdb2mongo.columns.cells import KEPT_AS_TEXT, Cells, Decoded, each_distinct, only, tagged
+from airflow_rdb2mongo.columns.exact import DIGITS, Exact
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, mask, raw_items
-from airflow_rdb2mongo.rules import exact
-from airflow_rdb2mongo.rules.exact import DIGITS, Exact
 
 ANY_DECIMAL = pa.decimal256(2 * DIGITS, DIGITS)
 _FIXED_DIGITS = 41
@@ -94,6 +93,30 @@ def to_doubles(number: Exact) -> tuple[pa.Array, Mask]:
         doubles[row] = nearest = float(value)
         changed[row] = value not in (Decimal(repr(nearest)), Decimal(f"{nearest:.17g}"), Decimal(nearest))
     return pa.array(doubles, mask=~number.valid), changed
+
+
+def decimal_type(precision: int, scale: int) -> pa.DataType:
+    return (pa.decimal128 if precision <= 38 else pa.decimal256)(precision, scale)
+
+
+def fit_decimals(values: pa.Array) -> Decoded:
+    """Decimal128 holds 34 digits. A longer value sheds trailing zeros if that is enough, and is text otherwise."""
+    kind = values.type
+    if kind.precision <= DIGITS:
+        return Decoded(Cells(values))
+    limit = pa.scalar(Decimal(f"1E{DIGITS - kind.scale}"), kind)
+    long = mask(pc.greater_equal(pc.abs(values), limit))
+    if not long.any():
+        return Decoded(Cells(values))
+    rare = each_distinct(only(long, values), long_decimal, BYTES)
+    return Decoded(Cells(values, rare), {KEPT_AS_TEXT: mask(pc.starts_with(rare, bytes([encoder.STRING])))})
+
+
+def long_decimal(value: Decimal) -> bytes:
+    try:
+        return tagged(Decimal128(value))
+    except DecimalException:
+        return tagged(format(value, "f"))
 
 
 def to_decimals(number: Exact) -> Decoded:

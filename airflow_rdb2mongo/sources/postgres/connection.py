@@ -1,0 +1,175 @@
+"""A read-only session that returns exactly the bytes that the server sent.
+
+Every setting is local to a transaction, so a pooler may hand the server's session on between two of them.
+"""
+
+import json
+import re
+import select
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from typing import Any
+
+import psycopg
+from psycopg import pq
+from psycopg.pq.abc import PGresult
+
+from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError
+from airflow_rdb2mongo.sources.postgres.sql import text
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.source import NoDatabaseError, SqlError
+
+_SETTINGS = {
+    # Each of these has a default that would change what a SELECT returns. Row security then fails, and hides nothing.
+    "DateStyle": "ISO",
+    "IntervalStyle": "iso_8601",
+    "extra_float_digits": "3",
+    "bytea_output": "hex",
+    "standard_conforming_strings": "on",
+    "row_security": "off",
+    # A chunk is too small to repay compiling, or more of the server's cores.
+    "jit": "off",
+    "max_parallel_workers_per_gather": "0",
+    "lock_timeout": "60s",
+}
+# Connections, conflicts with recovery, resources, lock waits, and shutdowns or cancels.
+_PASSING = ("08", "40", "53", "55P03", "57")
+# libpq gives no error code for a failed connection.
+_NOT_NOW = re.compile("database system is|too many|connection slots")
+_REFUSED = re.compile("FATAL|certificate|support SSL|password|invalid ")
+
+
+class Connection:
+    def __init__(self, settings: SourceSettings, database: str) -> None:
+        self.address = settings.address
+        options = {"read_timeout": 900, **settings.options, "dbname": database}
+        self._milliseconds = min(1000 * options.pop("read_timeout"), 2**31 - 1)
+        self._driver = _connect(options, self.address)
+        self._pg, self._in_transaction = self._driver.pgconn, False
+        self._settings = dict(_SETTINGS)
+        if self._pg.parameter_status(b"server_encoding") == b"SQL_ASCII":
+            # It holds bytes of any encoding, and would refuse to send those that are not UTF-8.
+            self._settings["client_encoding"] = "SQL_ASCII"
+        self.server_zone = (self._pg.parameter_status(b"TimeZone") or b"UTC").decode()
+        self.search_path = ""
+
+    def close(self) -> None:
+        self._driver.close()
+
+    @contextmanager
+    def transaction(self, zone: str = "'UTC'", first: str = "") -> Iterator[None]:
+        """`zone` is SQL for the session's zone. `first` runs before the snapshot is taken."""
+        settings = [f"SET LOCAL {name} = {text(value)}" for name, value in self._settings.items()]
+        settings += [f"SET LOCAL search_path = {self.search_path}"] * bool(self.search_path)
+        begin = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", *settings, f"SET LOCAL TIME ZONE {zone}", first]
+        try:
+            self._script("; ".join(begin))
+            self._in_transaction = True
+            yield
+        finally:
+            self._in_transaction = False
+            try:
+                self._script("ROLLBACK")
+            except Rdb2MongoError:  # In the middle of a result, only closing ends the transaction.
+                self.close()
+
+    def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
+        with self._transaction_if_none(), self._translated_errors():
+            self._send(statement)
+            result = self._last_result()
+        return [tuple(result.get_value(row, at) for at in range(result.nfields)) for row in range(result.ntuples)]
+
+    def records(self, statement: str) -> list[dict[str, Any]]:
+        """For the data dictionary: each row by column name, with JSON's types."""
+        found = self.raw_rows(f"SELECT to_json(found) FROM ({statement}) AS found")
+        return [json.loads((row or b"").decode(errors="replace")) for (row,) in found]
+
+    def copy(self, statement: str, rows: int) -> Iterator[bytearray]:
+        """A query's result as CSV, so many rows at a time."""
+        with self._transaction_if_none(), self._translated_errors():
+            self._send(f"COPY ({statement}\n) TO STDOUT (FORMAT csv)")
+            if (started := self._next_result()) and started.status != pq.ExecStatus.COPY_OUT:
+                self._last_result(started)
+            receive, size = self._pg.get_copy_data, 0
+            while size >= 0:
+                block, left = bytearray(), rows
+                while left:
+                    size, line = receive(1)
+                    if size > 0:
+                        block += line
+                        left -= 1
+                    elif size:
+                        self._last_result()
+                        break
+                    else:
+                        self._wait()
+                if block:
+                    yield block
+
+    def _transaction_if_none(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._in_transaction else self.transaction()
+
+    def _script(self, statements: str) -> None:
+        with self._translated_errors():
+            self._pg.send_query(statements.encode())
+            self._last_result()
+
+    def _send(self, statement: str) -> None:
+        """The extended protocol takes one statement only, whatever a `where` holds."""
+        self._pg.send_query_params(statement.encode(errors="surrogateescape"), None)
+
+    def _wait(self, events: int = select.POLLIN) -> None:
+        poll = select.poll()
+        poll.register(self._pg.socket, events)
+        if not poll.poll(self._milliseconds):
+            self.close()
+            raise self._unfinished(f"it sent nothing for {self._milliseconds // 1000} s")
+        self._pg.consume_input()
+
+    def _next_result(self) -> PGresult | None:
+        while self._pg.flush():
+            self._wait(select.POLLIN | select.POLLOUT)
+        while self._pg.is_busy():
+            self._wait()
+        return self._pg.get_result()
+
+    def _last_result(self, result: PGresult | None = None) -> PGresult:
+        result = result or self._next_result()
+        while result and result.status != pq.ExecStatus.FATAL_ERROR and (following := self._next_result()):
+            result = following
+        assert result is not None
+        if result.status != pq.ExecStatus.FATAL_ERROR:
+            return result
+        with suppress(psycopg.Error):
+            while self._next_result():
+                pass
+        code = (result.error_field(pq.DiagnosticField.SQLSTATE) or b"08000").decode()
+        said = (result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message).decode(errors="replace")
+        raise self._unfinished(f"{said} (error {code})") if code.startswith(_PASSING) else SqlError(code, said)
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self._unfinished(str(error)) from None
+
+    def _unfinished(self, why: str) -> TransientError:
+        return TransientError(f"The source at {self.address} did not finish a query: {' '.join(why.split())}")
+
+
+def _connect(options: dict[str, Any], address: str) -> psycopg.Connection[Any]:
+    defaults: dict[str, Any] = {"connect_timeout": 10, "application_name": "rdb2mongo"}
+    # With these alone, libpq would fall back to plain text.
+    if "sslrootcert" in options:
+        defaults["sslmode"] = "verify-full" if options["sslrootcert"] == "system" else "verify-ca"
+    elif "sslcert" in options:
+        defaults["sslmode"] = "require"
+    try:
+        return psycopg.connect(**(defaults | options), client_encoding="UTF8", autocommit=True)
+    except psycopg.Error as error:
+        said = " ".join(str(error).splitlines()[0].split()).removeprefix("connection failed: ")
+        if f'database "{options["dbname"]}" does not exist' in said:
+            raise NoDatabaseError(f'The source has no database "{options["dbname"]}".') from None
+        kind = RefusedError if _REFUSED.search(said) and not _NOT_NOW.search(said) else UnreachableError
+        raise kind(f"Cannot connect to the source at {address}: {said}") from None

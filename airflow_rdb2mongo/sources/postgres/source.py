@@ -1,0 +1,135 @@
+"""A PostgreSQL database."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from datetime import UTC
+from functools import cached_property
+
+from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.errors import did_you_mean
+from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.names import Catalog, match_name
+from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.sources.postgres import dictionary
+from airflow_rdb2mongo.sources.postgres.connection import Connection
+from airflow_rdb2mongo.sources.postgres.reader import Projection
+from airflow_rdb2mongo.sources.postgres.sql import DIALECT, quote, text
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, is_utc
+
+_ROWS_A_BLOCK = 100_000
+
+
+class PostgresSource(Source):
+    sql = DIALECT
+
+    def __init__(self, settings: SourceSettings, database: str, schema: str | None) -> None:
+        self._connection = Connection(settings, database)
+        self._database, self._schema = database, None
+        [found] = self._connection.records(
+            "SELECT array_agg(nspname) AS schemas, current_schemas(false) AS path FROM pg_namespace"
+        )
+        if schema:
+            self._schema = match_name(schema, found["schemas"])
+            if self._schema is None:
+                self.close()
+                raise NoDatabaseError(f'"{database}" has no schema "{schema}".{did_you_mean(schema, found["schemas"])}')
+        self._connection.search_path = ", ".join(map(quote, [self._schema or "public", *found["path"]]))
+        self._lockable: set[str] = set()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def origin(self, root: Use) -> dict[str, str]:
+        return {"server": self._cluster, "database": self._database, "table": ".".join(root.table.location)}
+
+    @cached_property
+    def _cluster(self) -> str:
+        """A standby has its primary's, so a failover is no new source."""
+        [found] = self._connection.records("SELECT system_identifier FROM pg_control_system()")
+        return f"PostgreSQL cluster {found['system_identifier']}"
+
+    def base_tables(self) -> list[str]:
+        """Those of every schema, unless one was named."""
+        known = dictionary.relations(self._connection, self._schema or "public")
+        return sorted(
+            name
+            for name, each in known.items()
+            if each.is_table and not each.is_covered and self._schema in (None, each.schema)
+        )
+
+    def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:
+        known = dictionary.relations(self._connection, self._schema or "public")
+        names = {found for name in wanted if (found := match_name(name, known))}
+        missing = self._missing_grants({name: known[name] for name in sorted(names)})
+        tables = dictionary.read_tables(self._connection, known, names - missing.keys())
+        self._lockable |= {name for name in tables if known[name].is_table}
+        zone = self._server_zone()
+        return Catalog(frozenset(known), tables, zone, is_utc(zone)), list(missing.values())
+
+    def _missing_grants(self, relations: dict[str, dictionary.Relation]) -> dict[str, str]:
+        found = self._connection.records(
+            "SELECT oid::bigint, current_user AS who, has_schema_privilege(relnamespace, 'USAGE') AS may_enter, "
+            "has_table_privilege(oid, 'SELECT') AS may_read, row_security_active(oid) AS is_filtered FROM pg_class "
+            f"WHERE oid = ANY ('{{{','.join(str(each.oid) for each in relations.values())}}}'::oid[])"
+        )
+        by_oid, missing = {row["oid"]: row for row in found}, {}
+        for name, relation in relations.items():
+            row, schema = by_oid[relation.oid], quote(relation.schema)
+            needed = {
+                f"GRANT USAGE ON SCHEMA {schema} TO {quote(row['who'])};": not row["may_enter"],
+                f"GRANT SELECT ON {schema}.{quote(relation.name)} TO {quote(row['who'])};": not row["may_read"],
+                f"ALTER ROLE {quote(row['who'])} BYPASSRLS;": row["is_filtered"],
+            }
+            if any(needed.values()):
+                asked = " ".join(statement for statement, lacks in needed.items() if lacks)
+                missing[name] = f'The user may not read all of "{name}". Ask for: {asked}'
+        return missing
+
+    def _server_zone(self) -> str:
+        """Any but a named zone is in POSIX's notation, where "+08" lies west of Greenwich."""
+        zone = self._connection.server_zone
+        if is_utc(zone) or ("/" in zone and vocabulary.zone(zone)):
+            return zone
+        with self._connection.transaction(text(zone)):
+            return str(self._connection.records("SELECT to_char(now(), 'TZH:TZM') AS zone")[0]["zone"])
+
+    def snapshot(self, top: Use) -> AbstractContextManager[None]:
+        name = top.session_zone or "UTC"
+        offset = (vocabulary.zone(name) or UTC).utcoffset(None)
+        zone = text(name) if offset is None else str(offset.total_seconds() / 3600)
+        # A table that is rewritten after a snapshot was taken looks empty to it. Locking first avoids that.
+        tables = [self.sql.table(use.table) for use in top.walk() if use.table.name in self._lockable]
+        return self._connection.transaction(zone, f"LOCK {', '.join(tables)} IN ACCESS SHARE MODE" if tables else "")
+
+    def threads_running(self) -> int:
+        """Without pg_monitor, other users' states are hidden. Their open transactions count then."""
+        return self._number(
+            "SELECT count(*) FROM pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND CASE "
+            "WHEN state IS NULL THEN pid IN (SELECT pid FROM pg_locks WHERE locktype = 'virtualxid') "
+            "ELSE state = 'active' AND backend_type = 'client backend' END"
+        )
+
+    def replica_lag(self) -> int:
+        return self._number(
+            "SELECT CASE WHEN NOT pg_is_in_recovery() THEN 0 "
+            "WHEN pg_is_wal_replay_paused() OR pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() THEN 0 "
+            "ELSE extract(epoch FROM now() - pg_last_xact_replay_timestamp() "
+            "- current_setting('recovery_min_apply_delay')::interval)::int END"
+        )
+
+    def _number(self, statement: str) -> int:
+        return int(self.raw_rows(statement)[0][0] or 0)
+
+    def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
+        return self._connection.raw_rows(statement)
+
+    def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
+        projection, copy = Projection(use, columns, others), self._connection.copy
+        return projection.read(
+            block for clause in clauses for block in copy(f"{projection.select} {clause}", _ROWS_A_BLOCK)
+        )
+
+    def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
+        projection = Projection(use, use.columns, others)
+        return (projection.read([block]) for block in self._connection.copy(f"{projection.select} {clause}", rows))
