@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.sources.mysql import dictionary
 from tests.models import assert_every_row_lands, indexes, init, model
 from tests.world import cli
 
@@ -83,6 +84,18 @@ def test_options_and_refusals(world):
     for arguments in (["run"], ["init"], ["run", "m.xml", "--flat"]):
         with pytest.raises(SystemExit, match="2"):
             cli(*arguments)
+
+
+def test_an_unsupported_column_is_left_out_only_by_the_user(world, monkeypatch):
+    monkeypatch.delitem(dictionary._KINDS, "year")  # Like VECTOR, which these servers do not have.
+    world.sql("CREATE TABLE t (id INT PRIMARY KEY, y YEAR); INSERT INTO t VALUES (1, 2000)")
+    command = ["run", "--source", f"{world.source.url}/{world.name}", "--target", world.mongo.url, "-o", world.path]
+    for outcome in (cli(*command), cli(*command)):
+        assert outcome.status == 2 and 'Add <omit column="y"/>' in outcome.err
+    assert world.db.list_collection_names() == []
+    world.path.write_text(world.path.read_text().replace('table="t"/>', 'table="t"><omit column="y"/></collection>'))
+    assert cli(*command).status == 0
+    assert world.db.t.find_one() == {"_id": 1, "id": 1}
 
 
 def test_odd_names_cycles_and_indexes(each_world):

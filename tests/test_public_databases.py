@@ -1,4 +1,4 @@
-"""The legacy traps, Sakila and Chinook, from the folder that RDB2MONGO_TEST_DATA names."""
+"""The legacy traps, Sakila, Chinook, Pagila and Northwind, from the folder that RDB2MONGO_TEST_DATA names."""
 
 import datetime as dt
 import json
