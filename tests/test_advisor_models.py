@@ -228,7 +228,7 @@ def test_large_tables_are_sampled(world, monkeypatch):
         INSERT INTO order_tax SELECT id, IF(id BETWEEN 50000 AND 53000, 20000, order_id) FROM order_item;
         CREATE TABLE order_total (id INT PRIMARY KEY) SELECT id, order_id FROM order_item;
         CREATE TABLE order_detail (order_id INT, line INT, PRIMARY KEY (order_id, line))
-          SELECT IF(id > 30000, 20011, id) AS order_id, id AS line FROM order_item;
+          SELECT IF(id BETWEEN 50000 AND 55000, 20011, order_id) AS order_id, id AS line FROM order_item;
         DROP TABLE numbers; ANALYZE TABLE orders, order_item, order_tax, order_total, order_detail
     """)
 
@@ -252,10 +252,16 @@ def test_large_tables_are_sampled_on_postgres(pg_world, monkeypatch):
         CREATE TABLE orders AS SELECT id FROM generate_series(1, 10000) id;
         CREATE TABLE order_item AS SELECT id::text, (id + 2) / 3 AS order_id FROM generate_series(1, 30000) id;
         CREATE TABLE order_tax AS SELECT id, least(id, 10000) AS order_id FROM generate_series(1, 12000) id;
-        ALTER TABLE orders ADD PRIMARY KEY (id);
+        CREATE TABLE order_detail AS SELECT CASE WHEN id > 10000 THEN 7011 ELSE id END AS order_id, id FROM order_tax;
+        ALTER TABLE orders ADD PRIMARY KEY (id); ALTER TABLE order_detail ADD PRIMARY KEY (order_id, id);
         ALTER TABLE order_item ADD PRIMARY KEY (id); CREATE INDEX ON order_item (order_id);
         ALTER TABLE order_tax ADD PRIMARY KEY (id); CREATE INDEX ON order_tax (order_id); ANALYZE
     """)
     init(pg_world)
-    assert model(pg_world.path) == {"orders": ["order_item"], "order_item_orphans": [], "order_tax": []}
+    assert model(pg_world.path) == {
+        "orders": ["order_item"],
+        "order_item_orphans": [],
+        "order_tax": [],
+        "order_detail": [],
+    }
     assert "a sample of" in pg_world.path.read_text()

@@ -71,8 +71,8 @@ class Facts:
         if size.rows < limit:
             first = samples.first_fan_out(self._source, join, limit)
             self._budget -= first.rows
-            if first.rows < limit:
-                self._sizes[join.child.name] = replace(size, rows=first.rows, is_exact=True)
+            self._sizes[join.child.name] = size = replace(size, rows=first.rows, is_exact=first.rows < limit)
+            if size.is_exact:
                 return Spread(first, is_whole=True)
         else:
             first = self.glance(join)

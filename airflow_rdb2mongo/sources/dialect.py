@@ -29,6 +29,8 @@ class Dialect(ABC):
 
     # A join that starts from its left side.
     ordered_join = "JOIN"
+    # Before a SELECT: its plan, as JSON.
+    explain = "EXPLAIN (FORMAT JSON)"
 
     @abstractmethod
     def quote(self, name: str) -> str: ...

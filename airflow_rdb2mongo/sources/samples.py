@@ -1,5 +1,6 @@
 """Measurements for the advisor. Every query stops at a LIMIT or reads through an index, whatever the table's size."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,6 +10,9 @@ from airflow_rdb2mongo.sources.dialect import Dialect, every
 from airflow_rdb2mongo.sources.source import Source
 
 _PROBES = 100
+_PIECES = 32
+# As PostgreSQL, MariaDB and MySQL name it.
+_ESTIMATE = re.compile(rb'"(?:Plan Rows|rows|rows_examined_per_scan)": ([0-9]+)')
 _MEASURED_COLUMNS = 200  # A longer sum overruns a server's stack.
 
 
@@ -54,7 +58,7 @@ def spread_fan_out(source: Source, join: Join, limit: int) -> FanOut:
     sql, child = source.sql, join.child
     picks = " UNION ".join(
         f"(SELECT DISTINCT * FROM (SELECT {_values(sql, join)} FROM {sql.table(child)} {clause}) AS p)"
-        for clause in _probes(source, child)
+        for clause in _probes(source, join)
     )
     match = every(f"{_name(sql, child, column)} = _rdb2mongo_picks.k{at}" for at, column in enumerate(join.columns))
     return _fan_out(
@@ -78,18 +82,33 @@ def system_offsets(source: Source, instants: Sequence[datetime]) -> list[int]:
     return [int(offset) for offset in (listed or b"").split()]
 
 
-def _probes(source: Source, table: Table) -> list[str]:
+def _probes(source: Source, join: Join) -> list[str]:
+    table = join.child
     ordered = [index for index in table.indexes if index.ordered]
-    if not ordered:
-        return [f"LIMIT {2 * _PROBES}"]
     column = table.pick(min(ordered, key=lambda index: not index.primary).columns)[0]
     name = _name(source.sql, table, column)
     if not _is_number(column):
         return [f"ORDER BY {name} {direction} LIMIT {_PROBES}" for direction in ("ASC", "DESC")]
     [ends] = source.raw_rows(f"SELECT MIN({name}), MAX({name}) FROM {source.sql.table(table)}")
     low, high = (int(end or 0) for end in ends)
-    starts = dict.fromkeys(low + (high - low) * step // _PROBES for step in range(_PROBES + 1))
-    return [f"WHERE {name} >= {start} ORDER BY {name} LIMIT 2" for start in starts]
+    starts = [low + (high - low) * step // _PROBES for step in range(_PROBES + 1)]
+    if column in join.columns:  # However many rows a parent has, it takes up only one value of this column.
+        starts.append(_densest(source, table, name, range(low, high + 1)))
+    return [f"WHERE {name} >= {start} ORDER BY {name} LIMIT 2" for start in dict.fromkeys(starts)]
+
+
+def _densest(source: Source, table: Table, name: str, values: range) -> int:
+    """The value that the planner's estimates lead to, going each time into the part with the most rows."""
+
+    def estimate(part: range) -> int:
+        rows = f"SELECT 1 FROM {source.sql.table(table)} WHERE {name} BETWEEN {part[0]} AND {part[-1]}"
+        found = _ESTIMATE.search(source.raw_rows(f"{source.sql.explain} {rows}")[0][0] or b"")
+        return int(found[1]) if found else 0
+
+    while (width := values.stop - values.start) > 1:
+        step = -(-width // _PIECES)
+        values = max((values[start : start + step] for start in range(0, width, step)), key=estimate)
+    return values.start
 
 
 def _fan_out(source: Source, join: Join, tables: str, limit: int) -> FanOut:

@@ -27,6 +27,7 @@ class MySqlDialect(Dialect):
     """Bounds are compared column by column: `(a, b) > (x, y)` would scan the whole index."""
 
     ordered_join = "STRAIGHT_JOIN"
+    explain = "EXPLAIN FORMAT=JSON"
 
     def quote(self, name: str) -> str:
         return quote(name)
