@@ -74,6 +74,7 @@ KEYS = {
 POSTGRES = {
     "BIGINT UNSIGNED": ("BIGINT", ["0", "9007199254740993", "-9223372036854775807"]),
     "DOUBLE": ("FLOAT8", None),
+    "VARCHAR(20)": ("TEXT", None),
     "DATETIME(6)": ("TIMESTAMP", ["'infinity'", "'0044-03-15 BC'", *COLUMNS["DATETIME(6)"][0][2:]]),
     "DATE": ("DATE", ["'-infinity'", "'12021-02-28'", "'1999-12-31'"]),
     "BLOB": ("BYTEA", ["''", r"'\x00FF'"]),
@@ -170,11 +171,11 @@ class RandomTable:
         return self.element("embed", attributes)
 
     def added(self, written):
-        """From the columns whose rules leave them numbers or text."""
+        """From the columns whose rules leave them text, or numbers of their own scale."""
         usable = {
             name: kind
             for name, kind in self.columns.items()
-            if not any(f'"{name}"' in line and "type=" in line for line in written)
+            if not any(f'"{name}"' in line and ("type=" in line or "round" in line) for line in written)
         }
         numbers = [name for name, kind in usable.items() if kind in ("INT", "DECIMAL(8,3)")]
         texts = [name for name, kind in usable.items() if kind in ("VARCHAR(20)", "INT", "DATE")]
@@ -192,7 +193,7 @@ class RandomTable:
     def element(self, tag, attributes):
         inner = ['<omit column="id"/>'] if attributes.get("as") == "merge" else []
         for name, kind in self.columns.items() if tag != "ref" else ():
-            if self.rng.random() < 0.1:
+            if self.rng.random() < 0.1 and (self.keyed or not self.parent):  # Without a key, all columns order rows.
                 inner.append(f'<omit column="{name}"/>')
             elif COLUMNS[kind][1] and self.rng.random() < 0.6:
                 rules, checks = self.rng.choice(COLUMNS[kind][1])

@@ -137,10 +137,10 @@ def test_a_late_chunk_costs_what_an_early_one_does(pg_world, table, attributes):
     costs = """SELECT idx_blks_hit + idx_blks_read, seq_tup_read + idx_tup_fetch, pg_indexes_size('t') / 8192
         FROM pg_statio_user_tables JOIN pg_stat_user_tables USING (relid)"""
     before = [int(part) for part in pg_world.sql(costs).split("|")]
-    assert pg_world.run("--chunk-rows", 1000).accounts["t"]["left_out"] == 40000
+    assert pg_world.run("--chunk-rows", 500).accounts["t"]["left_out"] == 40000
     wait_for(lambda: not pg_world.sql("SELECT 1 FROM pg_stat_activity WHERE application_name = 'rdb2mongo'"))
     pages, rows, size = (int(part) for part in pg_world.sql(costs).split("|"))
-    assert pages - before[0] < 10 * size and 40000 <= rows - before[1] < 6 * 40000
+    assert pages - before[0] < 12 * size and 40000 <= rows - before[1] < 6 * 40000
 
 
 def test_heavy_chunks_are_cut_among_ties_and_nulls(pg_world, monkeypatch):

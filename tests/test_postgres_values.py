@@ -158,7 +158,7 @@ def test_rules_never_take_a_special_value_for_a_plain_one(pg_world):
     first, second = pg_world.db.t.find().sort("_id", -1)
     assert (first["_id"], first["id"], first["tags"], first["at_micros"]) == (UUID, ID, ["a", "b"], 2)
     assert (first["twice"], first["label"], first["small"]) == (Decimal128("-1"), f"NaN/{ID}", None)
-    assert (second["twice"], second["tags"]) == (Decimal128("5.00"), [None])
+    assert (second["twice"], second["tags"]) == (Decimal128("5.00"), None)
 
 
 def test_a_database_without_an_encoding_keeps_its_bytes(pg_world):

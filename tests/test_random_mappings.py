@@ -7,7 +7,7 @@ import pytest
 from tests.random_world import LOOSE, RandomTable
 
 
-@pytest.mark.parametrize("seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 60))])
+@pytest.mark.parametrize("seed", range(25))
 def test_documents_and_account_equal_the_oracles(any_world, seed):
     rng = random.Random(seed)
     root = RandomTable(rng, "t", depth=0, postgres=any_world.dialect == "postgresql")

@@ -8,6 +8,7 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from bson.decimal128 import Decimal128
 
 from airflow_rdb2mongo.columns import dates, encoder
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
@@ -45,8 +46,8 @@ def to_text(cells: Cells, zone: tzinfo) -> pa.Array:
     if describe(kind) in ("JSON or geometry", "arrays", "bytes"):
         raise RuleError(f"{describe(kind)} cannot be read as text")
     if pa.types.is_decimal(kind):
-        return decimal_text(cells)
-    if pa.types.is_timestamp(kind):
+        text = decimal_text(cells)
+    elif pa.types.is_timestamp(kind):
         text = pc.replace_substring(dates.to_clock(values, zone).cast(TEXT), ".000000", "")
     else:
         text = (values.cast(pa.int8()) if pa.types.is_boolean(kind) else values).cast(TEXT)
@@ -55,6 +56,11 @@ def to_text(cells: Cells, zone: tzinfo) -> pa.Array:
     if pa.types.is_timestamp(kind):  # a day without a time
         text = pc.if_else(
             mask(pc.starts_with(cells.rare, bytes([encoder.DATE]))), pc.utf8_slice_codeunits(text, 0, 10), text
+        )
+    if pa.types.is_decimal(kind):  # NaN, or too large for the column
+        unheld = only(mask(text.is_null()) & mask(pc.starts_with(cells.rare, bytes([encoder.DECIMAL]))), cells.rare)
+        text = pc.coalesce(
+            text, each_distinct(unheld, lambda value: f"{Decimal128.from_bid(value[1:]).to_decimal():f}", TEXT)
         )
     kept_as_text = only(mask(pc.starts_with(cells.rare, bytes([encoder.STRING]))), cells.rare)
     return pc.coalesce(each_distinct(kept_as_text, lambda value: value[5:-1].decode(), TEXT), text)

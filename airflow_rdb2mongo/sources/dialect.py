@@ -65,7 +65,10 @@ class Dialect(ABC):
     def qualified(self, use: Use, column: Column) -> str:
         if isinstance(column, Digest):
             return self.digest(use, column.of)
-        return f"{self.table(use.table)}.{self.quote(column.name)}"
+        return self.column(self.table(use.table), column)
+
+    def column(self, table: str, column: Column) -> str:
+        return f"{table}.{self.quote(column.name)}"
 
     def bound_value(self, use: Use, column: Column) -> str:
         return self.exact(use, column)
@@ -120,7 +123,7 @@ class Dialect(ABC):
 
     def has_no_parent(self, use: Use, parent: Use) -> str:
         pairs = zip(use.joined.columns, use.joined.parent_columns, strict=True)
-        match = every(f"{_PARENTS}.{self.quote(other.name)} = {self.qualified(use, own)}" for own, other in pairs)
+        match = every(f"{self.column(_PARENTS, other)} = {self.qualified(use, own)}" for own, other in pairs)
         return f"NOT EXISTS (SELECT 1 FROM {self.table(parent.table)} AS {_PARENTS} WHERE {match})"
 
     def rows_of(self, lineage: Sequence[Use], top: str, filtered: bool) -> str:

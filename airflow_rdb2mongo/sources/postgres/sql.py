@@ -1,6 +1,7 @@
 """PostgreSQL's own spelling of queries. A literal has no type, and so takes that of the column beside it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
 from airflow_rdb2mongo.layout.model import Use
@@ -25,8 +26,8 @@ class PostgresDialect(Dialect):
     def table(self, table: Table) -> str:
         return ".".join(map(quote, table.location))
 
-    def qualified(self, use: Use, column: Column) -> str:
-        return super().qualified(use, column) + "::text" * column.compared_as_text
+    def column(self, table: str, column: Column) -> str:
+        return super().column(table, column) + "::text" * column.compared_as_text
 
     def value(self, use: Use, column: Column) -> str:
         name = self.qualified(use, column)
@@ -81,16 +82,17 @@ class PostgresDialect(Dialect):
         return f"({names}) {'>' if after else '<'}{'=' * inclusive} ({values})"
 
     def within(self, use: Use, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
-        """With conditions that follow from the range, and without which an index would be read far past its end."""
-        conditions = [super().within(use, low, high, inclusive)]
-        for column, start, end in zip(use.cut_on, low or (), high or (), strict=False):
-            name = self.qualified(use, column)
-            if start is not None and end is not None and (column.nullable or len(use.cut_on) > 1):
-                first, last = (self.bound_literal(column, raw) for raw in (start, end))
-                conditions.append(f"{name} = {first}" if start == end else f"{name} BETWEEN {first} AND {last}")
-            if start != end:
-                break
-        return every(conditions)
+        """An index is read to the end of a compared row's first column, so what both bounds share is said apart."""
+        if not (low and high and low[0] is not None and high[0] is not None):
+            return super().within(use, low, high, inclusive)
+        first, *rest = columns = use.cut_on + use.ties_on
+        name, start, end = self.qualified(use, first), *(self.bound_literal(first, raw) for raw in (low[0], high[0]))
+        if start == end and low[1:] and high[1:]:
+            inner = self.within(replace(use, cut_on=tuple(rest), ties_on=()), low[1:], high[1:], inclusive)
+            return f"{name} = {start} AND {inner}"
+        # An index has no range for a condition that holds OR.
+        hint = [f"{name} BETWEEN {start} AND {end}"] * any(column.nullable for column in columns)
+        return every([super().within(use, low, high, inclusive), *hint])
 
 
 DIALECT = PostgresDialect()
