@@ -29,24 +29,22 @@ class Tasks:
     holder = Holder("run", "a DAG run", one_process=False)
 
     def __init__(self, world):
-        world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 1)")
-        world.map('<collection table="t"/>')
         self.world, self.folder = world, world.folder / "staging" / "run"
         with self.session() as session:
             [self.planned] = plan_batches(session, 8, 256)
 
     @contextmanager
-    def session(self):
+    def session(self, only=None):
         settings = SourceSettings.from_url(self.world.source.url), MongoSettings(self.world.mongo.url)
         with (
-            open_session(read_mapping(self.world.path), *settings, Options()) as opened,
+            open_session(read_mapping(self.world.path), *settings, Options(), only) as opened,
             writing(opened, self.holder) as session,
         ):
             yield session
 
     def run(self, batch, *phases):
         for phase in phases:
-            with self.session() as session:
+            with self.session({item["collection"] for item in batch["chunks"]}) as session:
                 batch = run_phase(phase, batch, session, Staging(UPath(self.folder)))
         return batch
 
@@ -58,7 +56,37 @@ class Tasks:
 
 @pytest.fixture
 def tasks(world):
+    world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 1)")
+    world.map('<collection table="t"/>')
     return Tasks(world)
+
+
+def test_small_tables_share_a_batch_and_a_task_lays_out_only_its_own(world):
+    world.numbers(3)
+    world.map(
+        "".join(f'<collection name="c{n}" table="numbers"><ref table="numbers" on="n"/></collection>' for n in range(6))
+    )
+    tasks = Tasks(world)
+    assert len(tasks.planned["chunks"]) == 12
+    with tasks.session() as session:
+        batches = plan_batches(session, 1, 1)
+    assert [(len(batch["chunks"]), batch["work_left"]) for batch in batches] == [(8, False), (4, False)]
+    with tasks.session({"c5"}) as session:
+        assert [collection.name for collection in session.collections] == ["c5"]
+    for batch in batches:
+        tasks.run(batch, "extract", "load", "verify")
+    tasks.finish()
+
+
+def test_a_whole_table_weighs_what_it_holds(world, monkeypatch):
+    monkeypatch.setattr("airflow_rdb2mongo.migration.batches.CHUNK_BYTES", 10_000)
+    world.numbers(1000)
+    world.map("".join(f'<collection name="c{n}" table="numbers"/>' for n in range(4)))
+    with Tasks(world).session() as session:
+        assert [(len(batch["chunks"]), batch["work_left"]) for batch in plan_batches(session, 2, 3)] == [
+            (2, True),
+            (1, True),
+        ]
 
 
 def test_staging_is_private_and_a_phase_that_changes_nothing_passes_its_files_on(tasks):

@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration import run
+from airflow_rdb2mongo.migration.session import lay_out, open_source
 from airflow_rdb2mongo.phases import extract, scan
+from airflow_rdb2mongo.sources.settings import SourceSettings
 
 INCLUDE = Path(__file__).parent.parent / "include"
 
@@ -118,6 +121,9 @@ KEYS = {
     "microsecond": ("a DATETIME(6), PRIMARY KEY (a)", "TIMESTAMP '2020-01-01 00:00:00' + INTERVAL n MICROSECOND", ""),
     "ties and nulls": ("a INT, KEY (a)", "NULLIF(n DIV 40, 0)", 'chunk-by="a" id="n"'),
     "no index": ("a VARCHAR(40)", "MD5(n)", ""),
+    "view": ("a VARCHAR(40), PRIMARY KEY (a)", "MD5(n)", ""),
+    "view with chunk-by": ("a VARCHAR(40), PRIMARY KEY (a)", "MD5(n)", 'chunk-by="a"'),
+    "groups": ("a INT, KEY (a)", "n", 'group-by="a"'),
 }
 
 
@@ -128,11 +134,14 @@ def test_the_source_reads_each_row_a_fixed_number_of_times(each_world, kind):
     each_world.numbers(4000)
     each_world.sql(
         f"""CREATE TABLE t (n INT, note CHAR(9), {definition});
-            INSERT INTO t (n, a) SELECT n, {value} FROM numbers; ANALYZE TABLE t"""
+            INSERT INTO t (n, a) SELECT n, {value} FROM numbers; ANALYZE TABLE t;
+            CREATE VIEW v AS SELECT * FROM t"""
     )
-    each_world.map(f'<collection table="t" {attributes}/>')
+    each_world.map(f'<collection table="{"v" if "view" in kind else "t"}" {attributes}/>')
     before = rows_read(each_world)
-    each_world.cli("check")
+    mapping = read_mapping(each_world.path)
+    with open_source(mapping, SourceSettings.from_url(each_world.source.url)) as source:
+        lay_out(mapping, source)
     between = rows_read(each_world)
     outcome = each_world.run("--no-verify", "--chunk-rows", 100)
     assert outcome.collection["documents"] == 4000 and outcome.collection["chunks"] >= 30

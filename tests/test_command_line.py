@@ -68,7 +68,7 @@ def test_select_on_the_table_is_all_that_a_run_needs(shop):
 
 def test_preview_and_check_write_nothing(shop):
     shop.map('<collection table="customer" where="id != 2"><omit column="notes"/></collection>')
-    assert shop.cli("check").out == "no problems found\n"
+    assert shop.cli("check").out.endswith("exact\n\nno problems found\n")
     assert '"name": "张"' in shop.cli("preview").out
     assert [row["document"]["_id"] for row in shop.cli("preview", "--json").json["collections"]["customer"]] == [1, 3]
     assert shop.db.list_collection_names() == []

@@ -67,7 +67,7 @@ def test_one_failed_batch_fails_the_run(world, airflow):
     world.map(MAPPING.format("fail"))
     status, log = dags_test(airflow, "rdb2mongo_shop", chunk_rows=2, chunks_per_batch=1)
     states = task_states(airflow)
-    assert status == 1 and 'fails max="5"' in log and "1 of 4 batches failed" in log
+    assert status == 1 and 'fails max="5"' in log and "1 of 3 batches failed" in log
     assert states["batch.verify", 0] == ("success", 1) and states["batch.clean", 1] == ("failed", 1)
     assert 'else=\\"fail\\"' in world.cli("status", "--json", status=1).out
     world.map(MAPPING.format("reject"))

@@ -9,7 +9,9 @@ from airflow_rdb2mongo.sandbox.mongo import sharded_cluster
 from airflow_rdb2mongo.target.connection import MongoSettings, connect
 from airflow_rdb2mongo.target.documents import WRITE_COMMENT
 from airflow_rdb2mongo.target.lease import Holder, Lease, active_holder
+from benchmarks.examples import look_up_costs
 from tests.mid_write import PATIENCE, TEST_COMMANDS, holding, struck_run
+from tests.test_examples import use_example
 from tests.world import World, cli, wait_for
 
 slow = pytest.mark.slow
@@ -109,11 +111,25 @@ def test_an_id_stays_unique_where_shards_would_not_see_to_it(sharded):
 
 @slow
 def test_two_rows_that_swap_unique_values_are_both_written(sharded):
+    sharded.sql("UPDATE t SET v = NULL WHERE n IN (2, 22)")
     shard(sharded, BY_COLUMN + '<index keys="at.region, v" unique="true"/>')
     sharded.run()
     sharded.sql("UPDATE t SET v = 22 - v WHERE n IN (1, 21)")
     sharded.assert_matches_oracle(sharded.run())
-    assert sharded.db.t.index_information()["at.region_1_v_1_unique"]["unique"]
+    assert sharded.db.t.index_information()["at.region_1_v_1_unique_partial"]["unique"]
+
+
+@slow
+def test_the_railway_example(sharded):
+    use_example(sharded, "railway", "railway")
+    assert [each["documents"] for each in sharded.run().json["collections"]] == [10_000, 2000]
+    own = sharded.db.ticket.find({"passenger": "P0000042"}).sort("_id")
+    assert sharded.db.passenger_tickets.find_one("P0000042")["tickets"] == [ticket["_id"] for ticket in own]
+    costs = {
+        name: (shards, examined) for name, (shards, _, examined, _) in look_up_costs(sharded.db, "P0000042").items()
+    }
+    assert costs["no index"] == (2, 10_000) and costs["inverted index: the passenger"] == (1, 1)
+    assert costs["inverted index: their tickets"][1] == 5
 
 
 @slow

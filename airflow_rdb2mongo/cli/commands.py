@@ -24,6 +24,7 @@ from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, 
 from airflow_rdb2mongo.report import listing
 from airflow_rdb2mongo.report.model import Result, plural
 from airflow_rdb2mongo.report.previews import render_previews
+from airflow_rdb2mongo.report.sizes import render_sizes
 from airflow_rdb2mongo.report.text import render
 from airflow_rdb2mongo.target.controls import change_controls, read_controls
 
@@ -33,7 +34,9 @@ def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
 
 
 def check(args: Namespace) -> int:
-    found = checking.check(args.mapping, partial(connections.source, args), partial(connections.target, args))
+    found = checking.check(
+        args.mapping, partial(connections.source, args), partial(connections.target, args), with_sizes=not args.data
+    )
     lines = [f"error: {error}" for error in found.errors] + [f"warning: {warning}" for warning in found.warnings]
     closing = (
         f"{plural(len(found.errors), 'error')}, {plural(len(found.warnings), 'warning')}"
@@ -45,13 +48,14 @@ def check(args: Namespace) -> int:
         "\n".join([*lines, closing]),
     )
     if not (args.data and found.is_source_ready):
-        emit(args, as_json, as_text)
+        emit(args, as_json | {"sizes": list(map(asdict, found.sizes))}, render_sizes(found.sizes) + as_text)
         return found.exit_status
     mapping = read_mapping(args.mapping)
     with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source:
-        result = dry_run(source, lay_out(mapping, source), progress=progress)
+        result = dry_run(source, lay_out(mapping, source), progress=progress, sizes=found.sizes)
     as_json = result.to_json() | as_json | {"ok": not (found.errors or result.failed)}
-    emit(args, as_json, f"{as_text}\n\n" * bool(lines) + render(result))
+    as_json["sizes"] = list(map(asdict, found.sizes))
+    emit(args, as_json, f"{as_text}\n\n" * bool(lines) + render_sizes(found.sizes) + render(result))
     return found.exit_status or int(result.failed)
 
 

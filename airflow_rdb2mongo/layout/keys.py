@@ -1,12 +1,29 @@
 """A table's `_id`, and the columns that its chunks are cut on."""
 
+from dataclasses import replace
 from itertools import takewhile
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind, Table, TableIndex
 from airflow_rdb2mongo.layout.fields import omitted_columns, usable
+from airflow_rdb2mongo.layout.groups import Groups, groups_of
 from airflow_rdb2mongo.layout.model import Id
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
+
+
+def root_table(node: spec.Collection, table: Table, names: Names) -> Table | None:
+    """The table as the collection sees it."""
+    everything = [column.name for column in table.columns]
+    # A view has no indexes to show, so chunk-by is the user's word that one serves this column.
+    if table.is_view and node.chunk_by and (name := match_name(node.chunk_by, everything)):
+        table = replace(table, indexes=(*table.indexes, TableIndex((name,), unique=False, primary=False, ordered=True)))
+    if not node.group_by:
+        return table
+    if "," in node.group_by and match_name(node.group_by, everything) is None:
+        names.wrong(node.line, "group-by takes one column. For several, group a view that joins them into one.")
+        return None
+    columns = names.key_columns(table, [node.group_by], node.line)
+    return groups_of(table, columns[0]) if columns else None
 
 
 def resolve_id(node: spec.Collection | None, table: Table, names: Names) -> Id:
@@ -38,6 +55,8 @@ def cut_on(
 
     Bounds are stored, so they avoid omitted columns, except those in `_id` and an embedded table's integer keys.
     """
+    if isinstance(table, Groups):  # Only its own order keeps all the spellings of a value in one chunk.
+        return table.columns, ()
     omitted = omitted_columns(node, table, names)
 
     def may_store(column: Column) -> bool:
@@ -62,7 +81,7 @@ def cut_on(
     coarse = fine if key else tuple(column for column in indexed if column in allowed)[:1] or fine
     if isinstance(node, spec.Collection) and node.chunk_by:
         coarse = names.key_columns(table, [node.chunk_by], node.line) or coarse
-        if coarse and not (table.is_view or coarse[0] in indexed):
+        if coarse and coarse[0] not in indexed:
             choices = ", ".join(dict.fromkeys(column.name for column in indexed)) or "none"
             names.wrong(
                 node.line, f'chunk-by needs a column that starts an index. Those of "{table.name}" are: {choices}.'

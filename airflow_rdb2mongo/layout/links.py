@@ -2,6 +2,7 @@
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
 from airflow_rdb2mongo.layout.fields import usable
+from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.layout.model import Link, Order
 from airflow_rdb2mongo.layout.names import Names
 from airflow_rdb2mongo.mapping import model as spec
@@ -19,7 +20,8 @@ def resolve_link(embed: spec.Embed, table: Table, parent: Table, names: Names, s
         names.wrong(embed.line, f'MongoDB cannot name a field "{embed.name}". Give it another name="...".')
     if not columns or not parent_columns or ordered is None:
         return None
-    single = table.is_unique(columns)
+    # A view has no keys to show, so its shape says whether a parent has one row of it.
+    single = table.is_unique(columns) or (table.is_view and embed.shape in ("object", "merge") and not embed.limit)
     return Link(
         name=name,
         columns=columns,
@@ -44,6 +46,8 @@ def has_one_parent(link: Link, parent: Table) -> bool:
 
 def _belongs(table: Table, columns: tuple[Column, ...], parent: Table, parent_columns: tuple[Column, ...]) -> bool:
     """For a one-to-one join: whether this table points at the parent (a user's profile), not the parent at it."""
+    if isinstance(parent, Groups):
+        return table.name == parent.name
     pairs = {(own.name, other.name) for own, other in zip(columns, parent_columns, strict=True)}
     if not parent.is_unique(parent_columns) or any(pairs == set(found) for found in _pointing_down(table, parent)):
         return False
@@ -59,6 +63,8 @@ def _pointing_down(table: Table, parent: Table) -> list[_Pairs]:
 
 
 def _from_foreign_key(embed: spec.Embed, table: Table, parent: Table, names: Names) -> _Pairs:
+    if isinstance(parent, Groups) and table.name == parent.name:
+        return ((parent.columns[0].name,) * 2,)
     candidates = list(dict.fromkeys(_pointing_up(table, parent) + _pointing_down(table, parent)))
     if len(candidates) == 1:
         return candidates[0]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout.fields import rename_line
 from airflow_rdb2mongo.layout.model import Field, Index, Use
@@ -77,7 +78,25 @@ def resolve_index(index: spec.Index, root: Use, names: Names) -> Index:
         names.wrong(index.line, f"MongoDB cannot index the separate arrays {' and '.join(sorted(arrays))} together.")
     if list(keys) == ["_id"]:
         names.wrong(index.line, "MongoDB already has a unique index on _id. Remove this <index>.")
-    return Index(tuple(keys.items()), index.unique)
+    return Index(tuple(keys.items()), index.unique, partial=index.unique and not _never_null(root).issuperset(keys))
+
+
+def with_plain_twins(indexes: tuple[Index, ...]) -> tuple[Index, ...]:
+    """MongoDB serves a query from a partial index only if the query repeats its filter, which no user's will."""
+    twins = (Index(index.keys, unique=False) for index in indexes if index.partial)
+    return tuple(dict.fromkeys([*twins, *indexes]))
+
+
+def _never_null(root: Use) -> set[str]:
+    """NOT NULL is not enough: a zero date and JSON's null become null, and an empty array is indexed as one value."""
+    return {"_id"} | {
+        ".".join(field.path)
+        for field in root.fields
+        if field.column
+        and not (field.column.nullable or field.hidden or field.is_array or field.is_opaque or root.functions)
+        and field.column.kind not in (Kind.DATE, Kind.DATETIME, Kind.INSTANT)
+        and field.rules.keeps_values
+    }
 
 
 def _index_key(name: str, root: Use, line: int, names: Names) -> str:

@@ -7,6 +7,7 @@ from datetime import tzinfo
 from functools import cached_property
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
+from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.rules.functions import Function
 
@@ -111,6 +112,10 @@ class Use:
     def key(self) -> tuple[Column, ...]:
         return self.table.key or self.columns
 
+    @property
+    def is_grouped(self) -> bool:
+        return isinstance(self.table, Groups)
+
     def walk(self) -> Iterator["Use"]:
         yield self
         for child in self.children:
@@ -125,12 +130,15 @@ class Use:
 
 @dataclass(frozen=True)
 class Index:
+    """A `partial` one leaves out the documents in which any of its keys is null or absent."""
+
     keys: tuple[tuple[str, int], ...]
     unique: bool
+    partial: bool = False
 
     @property
     def name(self) -> str:
-        return _index_name(self.keys) + "_unique" * self.unique
+        return _index_name(self.keys) + "_unique" * self.unique + "_partial" * self.partial
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import Mistake, did_you_mean
+from airflow_rdb2mongo.layout.groups import Groups
 
 
 def match_name(name: str, names: Collection[str]) -> str | None:
@@ -45,10 +46,17 @@ class Names:
     def column(self, table: Table, name: str, line: int) -> Column | None:
         names = [column.name for column in table.columns]
         found = match_name(name, names)
-        if found is None:
+        if found is not None:
+            return table.columns[names.index(found)]
+        if isinstance(table, Groups):
+            self.wrong(
+                line,
+                f'With group-by, "{names[0]}" is the only column here, so "{name}" cannot be used. For the others, '
+                f'add <embed table="{table.name}">.',
+            )
+        else:
             self.wrong(line, f'The table "{table.name}" has no column "{name}".{did_you_mean(name, names)}')
-            return None
-        return table.columns[names.index(found)]
+        return None
 
     def key_columns(self, table: Table, names: Iterable[str], line: int) -> tuple[Column, ...] | None:
         """Columns to join, order or identify rows by; None unless all of them are fit for that."""

@@ -1,6 +1,6 @@
 """From a mapping and a catalog to the layout of each collection."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
 from pathlib import Path
@@ -9,9 +9,9 @@ from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.layout.clocks import demand_zone, in_session_zone
 from airflow_rdb2mongo.layout.fields import omitted_columns, resolve_fields
-from airflow_rdb2mongo.layout.keys import cut_on, resolve_id
+from airflow_rdb2mongo.layout.keys import cut_on, resolve_id, root_table
 from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
-from airflow_rdb2mongo.layout.members import check_clashes, resolve_index
+from airflow_rdb2mongo.layout.members import check_clashes, resolve_index, with_plain_twins
 from airflow_rdb2mongo.layout.model import Collection, Field, Id, Use
 from airflow_rdb2mongo.layout.names import Catalog, Names
 from airflow_rdb2mongo.layout.shards import resolve_shard
@@ -21,26 +21,33 @@ from airflow_rdb2mongo.rules.functions import Function, find_function
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 
-def nodes(mapping: spec.Mapping) -> Iterator[spec.Node]:
-    pending: list[spec.Node] = list(mapping.collections)
+def _chosen(mapping: spec.Mapping, only: Container[str] | None) -> list[spec.Collection]:
+    return [node for node in mapping.collections if only is None or node.name in only]
+
+
+def nodes(mapping: spec.Mapping, only: Container[str] | None = None) -> Iterator[spec.Node]:
+    pending: list[spec.Node] = list(_chosen(mapping, only))
     for node in pending:
         yield node
         pending += node.children
 
 
-def resolve(mapping: spec.Mapping, catalog: Catalog) -> tuple[list[Collection], list[Mistake]]:
-    """The collections are fit to migrate only where there are no mistakes."""
+def resolve(
+    mapping: spec.Mapping, catalog: Catalog, only: Container[str] | None = None
+) -> tuple[list[Collection], list[Mistake]]:
+    """The collections, or `only` those named. They are fit to migrate only where there are no mistakes."""
     names = Names(mapping.file, catalog)
     zone = vocabulary.zone(mapping.timezone or "UTC") or UTC
     own: dict[str, spec.Collection] = {}
     for node in mapping.collections:
-        if table := names.known_table(node.table):
+        if not node.group_by and (table := names.known_table(node.table)):
             own.setdefault(table.name, node)
     collections = []
-    for node in mapping.collections:
+    for node in _chosen(mapping, only):
         if root := _Resolver(names, zone, own).use(node, node.name, None, shared=False):
             indexes = tuple(resolve_index(index, root, names) for index in node.indexes)
             shard = resolve_shard(node, root, indexes, names)
+            indexes = with_plain_twins(indexes)
             if zone is not UTC or not (mapping.timezone or catalog.is_utc):
                 root = in_session_zone(root, mapping.timezone or catalog.server_zone)
             collections.append(Collection(node.name, root, zone, indexes, node.max_rejects, node.keep_existing, shard))
@@ -53,11 +60,13 @@ def resolve(mapping: spec.Mapping, catalog: Catalog) -> tuple[list[Collection], 
 class _Resolver:
     names: Names
     zone: tzinfo
-    # The first collection made from each table.
+    # The first collection made from each table's rows.
     own: dict[str, spec.Collection]
 
     def use(self, node: spec.Node, path: str, parent: Table | None, shared: bool) -> Use | None:
         table = self.names.table(node.table, node.line)
+        if table and isinstance(node, spec.Collection):
+            table = root_table(node, table, self.names)
         link = None
         if table and parent and isinstance(node, spec.Embed):
             link = resolve_link(node, table, parent, self.names, stands_alone=table.name in self.own)

@@ -65,9 +65,7 @@ class Element:
     def check_attribute_names(self) -> None:
         allowed = vocabulary.ATTRIBUTES.get(self.tag, ())
         for name in self.xml.attrib:
-            if name in vocabulary.UNSUPPORTED_ATTRIBUTES.get(self.tag, ()):
-                self.wrong(f'The attribute "{name}" of <{self.tag}> is not supported in this version. Remove it.')
-            elif name not in allowed and not name.startswith(_SCHEMA_INSTANCE):
+            if name not in allowed and not name.startswith(_SCHEMA_INSTANCE):
                 cure = did_you_mean(name, allowed) or f" It takes {_listing(allowed, 'none')}."
                 self.wrong(f'<{self.tag}> has no attribute "{name}".{cure}')
 

@@ -27,11 +27,18 @@ def read_collection(element: Element, omit_nulls: bool) -> Collection:
     children = element.children()
     id_columns = element.names("id")
     object_id = [name.lower() for name in id_columns] == ["objectid"]
+    chunk_by, group_by = element.name("chunk-by"), element.name("group-by")
+    if group_by:
+        for attribute, written in (("id", ", ".join(id_columns)), ("chunk-by", chunk_by)):
+            if written and written.lower() != group_by.lower():
+                element.wrong(f'With group-by, "{group_by}" is the _id and chunks are cut on it. Remove {attribute}=.')
+        id_columns, object_id = (), False
     return Collection(
         **_node(element, children, omit_nulls, depth=0),
         id=() if object_id else id_columns,
         object_id=object_id,
-        chunk_by=element.name("chunk-by"),
+        chunk_by=chunk_by,
+        group_by=group_by,
         keep_existing=element.keyword("existing", ("keep",)) == "keep",
         indexes=tuple(_index(child) for child in children if child.tag == "index"),
         shard=_shard([child for child in children if child.tag == "shard"]),

@@ -139,6 +139,7 @@ class Collection(Node):
     id: tuple[str, ...] = ()
     object_id: bool = False
     chunk_by: str | None = None
+    group_by: str | None = None
     keep_existing: bool = False
     indexes: tuple[Index, ...] = ()
     shard: Shard | None = None

@@ -19,7 +19,7 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "window": ("start", "end", "timezone", "repeat"),
     "stable": ("name",),
     "where": (),
-    "collection": ("name", "table", "where", "id", "nulls", "max-rejects", "chunk-by", "existing"),
+    "collection": ("name", "table", "where", "id", "nulls", "max-rejects", "chunk-by", "group-by", "existing"),
     "embed": _JOINED,
     "ref": (*_JOINED, "value"),
     "index": ("keys", "unique"),
@@ -55,9 +55,6 @@ CHILDREN: dict[str, tuple[str, ...]] = {
 
 # Part of the format, but not of this version: refused by name, so that nobody takes them for working.
 UNSUPPORTED_ELEMENTS = ("sync",)
-UNSUPPORTED_ATTRIBUTES: dict[str, tuple[str, ...]] = {
-    "collection": ("group-by",),
-}
 
 CLEAN_STEPS = ("trim", "lower", "upper", "collapse", "digits", "nfkc", "empty-to-null")
 TYPES = ("string", "int", "long", "double", "decimal", "bool", "date", "json", "uuid", "objectid")

@@ -15,12 +15,14 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.migration import ownership
 from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
-from airflow_rdb2mongo.migration.plan import recorded_spans, unfinished
+from airflow_rdb2mongo.migration.plan import CHUNK_BYTES, recorded_spans, unfinished
 from airflow_rdb2mongo.migration.rejects import RejectWatch
 from airflow_rdb2mongo.migration.session import Options, Session
+from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.load import load
 from airflow_rdb2mongo.phases.verify import verify
+from airflow_rdb2mongo.sources.sampling import count_up_to
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.ledger import ChunkRecord
 
@@ -28,6 +30,8 @@ Batch: TypeAlias = dict[str, Any]
 
 # Airflow's default limit on the length of a mapped task.
 _MAX_BATCHES = 1024
+# In full chunks: what even an empty one costs in round trips, and what a sweep, which mostly counts, costs at most.
+_LIGHTEST, _SWEEP = 1 / 8, 1 / 4
 _DELIVERING = ("load", "verify")
 
 
@@ -38,20 +42,37 @@ def plan_batches(
     assert session.lease is not None
     heads = [ownership.open_pass(session, collection) for collection in session.collections]
     pairs = zip(session.collections, heads, strict=True)
-    chunks: list[dict[str, Any]] = []
-    pace, roots = Pace(session, say), 0
+    batches: list[list[dict[str, Any]]] = [[]]
+    pace, staged, filled = Pace(session, say), 0.0, 0.0
     work_left = not pace.take_turn()
     for span in (span for collection, head in pairs if not work_left for span in unfinished(session, collection, head)):
-        # A collection's first chunk may be all of a small table, and a sweep stages next to nothing.
-        roots += span.path == span.collection and (span.low is not None or span.high is not None)
-        if work_left := roots > max_chunks or len(chunks) == _MAX_BATCHES * chunks_per_batch or not pace.take_turn():
+        share = _share(session, span)
+        staged += share * (span.path == span.collection)  # A sweep stages next to nothing.
+        weight = max(share, _LIGHTEST)
+        is_full = filled + weight > chunks_per_batch
+        if work_left := int(staged) > max_chunks or (is_full and len(batches) == _MAX_BATCHES):
             break
-        chunks.append({**span.to_json(), "epoch": session.lease.epoch, "files": []})
-    starts = range(0, len(chunks) or 1, chunks_per_batch)
-    return [
-        {**empty_batch(session.options), "work_left": work_left, "chunks": chunks[start : start + chunks_per_batch]}
-        for start in starts
-    ]
+        # All of a small table is planned at next to no cost to the source.
+        if work_left := session.options.is_late if share < _LIGHTEST else not pace.take_turn():
+            break
+        if is_full:
+            batches.append([])
+        filled = weight if is_full else filled + weight
+        batches[-1].append({**span.to_json(), "epoch": session.lease.epoch, "files": []})
+    return [{**empty_batch(session.options), "work_left": work_left, "chunks": chunks} for chunks in batches]
+
+
+def _share(session: Session, span: Span) -> float:
+    """How much of a full chunk's work the span is. Rows are counted, as a new table's statistics say it is empty."""
+    *above, top = session.collection(span.collection).lineage(span.path)
+    most = _SWEEP if above else 1.0
+    if span.low is not None or span.high is not None:
+        return most
+    share = 0.0
+    for use in [top] if above else top.walk():
+        row_bytes = 2 * max(use.table.estimated_row_bytes, extract.weight(use, 1, 0))  # as read, and in documents
+        share += count_up_to(session.source, use, CHUNK_BYTES // row_bytes + 1) * row_bytes / CHUNK_BYTES
+    return most * min(share, 1.0)
 
 
 def empty_batch(options: Options) -> Batch:

@@ -10,9 +10,11 @@ from airflow_rdb2mongo.layout.clocks import runs_sql
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_draft
+from airflow_rdb2mongo.migration.forecast import forecast
 from airflow_rdb2mongo.migration.ownership import bound_head
 from airflow_rdb2mongo.migration.session import open_source, open_target, survey
 from airflow_rdb2mongo.phases.scan import can_seek, is_scanned
+from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings, missing_grants
 from airflow_rdb2mongo.target.ledger import HEADS
@@ -26,6 +28,7 @@ class Findings:
     mistakes: list[Mistake] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    sizes: list[Size] = field(default_factory=list)
     worst_refusal: int = 0
     is_source_ready: bool = False
 
@@ -49,7 +52,10 @@ class Findings:
 
 
 def check(
-    path: Path, source: Callable[[Mapping], SourceSettings], target: Callable[[Mapping], MongoSettings]
+    path: Path,
+    source: Callable[[Mapping], SourceSettings],
+    target: Callable[[Mapping], MongoSettings],
+    with_sizes: bool = True,
 ) -> Findings:
     findings, origins, shards = Findings(), {}, {}
     with findings.noting():
@@ -64,6 +70,9 @@ def check(
             # A <shard> with a mistake in it has no layout, and must not be taken for none.
             unsharded = {node.name for node in mapping.collections if node.shard is None}
             shards = {each.name: each.shard for each in collections if each.shard or each.name in unsharded}
+            for collection in collections if with_sizes and findings.is_source_ready else ():
+                findings.sizes.append(size := forecast(opened, collection))
+                findings.warnings += size.warnings
         with findings.noting(), open_target(mapping, target(mapping)) as db:
             names = [collection.name for collection in mapping.collections]
             findings.refusals += missing_grants(db, [*names, HEADS])
@@ -82,15 +91,26 @@ def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
         sides = [(table, use.link.columns)] if use.link else []
         sides += [(table, child.joined.parent_columns) for child in use.children if not child.joined.lookup]
         for side, columns in sides:
-            if not side.is_indexed(columns):
-                listed = ", ".join(column.name for column in columns)
+            listed = ", ".join(column.name for column in columns)
+            if side.is_indexed(columns) or use.is_grouped:
+                continue
+            if side.is_view:
+                found.append(
+                    f'Unless an index serves the view "{side.name}" on ({listed}), each chunk reads all of it.'
+                )
+            else:
                 found.append(
                     f"The join on {side.name} ({listed}) has no index, so each chunk reads all of "
                     f'"{side.name}". Add one.'
                 )
-        if is_scanned(use):
-            found.append(f'"{table.name}" has no index, so it is read in one long query, through a temporary file.')
-        elif not can_seek(use) and (use.link is None or table.is_indexed(use.joined.columns)):
+        if use.is_grouped and not (can_seek(use) or table.is_view):
+            found.append(
+                f'group-by has no index on "{use.key[0].name}", so each chunk reads all of "{table.name}". Add one.'
+            )
+        elif is_scanned(use):
+            lack = "is a view without chunk-by" if table.is_view else "has no index"
+            found.append(f'"{table.name}" {lack}, so it is read in one long query, through a temporary file.')
+        elif not (can_seek(use) or table.is_view) and (use.link is None or table.is_indexed(use.joined.columns)):
             found.append(f'"{table.name}" has no key or index to cut chunks on, so each chunk reads all of it.')
         if use.link is None and runs_sql(use) and mapping.timezone not in (None, "UTC") and not use.session_zone:
             found.append(

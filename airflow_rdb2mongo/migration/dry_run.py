@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.accounts import add_up, describe_uses
+from airflow_rdb2mongo.migration.forecast import Scales
 from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
 from airflow_rdb2mongo.migration.plan import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
@@ -19,6 +20,7 @@ from airflow_rdb2mongo.phases import clean, kept, nest
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.fates import Fate
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
+from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.rules.verdict import Action
 from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target import raw
@@ -32,7 +34,9 @@ def dry_run(
     chunk_rows: int | None = None,
     progress: Progress | None = None,
     with_values: bool = True,
+    sizes: list[Size] | None = None,
 ) -> Result:
+    """Each collection's exact size is added to `sizes`."""
     progress, results = progress or Progress(), []
     progress.begin(collections)
     for collection in collections:
@@ -44,6 +48,8 @@ def dry_run(
                 tally.add(chunk)
                 progress.did(chunk)
         results.append(tally.result())
+        if sizes is not None:
+            sizes.append(tally.scales.size)
     return Result("dry run", results)
 
 
@@ -55,7 +61,9 @@ class _Tally:
         self._rows: dict[tuple[str, ...], list[pa.Array]] = defaultdict(list)
         self._examples: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
         self._problems: list[Problem] = []
+        self._documents = 0
         self._problem_count = 0
+        self.scales = Scales(collection.name)
 
     def add(self, chunk: Chunk) -> None:
         chunk = replace(chunk, dry=True)
@@ -63,14 +71,18 @@ class _Tally:
             for phase in TRANSFORMS.values():
                 chunk = chunk.plus(phase(chunk))
             problems = nest.problems(chunk)
+            self.scales.add(chunk)
         except DataError as error:
             if (chunk.top.path, "fate") not in chunk.data:  # There is no account to go on with.
                 raise
             problems = [Problem("error", str(error))]
+            self.scales.size = replace(self.scales.size, exact=False)
         self._problems, self._problem_count = (
             (self._problems + problems)[:MAX_LISTED],
             self._problem_count + len(problems),
         )
+        if not chunk.is_sweep:
+            self._documents += int((chunk.numbers(chunk.top, "fate") == Fate.MIGRATED).sum())
         self._counts.update({(path, label): count for path, label, count in clean.counts(chunk)})
         for name, rows in clean.marks(chunk).items():
             self._remember(name, rows)
@@ -120,7 +132,7 @@ class _Tally:
         result = CollectionResult(
             self._collection.name,
             "done",
-            documents=accounts[0].migrated,
+            documents=self._documents,
             started_at=self._started.isoformat(timespec="seconds"),
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             accounts=accounts,

@@ -49,7 +49,7 @@ def _finish(session: Session, collection: Collection, head: Head, may_delete: bo
     def unlist(path: str, rows: pa.Array) -> None:
         store.kept_rows.drop(kept_ids(collection.name, path, SET_ASIDE, rows).to_pylist())
 
-    result = summarise(store, head, store.ledger.records(), unlist)
+    result = summarise(store, head, reconciler.records, unlist)
     result = with_problems(result, reconciler.problems, reconciler.problem_count)
     if reconciler.gone() and not may_delete and not result.problem_count:
         result = with_problems(

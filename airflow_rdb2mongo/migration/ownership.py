@@ -42,7 +42,6 @@ def bound_head(
 @contextmanager
 def writing(session: Session, holder: Holder) -> Iterator[Session]:
     """Take the lease, or join it where `holder` has it already. Leaving does not release it."""
-    names = [collection.name for collection in session.collections]
     if not holds(session.db, holder):  # Not even the ledger is written to before this.
         for collection in session.collections:
             bound_head(
@@ -52,7 +51,7 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
                 session.options.new_source,
             )
             session.store(collection).sharding.refuse_unless_fit(collection.shard)
-    lease = Lease(session.db, names, holder)
+    lease = Lease(session.db, session.names, holder)
     session = replace(session, lease=lease)
     try:
         with lease.kept_alive(), translated_errors():
@@ -73,7 +72,8 @@ def open_pass(session: Session, collection: Collection) -> Head:
     if head is None:  # New, or dropped since: whatever the ledger remembers is of documents that no longer exist.
         store.kept_rows.drop()
         with store.guard():
-            store.ledger.remove()
+            if store.ledger.records():
+                store.ledger.remove()
             store.documents.create()
         head = Head(store.documents.uuid() or b"", source)
     unchanged = (head.fingerprint, head.source) == (collection.fingerprint, source)

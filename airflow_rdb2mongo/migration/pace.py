@@ -21,7 +21,7 @@ _POLL_SECONDS = 1.0
 class Pace:
     def __init__(self, session: Session, say: Callable[[str], None]) -> None:
         self._session, self._say, self._db = session, say, session.db
-        self._names = [collection.name for collection in session.collections]
+        self._names = session.names
         self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
         self._controls, self._turn_began = controls.Controls(), time.monotonic()
         self._scans: dict[str, Scan] = {}

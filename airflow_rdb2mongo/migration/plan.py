@@ -29,6 +29,9 @@ def rows_per_chunk(source: Source, collection: Collection, use: Use) -> int:
     budget = CHUNK_BYTES * (1 if can_seek(use) or is_scanned(use) else 2)
     if use is not collection.root:
         return max(min(2 * budget // max(use.table.estimated_row_bytes, 1), _MAX_SWEEP_ROWS), 1)
+    # A sample would be most of so small a table. If its rows prove heavy, it is cut when it is read.
+    if not (any(each.shared for each in use.walk()) or source.has_rows(use, _SAMPLES[-1])):
+        return _SAMPLES[-1]
     fitting = _MAX_ROWS
     for rows in _SAMPLES:
         high = source.next_bound(use, None, None, rows) if rows < fitting else None
@@ -38,7 +41,7 @@ def rows_per_chunk(source: Source, collection: Collection, use: Use) -> int:
         with suppress(DataError):  # The chunk that holds the row will say so.
             chunk = transform(chunk)
         # Ties make a sample longer than was asked, and a cut makes it shorter.
-        sampled = chunk.size(use) + int(chunk.numbers(use, "unread")[0]) or rows
+        sampled = chunk.covered(use) or rows
         fitting = budget * sampled // max(sum(array.nbytes for array in chunk.data.values()), 1)
     return max(min(fitting, _MAX_ROWS), 1)
 

@@ -17,7 +17,7 @@ class Progress:
         pass
 
     def did(self, chunk: Chunk) -> None:
-        rows = chunk.size(chunk.top) + int(chunk.numbers(chunk.top, "unread")[0])
+        rows = chunk.covered(chunk.top)
         self.advance(
             0 if chunk.is_sweep else rows, f"accounting for {chunk.span.path}" if chunk.is_sweep else chunk.span.path
         )

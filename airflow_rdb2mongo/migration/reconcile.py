@@ -55,6 +55,10 @@ class Reconciler:
             self._unblock()
             self._report_blocked()
 
+    @property
+    def records(self) -> list[ChunkRecord]:
+        return list(self._records.values())
+
     def gone(self) -> int:
         return sum(record.gone for record in self._records.values())
 
@@ -153,7 +157,8 @@ class Reconciler:
         clashing = {fields for record in stuck for fields in self._blocked(record)["blocked", "index"].to_pylist()}
         # Two rows that swap values block each other for good, so our own index makes way and is built again.
         for index in self._collection.indexes:
-            if index.name in self._head.indexes and ", ".join(name for name, _ in index.keys) in clashing:
+            fields = ", ".join(name for name, _ in index.keys)
+            if index.unique and index.name in self._head.indexes and fields in clashing:
                 with self._store.guard():
                     self._store.indexes.drop(index.name)
         for record in stuck if clashing - {"_id"} else ():

@@ -1,7 +1,7 @@
 """A mapping, connected to both servers and resolved against the source."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
@@ -39,12 +39,18 @@ class Options:
 
 @dataclass(frozen=True)
 class Session:
+    """`collections` may be only those that a task works on. The lease and the controls cover all the mapping's."""
+
     mapping: Mapping
     source: Source
     db: Db
     collections: list[Collection]
     options: Options
     lease: Lease | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [node.name for node in self.mapping.collections]
 
     def collection(self, name: str) -> Collection:
         for collection in self.collections:
@@ -89,18 +95,24 @@ def open_target(mapping: Mapping, settings: MongoSettings) -> Iterator[Db]:
 
 @contextmanager
 def open_session(
-    mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options
+    mapping: Mapping,
+    source: SourceSettings,
+    target: MongoSettings,
+    options: Options,
+    only: Container[str] | None = None,
 ) -> Iterator[Session]:
     with open_source(mapping, source) as opened:
-        collections = lay_out(mapping, opened)
+        collections = lay_out(mapping, opened, only)
         with open_target(mapping, target) as db:
             yield Session(mapping, opened, db, collections, options)
 
 
-def survey(mapping: Mapping, source: Source) -> tuple[list[Collection], list[Mistake], list[str]]:
+def survey(
+    mapping: Mapping, source: Source, only: Container[str] | None = None
+) -> tuple[list[Collection], list[Mistake], list[str]]:
     """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
-    catalog, missing_grants = source.catalog({node.table for node in nodes(mapping)})
-    collections, mistakes = resolve(mapping, catalog)
+    catalog, missing_grants = source.catalog({node.table for node in nodes(mapping, only)})
+    collections, mistakes = resolve(mapping, catalog, only)
     for collection in collections:
         for use in collection.root.walk():
             if use.where and (problem := source.filter_problem(use)):
@@ -115,8 +127,8 @@ def survey(mapping: Mapping, source: Source) -> tuple[list[Collection], list[Mis
     return collections, mistakes, missing_grants
 
 
-def lay_out(mapping: Mapping, source: Source) -> list[Collection]:
-    collections, mistakes, missing_grants = survey(mapping, source)
+def lay_out(mapping: Mapping, source: Source, only: Container[str] | None = None) -> list[Collection]:
+    collections, mistakes, missing_grants = survey(mapping, source, only)
     if mistakes:
         raise MappingError(mistakes)
     if missing_grants:

@@ -28,7 +28,7 @@ class PhaseOperator(MigrationOperator):
 
         if not self.batch["chunks"]:
             return self.batch
-        with run.session(self.batch["options"]) as session:
+        with run.session(self.batch["options"], {item["collection"] for item in self.batch["chunks"]}) as session:
             first_try = run.context["ti"].try_number == 1
             return run_phase(
                 self.phase, self.batch, session, run.staging, lambda message: self.log.info("%s", message), first_try

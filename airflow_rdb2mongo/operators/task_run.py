@@ -1,7 +1,7 @@
 """A running task's view of its migration."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -64,11 +64,11 @@ class TaskRun:
             return dry_run(source, lay_out(self.mapping, source), options.get("chunk_rows"), with_values=False)
 
     @contextmanager
-    def session(self, options: dict[str, Any]) -> Iterator[Session]:
-        """Connected, and holding the DAG run's lease."""
+    def session(self, options: dict[str, Any], only: Container[str] | None = None) -> Iterator[Session]:
+        """Connected, and holding the DAG run's lease. With `only`, no other collection is laid out."""
         source = source_settings(self._source_conn_id)
         with (
-            open_session(self.mapping, source, self._target, Options(**options)) as opened,
+            open_session(self.mapping, source, self._target, Options(**options), only) as opened,
             writing(opened, self.holder) as session,
         ):
             yield session

@@ -5,7 +5,7 @@ Each phase adds named arrays to `data`. Those about one use of a table are named
     extract   raw, column     the column as the source sent it, rows of one parent side by side
               groups          where each parent's rows start; the last group is empty
               slot            for each row of the parent, its group
-              unread          how many rows a `where` kept out; for a shared use also `unread-keys`
+              unread          how many rows a `where` or a NULL group kept out; for a shared use also `unread-keys`
               total           in a sweep, the source's count of the whole range
     validate  value / rare value, n   field n after its rules, unless that is the raw column
               returned / rare returned, name   a column from the user's function; `dropped` has the rows it left out
@@ -26,6 +26,7 @@ from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.pieces import Numbers
 from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.sources.dialect import Bound
 
@@ -94,7 +95,18 @@ class Chunk:
     def rows_examined(self) -> int:
         """Those read, those that a `where` kept out, and those that a sweep counted."""
         counted = sum(array[0].as_py() for name, array in self.data.items() if name[1:] in (("unread",), ("total",)))
-        return int(counted) + sum(map(self.size, self.top.walk()))
+        return int(counted) + sum(map(self.stands_for, self.top.walk()))
+
+    def stands_for(self, use: Use, rows: Numbers | None = None) -> int:
+        """How many of the table's rows these are, or all that were read. A group stands for all that have its value."""
+        if not use.is_grouped:
+            return self.size(use) if rows is None else len(rows)
+        sizes = self.raw(use, GROUP_SIZE).to_numpy()
+        return int((sizes if rows is None else sizes[rows]).sum())
+
+    def covered(self, use: Use) -> int:
+        """The table's rows in this chunk, read or not."""
+        return self.stands_for(use) + int(self.numbers(use, "unread")[0])
 
     def plus(self, added: Bundle) -> "Chunk":
         return replace(self, data=self.data | added)

@@ -86,7 +86,7 @@ def _changes(chunk: Chunk, use: Use, own: Fates, keeping: list[kept.Kept]) -> di
 
 
 def _counts(chunk: Chunk, use: Use, labelled: dict[str, Numbers]) -> Bundle:
-    totals = {label: len(rows) for label, rows in labelled.items()}
+    totals = {label: chunk.stands_for(use, rows) for label, rows in labelled.items()}
     totals[LEFT_OUT] += int(chunk.numbers(use, "unread")[0])
     return {(use.path, "count", label): pa.array([count]) for label, count in totals.items() if count}
 

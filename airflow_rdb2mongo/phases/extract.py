@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.pieces import TEXT, Numbers, starts
-from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.errors import DataError, TransientError
+from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import identities, spelling
@@ -19,6 +20,8 @@ from airflow_rdb2mongo.sources.source import Rows, Selection, Source
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
 MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24
+# A group cannot be cut, and may be most of a table. Past this it is refused, where it would exhaust memory.
+_MAX_GROUP_BYTES = 2**30
 
 
 class TooHeavy(Exception):
@@ -29,11 +32,19 @@ class TooHeavy(Exception):
 
 
 def extract(
-    source: Source, collection: Collection, span: Span, bounded: bool = False, keys: Sequence[Key] = ()
+    source: Source,
+    collection: Collection,
+    span: Span,
+    bounded: bool = False,
+    keys: Sequence[Key] = (),
+    uncut_too: bool = False,
 ) -> Chunk:
-    """With `keys`, the root rows that have those ids, in place of the span's."""
+    """With `keys`, the root rows that have those ids, in place of the span's.
+
+    `bounded` raises `TooHeavy` for rows that can be cut, and with `uncut_too` even for a single one.
+    """
     *above, top = collection.lineage(span.path)
-    reader = _Reader(source, new_reading(), bounded)
+    reader = _Reader(source, new_reading(), bounded, uncut_too)
     with source.snapshot(top):
         if above:
             reader.top_rows = source.count(source.select(top, span.low, span.high))
@@ -66,22 +77,29 @@ class _Reader:
     source: Source
     data: Bundle
     bounded: bool
+    uncut_too: bool
     top_rows: int = 0
     weight: int = 0
 
     def weigh(self, use: Use, rows: int, long_bytes: int, copies: int) -> None:
         """A looked-up row is read once, but copied into the document of each row that points at it."""
         self.weight += weight(use, rows, long_bytes * max(copies, rows) // max(rows, 1))
-        if self.bounded and self.weight > MAX_BYTES and self.top_rows > 1:
+        if self.bounded and self.weight > MAX_BYTES and (self.top_rows > 1 or self.uncut_too):
             raise TooHeavy(max(self.top_rows * MAX_BYTES // (3 * self.weight), 1))
 
 
 def _read(reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool) -> None:
     source, data, use = reader.source, reader.data, selection.lineage[-1]
     wanted, long_bytes = source.measure(selection) if exists else (0, 0)
-    total = source.count(selection) if exists and selection.is_filtered else wanted
+    total = source.count(selection) if exists and (selection.is_filtered or use.is_grouped) else wanted
     reader.top_rows = reader.top_rows or total
     reader.weigh(use, wanted, long_bytes, len(offered[0]) if offered and use.joined.lookup else 0)
+    if selection.lineage[0].is_grouped and use.link and weight(use, wanted, long_bytes) > _MAX_GROUP_BYTES:
+        root = selection.lineage[0]
+        raise DataError(
+            f'One value of "{root.key[0].name}" has about {wanted:,} rows of "{use.table.name}", far too many for a '
+            f'document of "{root.path}". Leave it out with where= on the <collection>, or group by another column.'
+        )
     rows = source.read(selection, offered or ()) if wanted else source.nothing(selection)
     if offered is not None:
         order, groups, slots = _link(rows.matched, offered)
@@ -89,7 +107,8 @@ def _read(reader: _Reader, selection: Selection, offered: list[pa.Array] | None,
         data[use.path, "groups"], data[use.path, "slot"] = pa.array(groups), pa.array(slots)
     balance(use, wanted, len(rows))
     data.update({(use.path, "raw", name): values for name, values in rows.columns.items()})
-    data[use.path, "unread"] = pa.array([total - wanted])
+    read = int(rows.columns[GROUP_SIZE.name].to_numpy().sum()) if use.is_grouped else wanted
+    data[use.path, "unread"] = pa.array([total - read])
     if use.shared and total > wanted:
         data[use.path, "unread-keys"] = _identities(use, source.keys(selection), offered is not None)
     for child in use.children:

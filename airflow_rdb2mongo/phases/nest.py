@@ -43,8 +43,11 @@ def nest(chunk: Chunk) -> Bundle:
     built = join(documents.payload, len(rows))
     if not too_large.any():
         return _output(tagged, built, [])
-    problems = [_too_large(built[row].as_py()) for row in np.flatnonzero(too_large)]
-    return clean(chunk, rows[too_large]) | _output(tagged.filter(~too_large), built.filter(~too_large), problems)
+    problems = [_too_large(built[row].as_py(), root) for row in np.flatnonzero(too_large)]
+    lengths = {("documents", "too large"): pc.binary_length(built).filter(too_large)}
+    return (
+        clean(chunk, rows[too_large]) | lengths | _output(tagged.filter(~too_large), built.filter(~too_large), problems)
+    )
 
 
 def problems(chunk: Chunk) -> list[Problem]:
@@ -193,7 +196,7 @@ def _refuse_repeats(chunk: Chunk, ids: pa.Array, rows: Numbers) -> None:
         )
 
 
-def _too_large(document: bytes) -> Problem:
+def _too_large(document: bytes, root: Use) -> Problem:
     name, value = max(raw.elements(document), key=lambda element: len(element[1]))
     while value[0] in (encoder.DOCUMENT, encoder.ARRAY):
         inner, largest = max(raw.elements(value[1:]), key=lambda element: len(element[1]), default=("", b""))
@@ -201,6 +204,8 @@ def _too_large(document: bytes) -> Problem:
             break
         name, value = f"{name}.{inner}", largest or b"\0"
     cure = "Use <ref> instead of <embed> for it" if value[0] == encoder.ARRAY else "Omit that column"
+    if any(".".join(use.joined.name) == name and (use.id or use.value) for use in root.children):
+        cure = "Give its <ref> a where= or a limit=, or look these rows up by an <index> on their own collection"
     what = "array" if value[0] == encoder.ARRAY else "field"
     return Problem(
         "too large",

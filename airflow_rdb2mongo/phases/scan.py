@@ -23,12 +23,11 @@ _BLOCK_BYTES = 16 * 2**20
 
 
 def is_scanned(use: Use) -> bool:
-    return not (use.link or use.children or can_seek(use))
+    return not (use.link or use.children or use.is_grouped or can_seek(use))
 
 
 def can_seek(use: Use) -> bool:
-    """A view has no indexes to show. Its first columns are usually its table's key, and `chunk-by` can name it."""
-    return not use.cut_on or use.table.is_view or use.table.is_indexed(use.cut_on[:1])
+    return not use.cut_on or use.table.is_indexed(use.cut_on[:1])
 
 
 class Scan:

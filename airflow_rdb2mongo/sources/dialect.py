@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from airflow_rdb2mongo.columns.schema import Column, Digest, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Table
+from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, Use
 
 # A position in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
@@ -119,6 +120,9 @@ class Dialect(ABC):
         return "(" + " OR ".join(f"({every(map(equal, use.id.columns, key))})" for key in keys) + ")"
 
     def has_no_parent(self, use: Use, parent: Use) -> str:
+        if parent.is_grouped and (use.table.name, use.joined.columns) == (parent.table.name, parent.key):
+            # Each value is its own row's group, so no index is needed to tell.
+            return f"{self.qualified(use, parent.key[0])} IS NULL" if parent.key[0].nullable else "FALSE"
         pairs = zip(use.joined.columns, use.joined.parent_columns, strict=True)
         match = every(f"{_PARENTS}.{self.quote(other.name)} = {self.qualified(use, own)}" for own, other in pairs)
         return f"NOT EXISTS (SELECT 1 FROM {self.table(parent.table)} AS {_PARENTS} WHERE {match})"
@@ -132,7 +136,9 @@ class Dialect(ABC):
         *above, use = lineage
         table, conditions = self.table(use.table), own_filter(use) if filtered else []
         if not above:
-            return f"FROM {table} WHERE {every([top, *conditions])}"
+            return (
+                f"FROM {self._groups(use, [top, *conditions]) if use.is_grouped else self.where(use, top, *conditions)}"
+            )
         link, parent = use.joined, above[-1]
         selected = ", ".join(
             f"{self.qualified(parent, column)} AS _rdb2mongo_v{at}, {self.exact(parent, column)} AS _rdb2mongo_x{at}"
@@ -145,6 +151,26 @@ class Dialect(ABC):
         join = self.ordered_join if use.table.is_indexed(link.columns) else "JOIN"
         parents = f"(SELECT DISTINCT {selected} {self.rows_of(above, top, filtered)}) AS {_PARENTS}"
         return f"FROM {parents} {join} {table} ON {match} WHERE {every(conditions)}"
+
+    def where(self, use: Use, *conditions: str) -> str:
+        return f"{self.table(use.table)} WHERE {every(conditions)}"
+
+    def _groups(self, use: Use, conditions: list[str]) -> str:
+        """Under the table's own name: each value, in the first of its spellings by their bytes, and its rows' count."""
+        [column], alias, size = use.key, self.quote(use.table.name), GROUP_SIZE.name
+        name, bare = self.qualified(use, column), self.quote(column.name)
+        rows = self.where(use, *conditions, f"{name} IS NOT NULL")
+        if column.kind in INTEGERS:
+            return f"(SELECT {name}, COUNT(*) AS {size} FROM {rows} GROUP BY 1) AS {alias}"
+        spellings = (
+            f"SELECT {name}, {self.exact(use, column)} AS _rdb2mongo_x, COUNT(*) AS _rdb2mongo_n "
+            f"FROM {rows} GROUP BY 1, 2"
+        )
+        return (
+            f"(SELECT {bare}, ROW_NUMBER() OVER (PARTITION BY {bare} ORDER BY _rdb2mongo_x) AS _rdb2mongo_place, "
+            f"SUM(_rdb2mongo_n) OVER (PARTITION BY {bare}) AS {size} FROM ({spellings}) AS spellings) AS {alias} "
+            "WHERE _rdb2mongo_place = 1"
+        )
 
     def matched(self, position: int) -> str:
         return f"{_PARENTS}._rdb2mongo_x{position}"

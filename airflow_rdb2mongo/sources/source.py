@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns.pieces import Numbers
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import RefusedError, UsageError
+from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, Use
 from airflow_rdb2mongo.layout.names import Catalog
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, Key, every, own_filter
@@ -179,8 +180,10 @@ class Source(ABC):
         return Selection((use,), self.sql.any_key(use, keys))
 
     def count(self, selection: Selection) -> int:
-        """Whatever any `where` says."""
+        """The table's own rows, whatever any `where` or `group-by` says."""
         rows = self.sql.rows_of(selection.lineage, selection.top, filtered=False)
+        if selection.lineage[-1].is_grouped:
+            rows = f"FROM {self.sql.where(selection.lineage[-1], selection.top)}"
         return int(self.raw_rows(f"SELECT COUNT(*) {rows}")[0][0] or 0)
 
     def measure(self, selection: Selection) -> tuple[int, int]:
@@ -265,6 +268,7 @@ class Source(ABC):
         clauses: list[str],
     ) -> Rows:
         columns = list(dict.fromkeys([*columns, *(use.joined.columns if matched is None else ())]))
+        columns += [GROUP_SIZE] * use.is_grouped
         offered = {
             child.path: [self.sql.exact(use, column) for column in child.joined.parent_columns]
             for child in children

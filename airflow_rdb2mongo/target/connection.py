@@ -89,7 +89,7 @@ def _not_connected(error: PyMongoError) -> Rdb2MongoError:
 
 
 def is_router(db: Db) -> bool:
-    return db.command("hello").get("msg") == "isdbgrid"
+    return db.client.is_mongos
 
 
 def missing_grants(db: Db, collections: list[str]) -> list[str]:

@@ -25,9 +25,10 @@ class Controls:
 
 def read_controls(db: Db, collections: list[str]) -> Controls:
     """The strictest of these collections' controls, so that adding one to a mapping lifts nothing."""
-    heads = db[HEADS].find({"_id": {"$in": [head_id(name) for name in collections]}}, ["controls"])
+    query = {"_id": {"$in": [head_id(name) for name in collections]}, "controls": {"$exists": True}}
+    heads = db[HEADS].find(query, ["controls"])
     found: dict[str, Any] = {}
-    for name, value in (item for head in heads for item in head.get("controls", {}).items()):
+    for name, value in (item for head in heads for item in head["controls"].items()):
         found[name] = min(filter(None, (value, found.get(name))), default=value)
     return Controls(**found)
 

@@ -33,7 +33,7 @@ def names(text):
 
 class Row:
     def __init__(self, position, wanted, sent):
-        self.position, self.wanted, self.sent = position, wanted, sent
+        self.position, self.wanted, self.sent, self.copies = position, wanted, sent, 1
         self.fields, self.rejected, self.fates, self.own_fate = [], False, set(), None
 
 
@@ -46,11 +46,14 @@ class Node:
         self.zone = ZoneInfo(mapping.find("sdb").get("timezone", "UTC"))
         self.columns, self.uniques = database.columns(self.table), database.unique_keys(self.table)
         self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
-        self.own_collection = next((c for c in mapping.findall("collection") if c.get("table") == self.table), None)
+        whole = [c for c in mapping.findall("collection") if not c.get("group-by")]
+        self.own_collection = next((c for c in whole if c.get("table") == self.table), None)
         order = names(element.get("order-by")) + [quoted(name) for name in self.key or self.columns]
         order += [] if self.key else [f"CAST({quoted(name)} AS BINARY)" for name in self.columns]
         found = database.rows(self.table, self.columns, element.get("where"), order)
         self.rows = [Row(position, *row) for position, row in enumerate(found)]
+        if element.get("group-by"):
+            self.group(database, element.get("group-by"))
         for row in self.rows:
             try:
                 row.fields = list(self.fields(row))
@@ -60,13 +63,27 @@ class Node:
             self.join(database)
         self.children = [Node(database, mapping, e, self, self.nulls) for e in element if e.tag in ("embed", "ref")]
 
+    def group(self, database, name):
+        """Of the wanted rows whose values the server takes as equal, the one with the least bytes stands for all."""
+        self.columns, self.key = {name: self.columns[name]}, [name]
+        equal, leaders = database.matches(self.table, self.table, [(name, name)]), []
+        for row in self.rows:
+            row.wanted = row.wanted and row.sent[name] is not None
+        for row in sorted((row for row in self.rows if row.wanted), key=lambda row: row.sent[name]):
+            if leader := next((each for each in leaders if ((each.sent[name],), (row.sent[name],)) in equal), None):
+                leader.copies += 1
+            else:
+                leaders.append(row)
+        self.rows = leaders + [row for row in self.rows if not row.wanted]
+
     def join(self, database):
+        grouped = self.parent.element.get("group-by")
         self.pairs = [
-            (pair.split("=")[0].strip(), pair.split("=")[-1].strip()) for pair in names(self.element.get("on"))
+            (pair.split("=")[0].strip(), pair.split("=")[-1].strip()) for pair in names(self.element.get("on", grouped))
         ]
         own, others = {own for own, _ in self.pairs}, {other for _, other in self.pairs}
         single = any(own >= set(key) for key in self.uniques)
-        self.lookup = single and others != set(self.parent.key)
+        self.lookup = single and (self.table != self.parent.table if grouped else others != set(self.parent.key))
         self.shape = self.element.get("as", "object" if single and self.element.tag == "embed" else "array")
         self.inner = self.element.get("join") == "inner"
         by_value, self.by_parent = defaultdict(list), defaultdict(list)
@@ -195,7 +212,9 @@ class Node:
             fate = LEFT_OUT if self.inner else SET_ASIDE if self.own_collection is None else UNREFERENCED
             for row in set(self.rows) - parented:
                 self.visit(row, max(fate, self.fate(row), key=FATES.index))
-        counts = Counter(min(row.fates or {UNREFERENCED}, key=FATES.index) for row in self.rows)
-        accounts[self.path] = {"source_rows": len(self.rows), **{fate: counts[fate] for fate in FATES}}
+        counts = Counter(
+            min(row.fates or {UNREFERENCED}, key=FATES.index) for row in self.rows for _ in range(row.copies)
+        )
+        accounts[self.path] = {"source_rows": counts.total(), **{fate: counts[fate] for fate in FATES}}
         for child in self.children:
             child.account(accounts)

@@ -1,0 +1,58 @@
+"""How large each collection would be."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.filesize import pick_unit_and_suffix
+
+from airflow_rdb2mongo.columns.encoder import MAX_DOCUMENT_BYTES
+from airflow_rdb2mongo.report.text import printable, table
+
+
+@dataclass(frozen=True)
+class Size:
+    """Bytes are of BSON, before compression and without indexes. `unknown` says why there are no figures."""
+
+    collection: str
+    documents: int = 0
+    bytes: int = 0
+    largest_bytes: int = 0
+    largest_id: str | None = None
+    exact: bool = True
+    unknown: str | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.largest_bytes <= MAX_DOCUMENT_BYTES:
+            return []
+        return [
+            printable(
+                f'The document {self.largest_id} of "{self.collection}" would be {"" if self.exact else "about "}'
+                f"{show_bytes(self.largest_bytes)}, over MongoDB's 16 MiB, and the run would fail. Use <ref> in place "
+                "of <embed>, or give the rows a collection of their own."
+            )
+        ]
+
+
+def show_bytes(count: int) -> str:
+    unit, suffix = pick_unit_and_suffix(count, ["B", "KiB", "MiB", "GiB", "TiB"], 1024)
+    return f"{count / unit:,.{int(unit > 1)}f} {suffix}"
+
+
+def render_sizes(sizes: Sequence[Size]) -> str:
+    """With a blank line after it, unless there is nothing to show."""
+    rows: list[tuple[str | int, ...]] = [
+        (
+            size.collection,
+            size.documents,
+            show_bytes(size.bytes),
+            show_bytes(size.largest_bytes),
+            (size.largest_id or "")[:60],
+            "exact" if size.exact else "estimate",
+        )
+        for size in sizes
+        if not size.unknown
+    ]
+    lines = table(("collection", "documents", "size", "largest", "its _id", "figures"), rows) if rows else []
+    lines += [printable(f"{size.collection}: no estimate: {size.unknown}") for size in sizes if size.unknown]
+    return "\n".join(lines) + "\n\n" * bool(lines)

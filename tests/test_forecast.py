@@ -1,0 +1,65 @@
+"""The sizes that `check` predicts."""
+
+import pytest
+
+from airflow_rdb2mongo.migration import forecast
+from airflow_rdb2mongo.phases import extract
+from tests.test_chunking import rows_read
+
+NESTED = """<collection table="post">
+              <embed table="reply" on="post=id"><embed table="vote" on="reply=id"/></embed>
+            </collection>
+            <collection name="late" table="reply" where="id > 4500"/>
+            <collection name="by_post" table="reply" group-by="post"><ref table="reply"/></collection>"""
+
+
+def sizes(world, *flags, status=0):
+    return world.cli("check", "--json", *flags, status=status).json["sizes"]
+
+
+@pytest.mark.parametrize("most_rows", [100_000, 1600], ids=["counted", "huge"])
+def test_an_estimate_is_near_and_finds_the_busy_parent(each_world, monkeypatch, most_rows):
+    monkeypatch.setattr(forecast, "_SMALL_ROWS", 100)
+    monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
+    monkeypatch.setattr(forecast, "_MOST_ROWS", most_rows)
+    each_world.numbers(6000)
+    each_world.sql(
+        """CREATE TABLE post (PRIMARY KEY (id)) SELECT n AS id, MD5(n) AS title FROM numbers WHERE n <= 2000;
+           CREATE TABLE reply (PRIMARY KEY (id), KEY (post)) SELECT n AS id, 1 + n % 2000 AS post FROM numbers;
+           CREATE TABLE vote (PRIMARY KEY (id), KEY (reply))
+               SELECT n AS id, IF(n BETWEEN 5000 AND 5600, 1776, n) AS reply FROM numbers;
+           ANALYZE TABLE post, reply, vote"""
+    )
+    each_world.map(NESTED)
+    guesses, truths = sizes(each_world), sizes(each_world, "--data")
+    for guess, truth in zip(guesses, truths, strict=True):
+        assert (guess["exact"], truth["exact"]) == (False, True)
+        for name in ("documents", "bytes", "largest_bytes"):
+            assert guess[name] == pytest.approx(truth[name], rel=0.25), (guess, truth)
+    assert guesses[0]["largest_id"] == truths[0]["largest_id"] == "1777"
+
+
+def test_a_huge_table_is_not_read_through(world, monkeypatch):
+    monkeypatch.setattr(forecast, "_MOST_ROWS", 500)
+    monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
+    world.numbers(30_000)
+    world.sql("CREATE TABLE heap SELECT * FROM numbers; ANALYZE TABLE numbers")
+    world.map('<collection table="numbers"/><collection table="heap"/>')
+    before = rows_read(world)
+    said = world.cli("check").out
+    assert rows_read(world) - before < 10_000
+    assert "estimate\n" in said and 'heap: no estimate: "heap" is large, and has no index' in said
+
+
+@pytest.mark.parametrize("fits_in_memory", [True, False])
+def test_a_document_over_the_limit_is_named(world, monkeypatch, fits_in_memory):
+    if not fits_in_memory:
+        monkeypatch.setattr(extract, "MAX_BYTES", 2**20)
+    world.numbers(200)
+    world.sql(
+        """CREATE TABLE file (id INT PRIMARY KEY, n INT, body MEDIUMBLOB, KEY (n));
+           INSERT INTO file SELECT n, IF(n > 182, 150, n), REPEAT('x', IF(n > 182, 1 << 20, 1)) FROM numbers"""
+    )
+    world.map('<collection table="numbers"><embed table="file" on="n"/></collection>')
+    about = "" if fits_in_memory else "about "
+    assert f'warning: The document 150 of "numbers" would be {about}18.0 MiB' in world.cli("check").out
