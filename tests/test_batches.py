@@ -74,7 +74,7 @@ def test_small_tables_share_a_batch_and_a_task_lays_out_only_its_own(world):
     with tasks.session({"c5"}) as session:
         assert [collection.name for collection in session.collections] == ["c5"]
     for batch in batches:
-        tasks.run(batch, "extract", "load", "verify")
+        tasks.run(batch, *BUILD, "load", "verify")
     tasks.finish()
 
 

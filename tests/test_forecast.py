@@ -39,6 +39,12 @@ def test_an_estimate_is_near_and_finds_the_busy_parent(each_world, monkeypatch, 
     assert guesses[0]["largest_id"] == truths[0]["largest_id"] == "1777"
 
 
+def test_data_that_would_fail_a_run_is_a_warning(world):
+    world.sql("CREATE TABLE t (a INT); INSERT INTO t VALUES (1), (1)")
+    world.map('<collection table="t" id="a"/>')
+    assert 'warning: A run would fail on the data of "t": Two rows' in world.cli("check").out
+
+
 def test_a_huge_table_is_not_read_through(world, monkeypatch):
     monkeypatch.setattr(forecast, "_MOST_ROWS", 500)
     monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from airflow_rdb2mongo.errors import MappingError, Mistake, Rdb2MongoError
+from airflow_rdb2mongo.errors import DataError, MappingError, Mistake, Rdb2MongoError
 from airflow_rdb2mongo.layout.clocks import runs_sql
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.mapping.model import Mapping
@@ -16,6 +16,7 @@ from airflow_rdb2mongo.migration.session import open_source, open_target, survey
 from airflow_rdb2mongo.phases.scan import can_seek, is_scanned
 from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target.connection import MongoSettings, missing_grants
 from airflow_rdb2mongo.target.ledger import HEADS
 from airflow_rdb2mongo.target.store import Store
@@ -39,6 +40,15 @@ class Findings:
     @property
     def exit_status(self) -> int:
         return 2 if self.mistakes else max(self.worst_refusal, bool(self.refusals))
+
+    def predict(self, source: Source, collection: Collection) -> None:
+        try:
+            size = forecast(source, collection)
+        except DataError as error:
+            self.warnings.append(f'A run would fail on the data of "{collection.name}": {error}')
+            size = Size(collection.name, exact=False, unknown="its documents cannot be built.")
+        self.sizes.append(size)
+        self.warnings += size.warnings
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -71,8 +81,7 @@ def check(
             unsharded = {node.name for node in mapping.collections if node.shard is None}
             shards = {each.name: each.shard for each in collections if each.shard or each.name in unsharded}
             for collection in collections if with_sizes and findings.is_source_ready else ():
-                findings.sizes.append(size := forecast(opened, collection))
-                findings.warnings += size.warnings
+                findings.predict(opened, collection)
         with findings.noting(), open_target(mapping, target(mapping)) as db:
             names = [collection.name for collection in mapping.collections]
             findings.refusals += missing_grants(db, [*names, HEADS])

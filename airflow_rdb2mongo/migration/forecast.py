@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.schema import INTEGERS
-from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.phases import extract, nest
@@ -52,10 +51,7 @@ class Scales:
 
 
 def forecast(source: Source, collection: Collection) -> Size:
-    try:
-        return _Forecast(source, collection).size()
-    except DataError as error:
-        return Size(collection.name, exact=False, unknown=str(error))
+    return _Forecast(source, collection).size()
 
 
 class _Forecast:
