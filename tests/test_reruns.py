@@ -98,12 +98,12 @@ def test_unique_values_may_pass_between_rows(school):
     school.map(MAPPING.format("", '<index keys="email" unique="true"/><index keys="mark.score desc, id"/>'))
     run(school)
     indexes = [(index["key"], index.get("unique", False)) for index in school.db.student.index_information().values()]
-    assert indexes[1:] == [([("email", 1)], False), ([("email", 1)], True), ([("mark.score", -1), ("id", 1)], False)]
+    assert indexes[1:] == [([("email", 1)], True), ([("mark.score", -1), ("id", 1)], False)]
     school.sql("UPDATE student SET id = 11 WHERE id = 10")
     assert run(school).writes == (1, 0, 1)
     school.sql("UPDATE student SET email = IF(id = 20, 's300', 's2') WHERE id IN (20, 3000)")
     assert run(school).writes == (0, 2, 0)
-    assert school.db.student.index_information()["email_1_unique_partial"]["unique"]
+    assert school.db.student.index_information()["email_1_unique"]["unique"]
     school.sql("UPDATE student SET email = 's5' WHERE id = 30")
     assert "cannot be unique" in run(school, status=1).text
     school.assert_matches_oracle(school.cli("status", "--json", status=1))
