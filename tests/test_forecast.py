@@ -18,20 +18,22 @@ def sizes(world, *flags, status=0):
 
 
 @pytest.mark.parametrize("most_rows", [100_000, 1600], ids=["counted", "huge"])
-def test_an_estimate_is_near_and_finds_the_busy_parent(each_world, monkeypatch, most_rows):
+def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch, most_rows):
     monkeypatch.setattr(forecast, "_SMALL_ROWS", 100)
     monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
     monkeypatch.setattr(forecast, "_MOST_ROWS", most_rows)
-    each_world.numbers(6000)
-    each_world.sql(
-        """CREATE TABLE post (PRIMARY KEY (id)) SELECT n AS id, MD5(n) AS title FROM numbers WHERE n <= 2000;
-           CREATE TABLE reply (PRIMARY KEY (id), KEY (post)) SELECT n AS id, 1 + n % 2000 AS post FROM numbers;
-           CREATE TABLE vote (PRIMARY KEY (id), KEY (reply))
-               SELECT n AS id, IF(n BETWEEN 5000 AND 5600, 1776, n) AS reply FROM numbers;
-           ANALYZE TABLE post, reply, vote"""
+    any_world.numbers(6000)
+    any_world.sql(
+        """CREATE TABLE post (id INT PRIMARY KEY, title TEXT);
+           CREATE TABLE reply (id INT PRIMARY KEY, post INT); CREATE INDEX by_post ON reply (post);
+           CREATE TABLE vote (id INT PRIMARY KEY, reply INT); CREATE INDEX by_reply ON vote (reply);
+           INSERT INTO post SELECT n, CONCAT('post ', n) FROM numbers WHERE n <= 2000;
+           INSERT INTO reply SELECT n, 1 + n % 2000 FROM numbers;
+           INSERT INTO vote SELECT n, CASE WHEN n BETWEEN 5000 AND 5600 THEN 1776 ELSE n END FROM numbers"""
     )
-    each_world.map(NESTED)
-    guesses, truths = sizes(each_world), sizes(each_world, "--data")
+    any_world.sql("ANALYZE" if any_world.dialect == "postgresql" else "ANALYZE TABLE post, reply, vote")
+    any_world.map(NESTED)
+    guesses, truths = sizes(any_world), sizes(any_world, "--data")
     for guess, truth in zip(guesses, truths, strict=True):
         assert (guess["exact"], truth["exact"]) == (False, True)
         for name in ("documents", "bytes", "largest_bytes"):

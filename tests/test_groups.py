@@ -52,6 +52,27 @@ def test_groups_match_the_oracle_and_follow_the_source(each_world):
     assert outcome.writes == (2, 1, 2)
 
 
+def test_groups_and_views_on_postgresql(pg_world):
+    pg_world.numbers(30)
+    pg_world.sql(
+        """CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+           CREATE TABLE t (id INT PRIMARY KEY, who TEXT COLLATE ci, fare NUMERIC, paid BOOLEAN, card UUID, train BIGINT);
+           CREATE INDEX ON t (who); CREATE VIEW v AS SELECT id, train FROM t;
+           INSERT INTO t SELECT n, (ARRAY['ann', 'ANN', 'bo', '张'])[1 + n % 5], (ARRAY[1.0, 1.00, 2.5])[1 + n % 3],
+               n % 2 = 0, MD5((n % 3)::text)::uuid, NULLIF(n % 4, 0) FROM numbers"""
+    )
+    grouped = '<collection name="{0}" table="t" group-by="{0}"><ref name="ids" table="t"/></collection>'
+    pg_world.map(
+        '<collection table="t"><embed name="seen" table="v" on="id"/></collection>'
+        + "".join(map(grouped.format, ("who", "fare", "paid", "card", "train")))
+        + '<collection table="v" id="id"/><collection name="late" table="v" group-by="train" where="id > 28"/>'
+    )
+    sizes = pg_world.cli("check", "--json").json["sizes"]
+    assert [size["documents"] for size in sizes] == [30, 3, 2, 2, 3, 3, 30, 2]
+    pg_world.assert_matches_oracle(pg_world.run("--chunk-rows", 16))
+    assert len(pg_world.db.who.find_one("ANN")["ids"]) == 12
+
+
 def test_a_large_group_is_one_chunk_and_a_huge_one_is_refused(world, monkeypatch):
     monkeypatch.setattr(extract, "MAX_BYTES", 5000)
     world.numbers(1000)

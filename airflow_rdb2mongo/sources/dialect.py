@@ -66,7 +66,11 @@ class Dialect(ABC):
     def qualified(self, use: Use, column: Column) -> str:
         if isinstance(column, Digest):
             return self.digest(use, column.of)
-        return f"{self.table(use.table)}.{self.quote(column.name)}"
+        return f"{self._label(use.table)}.{self.quote(column.name)}"
+
+    def _label(self, table: Table) -> str:
+        """Without its schema, so that a subquery can stand in for the table."""
+        return self.quote(table.location[-1] if table.location else table.name)
 
     def bound_value(self, use: Use, column: Column) -> str:
         return self.exact(use, column)
@@ -157,7 +161,7 @@ class Dialect(ABC):
 
     def _groups(self, use: Use, conditions: list[str]) -> str:
         """Under the table's own name: each value, in the first of its spellings by their bytes, and its rows' count."""
-        [column], alias, size = use.key, self.quote(use.table.name), GROUP_SIZE.name
+        [column], alias, size = use.key, self._label(use.table), GROUP_SIZE.name
         name, bare = self.qualified(use, column), self.quote(column.name)
         rows = self.where(use, *conditions, f"{name} IS NOT NULL")
         if column.kind in INTEGERS:
