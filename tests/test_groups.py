@@ -56,7 +56,7 @@ def test_groups_and_views_on_postgresql(pg_world):
     pg_world.numbers(30)
     pg_world.sql(
         """CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-           CREATE TABLE t (id INT PRIMARY KEY, who TEXT COLLATE ci, fare NUMERIC, paid BOOLEAN, card UUID, train BIGINT);
+           CREATE TABLE t (id INT PRIMARY KEY, who TEXT COLLATE ci, fare NUMERIC, paid BOOL, card UUID, train BIGINT);
            CREATE INDEX ON t (who); CREATE VIEW v AS SELECT id, train FROM t;
            INSERT INTO t SELECT n, (ARRAY['ann', 'ANN', 'bo', '张'])[1 + n % 5], (ARRAY[1.0, 1.00, 2.5])[1 + n % 3],
                n % 2 = 0, MD5((n % 3)::text)::uuid, NULLIF(n % 4, 0) FROM numbers"""
