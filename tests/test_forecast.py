@@ -17,11 +17,9 @@ def sizes(world, *flags, status=0):
     return world.cli("check", "--json", *flags, status=status).json["sizes"]
 
 
-@pytest.mark.parametrize("most_rows", [100_000, 1600], ids=["counted", "huge"])
-def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch, most_rows):
+def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch):
     monkeypatch.setattr(forecast, "_SMALL_ROWS", 100)
     monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
-    monkeypatch.setattr(forecast, "_MOST_ROWS", most_rows)
     any_world.numbers(6000)
     any_world.sql(
         """CREATE TABLE post (id INT PRIMARY KEY, title TEXT);
@@ -34,11 +32,13 @@ def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch, m
     any_world.sql("ANALYZE" if any_world.dialect == "postgresql" else "ANALYZE TABLE post, reply, vote")
     any_world.map(NESTED)
     guesses, truths = sizes(any_world), sizes(any_world, "--data")
-    for guess, truth in zip(guesses, truths, strict=True):
+    monkeypatch.setattr(forecast, "_MOST_ROWS", 1600)  # Now the tables are too large to count.
+    guesses += sizes(any_world)
+    for guess, truth in zip(guesses, truths * 2, strict=True):
         assert (guess["exact"], truth["exact"]) == (False, True)
         for name in ("documents", "bytes", "largest_bytes"):
             assert guess[name] == pytest.approx(truth[name], rel=0.25), (guess, truth)
-    assert guesses[0]["largest_id"] == truths[0]["largest_id"] == "1777"
+    assert guesses[0]["largest_id"] == guesses[3]["largest_id"] == truths[0]["largest_id"] == "1777"
 
 
 def test_data_that_would_fail_a_run_is_a_warning(world):

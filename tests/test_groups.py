@@ -74,15 +74,15 @@ def test_groups_and_views_on_postgresql(pg_world):
 
 
 def test_a_large_group_is_one_chunk_and_a_huge_one_is_refused(world, monkeypatch):
-    monkeypatch.setattr(extract, "MAX_BYTES", 5000)
-    world.numbers(1000)
-    world.sql("CREATE TABLE t (PRIMARY KEY (n), KEY (a)) SELECT n, IF(n > 200, 50, n DIV 2) AS a FROM numbers")
+    monkeypatch.setattr(extract, "MAX_BYTES", 3000)
+    world.numbers(200)
+    world.sql("CREATE TABLE t (PRIMARY KEY (n), KEY (a)) SELECT n, IF(n > 60, 20, n DIV 2) AS a FROM numbers")
     world.map('<collection table="t" group-by="a"><ref name="all" table="t"/></collection>')
     world.assert_matches_oracle(outcome := world.run())
     assert outcome.collection["chunks"] > 3
-    monkeypatch.setattr(extract, "_MAX_GROUP_BYTES", 20_000)
+    monkeypatch.setattr(extract, "_MAX_GROUP_BYTES", 5000)
     assert 'One value of "a" has about' in world.run(status=1).text
-    world.map('<collection table="t" group-by="a" where="a != 50"><ref name="all" table="t"/></collection>')
+    world.map('<collection table="t" group-by="a" where="a != 20"><ref name="all" table="t"/></collection>')
     world.assert_matches_oracle(world.run())
 
 
