@@ -23,7 +23,7 @@ INSERT INTO order_line VALUES (1, 1, 1), (2, 1, 2), (3, 2, 3);
 
 def test_run_without_a_mapping_keeps_to_its_first_model(world, monkeypatch):
     monkeypatch.chdir(world.folder)
-    world.sql(SHOP.replace("UNIQUE", ""))
+    world.sql(SHOP)
     world.path = world.folder / f"{world.name}.xml"
     command = ["run", "--source", f"{world.source.url}/{world.name}", "--target", world.mongo.url, "--json"]
     first = cli(*command)
