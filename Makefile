@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
+# Each worker starts servers of its own.
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --durations 10
 
 .PHONY: demo demo-ui test test-slow lint bench setup system
 
@@ -13,11 +15,12 @@ demo-ui: setup
 
 test: setup
 	@sh scripts/system-packages.sh "$(PYTHON)" postgres
-	$(BIN)/pytest -q -m "not slow"
+	@sh scripts/system-packages.sh "$(PYTHON)" postgres
+	$(PYTEST) -m "not slow"
 
 test-slow: setup $(READY)-slow
 	@sh scripts/system-packages.sh "$(PYTHON)" compose
-	$(BIN)/pytest -q -m slow
+	$(PYTEST) -m slow
 
 lint: setup
 	$(BIN)/ruff check .
@@ -28,6 +31,11 @@ lint: setup
 bench: setup
 	$(BIN)/python -m benchmarks.nested_load
 	$(BIN)/python -m benchmarks.rules
+	$(BIN)/python -m benchmarks.init
+	$(BIN)/python -m benchmarks.small_tables
+	$(BIN)/python -m benchmarks.examples
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.init
 
 setup: system $(READY)

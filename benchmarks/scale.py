@@ -22,10 +22,10 @@ def server_cpu(source):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, help="the smaller size: 1,000,000, or 150,000 if MongoDB is emulated")
+    parser.add_argument("--rows", type=int, help="the smaller size: 1,000,000, or 100,000 if MongoDB is emulated")
     args = parser.parse_args()
     with mysql_server() as source, mongo_server() as target, airflow_home(source, target) as airflow:
-        small = args.rows or (150_000 if target.emulated else 1_000_000)
+        small = args.rows or (100_000 if target.emulated else 1_000_000)
         db, costs, on_source = target.connect().bench, {}, {}
         for rows, rounds in ((1, 3), (small, 1), (10 * small, 1)):
             logs.generate(source, f"log{rows}", rows)
