@@ -44,7 +44,7 @@ def main():
                 digests.add((db.log.count_documents({}), stored_digest(db.log)))
             if [count for count, _ in digests] != [rows]:
                 raise SystemExit("The contenders stored different documents.")
-        sizes = {name: db.command("collStats", name) for name in ("log", "_rdb2mongo_chunks")}
+        sizes = {name: db.command("collStats", name) for name in ("log", "_rdb2mongo_chunks", "_rdb2mongo_parts")}
 
     def per_row(name, rows):
         return (costs[name, rows].cpu - costs[name, 1].cpu) / rows * 1e6
@@ -75,7 +75,7 @@ def main():
     print(f"The DAG's CPU against that of run: x{per_row('DAG', large) / per_row('run', large):.2f}")
     print(
         f"Bytes a row: {sizes['log']['size'] // large} of document, "
-        f"{sizes['_rdb2mongo_chunks']['size'] // large} of ledger"
+        f"{(sizes['_rdb2mongo_chunks']['size'] + sizes['_rdb2mongo_parts']['size']) // large} of ledger"
     )
 
 

@@ -44,7 +44,8 @@ def test_groups_match_the_oracle_and_follow_the_source(each_world):
 
     mapping = read_mapping(world.path)
     with open_source(mapping, SourceSettings.from_url(world.source.url)) as source:
-        chunk = extract.extract(source, lay_out(mapping, source)[0], Span("who", "who", 0, None, None), keys=[["ann"]])
+        collection, span = lay_out(mapping, source)[0], Span("who", "who", 0, None, None)
+        chunk = extract.extract(source, collection, span, only=source.sql.any_key(collection.root, [["ann"]]))
     assert Built.of(transform(chunk)).bson.to_pylist() == [d for d in world.stored("who") if b"ANN" in d]
 
     world.sql("DELETE FROM t WHERE who = 'bo' OR CAST(who AS BINARY) = 'ANN'; UPDATE t SET who = 'new' WHERE id = 6")

@@ -43,7 +43,8 @@ def test_the_xsd_has_the_readers_attributes():
 @pytest.mark.parametrize(
     ("body", "phrase"),
     [
-        ('<sync every="1m"/>', "<sync> is not supported"),
+        ('<sync every="60"/>', "a time such as 30s"),
+        ('<sync every="1s"/>', "sync --follow"),
         ('<window start="1am" end="06:00"/>', "24-hour clock"),
         ('<window start="00:00" end="24:00"/>', "the same time"),
         ('<collection table="t"><shard hashed="true"/></collection>', "<shard> needs key="),

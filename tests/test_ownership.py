@@ -114,7 +114,7 @@ def test_a_seal_stops_writes(table):
     with target(table) as db:
         holder = Holder("early", "early", one_process=False)
         lease = Lease(db, ["t"], holder)
-        db["_rdb2mongo"].update_one({"lease.token": "early"}, {"$set": {"sealed": True}})
+        db["_rdb2mongo"].update_one({"lease.token": "early"}, {"$set": {"sync.sealed_at": 1.0}})
         with pytest.raises(TransientError), lease.guard("t"):
             pass
         release(db, holder)

@@ -184,7 +184,7 @@ def test_a_new_lease_waits_for_a_write_that_only_a_shard_still_has(sharded, clus
             pool.submit(direct[sharded.name].t.update_many, {}, {"$set": {"v": 0}}, comment=WRITE_COMMENT)
             wait_for(is_reached, PATIENCE)
             taking = pool.submit(Lease, db, ["t"], Holder("next", "next", one_process=False))
-            wait_for(lambda: active_holder(db, "t"), PATIENCE)
+            wait_for(lambda: active_holder(db, ["t"]), PATIENCE)
             assert not wait([taking], timeout=2).done
         taking.result(PATIENCE)
         assert direct[sharded.name].t.distinct("v") == [0]

@@ -5,7 +5,7 @@ import json
 import re
 import sys
 import time
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -120,6 +120,22 @@ class World:
     def run(self, *flags, status=0):
         return self.cli("run", "--json", *flags, status=status)
 
+    def sync(self, *flags, status=0, compared=None):
+        """`compared` is part of the reason for which a collection must have been compared whole; None, that none was."""
+        outcome = self.cli("sync", "--json", *flags, status=status)
+        reasons = [each["sync"]["compared"] for each in outcome.json["collections"] if each["sync"]["compared"]]
+        assert any(compared in reason for reason in reasons) if compared else not reasons, reasons
+        return outcome
+
+    @contextmanager
+    def globally(self, **settings):
+        """The server's own settings, for connections that are opened meanwhile."""
+        self.source.run_script("".join(f"SET GLOBAL {name} = {value};" for name, value in settings.items()))
+        try:
+            yield
+        finally:
+            self.source.run_script("".join(f"SET GLOBAL {name} = DEFAULT;" for name in settings))
+
     def stored(self, collection):
         found = self.db.get_collection(collection, CodecOptions(RawBSONDocument)).find().sort("_id")
         return [bytes(document.raw) for document in found]
@@ -143,10 +159,14 @@ class World:
                 f"{collection}: {len(stored)} stored, {len(expected)} expected\nstored   {ours}\nexpected {theirs}"
             )
 
-    def assert_matches_oracle(self, outcome=None):
+    def assert_documents_match_oracle(self):
         documents, accounts = oracle.migrate(self.source, self.path)
         for collection, expected in documents.items():
             self.assert_holds(collection, expected)
+        return accounts
+
+    def assert_matches_oracle(self, outcome=None):
+        accounts = self.assert_documents_match_oracle()
         outcome = outcome or self.cli("status", "--json")
         assert {
             path: {name: outcome.accounts[path][name] for name in counts} for path, counts in accounts.items()

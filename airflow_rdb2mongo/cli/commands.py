@@ -12,12 +12,14 @@ from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.main import LIMITS
 from airflow_rdb2mongo.cli.progress import shown
 from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.live import recheck
+from airflow_rdb2mongo.live.seal import sealed_status
+from airflow_rdb2mongo.live.trail import sync_warnings
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration import check as checking
 from airflow_rdb2mongo.migration import run as running
 from airflow_rdb2mongo.migration import status as reading
-from airflow_rdb2mongo.migration.compare import compare
 from airflow_rdb2mongo.migration.dry_run import dry_run
 from airflow_rdb2mongo.migration.preview import first_rows
 from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, open_source, open_target
@@ -35,7 +37,7 @@ def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
 
 def check(args: Namespace) -> int:
     found = checking.check(
-        args.mapping, partial(connections.source, args), partial(connections.target, args), with_sizes=not args.data
+        args.mapping, partial(connections.source, args), partial(connections.target, args), not args.data, sync_warnings
     )
     lines = [f"error: {error}" for error in found.errors] + [f"warning: {warning}" for warning in found.warnings]
     closing = (
@@ -93,7 +95,7 @@ def run(args: Namespace) -> int:
     source, target = connections.source(args, mapping), connections.target(args, mapping)
     with shown() as progress:
         result = running.run(mapping, source, target, options, progress)
-    return _conclude(args, result) or 3 * result.paused
+    return conclude(args, result) or 3 * result.paused
 
 
 def _until(args: Namespace, mapping: Mapping) -> float | None:
@@ -139,8 +141,8 @@ def verify(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     source, target = connections.source(args, mapping), connections.target(args, mapping)
     with shown() as progress, open_session(mapping, source, target, Options(chunk_rows=args.chunk_rows)) as session:
-        result = compare(session, progress)
-    status = _conclude(args, result)
+        result = recheck.verify(session, progress)
+    status = conclude(args, result)
     if result.failed:
         print(
             "If the source has changed, run again. To mend documents that were changed here, add --repair.",
@@ -151,10 +153,18 @@ def verify(args: Namespace) -> int:
 
 def status(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
-    with open_target(mapping, connections.target(args, mapping)) as db:
-        return _conclude(args, reading.status(mapping, db))
+    target = connections.target(args, mapping)
+    with open_target(mapping, target) as db:
+        result = reading.status(mapping, db)
+    if any(each.sync and each.sync.sealed_at for each in result.collections):
+        if args.source is None and connections.target_id(args) is None and args.target:
+            print("Give --source too, to see whether it has been written to since the cutover.", file=sys.stderr)
+        else:
+            with open_session(mapping, connections.source(args, mapping), target, Options()) as session:
+                result = sealed_status(session)
+    return conclude(args, result)
 
 
-def _conclude(args: Namespace, result: Result) -> int:
+def conclude(args: Namespace, result: Result) -> int:
     emit(args, result.to_json() | {"mapping": str(args.mapping)}, render(result))
     return int(result.failed)

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from airflow_rdb2mongo import __version__
 from airflow_rdb2mongo.errors import Rdb2MongoError
+from airflow_rdb2mongo.mapping import durations
 
 _COMMANDS = {
     "init": "write a mapping from the source's tables and data",
@@ -22,6 +23,9 @@ _COMMANDS = {
     "verify": "rebuild from the source as it is now, and compare by md5",
     "status": "show progress and the row account",
     "rejects": "list set-aside rows and the originals of replaced values, as JSON lines",
+    "sync": "apply the source's changes up to now",
+    "cutover": "go or no-go; on go, seal the migration",
+    "unseal": "let run and sync write to a sealed migration again",
     "pause": "hold every worker of the migration before its next chunk",
     "resume": "let a paused migration go on",
     "throttle": "show or change the limits on reading the source, also while it runs",
@@ -59,9 +63,9 @@ def _limit(text: str) -> int:
 
 
 def _duration(text: str) -> float:
-    if not (found := re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?) *([smh])", text.strip().lower())):
-        raise argparse.ArgumentTypeError(f'"{text}" is not a time such as 30s, 20m or 5h')
-    return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2]]
+    if (seconds := durations.seconds(text)) is None:
+        raise argparse.ArgumentTypeError(f'"{text}" is not {durations.EXAMPLES}')
+    return seconds
 
 
 class _Parser(argparse.ArgumentParser):
@@ -110,7 +114,8 @@ def _parser() -> argparse.ArgumentParser:
         "--keep-to-window", action="store_true", help="start no chunk outside the mapping's <window>"
     )
     sub["run"].add_argument("--no-verify", action="store_true", help="do not read the documents back")
-    for command in (sub["run"], sub["verify"]):
+    _add_live_options(sub["sync"], sub["cutover"])
+    for command in (sub["run"], sub["verify"], sub["sync"]):
         command.add_argument(
             "--repair", action="store_true", help="mend every difference, also what someone else changed"
         )
@@ -120,10 +125,30 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--new-source", action="store_true", help="accept another source server, database or table"
         )
+    for command in (sub["run"], sub["verify"]):
         command.add_argument(
             "--chunk-rows", type=_positive, metavar="N", help="root rows a chunk (default: sized by bytes)"
         )
     return parser
+
+
+def _add_live_options(sync: argparse.ArgumentParser, cutover: argparse.ArgumentParser) -> None:
+    sync.add_argument("--follow", action="store_true", help="keep going, until stopped or sealed")
+    sync.add_argument("--for", dest="seconds", type=_duration, metavar="30s|20m|5h", help="stop after this long")
+    sync.add_argument("--recount", action="store_true", help="then bring the row account up to date, however large")
+    cutover.add_argument(
+        "--quiet-for",
+        type=_duration,
+        default=60,
+        metavar="60s",
+        help="unless the source is read-only: for how long its mapped tables must have been quiet",
+    )
+    cutover.add_argument("--accept-rejects", action="store_true", help="go although rows were set aside")
+    cutover.add_argument("--dry-run", action="store_true", help="catch up and check, but do not seal")
+    cutover.add_argument(
+        "--shadow", metavar="COLLECTION[=SYNCED]", help="only check that the application writes each new key there too"
+    )
+    cutover.add_argument("--for", dest="seconds", type=_duration, metavar="60s", help="how long --shadow watches")
 
 
 def _add_init_options(command: argparse.ArgumentParser) -> None:
@@ -134,7 +159,7 @@ def _add_init_options(command: argparse.ArgumentParser) -> None:
     group.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
     group.add_argument("--flat", action="store_true", help="one collection a table, with nothing embedded")
     group.add_argument("--tables", type=_tables, metavar="A,B", help="only these tables or views (default: all tables)")
-    group.add_argument("--schema", help="the PostgreSQL schema (public)")
+    group.add_argument("--schema", help="only this PostgreSQL schema (default: all)")
     group.add_argument("--timezone", metavar="ZONE", help="of date-times that carry none (default: the server's)")
 
 
@@ -148,7 +173,7 @@ def _module(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str:
     for name in ("output", "overwrite", "flat", "tables", "schema", "timezone"):
         if getattr(args, name, None):
             parser.error(f"--{name} is for writing a mapping. Leave it out, or give no mapping")
-    return "commands"
+    return "live" if args.command in ("sync", "cutover", "unseal") else "commands"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -166,7 +191,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Rdb2MongoError as error:
         return _fail(args, str(error), error.exit_status)
     except KeyboardInterrupt:
-        return _fail(args, "Interrupted." + " Run it again to go on from here." * (args.command == "run"), 130)
+        return _fail(
+            args, "Interrupted." + " Run it again to go on from here." * (args.command in ("run", "sync")), 130
+        )
     except BrokenPipeError:  # `| head`
         sys.stdout = None
         return 141

@@ -9,12 +9,12 @@ from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.report.text import printable
 
 
-class _Lines(Progress):
+class Lines(Progress):
     def say(self, message: str) -> None:
         print(message, file=sys.stderr)
 
 
-class _Bar(_Lines):
+class _Bar(Lines):
     def __init__(self) -> None:
         from rich import progress
         from rich.console import Console
@@ -44,7 +44,7 @@ class _Bar(_Lines):
 @contextmanager
 def shown() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _Lines()
+        yield Lines()
         return
     progress = _Bar()
     with progress.bar:

@@ -47,6 +47,8 @@ class Column:
     labels: str = ""
     # Its values may be so long that a count of rows says nothing about bytes.
     is_long: bool = field(default=False, repr=False)
+    # MySQL's binlog does not say so by default.
+    unsigned: bool = field(default=False, repr=False)
     # What an array holds.
     element: "Column | None" = None
     # The type has no order or equality of its own.

@@ -55,8 +55,6 @@ class Element:
             if child.tag in allowed:
                 child.check_attribute_names()
                 found.append(child)
-            elif child.tag in vocabulary.UNSUPPORTED_ELEMENTS:
-                child.wrong(f"<{child.tag}> is not supported in this version. Remove it.")
             else:
                 cure = did_you_mean(child.tag, allowed) or f" It takes {_listing(allowed, 'no elements')}."
                 child.wrong(f"<{self.tag}> cannot hold <{child.tag}>.{cure}")

@@ -163,3 +163,5 @@ class Mapping:
     window: Window | None
     dialect: str = "mysql"
     schema: str | None = None
+    # The seconds between the runs of its sync DAG.
+    sync_every: float | None = None

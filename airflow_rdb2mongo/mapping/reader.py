@@ -6,7 +6,7 @@ from pathlib import Path
 from zoneinfo import available_timezones
 
 from airflow_rdb2mongo.errors import MappingError, Mistake, did_you_mean
-from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.mapping import durations, vocabulary
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.full_form import read_collection
 from airflow_rdb2mongo.mapping.model import Collection, Database, Mapping
@@ -29,7 +29,7 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
     root = read_root(Path(path))
     children = root.children()
     by_tag = {tag: [child for child in children if child.tag == tag] for tag in vocabulary.CHILDREN["ETL"]}
-    for tag in ("sdb", "tdb", "window", "where"):
+    for tag in ("sdb", "tdb", "window", "sync", "where"):
         for repeat in by_tag[tag][1:]:
             repeat.wrong(f"There may be only one <{tag}>.")
     collections = _collections(root, by_tag)
@@ -53,7 +53,9 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
     elif source.name and target.name:
         timezone = _timezone(sdb)
         window = _window(by_tag["window"][0], timezone) if by_tag["window"] else None
-        return Mapping(root.file, source, target, timezone, collections, window, sdb.dialect, schema), root.mistakes
+        every = _sync_every(by_tag["sync"][0]) if by_tag["sync"] else None
+        mapping = Mapping(root.file, source, target, timezone, collections, window, sdb.dialect, schema, every)
+        return mapping, root.mistakes
     raise MappingError(root.mistakes)
 
 
@@ -69,6 +71,16 @@ def _window(element: Element, source_zone: str | None) -> Window | None:
     if len(times) == 2 and times[0] == times[1]:
         element.wrong("The window's start and end are the same time.")
     return Window(times[0], times[1], zone, repeat) if len(times) == 2 else None
+
+
+def _sync_every(element: Element) -> float | None:
+    element.children()
+    text = element.name("every") or "1m"
+    if (every := durations.seconds(text)) is None:
+        element.wrong(f'every="{text}" must be {durations.EXAMPLES}.')
+    elif every < 10:
+        element.wrong(f'every="{text}" is under 10s, which a DAG cannot keep to. Use `rdb2mongo sync --follow`.')
+    return every
 
 
 def _timezone(element: Element) -> str | None:

@@ -17,6 +17,7 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "sdb": ("type", "conn", "timezone", "schema"),
     "tdb": ("type", "conn"),
     "window": ("start", "end", "timezone", "repeat"),
+    "sync": ("every",),
     "stable": ("name",),
     "where": (),
     "collection": ("name", "table", "where", "id", "nulls", "max-rejects", "chunk-by", "group-by", "existing"),
@@ -47,14 +48,11 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
 
 _CONTENT = ("field", "omit", "python", "embed", "ref")
 CHILDREN: dict[str, tuple[str, ...]] = {
-    "ETL": ("sdb", "tdb", "window", "collection", "stable", "where"),
+    "ETL": ("sdb", "tdb", "window", "sync", "collection", "stable", "where"),
     "collection": (*_CONTENT, "index", "shard"),
     "embed": _CONTENT,
     "field": ("check", "replace"),
 }
-
-# Part of the format, but not of this version: refused by name, so that nobody takes them for working.
-UNSUPPORTED_ELEMENTS = ("sync",)
 
 CLEAN_STEPS = ("trim", "lower", "upper", "collapse", "digits", "nfkc", "empty-to-null")
 TYPES = ("string", "int", "long", "double", "decimal", "bool", "date", "json", "uuid", "objectid")

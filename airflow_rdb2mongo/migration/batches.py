@@ -40,7 +40,7 @@ def plan_batches(
 ) -> list[Batch]:
     """Never none, as Airflow skips an empty mapped group and what follows it. `work_left` says that it is not all."""
     assert session.lease is not None
-    heads = [ownership.open_pass(session, collection) for collection in session.collections]
+    heads = ownership.open_passes(session)
     pairs = zip(session.collections, heads, strict=True)
     batches: list[list[dict[str, Any]]] = [[]]
     pace, staged, filled = Pace(session, say), 0.0, 0.0
@@ -53,7 +53,7 @@ def plan_batches(
         if work_left := int(staged) > max_chunks or (is_full and len(batches) == _MAX_BATCHES):
             break
         # All of a small table is planned at next to no cost to the source.
-        if work_left := session.options.is_late if share < _LIGHTEST else not pace.take_turn():
+        if work_left := session.is_late if share < _LIGHTEST else not pace.take_turn():
             break
         if is_full:
             batches.append([])

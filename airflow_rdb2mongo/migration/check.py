@@ -66,6 +66,7 @@ def check(
     source: Callable[[Mapping], SourceSettings],
     target: Callable[[Mapping], MongoSettings],
     with_sizes: bool = True,
+    of_sync: Callable[[Source, list[Collection]], list[str]] = lambda source, collections: [],
 ) -> Findings:
     findings, origins, shards = Findings(), {}, {}
     with findings.noting():
@@ -82,6 +83,8 @@ def check(
             shards = {each.name: each.shard for each in collections if each.shard or each.name in unsharded}
             for collection in collections if with_sizes and findings.is_source_ready else ():
                 findings.predict(opened, collection)
+            if mapping.sync_every and findings.is_source_ready:
+                findings.warnings += of_sync(opened, collections)
         with findings.noting(), open_target(mapping, target(mapping)) as db:
             names = [collection.name for collection in mapping.collections]
             findings.refusals += missing_grants(db, [*names, HEADS])

@@ -1,11 +1,11 @@
-"""The `verify` command: rebuild from the source as it is now and compare by md5. It writes to no collection."""
+"""Rebuild a collection from the source as it is now and compare by md5. It writes nothing."""
 
-from dataclasses import asdict
 from datetime import UTC, datetime
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.pieces import mask
+from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.ownership import bound_head
 from airflow_rdb2mongo.migration.pipeline import transform
@@ -17,35 +17,35 @@ from airflow_rdb2mongo.phases.chunk import Span
 from airflow_rdb2mongo.phases.differences import Built, describe, differing
 from airflow_rdb2mongo.phases.load import settle
 from airflow_rdb2mongo.phases.scan import Scan, is_scanned
-from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result
+from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem
 from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.connection import best_effort
 from airflow_rdb2mongo.target.entries import Entries
-from airflow_rdb2mongo.target.lease import LeaseHeldError, active_holder
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, current_epoch
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+
+# Past this many differences, which chunks hold them is no longer noted.
+_MAX_SUSPECTS = 1_000_000
 
 
-def compare(session: Session, progress: Progress | None = None) -> Result:
-    progress = progress or Progress()
-    comparisons = [_Comparison(session, collection) for collection in session.collections]
-    progress.begin(session.collections)
-    return Result("verification", [comparison.run(progress) for comparison in comparisons])
+class Comparison:
+    """With `again`, only the documents that differed in that one."""
 
-
-class _Comparison:
-    def __init__(self, session: Session, collection: Collection) -> None:
-        if holder := active_holder(session.db, collection.name):
-            raise LeaseHeldError(f'A run is writing to "{collection.name}": {holder}. Verify once it has ended.')
+    def __init__(self, session: Session, collection: Collection, again: "Comparison | None" = None) -> None:
         self._session, self._collection, self._store = session, collection, session.store(collection)
-        self._epoch = current_epoch(session.db)
+        self._only = again.suspects if again else None
+        self._last_chunk: int = again._last_chunk if again else 0
+        # Each id that differs, with the chunks that give it or have its entry; None where there are too many.
+        self.suspects: dict[bytes, set[int]] | None = {}
+        # The problems that are of no one `_id`, and which a second look does not find again.
+        self._lasting: list[Problem] = again._lasting if again else []
+        self._lasting_count: int = again._lasting_count if again else 0
         self._head: Head | None = bound_head(
             self._store, session.source.origin(collection.root), collection.keep_existing
         )
-        self._problems: list[Problem] = []
-        self._problem_count = self._documents = self._present = 0
+        self.problems = list(self._lasting)
+        self._problem_count, self._documents, self._present = self._lasting_count, 0, 0
         # Ids that a chunk's entries have and its rows do not give, and stored ids of which the reverse is true.
-        self._left: set[bytes] = set()
-        self._arrived: list[bytes] = []
+        self._left: dict[bytes, int] = {}
+        self._arrived: dict[bytes, int] = {}
         # Those of the second kind that are already reported as different.
         self._claimed: list[bytes] = []
 
@@ -59,71 +59,93 @@ class _Comparison:
         records = self._store.ledger.records() if self._head else []
         rows = self._session.options.chunk_rows or rows_per_chunk(source, collection, root)
         recorded = recorded_spans(collection, root, records)
+        if self._only is not None:  # A chunk may have been cut since.
+            wanted = set().union(*self._only.values())
+            recorded = [pair for pair in recorded if pair[0].number in wanted or pair[0].number > self._last_chunk]
+        self._last_chunk = max((record.number for record in records), default=0)
         scan = Scan(source, collection, [span for _, span in recorded])
-        for record, whole in recorded or [
-            (ChunkRecord(0, root.scope), Span(collection.name, root.path, 0, None, None))
-        ]:
+        whole_table = [(ChunkRecord(0, root.scope), Span(collection.name, root.path, 0, None, None))]
+        for record, whole in recorded if any(each.scope == root.scope for each in records) else whole_table:
             entries = self._entries(record)
             if recorded and is_scanned(root):
                 chunks = read(source, collection, whole, scan=scan)
             else:
                 chunks = read_all(source, collection, ranges(source, root, whole, rows + rows // 2))
             for chunk in map(transform, chunks):
-                self._note(problems := nest.problems(chunk), len(problems))
-                entries = self._compare(Built.of(chunk), entries)
+                if self._only is None and (problems := nest.problems(chunk)):
+                    self._lasting = (self._lasting + problems)[:MAX_LISTED]
+                    self._lasting_count += len(problems)
+                    self._note(problems, len(problems))
+                entries = self._compare(Built.of(chunk), entries, record.number)
                 progress.did(chunk)
-            self._left.update(entries.id.to_pylist())
+            self._left |= dict.fromkeys(entries.id.to_pylist(), record.number)
         for record in records:
             if record.scope != root.scope:
-                self._left.update(self._entries(record).id.to_pylist())
+                self._left |= dict.fromkeys(self._entries(record).id.to_pylist(), record.number)
         self._settle_moves()
-        result = CollectionResult(
+        return CollectionResult(
             collection.name,
             "failed" if self._problem_count else "done",
             self._documents,
             verified=not self._problem_count,
-            foreign=self._store.documents.count_besides(self._present),
+            foreign=self._store.documents.count_besides(self._present) if self._only is None else 0,
             started_at=started.isoformat(timespec="seconds"),
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
-            problems=self._problems,
+            problems=self.problems,
             problem_count=self._problem_count,
         )
-        with best_effort():  # A user who may only read can verify too.
-            self._store.ledger.note_verification(asdict(result), 0 if self._problem_count else self._epoch)
-        return result
+
+    def excuse(self, ids: set[bytes]) -> None:
+        self.suspects = self.suspects and {key: chunks for key, chunks in self.suspects.items() if key not in ids}
+        shown = set(map(raw.show, ids))
+        self.problems = [problem for problem in self.problems if problem.key not in shown]
 
     def _entries(self, record: ChunkRecord) -> Entries:
-        return (
-            settle(self._store.documents, self._store.entries(record, self._head))
-            if self._head
-            else Entries.from_bundle({})
-        )
+        if not (self._head and record.number):
+            return Entries.from_bundle({})
+        entries = self._store.entries(self._store.record(record.number), self._head)  # A sync may have been here.
+        return settle(self._store.documents, entries.filter(self._is_wanted(entries.id)))
 
-    def _compare(self, built: Built, entries: Entries) -> Entries:
+    def _is_wanted(self, ids: pa.Array) -> Mask:
+        return mask(ids.is_valid() if self._only is None else pc.is_in(ids, pa.array(list(self._only), BYTES)))
+
+    def _compare(self, built: Built, entries: Entries, chunk: int) -> Entries:
         """Gives the entries that these documents do not account for."""
+        built = built.filter(self._is_wanted(built.ids))
         documents = self._store.documents
         wrong = differing(documents, built, mask(built.ids.is_valid()))
-        self._note(describe(documents, built, wrong) if len(self._problems) < MAX_LISTED else [], int(wrong.sum()))
+        self._note(describe(documents, built, wrong) if len(self.problems) < MAX_LISTED else [], int(wrong.sum()))
+        self._suspect(built.ids.filter(wrong).to_pylist(), chunk)
         present = ~wrong
         present[wrong] = [digest is not None for digest in documents.digests(built.ids.filter(wrong))]
         self._documents += len(built)
         self._present += int(present.sum())
         unlisted = present & mask(entries.matching(built.ids).digest.is_null())
-        self._arrived += built.ids.filter(unlisted & ~wrong).to_pylist()
+        self._arrived |= dict.fromkeys(built.ids.filter(unlisted & ~wrong).to_pylist(), chunk)
         self._claimed += built.ids.filter(unlisted & wrong).to_pylist()
         return entries.filter(~entries.among(built.ids))
 
     def _settle_moves(self) -> None:
-        for key in self._arrived:
+        for key, chunk in self._arrived.items():
             if key not in self._left:
                 message = "the document is not this row's: someone else wrote it, or two rows have this _id."
                 self._note([Problem("foreign", message, raw.show(key))], 1)
-        leftover = pa.array(sorted(self._left.difference(self._arrived, self._claimed)), pa.large_binary())
+                self._suspect([key], chunk)
+        for key in self._left.keys() & self._claimed:
+            self._suspect([key], self._left[key])
+        leftover = pa.array(sorted(set(self._left).difference(self._arrived, self._claimed)), BYTES)
         for key, digest in zip(leftover.to_pylist(), self._store.documents.digests(leftover), strict=True):
             if digest is not None:
                 self._present += 1
                 self._note([Problem("extra", "the document no longer has a source row.", raw.show(key))], 1)
+                self._suspect([key], self._left[key])
+
+    def _suspect(self, ids: list[bytes], chunk: int) -> None:
+        if self.suspects is not None:
+            for key in ids:
+                self.suspects.setdefault(key, set()).add(chunk)
+            self.suspects = self.suspects if len(self.suspects) <= _MAX_SUSPECTS else None
 
     def _note(self, problems: list[Problem], count: int) -> None:
-        self._problems = (self._problems + problems)[:MAX_LISTED]
+        self.problems = (self.problems + problems)[:MAX_LISTED]
         self._problem_count += count

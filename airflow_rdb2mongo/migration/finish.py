@@ -15,22 +15,26 @@ from airflow_rdb2mongo.migration.status import current, is_complete, summarise, 
 from airflow_rdb2mongo.phases.kept import kept_ids
 from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result
 from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
-from airflow_rdb2mongo.target.ledger import Head
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.store import Store
 
 
 def finish(session: Session) -> Result:
     # Read afresh: a table altered during the run has left a mixture of old and new documents.
-    session = replace(session, collections=lay_out(session.mapping, session.source))
+    names = [collection.name for collection in session.collections]
+    session = replace(session, collections=lay_out(session.mapping, session.source, names))
     heads = [current_head(session, collection) for collection in session.collections]
     succeeded = True
     for collection, head in zip(session.collections, heads, strict=True):
         store = session.store(collection)
         records = store.ledger.records()
-        if not is_complete(head, records, session.options.verify):
+        if not is_complete(head, records, session.options.wants_verified):
             raise RefusedError(
                 f'Some chunks of "{collection.name}" were not migrated. Mend what failed, and run again.'
             )
         store.kept_rows.drop_before(head.pass_number)
+        if head.outdated and not any(record.stale for record in records):
+            _drop_outdated_rows(store, records)
         if any(record.problem_count for record in current(head, records)):
             succeeded = False
         elif store.kept_rows.has_set_aside() and (
@@ -39,6 +43,17 @@ def finish(session: Session) -> Result:
             raise DataError("\n".join(messages))
     pairs = zip(session.collections, heads, strict=True)
     return Result("migration", [_finish(session, collection, head, succeeded) for collection, head in pairs])
+
+
+def _drop_outdated_rows(store: Store, records: list[ChunkRecord]) -> None:
+    """Once all that sync changed has been read again, a row is set aside only if some chunk says so."""
+    store.kept_rows.drop_from_sync()
+    if unclaimed := set(store.kept_rows.shared_set_aside()):
+        for record in records:
+            for (path, label), rows in store.ledger.bundle(record.number, "marks").items():
+                if label.startswith(SET_ASIDE):
+                    unclaimed.difference_update(kept_ids(store.name, path, SET_ASIDE, rows).to_pylist())
+        store.kept_rows.drop(sorted(unclaimed))
 
 
 def _finish(session: Session, collection: Collection, head: Head, may_delete: bool) -> CollectionResult:
@@ -70,6 +85,7 @@ def _finish(session: Session, collection: Collection, head: Head, may_delete: bo
         foreign=store.documents.count_besides(result.documents + reconciler.gone()),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
     )
+    head = replace(head, outdated=any(record.stale for record in reconciler.records))
     store.ledger.save_head(
         replace(head, state=result.state, result=asdict(result), redefined=head.redefined and result.state != "done")
     )

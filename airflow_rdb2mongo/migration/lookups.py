@@ -1,5 +1,6 @@
 """Find rows again by the `_id` of their documents."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +13,7 @@ from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.phases.chunk import Span
 from airflow_rdb2mongo.phases.differences import Built
 from airflow_rdb2mongo.phases.extract import extract
-from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.sources.source import Source, SqlError
 from airflow_rdb2mongo.target import raw
 
 _IDS_A_QUERY = 500
@@ -29,8 +30,9 @@ def still_built(source: Source, collection: Collection, ids: pa.Array) -> pa.Arr
                 if len(parts) == len(rule.columns):  # Otherwise it is from an earlier id="...".
                     keys.append([_stored(*pair, collection) for pair in zip(rule.columns, parts, strict=True)])
             if keys:
-                whole = Span(collection.name, root.path, 0, None, None)
-                found.append(Built.of(transform(extract(source, collection, whole, keys=keys))).ids)
+                whole, only = Span(collection.name, root.path, 0, None, None), source.sql.any_key(root, keys)
+                with suppress(SqlError):  # PostgreSQL refuses a value of the type that an earlier id="..." had.
+                    found.append(Built.of(transform(extract(source, collection, whole, only=only))).ids)
     return pa.concat_arrays(found)
 
 

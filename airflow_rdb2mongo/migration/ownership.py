@@ -1,16 +1,20 @@
 """Whose collection it is, and which pass over the source a run belongs to."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.accounts import describe_uses
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.clean import SET_ASIDE
+from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.target.connection import best_effort, translated_errors
+from airflow_rdb2mongo.target.following import Following
 from airflow_rdb2mongo.target.lease import Holder, Lease, holds
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
@@ -64,8 +68,24 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
         raise
 
 
-def open_pass(session: Session, collection: Collection) -> Head:
-    """Go on with an unfinished pass over the source, or start the next."""
+def open_passes(session: Session) -> list[Head]:
+    """For each collection, go on with an unfinished pass over the source, or start the next."""
+    start = _start_of_log(session)
+    return [_open_pass(session, collection, start) for collection in session.collections]
+
+
+def _start_of_log(session: Session) -> dict[str, Any]:
+    """Taken before any chunk is read, so that a later sync misses nothing."""
+    now = time.time()
+    following = Following(synced_to=now, changed_at=now, comparing=session.options.because)
+    # A load needs no grant on the log, unless it is to be followed.
+    with suppress(NoLogError, *([] if session.mapping.sync_every else [RefusedError])):
+        log = session.source.log()
+        following = replace(following, position=asdict(log.end()), retention_seconds=log.retention_seconds)
+    return {name: value for name, value in asdict(following).items() if name != "is_used"}
+
+
+def _open_pass(session: Session, collection: Collection, start: dict[str, Any]) -> Head:
     assert session.lease is not None
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
     head = bound_head(store, source, collection.keep_existing, session.options.new_source)
@@ -83,7 +103,8 @@ def open_pass(session: Session, collection: Collection) -> Head:
         resuming = len(done) > _RESTART_UP_TO_CHUNKS
         for record in filter(_had_trouble, done) if resuming else ():
             store.ledger.save(replace(record, state="planned"))
-    if not resuming or head.state == "done":
+    is_new = not resuming or head.state == "done" or bool(session.options.because and head.result)
+    if is_new:
         head = replace(
             head, pass_number=head.pass_number + 1, started_at=datetime.now(UTC), repairing=repair, carried_over=0
         )
@@ -110,14 +131,16 @@ def open_pass(session: Session, collection: Collection) -> Head:
         error=None,
         result=None,
         verification=None,
+        outdated=False,
     )
-    store.ledger.save_head(head)
+    store.ledger.save_head(head, **(start if is_new else {}))
     return head
 
 
 def _had_trouble(record: ChunkRecord) -> bool:
     return bool(
         record.problem_count
+        or record.stale
         or record.gone
         or record.blocked
         or any(label.startswith(SET_ASIDE) for _, label, _ in record.counts)

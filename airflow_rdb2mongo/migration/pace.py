@@ -46,7 +46,7 @@ class Pace:
 
     def take_turn(self) -> bool:
         """Wait until the source may be read. False once the time is up."""
-        allowed = not self._session.options.is_late and self._wait(self._reason_not_to_read)
+        allowed = not self._session.is_late and self._wait(self._reason_not_to_read)
         self.ran_out, self._turn_began = self.ran_out or not allowed, time.monotonic()
         return allowed
 
@@ -62,7 +62,7 @@ class Pace:
 
     def _wait(self, find_reason: Callable[[], tuple[str, float] | None]) -> bool:
         said = None
-        while (found := find_reason()) and not self._session.options.is_late:
+        while (found := find_reason()) and not self._session.is_late:
             if found[0] != said:
                 self._say(f"Waiting: {(said := found[0])}.")
                 controls.change_controls(self._db, [self._name], waiting=said)

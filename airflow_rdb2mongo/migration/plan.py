@@ -18,7 +18,7 @@ from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger, in_key_or
 
 # Of the rows as read and the documents made from them, together.
 CHUNK_BYTES = 32 * 2**20
-_MAX_ROWS = 50_000
+MAX_ROWS = 50_000
 # A sweep mostly counts, and reads only the rows that have no parent.
 _MAX_SWEEP_ROWS = 500_000
 _SAMPLES = (8, 256)
@@ -32,7 +32,7 @@ def rows_per_chunk(source: Source, collection: Collection, use: Use) -> int:
     # A sample would be most of so small a table. If its rows prove heavy, it is cut when it is read.
     if not (any(each.shared for each in use.walk()) or source.has_rows(use, _SAMPLES[-1])):
         return _SAMPLES[-1]
-    fitting = _MAX_ROWS
+    fitting = MAX_ROWS
     for rows in _SAMPLES:
         high = source.next_bound(use, None, None, rows) if rows < fitting else None
         if high is None:
@@ -43,7 +43,7 @@ def rows_per_chunk(source: Source, collection: Collection, use: Use) -> int:
         # Ties make a sample longer than was asked, and a cut makes it shorter.
         sampled = chunk.covered(use) or rows
         fitting = budget * sampled // max(sum(array.nbytes for array in chunk.data.values()), 1)
-    return max(min(fitting, _MAX_ROWS), 1)
+    return max(min(fitting, MAX_ROWS), 1)
 
 
 def ranges(source: Source, use: Use, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
@@ -121,7 +121,7 @@ def unfinished(session: Session, collection: Collection, head: Head) -> Iterator
         if not any(record.scope == use.scope for record in records):
             records.append(ledger.add(use.scope, None, None))
         for record, span in recorded_spans(collection, use, records):
-            if record.is_done(head.pass_number, session.options.verify):
+            if record.is_done(head.pass_number, session.options.wants_verified):
                 continue
             if is_settled(record, span, use):
                 yield span

@@ -1,14 +1,14 @@
 """What only the whole pass can decide: which documents moved between chunks, which are gone, which ids are taken."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.pieces import BYTES, mask
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration import deletes
 from airflow_rdb2mongo.migration.lookups import still_built
 from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pipeline import build, deliver
@@ -21,8 +21,6 @@ from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.entries import Entries
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 
-# A half-restored source must not empty the target: past both of these, deleting needs --allow-deletes.
-_FREE_DELETES, _FREE_SHARE = 100, 0.1
 # Ids are looked for in the whole ledger this many at a time.
 _IDS_A_SCAN = 1_000_000
 _ADOPTION_ROUNDS = 3
@@ -32,14 +30,17 @@ _FOREIGN = "a document that this migration did not write has this _id. It was le
 
 
 class Reconciler:
-    def __init__(self, session: Session, collection: Collection, head: Head) -> None:
+    def __init__(
+        self, session: Session, collection: Collection, head: Head, only: Container[int] | None = None
+    ) -> None:
+        """With `only`, it looks at no other chunks: none of them may have taken or lost a row of these."""
         self._session, self._collection, self._head = session, collection, head
         self._store = session.store(collection)
         self._pace = Pace(replace(session, options=replace(session.options, until=None)), lambda message: None)
-        self._records = {record.number: record for record in self._store.ledger.records()}
-        self._spans = {
-            span.number: span for _, span in recorded_spans(collection, collection.root, [*self._records.values()])
-        }
+        records = self._store.ledger.records()
+        self._records = {record.number: record for record in records if only is None or record.number in only}
+        spans = (span for _, span in recorded_spans(collection, collection.root, records))
+        self._spans = {span.number: span for span in spans if span.number in self._records}
         self.deleted = 0
         self.problems: list[Problem] = []
         self.problem_count = 0
@@ -80,7 +81,7 @@ class Reconciler:
                 self._rebuild(record)
             offered = [self._entries(record) for record in self._holding(ids, gone=True)]
             for member in group:
-                record, wanted = self._records[member.number], self._blocked(member)["blocked", "id"]
+                record, wanted = self._records[member.number], self._store.blocked(member)["blocked", "id"]
                 entries = known = self._entries(record)
                 for other in offered:
                     entries += other.filter(mask(other.gone) & other.among(wanted) & ~other.among(entries.id))
@@ -116,11 +117,8 @@ class Reconciler:
         gone = self.gone() - self._retyped()
         # With existing="keep", a changed mapping may really be a second one that is meant to load beside the first.
         doubtful = gone and self._collection.keep_existing and self._head.redefined
-        if (
-            doubtful or (gone > _FREE_DELETES and gone > _FREE_SHARE * total)
-        ) and not self._session.options.allow_deletes:
-            message = f"{gone:,} of its {total:,} documents no longer have a source row. None was deleted."
-            self._report(Problem("deletes", f"{message} If the source and the mapping are right, add --allow-deletes."))
+        if (doubtful or deletes.are_too_many(gone, total)) and not self._session.options.allow_deletes:
+            self._report(Problem("deletes", deletes.refusal(gone, total)))
             return False
         for record in [record for record in self._records.values() if record.gone]:
             entries = self._entries(record)
@@ -154,7 +152,9 @@ class Reconciler:
         for record in [record for record in self._roots() if record.blocked]:
             self._rebuild(record)
         stuck = [record for record in self._roots() if record.blocked]
-        clashing = {fields for record in stuck for fields in self._blocked(record)["blocked", "index"].to_pylist()}
+        clashing = {
+            fields for record in stuck for fields in self._store.blocked(record)["blocked", "index"].to_pylist()
+        }
         # Two rows that swap values block each other for good, so our own index makes way and is built again.
         for index in self._collection.indexes:
             fields = ", ".join(name for name, _ in index.keys)
@@ -172,7 +172,7 @@ class Reconciler:
                 for key in entries.id.filter(entries.among(ids)).to_pylist()
             }
             for record in group:
-                blocked = self._blocked(record)
+                blocked = self._store.blocked(record)
                 for key, index in zip(*(blocked["blocked", name].to_pylist() for name in ("id", "index")), strict=True):
                     if index != "_id":
                         message = (
@@ -196,9 +196,6 @@ class Reconciler:
     def _entries(self, record: ChunkRecord) -> Entries:
         return self._store.entries(record, self._head)
 
-    def _blocked(self, record: ChunkRecord) -> Bundle:
-        return self._store.ledger.bundle(record.number, "documents")
-
     def _holding(self, ids: pa.Array, gone: bool) -> list[ChunkRecord]:
         candidates = [record for record in self._records.values() if record.gone] if gone else self._roots()
         return [
@@ -217,7 +214,7 @@ class Reconciler:
                 entries = self._entries(record)
                 ids.append(entries.id.filter(entries.gone))
             else:
-                ids.append(self._blocked(record)["blocked", "id"])
+                ids.append(self._store.blocked(record)["blocked", "id"])
             if sum(map(len, ids)) >= _IDS_A_SCAN:
                 yield group, pa.concat_arrays(ids)
                 group, ids = [], []
@@ -225,7 +222,7 @@ class Reconciler:
             yield group, pa.concat_arrays(ids)
 
     def _save(self, record: ChunkRecord, entries: Entries) -> ChunkRecord:
-        bundle = (self._blocked(record) if record.blocked else {}) | entries.to_bundle()
+        bundle = self._store.blocked(record) | entries.to_bundle()
         self._records[record.number] = self._store.ledger.save(
             replace(record, gone=entries.gone.true_count), documents=bundle
         )

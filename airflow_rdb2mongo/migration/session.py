@@ -3,7 +3,8 @@
 import time
 from collections.abc import Container, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from airflow_rdb2mongo.columns.memory import keep_freed_memory
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
@@ -31,10 +32,15 @@ class Options:
     chunk_rows: int | None = None
     dry_run: bool = False
     until: float | None = None
+    # For sync: it leaves chunks that were loaded without verification as they are, and says why it starts a pass.
+    rereads_unverified: bool = True
+    because: str | None = None
+    # As `until`, but only for a sync's comparisons of whole collections.
+    whole_until: float | None = None
 
     @property
-    def is_late(self) -> bool:
-        return self.until is not None and time.time() >= self.until
+    def wants_verified(self) -> bool:
+        return self.verify and self.rereads_unverified
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,14 @@ class Session:
     collections: list[Collection]
     options: Options
     lease: Lease | None = None
+    # For each collection named here, the ids of the documents that are inserted.
+    inserted: dict[str, list[Any]] = field(default_factory=dict)
+
+    @property
+    def is_late(self) -> bool:
+        """Its time is up, or it has been asked to yield the lease."""
+        until = self.options.until
+        return (until is not None and time.time() >= until) or bool(self.lease and self.lease.is_wanted)
 
     @property
     def names(self) -> list[str]:
@@ -59,7 +73,7 @@ class Session:
         raise RefusedError(f'The mapping lost the collection "{name}" during the run. Start the run again.')
 
     def store(self, collection: Collection) -> Store:
-        return Store(self.db, collection.name, self.lease)
+        return Store(self.db, collection.name, self.lease, self.inserted.get(collection.name))
 
 
 def _same_database(named: str | None, mapped: str, side: str) -> None:

@@ -1,7 +1,9 @@
 """A collection's result, from the ledger alone."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 import pyarrow as pa
@@ -9,16 +11,21 @@ import pyarrow as pa
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.accounts import add_up
 from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
-from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result
+from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, SyncState
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.controls import HELD, read_controls
-from airflow_rdb2mongo.target.lease import active_holder
+from airflow_rdb2mongo.target.following import Following, read_following
+from airflow_rdb2mongo.target.lease import Manner, active_holder
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
 
 
-def status(mapping: Mapping, db: Db) -> Result:
-    results = [_status(db, collection.name) for collection in mapping.collections]
+def status(mapping: Mapping, db: Db, with_sync: bool = False, with_verification: bool = True) -> Result:
+    """`with_sync` shows where each collection stands in the log even before any sync has run."""
+    results = []
+    for name, own in read_following(db, [collection.name for collection in mapping.collections]).items():
+        result = _status(db, name, with_verification)
+        results.append(_with_sync(result, own) if with_sync or own.is_used or mapping.sync_every else result)
     if read_controls(db, [result.name for result in results]).paused:
         results = [replace(result, waiting=HELD) for result in results]
     return Result("migration", results)
@@ -29,7 +36,23 @@ def kept_rows(mapping: Mapping, db: Db, with_corrected: bool) -> Iterator[dict[s
         yield from Store(db, collection.name).kept_rows.read([SET_ASIDE, REPLACED, *[CORRECTED] * with_corrected])
 
 
-def _status(db: Db, name: str) -> CollectionResult:
+def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
+    def iso(moment: float | None) -> str | None:
+        return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
+
+    if result.state == "not started":
+        return replace(result, sync=SyncState())
+    lag, behind = round(max(time.time() - own.synced_to, 0), 1), None
+    if own.error:
+        behind = f"the last sync failed: {own.error}"
+    elif why := own.owed or (own.comparing if result.finished_at is None else None):
+        behind = f"it has yet to be compared whole, because {why}"
+    left = round(own.retention_seconds - lag) if own.retention_seconds else None
+    result = replace(result, sync=SyncState(iso(own.synced_to), lag, left, behind, sealed_at=iso(own.sealed_at)))
+    return with_problems(result, [Problem("written", f"{own.written_to}.")] if own.written_to else [])
+
+
+def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
     store = Store(db, name)
     head = store.ledger.head()
     if head is None or head.uuid != store.documents.uuid():
@@ -38,11 +61,15 @@ def _status(db: Db, name: str) -> CollectionResult:
         result = summarise(store, head, store.ledger.records())
         if head.state == "failed":
             return with_problems(result, [Problem("error", head.error or "")])
-        if head.state == "paused" or not active_holder(db, name):
+        if head.state == "paused" or not active_holder(db, [name], [Manner.KEEPS]):
             return replace(result, state="paused" if head.state == "paused" else "interrupted")
         return replace(result, state="running", waiting=read_controls(db, [name]).waiting)
     result = CollectionResult.from_json(head.result)
-    if head.verification is None:
+    if head.outdated:
+        result = replace(result, outdated=True, documents=max(store.documents.estimate() - result.foreign, 0))
+        troubled = [record for record in store.ledger.records() if record.stale and record.problem_count]
+        result = with_problems(result, [Problem(**problem) for record in troubled for problem in record.problems])
+    if head.verification is None or (head.verification["problem_count"] and not with_verification):
         return result
     later = CollectionResult.from_json(head.verification)
     if later.problem_count:

@@ -1,6 +1,7 @@
 """The tasks of a migration. Importing them loads neither Arrow nor a driver, and building one opens no connection."""
 
 from airflow_rdb2mongo.operators.finish import FinishOperator, ReportOperator
+from airflow_rdb2mongo.operators.live import CutoverOperator, SyncOperator
 from airflow_rdb2mongo.operators.phases import (
     CleanOperator,
     ExtractOperator,
@@ -13,12 +14,14 @@ from airflow_rdb2mongo.operators.plan import PlanOperator
 
 __all__ = [
     "CleanOperator",
+    "CutoverOperator",
     "ExtractOperator",
     "FinishOperator",
     "LoadOperator",
     "NestOperator",
     "PlanOperator",
     "ReportOperator",
+    "SyncOperator",
     "ValidateOperator",
     "VerifyOperator",
 ]

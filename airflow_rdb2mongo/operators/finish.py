@@ -45,12 +45,13 @@ class FinishOperator(MigrationOperator):
         try:
             if not self.planned:
                 raise RefusedError("The plan task failed. Its log says why.")
+            if self.planned[0].get("idle"):
+                with run.reading(self.planned[0]["options"]) as session:
+                    return untouched(session)
             with run.session(self.planned[0]["options"]) as session:
                 # A batch that failed has left no XCom.
                 if failed := len(self.planned) - len(self.verified or ()):
                     raise RefusedError(f"{failed} of {len(self.planned)} batches failed. Their logs say why.")
-                if self.planned[0].get("idle"):
-                    return untouched(session)
                 return end_paused(session) if any(batch["work_left"] for batch in self.verified) else finish(session)
         finally:
             try:

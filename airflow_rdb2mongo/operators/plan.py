@@ -31,10 +31,12 @@ class PlanOperator(MigrationOperator):
         self.options = options or {}
 
     def work(self, run: "TaskRun") -> Any:
+        from airflow_rdb2mongo.live.sync import catch_up_mid_load
         from airflow_rdb2mongo.migration import batches
         from airflow_rdb2mongo.migration.check import warnings
         from airflow_rdb2mongo.migration.pauses import is_migrated
         from airflow_rdb2mongo.migration.session import Options
+        from airflow_rdb2mongo.target.following import read_following
 
         options, window = dict(self.options), run.mapping.window
         sizes = options.pop("chunks_per_batch", CHUNKS_PER_BATCH), options.pop("max_chunks", MAX_CHUNKS)
@@ -43,14 +45,20 @@ class PlanOperator(MigrationOperator):
             options["until"] = window.closes_at(datetime.now(UTC)).timestamp()
         if options.get("dry_run"):  # It stages nothing and takes no lease, so finish does it all.
             return [batches.empty_batch(Options(**options))]
+        with run.reading(options) as session:
+            if is_scheduled and any(own.sealed_at for own in read_following(session.db, session.names).values()):
+                idle = "The migration is sealed."
+            elif is_scheduled and window and not window.repeat and is_migrated(session):
+                idle = 'The migration is complete. With repeat="true" on <window>, it would run again.'
+            else:
+                idle = "The window is closed." * session.is_late
+            if idle:
+                self.log.info("%s", idle)
+                return [batches.empty_batch(session.options) | {"idle": True}]
         with run.session(options) as session:
             run.remove_leftovers()
-            if is_scheduled and window and not window.repeat and is_migrated(session):
-                self.log.info('The migration is complete. With repeat="true" on <window>, it would run again.')
-                return [batches.empty_batch(session.options) | {"idle": True}]
-            if session.options.is_late:
-                self.log.info("The window is closed.")
-                return [batches.empty_batch(session.options) | {"idle": True}]
+            if run.mapping.sync_every:
+                catch_up_mid_load(session, run.progress(self.log))
             for warning in warnings(run.mapping, session.collections):
                 self.log.warning("%s", warning)
             return batches.plan_batches(session, *sizes, say=lambda message: self.log.info("%s", message))

@@ -14,9 +14,11 @@ from airflow_rdb2mongo.hooks.source import source_settings
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.dry_run import dry_run
 from airflow_rdb2mongo.migration.ownership import writing
+from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Options, Session, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.operators.storage import open_staging
 from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.lease import Holder
@@ -35,7 +37,7 @@ class TaskRun:
         self.mapping = read_mapping(mapping)
         self._source_conn_id = source_conn_id or self.mapping.source.conn
         mongo_conn_id = mongo_conn_id or self.mapping.target.conn
-        self._target = TargetHook(mongo_conn_id).settings()
+        self.mongo = TargetHook(mongo_conn_id).settings()
         run = context["dag_run"]
         # One DAG may hold the task groups of several mappings. `airflow dags test` is one process for all tasks.
         token = _hashed(run.dag_id, run.run_id, Path(mapping).name)
@@ -47,6 +49,18 @@ class TaskRun:
         first = min(node.name for node in self.mapping.collections)
         self._prefix = _hashed(mongo_conn_id, self.mapping.target.name, first)[:12]
 
+    @property
+    def source(self) -> SourceSettings:
+        return source_settings(self._source_conn_id)
+
+    @staticmethod
+    def progress(log: Any) -> Progress:
+        class Logged(Progress):
+            def say(self, message: str) -> None:
+                log.info("%s", message)
+
+        return Logged()
+
     @cached_property
     def staging(self) -> Staging:
         return open_staging(self._staging_folder, f"{self._prefix}-{self.holder.token}")
@@ -56,21 +70,21 @@ class TaskRun:
         self.staging.clear(self._prefix)
 
     def target(self) -> AbstractContextManager[Db]:
-        return open_target(self.mapping, self._target)
+        return open_target(self.mapping, self.mongo)
 
     def dry_run(self, options: dict[str, Any]) -> Result:
         """With keys for examples, and no values: the result goes into XCom and the log."""
-        with open_source(self.mapping, source_settings(self._source_conn_id)) as source:
+        with open_source(self.mapping, self.source) as source:
             return dry_run(source, lay_out(self.mapping, source), options.get("chunk_rows"), with_values=False)
+
+    def reading(self, options: dict[str, Any], only: Container[str] | None = None) -> AbstractContextManager[Session]:
+        """With `only`, no other collection is laid out."""
+        return open_session(self.mapping, self.source, self.mongo, Options(**options), only)
 
     @contextmanager
     def session(self, options: dict[str, Any], only: Container[str] | None = None) -> Iterator[Session]:
-        """Connected, and holding the DAG run's lease. With `only`, no other collection is laid out."""
-        source = source_settings(self._source_conn_id)
-        with (
-            open_session(self.mapping, source, self._target, Options(**options), only) as opened,
-            writing(opened, self.holder) as session,
-        ):
+        """Connected, and holding the DAG run's lease."""
+        with self.reading(options, only) as opened, writing(opened, self.holder) as session:
             yield session
 
 

@@ -15,7 +15,6 @@ from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import identities, spelling
-from airflow_rdb2mongo.sources.dialect import Key
 from airflow_rdb2mongo.sources.source import Rows, Selection, Source
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
@@ -36,10 +35,10 @@ def extract(
     collection: Collection,
     span: Span,
     bounded: bool = False,
-    keys: Sequence[Key] = (),
+    only: str | None = None,
     uncut_too: bool = False,
 ) -> Chunk:
-    """With `keys`, the root rows that have those ids, in place of the span's.
+    """With `only`, the root rows that meet that condition, in place of the span's.
 
     `bounded` raises `TooHeavy` for rows that can be cut, and with `uncut_too` even for a single one.
     """
@@ -50,7 +49,7 @@ def extract(
             reader.top_rows = source.count(source.select(top, span.low, span.high))
             reader.data[top.path, "total"] = pa.array([reader.top_rows])
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
-        selection = source.select_keys(top, keys) if keys else selection
+        selection = Selection((top,), only) if only else selection
         # A looked-up row needs no parent, so its sweep has only to count.
         _read(reader, selection, None, exists=not (above and top.joined.lookup))
     return Chunk(collection, span, reader.data)

@@ -20,7 +20,7 @@ from airflow_rdb2mongo.target.store import Store
 
 
 def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
-    built, record = Built.of(chunk), store.ledger.record(chunk.span.number)
+    built, record = Built.of(chunk), store.record(chunk.span.number)
     recorded = known_entries(store, record, head, built.ids)
     known = settle(store.documents, recorded)
     entries, gone = (
@@ -46,7 +46,7 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
     record = replace(record, pass_number=head.pass_number, donors=[], reading=chunk.reading)
     if sending.any():
         intended = entries.where(sending, pending=built.digest) + gone
-        record = store.ledger.save(replace(record, state="writing"), documents=intended.to_bundle())
+        record = store.save(replace(record, state="writing"), documents=intended.to_bundle())
     clashes = send(store.documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
     before = recorded.matching(built.ids)
     clashes = _without_late_arrivals(store.documents, built, before, clashes)
@@ -62,12 +62,13 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         inserted=record.inserted + int((counted & first).sum()),
         updated=record.updated + int((counted & ~first).sum()),
         gone=len(gone),
+        stale=False,
         blocked=len(clashes),
         counts=[list(count) for count in clean.counts(chunk)],
     )
     entries = entries.where(written | arrived, digest=built.digest, verified=False).that_may_exist() + gone
     documents = {} if chunk.is_sweep else entries.to_bundle() | _blocked(built, clashes)
-    return store.ledger.save(record, documents=documents, marks=clean.marks(chunk))
+    return store.save(record, documents=documents, marks=clean.marks(chunk))
 
 
 def keep_rows(chunk: Chunk, store: Store, head: Head) -> None:
@@ -79,7 +80,7 @@ def known_entries(store: Store, record: ChunkRecord, head: Head, ids: pa.Array) 
     """The chunk's own entries, and those for these ids that the chunks it was cut from still hold."""
     entries = store.entries(record, head)
     for number in reversed(record.donors):
-        lent = store.entries(store.ledger.record(number), head)
+        lent = store.entries(store.record(number), head)
         entries += lent.filter(lent.among(ids) & ~lent.among(entries.id))
     return entries
 

@@ -13,7 +13,7 @@ from airflow_rdb2mongo.target.store import Store
 
 
 def verify(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
-    built, documents, record = Built.of(chunk), store.documents, store.ledger.record(chunk.span.number)
+    built, documents, record = Built.of(chunk), store.documents, store.record(chunk.span.number)
     if record.reading != chunk.reading or not record.is_done(head.pass_number, verifying=False):
         record = load(chunk, store, head, repair)
     if record.state == "verified":
@@ -39,5 +39,4 @@ def verify(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         )
 
     known = known.where(known.among(built.ids.filter(ours & ~held & ~failed)), verified=True)
-    others = store.ledger.bundle(record.number, "documents") if record.blocked else {}
-    return store.ledger.save(replace(record, state="verified"), documents=others | known.to_bundle())
+    return store.save(replace(record, state="verified"), documents=store.blocked(record) | known.to_bundle())

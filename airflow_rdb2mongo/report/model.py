@@ -46,6 +46,19 @@ class RuleResult:
 
 
 @dataclass(frozen=True)
+class SyncState:
+    """The documents hold every change up to `synced_to`. `compared` says why this sync read the whole collection."""
+
+    synced_to: str | None = None
+    lag_seconds: float | None = None
+    # Until the source may purge the log that is still to be read. None where it purges nothing by age, or has no log.
+    retention_left_seconds: float | None = None
+    behind: str | None = None
+    compared: str | None = None
+    sealed_at: str | None = None
+
+
+@dataclass(frozen=True)
 class CollectionResult:
     """`state` is "not started", "running", "paused", "interrupted", "failed" or "done". Times are ISO, in UTC."""
 
@@ -69,17 +82,23 @@ class CollectionResult:
     repairs: list[Problem] = field(default_factory=list)
     repair_count: int = 0
     rules: list[RuleResult] = field(default_factory=list)
+    sync: SyncState | None = None
+    # Sync has changed documents since the accounts were added up.
+    outdated: bool = False
+    # In a verification: documents that differ only by changes which sync has yet to apply.
+    in_flight: int = 0
 
     @staticmethod
     def from_json(data: dict[str, Any]) -> "CollectionResult":
         lists = {"accounts": Account, "problems": Problem, "repairs": Problem, "rules": RuleResult}
         nested: dict[str, Any] = {name: [kind(**item) for item in data[name]] for name, kind in lists.items()}
+        nested["sync"] = data["sync"] and SyncState(**data["sync"])
         return CollectionResult(**(data | nested))
 
 
 @dataclass(frozen=True)
 class Result:
-    """`kind` is "migration", "verification" or "dry run"."""
+    """`kind` is "migration", "verification", "sync" or "dry run"."""
 
     kind: str
     collections: list[CollectionResult]
@@ -90,6 +109,8 @@ class Result:
 
     @property
     def paused(self) -> bool:
+        if self.kind == "sync":
+            return any(collection.sync and collection.sync.behind for collection in self.collections)
         return any(collection.state == "paused" for collection in self.collections)
 
     @property
@@ -102,6 +123,11 @@ class Result:
         if self.kind == "verification":
             count = sum(collection.problem_count for collection in self.collections)
             words = [plural(count, "difference") + " found" if count else "verified, no differences"]
+            if in_flight := sum(collection.in_flight for collection in self.collections):
+                words.append(f"{plural(in_flight, 'document')} in flight")
+        elif self.kind == "sync" and not self.failed:
+            loading = ["the load is not complete"] * (states != {"done"})
+            words = ["behind"] if self.paused else ["caught up", *loading]
         elif self.kind == "dry run":
             words = ["dry run, nothing written", *(["a run would fail"] if self.failed else [])]
         elif states == {"done"}:
@@ -118,6 +144,8 @@ class Result:
             )
         if self.kind == "migration" and states == {"done"}:
             words.append("verified" if all(collection.verified for collection in self.collections) else "not verified")
+        if all(collection.sync and collection.sync.sealed_at for collection in self.collections):
+            words.append("sealed")
         return ", ".join(words)
 
     @staticmethod

@@ -34,6 +34,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str | int]]) -> list[st
 def render(result: Result) -> str:
     blocks = [
         _documents(result),
+        _sync(result),
         _rows(result),
         _rules(result),
         [printable(line) for c in result.collections for line in _notes(c, result.kind == "dry run")],
@@ -41,7 +42,7 @@ def render(result: Result) -> str:
     started = [collection.started_at for collection in result.collections if collection.started_at]
     finished = [collection.finished_at for collection in result.collections if collection.finished_at]
     closing = [result.headline]
-    if started and len(finished) == len(result.collections):
+    if started and len(finished) == len(result.collections) and not any(c.sync for c in result.collections):
         verb = "copied" if result.kind == "migration" else "read"
         closing.insert(0, f"{verb} between {_time(min(started))} and {_time(max(finished))} UTC")
     return "\n\n".join("\n".join(block) for block in (*blocks, closing) if block)
@@ -52,7 +53,7 @@ def _time(iso: str) -> str:
 
 
 def _documents(result: Result) -> list[str]:
-    if result.kind != "migration":
+    if result.kind not in ("migration", "sync"):
         return table(
             ("collection", "documents", "problems"),
             [(c.name, c.documents, c.problem_count) for c in result.collections],
@@ -73,6 +74,23 @@ def _documents(result: Result) -> list[str]:
             for c in result.collections
         ],
     )
+
+
+def duration(seconds: float) -> str:
+    units = ((86_400, "days"), (3600, "h"), (60, "min"))
+    size, unit = next((pair for pair in units if seconds >= 2 * pair[0]), (1, "s"))
+    return f"{seconds / size:.0f} {unit}"
+
+
+def _sync(result: Result) -> list[str]:
+    rows = []
+    for name, own in (
+        (c.name, c.sync) for c in result.collections if c.sync and c.sync.synced_to and not c.sync.sealed_at
+    ):
+        left = own.retention_left_seconds
+        kept = "-" if left is None else duration(left) if left > 0 else "none: the log may be purged"
+        rows.append((name, _time(own.synced_to or ""), duration(own.lag_seconds or 0), kept))
+    return table(("collection", "synced to (UTC)", "lag", "log retention left"), rows) if rows else []
 
 
 def _rows(result: Result) -> list[str]:
@@ -105,9 +123,15 @@ def _notes(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
                 yield f"{account.path}: {plural(count, noun)} {what}: {reason}"
         if account.drift:
             yield f"{account.path}: drift of {plural(abs(account.drift), 'row')}: the table changed while it was read"
+    if collection.outdated:
+        yield f"{collection.name}: rows have changed since they were counted. `sync --recount` counts them again."
+    if own := collection.sync:
+        for label, said in (("behind:", own.behind), ("compared whole, because", own.compared)):
+            yield from [f"{collection.name}: {label} {said}"] * bool(said)
+        yield from [f"{collection.name}: sealed at {_time(own.sealed_at)} UTC"] if own.sealed_at else ()
     if collection.waiting:
         yield f"{collection.name}: waiting: {collection.waiting}"
-    if collection.chunks_carried_over and collection.state == "done":
+    if collection.chunks_carried_over and collection.state == "done" and not collection.sync:
         carried = plural(collection.chunks_carried_over, "chunk")
         yield f"{collection.name}: {carried} came from an earlier run. If the source has changed since, run once more."
     if collection.foreign:

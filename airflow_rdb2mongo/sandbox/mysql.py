@@ -86,7 +86,8 @@ def mysql_server(*options: str, flavour: Flavour | None = None) -> Iterator[MySq
             "--max-allowed-packet=256M",
             "--innodb-buffer-pool-size=512M",
             "--innodb-flush-log-at-trx-commit=0",
-            *(["--mysqlx=OFF", "--skip-log-bin"] if flavour == "mysql" else []),
+            *("--log-bin=binlog", "--binlog-format=ROW", "--sync-binlog=0", "--log-bin-trust-function-creators"),
+            *(["--mysqlx=OFF"] if flavour == "mysql" else []),
             *options,
         ]
         with running(command, folder / "server.log") as process:

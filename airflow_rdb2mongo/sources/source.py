@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,14 +16,17 @@ from airflow_rdb2mongo.errors import RefusedError, UsageError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, Use
 from airflow_rdb2mongo.layout.names import Catalog
-from airflow_rdb2mongo.sources.dialect import Bound, Dialect, Key, every, own_filter
+from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every, own_filter
+
+if TYPE_CHECKING:
+    from airflow_rdb2mongo.sources.mysql.log import Log
 
 # The raw form of some columns, by name, and the bytes of some other expressions, by their text.
 Fetched: TypeAlias = tuple[dict[str, pa.Array], dict[str, pa.Array]]
 
 _UTC_NAMES = ("UTC", "+00:00", "ETC/UTC", "UCT", "UNIVERSAL", "ZULU", "COORDINATED UNIVERSAL TIME")
 # From 1,000 values MariaDB turns a list into a subquery, and far beyond MySQL gives up on the index.
-_LIST_LENGTH = 999
+LIST_LENGTH = 999
 
 
 class SqlError(RefusedError):
@@ -104,6 +107,14 @@ class Source(ABC):
     def replica_lag(self) -> int | None:
         """Seconds, beyond any intended delay. 0 unless the source is a running replica; None without the grant."""
 
+    @abstractmethod
+    def log(self) -> "Log":
+        """Raises `NoLogError` where there is none to follow."""
+
+    @abstractmethod
+    def is_read_only(self) -> bool:
+        """Whether the server turns the application's writes away. A replica does not: it applies them."""
+
     def unwatched_load(self) -> str | None:
         """A warning, where the user may not see what a run would wait for."""
         return None
@@ -175,9 +186,6 @@ class Source(ABC):
         """A range of a table; with `without`, only its rows that have no such parent."""
         strays = [self.sql.has_no_parent(use, without)] if without else []
         return Selection((use,), every([self.sql.within(use, low, high), *strays]))
-
-    def select_keys(self, use: Use, keys: Sequence[Key]) -> Selection:
-        return Selection((use,), self.sql.any_key(use, keys))
 
     def count(self, selection: Selection) -> int:
         """The table's own rows, whatever any `where` or `group-by` says."""
@@ -294,5 +302,5 @@ def _integer_conditions(name: str, values: pa.Array) -> list[str]:
     distinct = np.sort(pc.unique(values).drop_null().to_numpy())
     if len(distinct) and int(distinct[-1]) - int(distinct[0]) < 2 * len(distinct):
         return [f"{name} BETWEEN {distinct[0]} AND {distinct[-1]}"]
-    lists = (distinct[start : start + _LIST_LENGTH].tolist() for start in range(0, len(distinct), _LIST_LENGTH))
+    lists = (distinct[start : start + LIST_LENGTH].tolist() for start in range(0, len(distinct), LIST_LENGTH))
     return [f"{name} IN ({','.join(map(str, part))})" for part in lists]

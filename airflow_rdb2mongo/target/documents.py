@@ -56,7 +56,7 @@ class Documents:
     """Ids are arrays of type byte and payload. Each write is made inside `guard`.
 
     `routing` gives the fields of the shard key that lie outside `_id`. Where there are any, MongoDB lets two shards
-    each hold a document with one `_id`, so keeping it unique falls to us.
+    each hold a document with one `_id`, so keeping it unique falls to us. The ids of inserts are added to `inserted`.
     """
 
     def __init__(
@@ -65,8 +65,9 @@ class Documents:
         name: str,
         guard: Callable[[], AbstractContextManager[None]],
         routing: Callable[[], list[str]] = list,
+        inserted: list[pa.Array] | None = None,
     ) -> None:
-        self.name = name
+        self.name, self._inserted = name, inserted
         self._db, self._collection, self._guard, self._find_routing = db, db[name], guard, routing
         # What only the primary holds may yet be rolled back, so it must not count as arrived or verified.
         self._committed = self._collection.with_options(read_concern=ReadConcern("majority"))
@@ -94,12 +95,23 @@ class Documents:
     def is_empty(self) -> bool:
         return self._collection.find_one({}, {"_id": 1}) is None
 
-    def count_besides(self, expected: int) -> int:
-        """How many documents there are beyond `expected`. They are counted only where the estimate disagrees."""
-        if self._collection.estimated_document_count() == expected:
-            return 0
+    def estimate(self) -> int:
+        return self._collection.estimated_document_count()
+
+    def count(self, expected: int) -> int:
+        """They are counted only where the estimate is not what is `expected`."""
+        if self.estimate() == expected:
+            return expected
         with patiently():
-            return max(self._collection.count_documents({}) - expected, 0)
+            return self._collection.count_documents({})
+
+    def count_besides(self, expected: int) -> int:
+        return max(self.count(expected) - expected, 0)
+
+    def ids(self) -> Iterator[pa.Array]:
+        """All of them, some thousands at a time."""
+        for data in self._committed.find_raw_batches({}, ["_id"], batch_size=_BATCH_COUNT):
+            yield pa.array(map(raw.id_of, _each_document(data)), BYTES)
 
     def read(self, ids: pa.Array) -> Iterator[bytes]:
         """The stored documents whose `_id` MongoDB takes as equal to one of these: 1.0 matches 1."""
@@ -123,23 +135,27 @@ class Documents:
         for _, part in _batches(ids):
             batches: Iterable[Any] = self._committed.find_raw_batches(_any_of(part), batch_size=len(part) + 1)
             for data in batches:
-                at = 0
-                while at < len(data):
-                    end = at + int.from_bytes(data[at : at + 4], "little")
-                    yield data[at:end]
-                    at = end
+                yield from _each_document(data)
 
     def digests(self, ids: pa.Array) -> list[bytes | None]:
         stored = {raw.id_of(document): raw.digest(document) for document in self.read(ids)}
         return [stored.get(key) for key in ids.to_pylist()]
 
     def insert(self, ids: pa.Array, documents: pa.Array) -> list[Clash]:
+        if self._inserted is not None:
+            self._inserted.append(ids)
         taken = self._taken(ids) if self._routing else []
         if not taken:
             return self._write("insert", "documents", ids, documents)
         free = np.setdiff1d(np.arange(len(ids)), taken)
         clashes = self._write("insert", "documents", ids.take(free), documents.take(free))
         return [Clash(row, "_id") for row in taken] + [Clash(int(free[clash.row]), clash.fields) for clash in clashes]
+
+    def holds(self, ids: pa.Array) -> Mask:
+        """As MongoDB sees it: an int and a long of one value are the same `_id`."""
+        held = np.zeros(len(ids), bool)
+        held[self._taken(ids)] = True
+        return held
 
     def _taken(self, ids: pa.Array) -> list[int]:
         """The positions of ids that any shard holds. The server finds them, as only it knows which ids are equal."""
@@ -211,6 +227,12 @@ class Documents:
                     f'MongoDB refused the document {key} of "{self.name}": {error["errmsg"]} (code {error["code"]})'
                 )
         return [Clash(start + error["index"], ", ".join(error.get("keyPattern", ()))) for error in errors]
+
+
+def _each_document(data: Any) -> Iterator[bytes]:
+    at = 0
+    while at < len(data):
+        yield data[at : (at := at + int.from_bytes(data[at : at + 4], "little"))]
 
 
 def _batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:

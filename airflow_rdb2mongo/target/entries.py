@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask, Numbers, mask
+from airflow_rdb2mongo.target.patches import Patch
 from airflow_rdb2mongo.target.raw import DIGEST
 
 
@@ -38,6 +39,24 @@ class Entries:
         return (
             Entries(*(bundle["entries", name] for name in _NAMES)) if bundle else Entries.unwritten(pa.array([], BYTES))
         )
+
+    @staticmethod
+    def from_patch(patch: Patch) -> "Entries":
+        digest, pending, verified = ([entry[at] for entry in patch.values()] for at in range(3))
+        return replace(
+            Entries.unwritten(pa.array(list(patch), BYTES)),
+            digest=pa.array(digest, DIGEST),
+            pending=pa.array(pending, DIGEST),
+            verified=pa.array(verified, pa.bool_()),
+        )
+
+    def to_patch(self) -> Patch:
+        entries = zip(self.digest.to_pylist(), self.pending.to_pylist(), self.verified.to_pylist(), strict=True)
+        return dict(zip(self.id.to_pylist(), entries, strict=True))
+
+    def patched(self, patch: Patch) -> "Entries":
+        changed = Entries.from_patch(patch)
+        return self.filter(~self.among(changed.id)) + changed.that_may_exist()
 
     def to_bundle(self) -> Bundle:
         return {("entries", name): getattr(self, name) for name in _NAMES}

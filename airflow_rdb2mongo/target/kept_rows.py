@@ -18,6 +18,8 @@ from airflow_rdb2mongo.target.documents import Documents
 
 ROWS = f"{LEDGER_PREFIX}_rows"
 SET_ASIDE = "set aside"
+# In place of a chunk's number, for a row that sync kept. It stays until its own chunk has been read again.
+FROM_SYNC = 0
 _INLINE_BYTES = 8 * 2**20
 # Few enough for each delete to end well within the lease.
 _ROWS_A_DELETE = 10_000
@@ -34,7 +36,8 @@ class KeptRows:
     def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
         """In place of what the chunk kept before. `heads` and `bodies` are BSON elements; a body may be of any size."""
         count = len(ids)
-        self._remove({"chunk": chunk})
+        if chunk != FROM_SYNC:
+            self._remove({"chunk": chunk})
         if count:
             self._rows.create_index([("collection", 1), ("chunk", 1)])
             large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
@@ -56,6 +59,14 @@ class KeptRows:
 
     def drop_before(self, pass_number: int) -> None:
         self._remove({"pass_number": {"$lt": pass_number}})
+
+    def drop_from_sync(self) -> None:
+        self._remove({"chunk": FROM_SYNC})
+
+    def shared_set_aside(self) -> list[str]:
+        """The ids of those that no one chunk owns."""
+        query = {"collection": self._collection, "chunk": None, "kind": SET_ASIDE}
+        return [row["_id"] for row in self._rows.find(query, ["_id"])]
 
     def drop(self, ids: Sequence[str] | None = None) -> None:
         if ids is None:

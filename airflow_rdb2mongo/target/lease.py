@@ -4,9 +4,10 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 import psutil
@@ -19,12 +20,28 @@ from airflow_rdb2mongo.target.documents import WRITE_COMMENT
 from airflow_rdb2mongo.target.ledger import HEADS, head_id, next_epoch
 
 _RENEW_SECONDS = 10
+# How often a holder that yields looks whether it has been asked to, and how long a request stands.
+_TURN_SECONDS, _WANTED_SECONDS = 0.25, 5
 # A write must time out this long before the lease could pass on.
 _MARGIN_SECONDS = 20
+_WANTED = {"$gt": ["$wanted_until", "$$NOW"]}
+_UNEXPIRED = {"$gt": ["$lease.expires", "$$NOW"]}
 
 
 class LeaseHeldError(RefusedError):
     """Another run is writing to one of the collections."""
+
+
+class SealedError(RefusedError):
+    """The collections belong to the application."""
+
+
+class Manner(StrEnum):
+    """How a holder takes turns. One that yields lets go when it is asked to, and all but a follower ask."""
+
+    KEEPS = "keeps"
+    YIELDS = "yields"
+    FOLLOWS = "follows"
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,7 @@ class Holder:
     token: str
     label: str
     one_process: bool
+    manner: Manner = Manner.KEEPS
 
     @property
     def seconds(self) -> int:
@@ -47,16 +65,22 @@ class Lease:
         self._collections, self.holder = collections, holder
         self._all = {"_id": {"$in": [head_id(name) for name in collections]}}
         self._renewed_at = 0.0
-        self.epoch = self._take()
+        # Another run is waiting for this one to yield.
+        self.is_wanted = False
+        self.epoch = self._take_in_turn()
 
     @contextmanager
     def kept_alive(self) -> Iterator[None]:
         ended = threading.Event()
 
         def beat() -> None:
-            while not ended.wait(_RENEW_SECONDS):
+            yields = self.holder.manner is not Manner.KEEPS
+            while not ended.wait(_TURN_SECONDS):
                 with suppress(PyMongoError):  # `guard` notices a lease that could not be renewed
-                    self._renew(self.epoch)
+                    if time.monotonic() - self._renewed_at > _RENEW_SECONDS:
+                        self._renew(self.epoch)
+                    if yields and self._heads.find_one({**self._all, "$expr": _WANTED}, ["_id"]):
+                        self.is_wanted = True
 
         threading.Thread(target=beat, daemon=True).start()
         try:
@@ -70,7 +94,7 @@ class Lease:
         if time.monotonic() - self._renewed_at > 2 * _RENEW_SECONDS:
             self._renew(self.epoch)
         deadline = self._renewed_at + self.holder.seconds - _MARGIN_SECONDS
-        ours = {"_id": head_id(collection), **self._mine(self.epoch), "sealed": {"$ne": True}}
+        ours = {"_id": head_id(collection), **self._mine(self.epoch), "sync.sealed_at": None}
         if deadline <= time.monotonic() or not self._heads.find_one(ours, {"_id": 1}):
             raise TransientError(f'This run no longer holds the lease on "{collection}".')
         with pymongo.timeout(max(deadline - time.monotonic(), 0.001)):
@@ -91,10 +115,36 @@ class Lease:
             self._renewed_at = started
         return renewed.matched_count == len(self._collections)
 
+    def _take_in_turn(self) -> int:
+        asked = False
+        while (others := _active(self._db, self._collections, besides=self.holder.token)) and self._may_ask(others):
+            self._heads.update_many(
+                self._all, [{"$set": {"wanted_until": {"$add": ["$$NOW", _WANTED_SECONDS * 1000]}}}]
+            )
+            asked = True
+            time.sleep(_TURN_SECONDS)
+        if self.holder.manner is Manner.FOLLOWS and self._heads.find_one({**self._all, "$expr": _WANTED}):
+            raise LeaseHeldError("Another run is waiting for these collections.")
+        try:
+            epoch = self._take()
+        except LeaseHeldError:
+            if self._may_ask(_active(self._db, self._collections, besides=self.holder.token)):
+                return self._take_in_turn()  # A sync slipped in.
+            raise
+        if asked:
+            self._heads.update_many(self._all, {"$unset": {"wanted_until": ""}})
+        return epoch
+
+    def _may_ask(self, others: list[dict[str, Any]]) -> bool:
+        return self.holder.manner is not Manner.FOLLOWS and all(other["manner"] != Manner.KEEPS for other in others)
+
     def _take(self) -> int:
-        heads = list(self._heads.find(self._all, {"lease": 1, "sealed": 1}))
-        if any(head.get("sealed") for head in heads):
-            raise RefusedError("This migration is sealed: its collections belong to the application now.")
+        heads = list(self._heads.find(self._all, ["lease", "sync.sealed_at"]))
+        if any(head.get("sync", {}).get("sealed_at") for head in heads):
+            raise SealedError(
+                "This migration is sealed: its collections belong to the application now. Nothing was written. "
+                "`rdb2mongo unseal` lifts that."
+            )
         leases = [head["lease"] for head in heads if head.get("lease")]
         own = [lease["epoch"] for lease in leases if lease["token"] == self.holder.token]
         if own and self._renew(max(own)):
@@ -106,6 +156,7 @@ class Lease:
         epoch = next_epoch(self._db)
         process = _this_process() if self.holder.one_process else None
         lease = {"token": self.holder.token, "label": self.holder.label, "epoch": epoch, "process": process}
+        lease["manner"] = self.holder.manner.value
         free = [
             {"lease": None},
             {"$expr": {"$lt": ["$lease.expires", "$$NOW"]}},
@@ -158,9 +209,16 @@ def release(db: Db, holder: Holder) -> None:
     db[HEADS].update_many({"lease.token": holder.token}, {"$set": {"lease": None}})
 
 
-def active_holder(db: Db, collection: str) -> str | None:
-    head = db[HEADS].find_one({"_id": head_id(collection), "$expr": {"$gt": ["$lease.expires", "$$NOW"]}})
-    return head["lease"]["label"] if head and not _has_died(head["lease"]["process"]) else None
+def active_holder(db: Db, collections: Sequence[str], manners: Container[Manner] = tuple(Manner)) -> str | None:
+    return next((lease["label"] for lease in _active(db, collections) if lease["manner"] in manners), None)
+
+
+def _active(db: Db, collections: Sequence[str], besides: str = "") -> list[dict[str, Any]]:
+    query = {"_id": {"$in": [head_id(name) for name in collections]}, "lease.token": {"$ne": besides}}
+    leases = {
+        head["lease"]["token"]: head["lease"] for head in db[HEADS].find(query | {"$expr": _UNEXPIRED}, ["lease"])
+    }
+    return [lease for lease in leases.values() if not _has_died(lease["process"])]
 
 
 def _machine() -> str:

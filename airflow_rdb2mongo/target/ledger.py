@@ -1,10 +1,11 @@
 """The ledger: for each collection a head, and a record of each chunk. docs/architecture.md has the stored format."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
 
-from pymongo import ReturnDocument
+from pymongo import ReturnDocument, UpdateOne
 from pymongo.errors import DuplicateKeyError
 
 from airflow_rdb2mongo.columns.bundle import Bundle, pack, unpack
@@ -12,6 +13,7 @@ from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
 from airflow_rdb2mongo.target import parts
 from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.patches import Patches
 
 FORMAT_VERSION = 1
 HEADS = LEDGER_PREFIX
@@ -45,6 +47,8 @@ class Head:
     # The outcome of the last `verify` command, and the start of the last one that found nothing wrong.
     verification: dict[str, Any] | None = None
     verified_epoch: int = 0
+    # Sync has changed documents since the result was added up.
+    outdated: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,10 @@ class ChunkRecord:
     problem_count: int = 0
     repairs: list[dict[str, Any]] = field(default_factory=list)
     repair_count: int = 0
+    # Its rows have changed since they were counted.
+    stale: bool = False
+    # The version on which its patches hang; 0 where it has none.
+    patched: int = 0
 
     def is_done(self, pass_number: int, verifying: bool) -> bool:
         return self.pass_number == pass_number and self.state in (
@@ -113,16 +121,22 @@ class Ledger:
     def __init__(self, db: Db, collection: str, epoch: int = 0) -> None:
         self.collection, self.epoch = collection, epoch
         self._db, self._chunks = db, db[CHUNKS]
+        self.patches = Patches(db, collection)
         self._own = {"_id": parts.starting_with(f"{collection}$")}
 
     def head(self) -> Head | None:
         found = self._db[HEADS].find_one({"_id": head_id(self.collection)})
         return Head(**found["head"]) if found and found.get("head") else None
 
-    def save_head(self, head: Head) -> None:
+    def save_head(self, head: Head, **following: Any) -> None:
+        """With it, at once, any fields of its `Following`."""
         ours = {"_id": head_id(self.collection), "lease.epoch": self.epoch}
-        if not self._db[HEADS].update_one(ours, {"$set": {"head": asdict(head)}}).matched_count:
+        change = {"head": asdict(head)} | {f"sync.{name}": value for name, value in following.items()}
+        if not self._db[HEADS].update_one(ours, {"$set": change}).matched_count:
             raise TransientError(f'This run no longer holds the lease on "{self.collection}".')
+
+    def note_outdated(self) -> None:
+        self._db[HEADS].update_one({"_id": head_id(self.collection)}, {"$set": {"head.outdated": True}})
 
     def note_verification(self, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
         change = {"$set": {"head.verification": outcome}, "$max": {"head.verified_epoch": clean_up_to_epoch}}
@@ -136,8 +150,15 @@ class Ledger:
 
     def bundle(self, number: int, name: str) -> Bundle:
         """A chunk's "documents" or "marks"; empty where it has none."""
-        stowed = self._find(number, [f"bundles.{name}"]).get("bundles", {}).get(name)
-        return unpack(parts.fetch(self._db, stowed)) if stowed else {}
+
+        def read() -> Bundle:
+            stowed = self._find(number, [f"bundles.{name}"]).get("bundles", {}).get(name)
+            return unpack(parts.fetch(self._db, stowed)) if stowed else {}
+
+        for _ in range(3):  # A writer may replace it between the two reads.
+            with suppress(TransientError):
+                return read()
+        return read()
 
     def add(self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None) -> ChunkRecord:
         last = self._chunks.find_one(self._own, ["number"], sort=[("_id", -1)])
@@ -155,6 +176,7 @@ class Ledger:
     def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
         """Succeeds only if nobody has saved the chunk since `record` was read."""
         key, saved = self._id(record.number), replace(record, version=record.version + 1, epoch=self.epoch)
+        saved = replace(saved, patched=0) if "documents" in bundles else saved
         stowed = {
             name: parts.stow(self._db, key, pack(bundle).to_pybytes()) if bundle else None
             for name, bundle in bundles.items()
@@ -171,12 +193,26 @@ class Ledger:
             parts.discard(
                 self._db, key, [part for value in (earlier | stowed).values() if value for part in value["parts"]]
             )
+        if record.patched and not saved.patched:
+            self.patches.discard(record.number)
         return saved
+
+    def amend(self, records: list[ChunkRecord]) -> list[ChunkRecord]:
+        """Save several chunks whose bundles stay as they are. Their epochs still say when those were written."""
+        amended = [replace(record, version=record.version + 1) for record in records]
+        changes = [
+            UpdateOne({"_id": self._id(record.number), "version": record.version - 1}, {"$set": asdict(record)})
+            for record in amended
+        ]
+        if changes and self._chunks.bulk_write(changes).matched_count < len(changes):
+            raise TransientError(f'Another task wrote a chunk of "{self.collection}" at the same time.')
+        return amended
 
     def remove(self, number: int | None = None) -> None:
         """Forget one chunk, or all of them."""
         self._chunks.delete_many(self._own if number is None else {"_id": self._id(number)})
         parts.discard(self._db, self.collection if number is None else self._id(number), keep=[])
+        self.patches.discard(number)
 
     def _id(self, number: int) -> str:
         return f"{self.collection}${number:012d}"

@@ -1,4 +1,4 @@
-"""Bytes of any length, kept with a ledger document. What does not fit in it goes into documents of its own."""
+"""Bytes of any length, kept with a ledger document. What is too long for it goes into documents of its own."""
 
 import re
 from typing import Any
@@ -9,16 +9,19 @@ from airflow_rdb2mongo.target.connection import Db
 
 PARTS = "_rdb2mongo_parts"
 _PART_BYTES = 4 * 2**20
+# The server reads all of a document to give any of its fields, and the owners are often listed.
+_INLINE_BYTES = 16 * 2**10
 
 
 def stow(db: Db, owner: str, data: bytes) -> dict[str, Any]:
     """The value to store in the owner. Until it is, the owner's earlier value stays whole."""
-    first, *rest = [data[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES)]
+    if len(data) <= _INLINE_BYTES:
+        return {"data": data, "parts": []}
+    rest = [data[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES)]
     token = uuid4().hex
     ids = [f"{owner}${token}${number}" for number in range(len(rest))]
-    if rest:
-        db[PARTS].insert_many({"_id": key, "data": part} for key, part in zip(ids, rest, strict=True))
-    return {"data": first, "parts": ids}
+    db[PARTS].insert_many({"_id": key, "data": part} for key, part in zip(ids, rest, strict=True))
+    return {"data": b"", "parts": ids}
 
 
 def fetch(db: Db, stowed: dict[str, Any]) -> bytes:

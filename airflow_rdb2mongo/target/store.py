@@ -3,6 +3,9 @@
 from functools import partial
 from typing import NoReturn
 
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.documents import Documents
@@ -17,10 +20,10 @@ from airflow_rdb2mongo.target.sharding import Sharding, beside_id
 class Store:
     """Without a lease it can only read."""
 
-    def __init__(self, db: Db, name: str, lease: Lease | None = None) -> None:
+    def __init__(self, db: Db, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None) -> None:
         self.name = name
         self.guard = partial(lease.guard, name) if lease else _read_only
-        self.documents = Documents(db, name, self.guard, self._routing_fields)
+        self.documents = Documents(db, name, self.guard, self._routing_fields, inserted)
         self.indexes = Indexes(db, name)
         self.sharding = Sharding(db, name)
         self.ledger = Ledger(db, name, lease.epoch if lease else 0)
@@ -32,7 +35,25 @@ class Store:
             raise RefusedError(f'The ledger has no plan for "{self.name}". Start the run again.')
         return head
 
+    def record(self, number: int) -> ChunkRecord:
+        return self.ledger.record(number)
+
+    def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
+        return self.ledger.save(record, **bundles)
+
+    def blocked(self, record: ChunkRecord) -> Bundle:
+        """The writes that a unique index refused."""
+        stored = self.ledger.bundle(record.number, "documents") if record.blocked else {}
+        return {name: array for name, array in stored.items() if name[0] == "blocked"}
+
     def entries(self, record: ChunkRecord, head: Head) -> Entries:
+        entries = self.unpatched_entries(record, head)
+        if not record.patched:
+            return entries
+        patches = self.ledger.patches.read(record.number, record.patched)
+        return entries.patched({key: entry for patch in patches for key, entry in patch.items()})
+
+    def unpatched_entries(self, record: ChunkRecord, head: Head) -> Entries:
         entries = Entries.from_bundle(self.ledger.bundle(record.number, "documents") if record.version else {})
         if record.epoch <= head.verified_epoch:  # The `verify` command has read them all back since.
             return entries.where(entries.digest.is_valid().to_numpy(zero_copy_only=False), verified=True)

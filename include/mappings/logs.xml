@@ -4,6 +4,7 @@
   <sdb type="mysql" conn="mysql_default" timezone="Asia/Shanghai">applog</sdb>
   <tdb type="mongodb" conn="mongo_default">applog</tdb>
   <window start="13:00" end="09:00"/>
+  <sync every="1m"/>
   <collection name="billing_log" table="log" where="app = 'billing'" id="id" chunk-by="ctime">
     <omit column="log_key"/>
     <field name="value" from="log_value" type="json"/>

@@ -26,7 +26,8 @@ _TLS_MODES = ("REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 class Connection:
     def __init__(self, settings: SourceSettings) -> None:
         self.address = settings.address
-        self._driver = _connect(settings)
+        self.options = _options(settings)
+        self._driver = _connect(self.options, self.address)
         self.is_mariadb = "MariaDB" in self._driver.get_server_info()
         # Each of these has a global value that would silently change or cut what a SELECT returns.
         self.run(
@@ -39,9 +40,12 @@ class Connection:
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         asked = str(settings.options.get("ssl_mode", "REQUIRED" if settings.options.get("ssl") else "")).upper()
         # MariaDB's client library falls back to plain text even when told not to.
-        if asked in _TLS_MODES and not self.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")[0][1]:
+        if asked in _TLS_MODES and not self.uses_tls():
             self.close()
             raise RefusedError(f"TLS was asked for, but the source at {self.address} does not offer it.")
+
+    def uses_tls(self) -> bool:
+        return bool(self.rows("SHOW SESSION STATUS LIKE 'Ssl_cipher'")[0][1])
 
     def close(self) -> None:
         with suppress(MySQLdb.Error):
@@ -122,7 +126,7 @@ def _parts(error: Exception) -> tuple[int, str]:
     return (error.args[0], str(error.args[1])) if len(error.args) == 2 else (0, str(error))
 
 
-def _connect(settings: SourceSettings) -> Any:
+def _options(settings: SourceSettings) -> dict[str, Any]:
     options = {"connect_timeout": 10, "read_timeout": 900, "write_timeout": 60, **settings.options}
     if "ssl_mode" in options:
         options["ssl_mode"] = str(options["ssl_mode"]).upper()
@@ -131,10 +135,14 @@ def _connect(settings: SourceSettings) -> Any:
     if options["host"] == "localhost" and "unix_socket" not in options:
         # To the client library "localhost" means the default socket, whatever the port: perhaps another server.
         options["host"] = "127.0.0.1"
+    return options
+
+
+def _connect(options: dict[str, Any], address: str) -> Any:
     exact = {"conv": {}, "use_unicode": False, "charset": "utf8mb4", "autocommit": True}
     try:
         return MySQLdb.connect(**{**options, **exact, "multi_statements": False, "local_infile": False})
     except MySQLdb.Error as error:
         code, message = _parts(error)
         kind = UnreachableError if code in _CANNOT_CONNECT else RefusedError
-        raise kind(f"Cannot connect to the source at {settings.address}: {message} (error {code})") from None
+        raise kind(f"Cannot connect to the source at {address}: {message} (error {code})") from None

@@ -116,6 +116,7 @@ def _column(row: list[str], is_json: bool) -> Column:
         collation or None,
         labels,
         is_long=int(length or 0) > 255 or kind in (Kind.JSON, Kind.GEOMETRY),
+        unsigned="unsigned" in declared,
     )
 
 

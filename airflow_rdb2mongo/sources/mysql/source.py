@@ -10,6 +10,7 @@ from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.sources.mysql import dictionary
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
+from airflow_rdb2mongo.sources.mysql.log import Log
 from airflow_rdb2mongo.sources.mysql.reader import Projection
 from airflow_rdb2mongo.sources.mysql.sql import DIALECT, quote
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -83,19 +84,35 @@ class MySqlSource(Source):
     def threads_running(self) -> int:
         return int(self._connection.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
 
-    def replica_lag(self) -> int | None:
+    def _channels(self) -> list[dict[str, bytes | None]] | None:
+        """What it replicates from; None without the grant."""
         try:
-            channels = self._connection.records(
+            return self._connection.records(
                 "SHOW ALL SLAVES STATUS" if self._connection.is_mariadb else "SHOW REPLICA STATUS"
             )
         except SqlError:
             return None
+
+    def _has_read_only(self) -> bool:
+        return self._connection.rows("SELECT @@read_only")[0][0] not in ("0", "OFF")
+
+    def replica_lag(self) -> int | None:
+        if (channels := self._channels()) is None:
+            return None
         behind = "Seconds_Behind_Master" if self._connection.is_mariadb else "Seconds_Behind_Source"
         return max([0, *(int(channel[behind] or 0) - int(channel["SQL_Delay"] or 0) for channel in channels)])
 
+    def log(self) -> Log:
+        channels = self._channels()
+        is_replica = self._has_read_only() if channels is None else bool(channels)
+        return Log(self._connection, self._database, self._user(), is_replica)
+
+    def is_read_only(self) -> bool:
+        return self._has_read_only() and self._channels() == []
+
     def unwatched_load(self) -> str | None:
         """A warning, for what looks like a replica whose lag the user may not see."""
-        if self.replica_lag() is not None or self._connection.rows("SELECT @@read_only")[0][0] in ("0", "OFF"):
+        if self._channels() is not None or not self._has_read_only():
             return None
         grant = "SLAVE MONITOR" if self._connection.is_mariadb else "REPLICATION CLIENT"
         return f"If the source is a replica, its lag is not watched. Ask for: GRANT {grant} ON *.* TO {self._user()};"

@@ -9,7 +9,7 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.dialect import Dialect
 
-_UNICODE = ("utf8", "utf8mb3", "utf8mb4", None)
+UNICODE = ("utf8", "utf8mb3", "utf8mb4", None)
 _BY_POSITION = ("enum", "set")
 _NUMBERS = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
 _PLAIN = re.compile(rb"[-+.: 0-9a-fA-F]+")
@@ -23,6 +23,13 @@ def text(value: str) -> str:
     return f"_utf8mb4 X'{value.encode().hex()}'"
 
 
+def as_unicode(name: str, column: Column) -> str:
+    """The server turns a character with no Unicode form into "?", which a round trip reveals."""
+    stored, unicode = f"CAST({name} AS BINARY)", f"CONVERT({name} USING utf8mb4)"
+    same = f"CAST(CONVERT({unicode} USING {column.charset}) AS BINARY) = {stored}"
+    return f"IF({same}, CAST({unicode} AS BINARY), CONCAT(X'{NOT_UNICODE.hex()}', {stored}))"
+
+
 class MySqlDialect(Dialect):
     """Bounds are compared column by column: `(a, b) > (x, y)` would scan the whole index."""
 
@@ -34,11 +41,8 @@ class MySqlDialect(Dialect):
 
     def value(self, use: Use, column: Column) -> str:
         name = self.qualified(use, column)
-        if column.charset not in _UNICODE:
-            # The server turns a character with no Unicode form into "?", which a round trip reveals.
-            stored, unicode = f"CAST({name} AS BINARY)", f"CONVERT({name} USING utf8mb4)"
-            same = f"CAST(CONVERT({unicode} USING {column.charset}) AS BINARY) = {stored}"
-            return f"IF({same}, CAST({unicode} AS BINARY), CONCAT(X'{NOT_UNICODE.hex()}', {stored}))"
+        if column.charset not in UNICODE:
+            return as_unicode(name, column)
         if column.kind in (Kind.FLOAT, Kind.DOUBLE):
             return f"{name} + 0e0"  # A FLOAT is otherwise printed with six digits, and DOUBLE(M,D) with D places.
         if column.kind is Kind.INSTANT and use.session_zone:

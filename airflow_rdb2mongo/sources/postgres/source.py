@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import UTC
 from functools import cached_property
+from typing import NoReturn
 
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.sources.postgres import dictionary
 from airflow_rdb2mongo.sources.postgres.connection import Connection
 from airflow_rdb2mongo.sources.postgres.reader import Projection
@@ -117,6 +119,13 @@ class PostgresSource(Source):
             "ELSE extract(epoch FROM now() - pg_last_xact_replay_timestamp() "
             "- current_setting('recovery_min_apply_delay')::interval)::int END"
         )
+
+    def log(self) -> NoReturn:
+        raise NoLogError("PostgreSQL has no binlog")
+
+    def is_read_only(self) -> bool:
+        """`default_transaction_read_only` binds no session that is already open, so only quiet can tell."""
+        return False
 
     def _number(self, statement: str) -> int:
         return int(self.raw_rows(statement)[0][0] or 0)

@@ -1,0 +1,59 @@
+"""The commands for a source that is still being written to."""
+
+import time
+from argparse import Namespace
+
+from airflow_rdb2mongo.cli import connections
+from airflow_rdb2mongo.cli.commands import conclude, emit
+from airflow_rdb2mongo.cli.progress import Lines, shown
+from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.live import cutover as cutting
+from airflow_rdb2mongo.live import sync as syncing
+from airflow_rdb2mongo.live.shadow import check_dual_write
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration.session import Options, open_session, open_target
+from airflow_rdb2mongo.report.readiness import DualWrite, Readiness
+from airflow_rdb2mongo.target.following import change_following, read_following
+
+
+def sync(args: Namespace) -> int:
+    if args.follow and (args.recount or args.repair or args.allow_deletes or args.new_source):
+        raise UsageError("--recount, --repair, --allow-deletes and --new-source are for one sync: leave out --follow.")
+    mapping = read_mapping(args.mapping)
+    until = None if args.seconds is None else time.time() + args.seconds
+    options = Options(repair=args.repair, allow_deletes=args.allow_deletes, new_source=args.new_source, until=until)
+    source, target = connections.source(args, mapping), connections.target(args, mapping)
+    if args.follow:
+        return conclude(args, syncing.follow(mapping, source, target, options, Lines()))
+    with shown() as progress:
+        result = syncing.sync(mapping, source, target, options, progress, args.recount)
+    return conclude(args, result) or 3 * result.paused
+
+
+def cutover(args: Namespace) -> int:
+    if args.seconds is not None and args.shadow is None:
+        raise UsageError("--for goes with --shadow. For how long the source must be quiet, give --quiet-for.")
+    mapping = read_mapping(args.mapping)
+    source, target = connections.source(args, mapping), connections.target(args, mapping)
+    found: Readiness | DualWrite
+    with shown() as progress:
+        if args.shadow is None:
+            found = cutting.cutover(
+                mapping, source, target, progress, args.quiet_for, args.accept_rejects, not args.dry_run
+            )
+        else:
+            with open_session(mapping, source, target, Options()) as session:
+                found = check_dual_write(session, args.shadow, args.seconds or args.quiet_for, progress)
+    emit(args, found.to_json(), found.render())
+    return int(not found.ok)
+
+
+def unseal(args: Namespace) -> int:
+    mapping = read_mapping(args.mapping)
+    with open_target(mapping, connections.target(args, mapping)) as db:
+        following = read_following(db, [collection.name for collection in mapping.collections])
+        sealed = [name for name, own in following.items() if own.sealed_at]
+        change_following(db, sealed, None, sealed_at=None, written_to=None, checks=None)
+    said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"
+    emit(args, {"ok": True, "unsealed": sealed}, said if sealed else "it was not sealed")
+    return 0

@@ -1,0 +1,87 @@
+"""After the cutover: a write to the source is one that the application's new database will never see."""
+
+from contextlib import closing
+from dataclasses import asdict, replace
+
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.live.trail import Trail
+from airflow_rdb2mongo.migration.ownership import bound_head
+from airflow_rdb2mongo.migration.pipeline import transform
+from airflow_rdb2mongo.migration.plan import read, recorded_spans, with_scan
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.migration.status import status, with_problems
+from airflow_rdb2mongo.phases import clean
+from airflow_rdb2mongo.phases.differences import Built
+from airflow_rdb2mongo.report.model import Problem, Result
+from airflow_rdb2mongo.sources.changes import Position
+from airflow_rdb2mongo.target.connection import best_effort
+from airflow_rdb2mongo.target.following import change_following, read_following
+
+_CHANGES_A_LOOK = 1000
+
+
+def sealed_status(session: Session) -> Result:
+    """The status, with an error for each collection whose source has been written to since it was sealed."""
+    result = status(session.mapping, session.db)
+    written = _later_writes(session)
+    problems = {name: [Problem("written", f"{said}.")] for name, said in written.items()}
+    return replace(
+        result, collections=[with_problems(each, problems.get(each.name, [])) for each in result.collections]
+    )
+
+
+def _later_writes(session: Session) -> dict[str, str]:
+    """Those that the ledger does not know of yet. It is told, if the user may write to it."""
+    following, written = read_following(session.db, session.names), {}
+    sealed = [
+        each for each in session.collections if following[each.name].sealed_at and not following[each.name].written_to
+    ]
+    with closing(Trail(session.source, sealed)) as trail:
+        end = trail.log.end() if trail.routes else None
+        for collection in sealed:
+            name, start = collection.name, following[collection.name].position
+            bound_head(session.store(collection), session.source.origin(collection.root), keep_existing=True)
+            changed = None
+            if end and start and name in trail.routes:
+                changed = _log_has_changes(trail, name, Position(**start), end)
+            if _differs_from_ledger(session, collection) if changed is None else changed:
+                written[name] = "the source has been written to since the cutover, and MongoDB lacks those changes"
+            with best_effort():
+                if name in written:
+                    change_following(session.db, [name], None, written_to=written[name])
+                elif end and changed is False:
+                    change_following(session.db, [name], None, position=asdict(end), synced_to=end.at)
+    return written
+
+
+def _log_has_changes(trail: Trail, name: str, start: Position, end: Position) -> bool | None:
+    """None where the log cannot say."""
+    gap = False
+    for touched, _ in trail.rounds([name], start, end, _CHANGES_A_LOOK):
+        if touched[name].addresses:
+            return True
+        gap |= bool(touched[name].gap)
+    return None if gap else False
+
+
+def _differs_from_ledger(session: Session, collection: Collection) -> bool:
+    """The documents themselves are the application's by now, but the ledger has their digests as they were."""
+    store, source = session.store(collection), session.source
+    head, records = store.head(), store.ledger.records()
+    if head.fingerprint != collection.fingerprint:
+        return True
+    for use in collection.root.walk():
+        recorded = recorded_spans(collection, use, records)
+        _, scan = with_scan(source, collection, [span for _, span in recorded])
+        for record, span in recorded:
+            entries, documents, rows = store.entries(record, head), 0, 0
+            for chunk in map(transform, read(source, collection, span, scan=scan)):
+                built = Built.of(chunk)
+                documents, rows = documents + len(built), rows + sum(count for *_, count in clean.counts(chunk))
+                if pc.is_in(built.digest, entries.digest).false_count:
+                    return True
+            if (documents, rows) != (len(entries), sum(count for *_, count in record.counts)):
+                return True
+    return False

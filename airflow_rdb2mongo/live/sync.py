@@ -1,0 +1,157 @@
+"""The `sync` command: apply the source's changes up to now, once or for as long as it runs."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from airflow_rdb2mongo.errors import DataError, Rdb2MongoError, RefusedError
+from airflow_rdb2mongo.live.rebuild import Stopped
+from airflow_rdb2mongo.live.syncer import Syncer, Tally
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration.attempts import Attempts
+from airflow_rdb2mongo.migration.progress import Progress
+from airflow_rdb2mongo.migration.session import Options, Session, lay_out, open_session
+from airflow_rdb2mongo.migration.status import status
+from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
+from airflow_rdb2mongo.target.following import change_following
+from airflow_rdb2mongo.target.lease import LeaseHeldError, Manner, SealedError, active_holder
+
+# A round has a fixed cost, which waiting this long spreads over more changes.
+_ROUND_SECONDS = 0.2
+# A follower reads whole chunks once the log has been quiet for the first of these, and after the second in any case.
+_QUIET_SECONDS, _SETTLE_SECONDS = 1, 60
+
+
+class Live:
+    """A `Syncer` that is made anew whenever a table may have been altered."""
+
+    def __init__(self, session: Session, progress: Progress, tally: Tally) -> None:
+        self.session = replace(session, options=replace(session.options, verify=True, rereads_unverified=False))
+        self._progress, self._tally = progress, tally
+        self.syncer = Syncer(self.session, progress, tally)
+
+    def close(self) -> None:
+        self.syncer.trail.close()
+
+    def catch_up(self) -> bool:
+        seen = self.syncer.catch_up()
+        if self.syncer.is_outdated:
+            self.close()
+            changed = self.syncer.changed
+            self.session = replace(self.session, collections=lay_out(self.session.mapping, self.session.source))
+            self.syncer = Syncer(self.session, self._progress, self._tally)
+            self.syncer.changed = changed
+        return seen
+
+
+@contextmanager
+def live_turn(session: Session, attempts: Attempts, progress: Progress, tally: Tally) -> Iterator[Live]:
+    """Under the lease. What ends it for good is left in the ledger, for `status`."""
+    with attempts.writing(session) as session:
+        try:
+            with closing(Live(session, progress, tally)) as live:
+                yield live
+        except Rdb2MongoError as error:
+            with best_effort():
+                change_following(session.db, session.names, None, error=str(error))
+            raise
+
+
+def sync(
+    mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options, progress: Progress, recount: bool
+) -> Result:
+    attempts, tally = Attempts(progress, "sync", Manner.YIELDS), Tally()
+
+    def attempt(session: Session) -> Result:
+        behind = None
+        try:
+            with live_turn(session, attempts, progress, tally) as live:
+                live.catch_up()
+                live.syncer.settle(recount=recount)
+        except LeaseHeldError:
+            behind = f"it is the turn of {active_holder(session.db, session.names) or 'another run'}"
+        except Stopped:
+            behind = "its time was up, or it gave way to another run"
+        return _outcome(session, tally, behind or tally.behind)
+
+    return attempts.until_done(partial(open_session, mapping, source, target, options), attempt)
+
+
+def catch_up_mid_load(session: Session, progress: Progress) -> None:
+    """For a run that goes on with a pass: one that follows another at once leaves a scheduled sync no turn."""
+    heads = (session.store(collection).ledger.head() for collection in session.collections)
+    if any(head and head.result is None for head in heads):
+        try:
+            with suppress(Stopped), closing(Live(session, progress, Tally())) as live:
+                live.catch_up()
+        except (DataError, RefusedError) as error:  # The load must go on; the next sync reports it.
+            progress.say(f"The source's changes were not applied: {error}")
+
+
+def follow(
+    mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options, progress: Progress
+) -> Result:
+    """Until the time is up, or the migration is sealed."""
+    attempts, tally = Attempts(progress, "sync --follow", Manner.FOLLOWS), Tally()
+    has_followed = False
+
+    def turn(session: Session) -> Result | None:
+        nonlocal has_followed
+        try:
+            with suppress(Stopped), live_turn(session, attempts, progress, tally) as live:
+                progress.say("Following the source's changes.")
+                has_followed = True
+                _keep_up(live, attempts.got_through)
+        except LeaseHeldError:
+            time.sleep(_QUIET_SECONDS)
+        except SealedError:
+            if not has_followed:
+                raise
+            return _outcome(session, tally, None)
+        if holder := active_holder(session.db, session.names):
+            progress.say(f"Waiting for {holder}.")
+        while not session.is_late and active_holder(session.db, session.names):
+            time.sleep(_QUIET_SECONDS / 2)
+        return _outcome(session, tally, None) if session.is_late else None
+
+    while True:
+        # Each turn reads the file again: the run that it gave way to may have had a newer one.
+        if found := attempts.until_done(
+            lambda: open_session(read_mapping(mapping.file), source, target, options), turn
+        ):
+            return found
+
+
+def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
+    every = live.session.mapping.sync_every or _SETTLE_SECONDS
+    changed_at = settled_at = compared_at = float("-inf")
+    rest: float = _QUIET_SECONDS
+    while not live.session.is_late:
+        began = time.monotonic()
+        if live.catch_up():
+            changed_at = time.monotonic()
+        now, owes = time.monotonic(), any(own.owed for own in live.syncer.following.values())
+        is_quiet, is_due = changed_at >= settled_at and now - changed_at > _QUIET_SECONDS, now - compared_at > every
+        # It rests for as long as it last took, so that reading whole chunks is never all that the source does.
+        if (is_quiet or is_due or owes) and now - settled_at > rest:
+            live.syncer.settle(unfollowed=is_due)
+            settled_at = time.monotonic()
+            rest, compared_at = max(settled_at - now, _QUIET_SECONDS), settled_at if is_due else compared_at
+        got_through()
+        time.sleep(max(began + _ROUND_SECONDS - time.monotonic(), 0))
+
+
+def _outcome(session: Session, tally: Tally, behind: str | None) -> Result:
+    results = []
+    for result in status(session.mapping, session.db, with_sync=True, with_verification=False).collections:
+        assert result.sync is not None
+        writes = tally.writes[result.name]
+        state = replace(result.sync, behind=behind or result.sync.behind, compared=tally.compared.get(result.name))
+        counts = {name: writes[name] for name in ("inserted", "updated", "deleted")}
+        results.append(replace(result, sync=state, **counts))  # type: ignore[arg-type]
+    return Result("sync", results)

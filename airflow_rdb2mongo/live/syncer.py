@@ -1,0 +1,218 @@
+"""One turn of a sync: everything that it does while it holds the lease."""
+
+import time
+from collections import Counter, defaultdict
+from dataclasses import asdict, replace
+from typing import Any
+
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.live import settle
+from airflow_rdb2mongo.live.rebuild import Rebuilder, Stopped
+from airflow_rdb2mongo.live.touched import Touched
+from airflow_rdb2mongo.live.trail import Trail
+from airflow_rdb2mongo.migration.ownership import bound_head
+from airflow_rdb2mongo.migration.pace import Pace
+from airflow_rdb2mongo.migration.plan import MAX_ROWS
+from airflow_rdb2mongo.migration.progress import Progress
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.report.model import CollectionResult
+from airflow_rdb2mongo.sources.changes import Position
+from airflow_rdb2mongo.sources.source import SqlError
+from airflow_rdb2mongo.target.following import change_following, read_following
+from airflow_rdb2mongo.target.ledger import Head
+
+# How often a blocked write is tried, each time after reading the log to its end again.
+_TRIES = 3
+# With nothing in the log, the ledger is still told this often that sync is alive.
+_IDLE_SECONDS = 2
+
+
+class Tally:
+    """What one command has done, over all its turns."""
+
+    def __init__(self) -> None:
+        self.writes: dict[str, Counter[str]] = defaultdict(Counter)
+        # Why a collection was compared whole.
+        self.compared: dict[str, str] = {}
+        # Why the last catch-up fell short of the log's end.
+        self.behind: str | None = None
+
+
+class Syncer:
+    """Each step raises `Stopped` where the time is up or the lease is wanted."""
+
+    def __init__(self, session: Session, progress: Progress, tally: Tally) -> None:
+        assert session.lease is not None
+        self._session, self._progress, self._tally, self._epoch = session, progress, tally, session.lease.epoch
+        self._pace, self._rebuilders = Pace(session, progress.say), dict[str, Rebuilder]()
+        heads = {each.name: self._head(each) for each in session.collections}
+        # A collection that no run has started has nothing to follow.
+        self._started = {name: head for name, head in heads.items() if head}
+        self.trail = Trail(session.source, [session.collection(name) for name in self._started])
+        self.following = read_following(session.db, session.names)
+        self._save(list(heads), is_used=True, error=None)
+        # The collections whose rows have been seen to change.
+        self.changed: set[str] = set()
+        # A table was altered, perhaps, so the session's layout is not to be trusted.
+        self.is_outdated = False
+        self._saved_at = 0.0
+        self._settled: set[str] = set()
+        for name, head in self._started.items():
+            collection = session.collection(name)
+            if (head.fingerprint, head.source) != (collection.fingerprint, session.source.origin(collection.root)):
+                self._owe(name, "the mapping, its tables or its source have changed")
+            elif name in self.trail.routes and not self.following[name].position:
+                self._owe(name, "no place in the binlog was recorded when it was loaded")
+
+    def _head(self, collection: Collection) -> Head | None:
+        store, origin = self._session.store(collection), self._session.source.origin(collection.root)
+        return bound_head(store, origin, collection.keep_existing, self._session.options.new_source)
+
+    def _save(self, names: list[str], **changes: Any) -> None:
+        change_following(self._session.db, names, self._epoch, **changes)
+        self.following |= {name: replace(self.following[name], **changes) for name in names}
+
+    def _owe(self, name: str, reason: str) -> None:
+        if not self.following[name].owed:
+            self._save([name], owed=reason)
+
+    def catch_up(self) -> bool:
+        """Apply the log up to now. Whether it held anything for the mapped tables."""
+        if not self.trail.routes:
+            return False
+        end, seen = self.trail.log.end(), False
+        groups: dict[Position, list[str]] = defaultdict(list)
+        for name in self.trail.routes:
+            if (own := self.following[name]).position and not own.owed:
+                groups[Position(**own.position)].append(name)
+        for start, names in groups.items():
+            if start != end or time.monotonic() - self._saved_at > _IDLE_SECONDS:
+                seen |= self._follow(names, start, end)
+        for rebuilder in self._rebuilders.values():
+            rebuilder.deleted_lately = 0
+        return seen
+
+    def _follow(self, names: list[str], start: Position, end: Position) -> bool:
+        seen = False
+        for tries in range(1, _TRIES + 1):
+            for touched, reached in self.trail.rounds(names, start, end):
+                changed = [name for name, each in touched.items() if each]
+                self.changed.update(changed)
+                seen |= bool(changed)
+                for name in changed:
+                    self._apply(name, touched[name])
+                if changed:
+                    self._save(changed, changed_at=time.time())
+                if not self._blocked():
+                    self._advance(names, reached)
+                    self._keep_chunks_small()
+            for rebuilder in self._blocked():
+                rebuilder.retry(evicting=tries > 1)
+            if not self._blocked():
+                break
+            start, end = reached, self.trail.log.end()
+        for rebuilder in self._blocked():
+            rebuilder.give_up_blocked()
+        self._advance(names, reached)
+        self._tally.behind = "an XA transaction is prepared, and has not ended" if reached < end else None
+        return seen
+
+    def _blocked(self) -> list[Rebuilder]:
+        return [rebuilder for rebuilder in self._rebuilders.values() if rebuilder.blocked]
+
+    def _advance(self, names: list[str], reached: Position) -> None:
+        position = asdict(reached)
+        if moving := [n for n in names if self.following[n].position != position and not self.following[n].owed]:
+            self._save(
+                moving, position=position, synced_to=reached.at, retention_seconds=self.trail.log.retention_seconds
+            )
+            self._saved_at = time.monotonic()
+
+    def _apply(self, name: str, touched: Touched) -> None:
+        if not (touched.gap or self.following[name].owed):
+            if name not in self._rebuilders:
+                collection, done = self._session.collection(name), self._tally.writes[name]
+                self._rebuilders[name] = Rebuilder(self._session, collection, self.trail, self._pace, done)
+            try:
+                self._rebuilders[name].apply(touched)
+            except SqlError as error:  # A table may have been altered later in the log. If not, the pass says what.
+                touched.gap = f"the source refused to read the changed rows (error {error.code})"
+        if touched.gap:
+            self.is_outdated = True
+            self._rebuilders.pop(name, None)
+            self._owe(name, touched.gap)
+
+    def _keep_chunks_small(self) -> None:
+        for name, rebuilder in list(self._rebuilders.items()):
+            head, collection = rebuilder.book.head, self._session.collection(name)
+            for record in rebuilder.book.fold():
+                if record.documents > 2 * MAX_ROWS and head.state == "done":
+                    self._forget(name)
+                    settle.cut_overgrown(self._session, collection, head, record.number, self._pace)
+
+    def _forget(self, name: str) -> None:
+        self._rebuilders.pop(name, None)
+        self._settled.discard(name)
+
+    def settle(self, unfollowed: bool = True, recount: bool = False, thorough: bool = False) -> None:
+        """Compare the collections that need it, and read again the chunks that do.
+
+        Those are the chunks with trouble, and a small collection's stale ones. `recount` adds any collection's stale
+        chunks, and `thorough` all of a small one's. A load that a run has under way is left to that run.
+        """
+        for name in self._started:
+            collection, own = self._session.collection(name), self.following[name]
+            why = own.owed or (self.trail.unfollowed.get(name) if unfollowed else None)
+            if name in self._settled and not (why or recount or name in self._rebuilders):
+                continue
+            head = self._session.store(collection).head()
+            if head.result is None and own.comparing:
+                self._compare(collection, own.comparing, head)
+            elif head.result and why:
+                self._compare(collection, why, head)
+            elif head.result:
+                self._read_again(collection, head, recount or settle.is_small(head), thorough and settle.is_small(head))
+            self._settled.add(name)
+
+    def _compare(self, collection: Collection, why: str, before: Head) -> None:
+        name = collection.name
+        until = self._session.options.whole_until
+        if until is not None and time.time() >= until:
+            if before.result:
+                self._owe(name, why)
+            return
+        if self._tally.compared.get(name) != why:
+            self._progress.say(f'Comparing all of "{name}", because {why}.')
+        self._tally.compared[name] = why
+        if not (found := settle.compare_whole(self._session, collection, why, self._progress)):
+            self._forget(name)
+            self.following = read_following(self._session.db, self._session.names)
+            if self._session.is_late:
+                raise Stopped
+            return  # The window has closed. The other collections go on.
+        result = self._note(name, found)
+        accounts = [asdict(account) for account in result.accounts]
+        if result.inserted or result.updated or result.deleted or accounts != (before.result or {}).get("accounts"):
+            self.changed.add(name)
+
+    def _read_again(self, collection: Collection, head: Head, stale: bool, everything: bool) -> None:
+        known = self._rebuilders.get(collection.name)
+        records = list(known.book.records.values()) if known else self._session.store(collection).ledger.records()
+        forced = self._session.options.repair or self._session.options.allow_deletes
+        numbers = {
+            record.number
+            for record in records
+            if everything
+            or (record.stale and stale)
+            or ((record.problem_count or record.blocked or record.gone) and (record.stale or forced))
+        }
+        if numbers or settle.is_unsettled(head, records) or (head.outdated and stale):
+            self._note(collection.name, settle.read_again(self._session, collection, head, numbers, self._progress))
+
+    def _note(self, name: str, result: CollectionResult | None) -> CollectionResult:
+        self._forget(name)
+        self.following = read_following(self._session.db, self._session.names)
+        if result is None:
+            raise Stopped
+        self._tally.writes[name].update(inserted=result.inserted, updated=result.updated, deleted=result.deleted)
+        return result

@@ -1,0 +1,61 @@
+"""Work that one process does under the lease, tried again after passing faults."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
+from uuid import uuid4
+
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.migration import ownership
+from airflow_rdb2mongo.migration.progress import Progress
+from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.target.connection import best_effort
+from airflow_rdb2mongo.target.lease import Holder, Manner, release
+
+_Outcome = TypeVar("_Outcome")
+
+# Waits of 1, 2, 4 ... seconds. The count starts again whenever some work gets through. A follower never gives up.
+_ATTEMPTS = 6
+
+
+class Attempts:
+    def __init__(self, progress: Progress, command: str, manner: Manner = Manner.KEEPS) -> None:
+        label = f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}"
+        self._progress, self._holder, self._faults = progress, Holder(uuid4().hex, label, True, manner), 0
+        self._has_connected = False
+
+    def got_through(self) -> None:
+        self._faults = 0
+
+    def until_done(
+        self,
+        connect: Callable[[], AbstractContextManager[Session]],
+        work: Callable[[Session], _Outcome],
+    ) -> _Outcome:
+        while True:
+            try:
+                with connect() as session:
+                    self._has_connected = True
+                    return work(session)
+            except TransientError as error:
+                self._faults += 1
+                # A server that never answered is far more likely mistyped than restarting.
+                if not self._has_connected or (self._faults >= _ATTEMPTS and self._holder.manner is not Manner.FOLLOWS):
+                    raise
+                wait = 2 ** (min(self._faults, _ATTEMPTS) - 1)
+                self._progress.say(f"{error} Trying again in {wait} s.")
+                time.sleep(wait)
+
+    @contextmanager
+    def writing(self, session: Session) -> Iterator[Session]:
+        try:
+            with ownership.writing(session, self._holder) as leased:
+                if self._faults and leased.lease:  # A lease that could not be released was joined, with no wait.
+                    leased.lease.outwait_earlier_writes()
+                yield leased
+        finally:
+            with best_effort():
+                release(session.db, self._holder)

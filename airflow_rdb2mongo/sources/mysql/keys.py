@@ -1,0 +1,124 @@
+"""Queries on values from the binlog, which are spelled as in a chunk's bounds. The source does all the matching."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns.decoding import from_wire
+from airflow_rdb2mongo.columns.pieces import BYTES
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
+from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.sources.dialect import Bound, every
+from airflow_rdb2mongo.sources.mysql import sql
+from airflow_rdb2mongo.sources.mysql.connection import Connection
+from airflow_rdb2mongo.sources.mysql.sql import DIALECT
+from airflow_rdb2mongo.sources.source import LIST_LENGTH
+
+
+def labels(column: Column) -> list[str] | None:
+    """An ENUM's or a SET's. None where the dictionary may have changed one: it escapes some, and has ? for an emoji."""
+    found = [label.replace("''", "'") for label in re.findall(r"'((?:[^']|'')*)'", column.labels)]
+    return None if set("?\\\ufffd") & set(column.labels) else found
+
+
+class Keys:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def among(self, use: Use, columns: Sequence[Column], values: Iterable[Bound]) -> str:
+        """A condition: the columns hold one of these, which are of their own types. NULL matches NULL."""
+        by_nulls: dict[tuple[bool, ...], list[Bound]] = {}
+        for value in values:
+            by_nulls.setdefault(tuple([part is None for part in value]), []).append(value)
+        terms = []
+        for nulls, alike in by_nulls.items():
+            names = [DIALECT.qualified(use, column) for column in columns]
+            tests = [f"{name} IS NULL" for name, null in zip(names, nulls, strict=True) if null]
+            given = [at for at, null in enumerate(nulls) if not null]
+            for start in range(0, len(alike), LIST_LENGTH):
+                some = alike[start : start + LIST_LENGTH]
+                lists = [[DIALECT.bound_literal(columns[at], value[at] or b"") for value in some] for at in given]
+                # A list for each column lets any index serve; that of whole rows keeps out their other combinations.
+                listed = [f"{names[at]} IN ({','.join(set(own))})" for at, own in zip(given, lists, strict=True)]
+                if len(given) > 1:
+                    rows = "),(".join(map(",".join, zip(*lists, strict=True)))
+                    listed.append(f"({', '.join(names[at] for at in given)}) IN (({rows}))")
+                terms.append(f"({every(tests + listed)})")
+        return f"({' OR '.join(terms) or 'FALSE'})"
+
+    def parents_of(self, parent: Use, use: Use, values: Iterable[Bound]) -> str:
+        """A condition: the source's own `=` joins the parent's row with a row whose join columns hold one of these."""
+        link, values = use.joined, [value for value in values if None not in value]
+        pairs = zip(link.columns, link.parent_columns, strict=True)
+        if not values or link.by_integer or all(_type(own) == _type(other) for own, other in pairs):
+            return self.among(parent, link.parent_columns, values)
+        # Only as the columns of a table do values compare by the rules that the join had.
+        names = ", ".join(DIALECT.qualified(parent, column) for column in link.parent_columns)
+        rows = [list(map(_typed, link.columns, value)) for value in values]
+        return f"({names}) IN (SELECT * FROM {self._table(rows)})"
+
+    def find(self, use: Use, columns: Sequence[Column], condition: str, limit: int) -> list[Bound]:
+        selected = ", ".join(DIALECT.bound_value(use, column) for column in columns)
+        return self._connection.raw_rows(
+            f"SELECT DISTINCT {selected} FROM {DIALECT.where(use, condition)} LIMIT {limit}"
+        )
+
+    def raw(self, column: Column, values: Sequence[bytes | None]) -> pa.Array:
+        """As reading their rows would have given them."""
+        if column.labels:
+            values = [value and _label(column, value).encode() for value in values]
+        elif column.charset not in sql.UNICODE and (given := list({value for value in values if value is not None})):
+            rows = [[f"{at}", _typed(column, value)] for at, value in enumerate(given)]
+            found = self._connection.raw_rows(
+                f"SELECT {sql.as_unicode('v1', column)} FROM {self._table(rows)} ORDER BY v0"
+            )
+            converted: dict[bytes | None, bytes | None] = {key: row[0] for key, row in zip(given, found, strict=True)}
+            values = list(map(converted.get, values))
+        return from_wire(column, pa.array(values, BYTES))
+
+    def order(self, column: Column, values: Callable[[], Iterable[bytes]]) -> Callable[[bytes], Any]:
+        """A key that sorts these values as the source does."""
+        if column.kind in (*INTEGERS, Kind.BOOL) or column.labels:
+            return int
+        if column.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE):
+            return _decimal if column.kind is Kind.DECIMAL else float
+        if column.kind in (Kind.BINARY, Kind.DATE, Kind.DATETIME, Kind.INSTANT) or not (given := list(values())):
+            return bytes
+        rows = [[f"{at}", _typed(column, value)] for at, value in enumerate(given)]
+        ranks = self._connection.rows(f"SELECT RANK() OVER (ORDER BY v1) FROM {self._table(rows)} ORDER BY v0")
+        return {value: int(rank) for value, [rank] in zip(given, ranks, strict=True)}.__getitem__
+
+    def _table(self, rows: list[list[str]]) -> str:
+        """Its columns are v0, v1 and so on."""
+        first = ", ".join(f"{literal} AS v{at}" for at, literal in enumerate(rows[0]))
+        row = "(" if self._connection.is_mariadb else "ROW("
+        rest = ",".join(f"{row}{','.join(literals)})" for literals in rows[1:])
+        return f"(SELECT {first}{f' UNION ALL VALUES {rest}' * bool(rest)}) AS _rdb2mongo_values"
+
+
+def _decimal(value: bytes) -> Decimal:
+    return Decimal(value.decode())
+
+
+def _type(column: Column) -> tuple[object, ...]:
+    return column.kind, column.charset or column.type_name, column.collation, column.labels
+
+
+def _label(column: Column, position: bytes) -> str:
+    names, number = labels(column) or [], int(position)
+    if column.kind is Kind.SET:
+        return ",".join(name for bit, name in enumerate(names) if number >> bit & 1)
+    return names[number - 1] if 0 < number <= len(names) else ""
+
+
+def _typed(column: Column, value: bytes | None) -> str:
+    """A literal that needs no column beside it to be of the column's type."""
+    assert value is not None
+    if column.labels:
+        return f"CONVERT({sql.text(_label(column, value))} USING {column.charset}) COLLATE {column.collation}"
+    literal = DIALECT.bound_literal(column, value)
+    cast = {"time": "TIME(6)", "uuid": "UUID", "inet4": "INET4", "inet6": "INET6"}.get(column.type_name)
+    return f"CAST({literal} AS {cast})" if cast else literal

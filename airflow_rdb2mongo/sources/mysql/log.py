@@ -1,0 +1,56 @@
+"""All that following a MySQL or MariaDB database takes."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from airflow_rdb2mongo.columns.schema import Table
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.sources.changes import Cascade, Position
+from airflow_rdb2mongo.sources.mysql import dictionary
+from airflow_rdb2mongo.sources.mysql.cascades import cascades_into
+from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
+from airflow_rdb2mongo.sources.mysql.keys import Keys
+from airflow_rdb2mongo.sources.mysql.positions import Positions
+from airflow_rdb2mongo.sources.source import SqlError
+
+if TYPE_CHECKING:
+    from airflow_rdb2mongo.sources.mysql.binlog import Binlog
+
+
+class Log:
+    def __init__(self, connection: Connection, database: str, user: str, is_replica: bool) -> None:
+        self._connection, self._database, self.keys = connection, database, Keys(connection)
+        grants = f"REPLICATION SLAVE, {'BINLOG MONITOR' if connection.is_mariadb else 'REPLICATION CLIENT'}"
+        self._refusal = f"The user may not read the binlog. Ask for: GRANT {grants} ON *.* TO {user};"
+        try:
+            self._positions = Positions(connection, database, is_replica)
+        except SqlError as error:
+            raise RefusedError(self._refusal) if error.code in DENIED else error from None
+        self.retention_seconds = self._positions.retention_seconds
+
+    def end(self) -> Position:
+        """Any later read of the tables sees every change before it."""
+        try:
+            return self._positions.end()
+        except SqlError as error:
+            raise RefusedError(self._refusal) if error.code in DENIED else error from None
+
+    def unfit_settings(self) -> list[str]:
+        """Those under which sync will often have to compare whole collections."""
+        wanted = {"binlog_format": "ROW", "binlog_row_image": "FULL"}
+        wanted["log_bin_compress" if self._connection.is_mariadb else "binlog_transaction_compression"] = "OFF"
+        found = dict(self._connection.rows(f"SHOW GLOBAL VARIABLES WHERE Variable_name IN {tuple(wanted)}"))
+        return [f"{name}={value}" for name, value in wanted.items() if found.get(name, value) != value]
+
+    def cascades_into(self, table: str) -> list[Cascade]:
+        return cascades_into(self._connection, table)
+
+    def tables(self, names: Iterable[str]) -> dict[str, Table]:
+        return dictionary.read_tables(self._connection, names)
+
+    def reader(self, wanted: dict[Table, set[str]]) -> "Binlog":
+        """The library is loaded only now: a load needs no more than `end`."""
+        from airflow_rdb2mongo.sources.mysql.binlog import Binlog, login_for
+
+        login = login_for(self._connection.options, self._connection.uses_tls())
+        return Binlog(login, self._database, wanted, self._positions.ignores_case, self._refusal)

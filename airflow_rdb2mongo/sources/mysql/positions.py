@@ -1,0 +1,83 @@
+"""How far the binlog goes, counting only the transactions that a reader can already see."""
+
+import time
+
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.sources.changes import NoLogError, Position
+from airflow_rdb2mongo.sources.mysql.connection import Connection
+from airflow_rdb2mongo.sources.source import SqlError
+
+_SYNTAX = 1064
+_COMMIT_SECONDS = 60
+_VARIABLES = (
+    *("log_bin", "log_slave_updates", "log_replica_updates", "binlog_order_commits", "lower_case_table_names"),
+    *("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge"),
+)
+
+
+class Positions:
+    def __init__(self, connection: Connection, database: str, is_replica: bool) -> None:
+        self._connection = connection
+        listed = ", ".join(f"'{name}'" for name in _VARIABLES)
+        self._settings = settings = dict(connection.rows(f"SHOW GLOBAL VARIABLES WHERE Variable_name IN ({listed})"))
+        if settings["log_bin"] != "ON":
+            raise NoLogError("the source keeps no binlog (log_bin is OFF)")
+        if is_replica and "ON" not in (settings.get("log_slave_updates"), settings.get("log_replica_updates")):
+            raise NoLogError("the source is a replica that does not log what it applies (log_slave_updates is OFF)")
+        self.ignores_case = settings["lower_case_table_names"] != "0"
+        self._status = "SHOW MASTER STATUS" if connection.is_mariadb else "SHOW BINARY LOG STATUS"
+        try:
+            [status] = connection.rows(self._status)
+        except SqlError as error:
+            if error.code != _SYNTAX:
+                raise
+            self._status = "SHOW MASTER STATUS"  # before MySQL 8.2
+            [status] = connection.rows(self._status)
+        logged, ignored = (names.lower().split(",") if names else [] for names in status[2:4])
+        if database.lower() not in logged if logged else database.lower() in ignored:
+            raise NoLogError(f'the binlog leaves out the database "{database}" (binlog-do-db or binlog-ignore-db)')
+
+    @property
+    def retention_seconds(self) -> int | None:
+        """None where the server purges nothing by age."""
+        days, seconds = (self._settings.get(name, 0) for name in ("expire_logs_days", "binlog_expire_logs_seconds"))
+        purges = self._settings.get("binlog_expire_logs_auto_purge") != "OFF"
+        return (int(seconds) or round(float(days) * 86_400)) * purges or None
+
+    def end(self) -> Position:
+        """A transaction is in the log before its rows can be read, for as long as a disk or a replica takes."""
+        now = float(self._connection.rows("SELECT UNIX_TIMESTAMP(SYSDATE(6))")[0][0])
+        if self._connection.is_mariadb:
+            with self._connection.snapshot(stop_clock=False, zone=None):
+                found = dict(self._connection.rows("SHOW SESSION STATUS LIKE 'binlog_snapshot_%'"))
+            return Position.of(found["Binlog_snapshot_file"], int(found["Binlog_snapshot_position"]), now)
+        end = self._written(now)
+        deadline, pause = time.monotonic() + _COMMIT_SECONDS, 0.001
+        while not self._is_visible(end):
+            if time.monotonic() > deadline:
+                raise TransientError(f"A transaction on the source has been committing for {_COMMIT_SECONDS} s.")
+            time.sleep(pause := min(2 * pause, 0.1))
+        return end
+
+    def _written(self, now: float) -> Position:
+        [(file, offset, *_)] = self._connection.rows(self._status)
+        return Position.of(file, int(offset), now)
+
+    def _is_visible(self, end: Position) -> bool:
+        """A transaction owns its GTID, or anonymity, from when it is logged until it is committed."""
+        later = self._written(end.at)
+        [(_, anonymous)] = self._connection.rows("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
+        committing = int(anonymous) + self._connection.rows("SELECT @@global.gtid_owned")[0][0].count("#")
+        # A new file is begun only once all in the last one are committed.
+        if not committing or later.number > end.number:
+            return True
+        if later == end or self._settings["binlog_order_commits"] != "ON":
+            return False
+        # They commit in the log's order, so those still committing are its last.
+        events = self._connection.rows(f"SHOW BINLOG EVENTS IN '{_plain(end.file)}' FROM {end.offset} LIMIT 5000")
+        return sum("Gtid" in kind and int(at) < later.offset for _, at, kind, *_ in events) >= committing
+
+
+def _plain(file: str) -> str:
+    """The statement takes no hex literal."""
+    return file.replace("\\", "\\\\").replace("'", "''")
