@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from airflow_rdb2mongo.columns.schema import Table
 from airflow_rdb2mongo.report.model import plural
-from airflow_rdb2mongo.sources import samples
-from airflow_rdb2mongo.sources.samples import FanOut, Join
+from airflow_rdb2mongo.sources import profiling
+from airflow_rdb2mongo.sources.profiling import FanOut, Join
 from airflow_rdb2mongo.sources.source import Source
 
 SAMPLE_ROWS = 1_000
@@ -56,20 +56,20 @@ class Facts:
         """The dictionary's estimate may be stale or missing, so the first rows are counted."""
         if table.name not in self._sizes:
             limit = _rows_within(_SAMPLE_BYTES, table.estimated_row_bytes, SAMPLE_ROWS)
-            rows, mean, most = samples.row_sizes(self._source, table, limit)
+            rows, mean, most = profiling.row_sizes(self._source, table, limit)
             is_exact = rows < limit
             self._sizes[table.name] = Size(rows if is_exact else max(rows, table.estimated_rows), is_exact, mean, most)
         return self._sizes[table.name]
 
     def glance(self, join: Join) -> FanOut:
         limit = _rows_within(_SAMPLE_BYTES, self.size(join.child).mean_bytes, SAMPLE_ROWS)
-        return samples.first_fan_out(self._source, join, limit)
+        return profiling.first_fan_out(self._source, join, limit)
 
     def spread(self, join: Join) -> Spread:
         size = self.size(join.child)
         limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, max(self._budget // 3, 2 * SAMPLE_ROWS))
         if size.rows < limit:
-            first = samples.first_fan_out(self._source, join, limit)
+            first = profiling.first_fan_out(self._source, join, limit)
             self._budget -= first.rows
             self._sizes[join.child.name] = size = replace(size, rows=first.rows, is_exact=first.rows < limit)
             if size.is_exact:
@@ -79,7 +79,7 @@ class Facts:
         if not starts_an_index(join):
             return Spread(first, is_whole=False, is_blind=True)
         limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, _SPREAD_ROWS)
-        wide = samples.spread_fan_out(self._source, join, limit)
+        wide = profiling.spread_fan_out(self._source, join, limit)
         # Far more rows than the sample accounts for: a few parents that it missed have them.
         unexplained = size.rows * wide.values > 1.5 * wide.rows * self.size(join.parent).rows
         both = FanOut(

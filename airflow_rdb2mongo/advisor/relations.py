@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from airflow_rdb2mongo.advisor.facts import Facts
 from airflow_rdb2mongo.advisor.words import ANYTHING, IDS, KEYS, TYPES, Lexicon, Words
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
-from airflow_rdb2mongo.sources.samples import Join
+from airflow_rdb2mongo.sources.profiling import Join
 from airflow_rdb2mongo.sources.source import SqlError
 
 _CONFIRMING_SHARE = 0.8

@@ -17,7 +17,7 @@ from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.sources.dialect import Dialect
-from airflow_rdb2mongo.sources.samples import lacks_parent
+from airflow_rdb2mongo.sources.profiling import lacks_parent
 
 
 def comment(text: str) -> etree._Element:

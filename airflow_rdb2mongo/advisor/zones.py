@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from airflow_rdb2mongo.layout.names import Catalog
 from airflow_rdb2mongo.mapping import vocabulary
-from airflow_rdb2mongo.sources.samples import system_offsets
+from airflow_rdb2mongo.sources.profiling import system_offsets
 from airflow_rdb2mongo.sources.source import Source
 
 # Long past, so that the server's zone files and ours agree.

@@ -22,7 +22,7 @@ from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.load import load
 from airflow_rdb2mongo.phases.verify import verify
-from airflow_rdb2mongo.sources.sampling import count_up_to
+from airflow_rdb2mongo.sources.weighing import count_up_to
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.ledger import ChunkRecord
 

@@ -15,7 +15,7 @@ from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import make_ids
 from airflow_rdb2mongo.phases.scan import can_seek
 from airflow_rdb2mongo.report.sizes import Size
-from airflow_rdb2mongo.sources import sampling
+from airflow_rdb2mongo.sources import weighing
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.source import Selection, Source
 from airflow_rdb2mongo.target import raw
@@ -78,7 +78,7 @@ class _Forecast:
     def _count(self, use: Use) -> int:
         """Statistics can be far off, and a view has none, so they are believed only of a table too large to count."""
         most, estimated = _reach(use), use.table.estimated_rows
-        counted = sampling.count_up_to(self._source, use, most + 1)
+        counted = weighing.count_up_to(self._source, use, most + 1)
         return counted if counted <= most else max(counted, estimated)
 
     def _is_huge(self, use: Use) -> bool:
@@ -102,7 +102,7 @@ class _Forecast:
         if self._is_huge(root):
             return documents, total
         with self._source.snapshot(root):
-            counted = sampling.count_wanted(self._source, root)
+            counted = weighing.count_wanted(self._source, root)
         counted = counted * sample.documents // wanted if wanted else counted
         return counted, total * counted // documents if documents and not root.is_grouped else total
 
@@ -115,7 +115,7 @@ class _Forecast:
             step = max(self._rows[use.path] // 3 + 1, _ROWS_A_PLACE)
             yield from () if self._is_huge(use) else self._source.all_bounds(use, None, None, step, ties=False)
         elif self._is_huge(use) and use.cut_on[0].kind in INTEGERS:
-            first, last = (int(sampling.end_of(self._source, use, end) or 0) for end in (False, True))
+            first, last = (int(weighing.end_of(self._source, use, end) or 0) for end in (False, True))
             numbers = {first + (last - first) * place // _PLACES for place in range(1, _PLACES)}
             yield from ((str(number).encode(),) for number in sorted(numbers))
         else:
@@ -137,7 +137,7 @@ class _Forecast:
             for start in places:
                 with self._source.snapshot(self._root):
                     rows = max(_reach(use) // len(places), 1)
-                    found = sampling.heaviest_roots(self._source, lineage, start, rows, _row_bytes(use))
+                    found = weighing.heaviest_roots(self._source, lineage, start, rows, _row_bytes(use))
                 yield from found
 
     def _weigh_one(self, low: Bound) -> None:

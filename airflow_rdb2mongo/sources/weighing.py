@@ -1,4 +1,4 @@
-"""Questions about a table whose cost does not grow with it."""
+"""How much a mapping's tables hold, and where the bulk of it lies: for batches and for predicted sizes."""
 
 from collections.abc import Sequence
 from itertools import pairwise

@@ -1,4 +1,4 @@
-"""Measurements for the advisor. Every query stops at a LIMIT or reads through an index, whatever the table's size."""
+"""What the advisor asks of tables that are not mapped yet. Every query stops at a LIMIT or reads through an index."""
 
 import re
 from collections.abc import Sequence
