@@ -41,6 +41,18 @@ def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch):
     assert guesses[0]["largest_id"] == guesses[3]["largest_id"] == truths[0]["largest_id"] == "1777"
 
 
+def test_rows_that_the_sample_misses_are_weighed(any_world, monkeypatch):
+    monkeypatch.setattr(forecast, "_SMALL_ROWS", 100)
+    monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
+    any_world.numbers(1600)
+    any_world.map(
+        """<collection table="numbers" where="n BETWEEN 730 AND 769"/>
+           <collection name="groups" table="numbers" group-by="n" where="n BETWEEN 730 AND 769"/>"""
+    )
+    # {_id: 730, n: 730} is 21 bytes.
+    assert [(each["documents"], each["bytes"], each["exact"]) for each in sizes(any_world)] == [(40, 840, False)] * 2
+
+
 def test_data_that_would_fail_a_run_is_a_warning(world):
     world.sql("CREATE TABLE t (a INT); INSERT INTO t VALUES (1), (1)")
     world.map('<collection table="t" id="a"/>')

@@ -89,11 +89,9 @@ class _Forecast:
         root, owned = self._root, [use for use in self._uses if not (use.shared or (use.link and use.link.limit))]
         seen, wanted = dict.fromkeys(self._rows, 0), 0
         for low in self._places(root):
-            for rows in (min(self._rows[root.path] // _PLACES, _ROWS_A_PLACE) or 1, 1):
-                if chunk := self._build(low, self._source.next_bound(root, low, None, rows)):
-                    seen = {use.path: seen[use.path] + chunk.covered(use) for use in self._uses}
-                    wanted += chunk.size(root)
-                    break
+            if chunk := self._sample_at(low):
+                seen = {use.path: seen[use.path] + chunk.covered(use) for use in self._uses}
+                wanted += chunk.size(root)
         sample, rows = self._scales.size, self._rows[root.path]
         total = (
             sample.bytes * sum(self._rows[use.path] for use in owned) // max(sum(seen[use.path] for use in owned), 1)
@@ -103,8 +101,20 @@ class _Forecast:
             return documents, total
         with self._source.snapshot(root):
             counted = weighing.count_wanted(self._source, root)
+        if counted and not wanted and root.cut_on:  # The few rows that a `where` keeps lie between the places.
+            with self._source.snapshot(root):
+                low = weighing.first_wanted(self._source, root)
+            if (chunk := self._sample_at(low)) and (wanted := chunk.size(root)):
+                sample = self._scales.size
+                return counted * sample.documents // wanted, counted * sample.bytes // wanted
         counted = counted * sample.documents // wanted if wanted else counted
         return counted, total * counted // documents if documents and not root.is_grouped else total
+
+    def _sample_at(self, low: Bound | None) -> Chunk | None:
+        for rows in (min(self._rows[self._root.path] // _PLACES, _ROWS_A_PLACE) or 1, 1):
+            if chunk := self._build(low, self._source.next_bound(self._root, low, None, rows)):
+                return chunk
+        return None
 
     def _places(self, use: Use) -> Iterator[Bound | None]:
         """Positions spread over a table. Past `_reach`, only an integer key can be spread over without reading it."""

@@ -21,6 +21,14 @@ def count_wanted(source: Source, use: Use) -> int:
     return _count(source, source.sql.rows_of([use], "TRUE", filtered=True))
 
 
+def first_wanted(source: Source, use: Use) -> Bound | None:
+    """Where the rows that meet the `where` begin. It may read the whole table."""
+    sql = source.sql
+    values = ", ".join(sql.bound_value(use, column) for column in use.cut_on)
+    rows = sql.rows_of([use], "TRUE", filtered=True)
+    return next(iter(source.raw_rows(f"SELECT {values} {rows} {sql.in_chunk_order(use, use.cut_on)} LIMIT 1")), None)
+
+
 def _count(source: Source, rows: str) -> int:
     return int(source.raw_rows(f"SELECT COUNT(*) {rows}")[0][0] or 0)
 
