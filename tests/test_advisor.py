@@ -103,11 +103,11 @@ def test_odd_names_cycles_and_indexes(each_world):
     each_world.sql("""
         CREATE TABLE `a$--<b>` (
           id INT PRIMARY KEY, `x.y` INT UNIQUE, x_y INT, `_id` INT, at DATETIME(6) UNIQUE, at_micros INT, `p,q` INT,
-          day DATE UNIQUE, name VARCHAR(20), s SET('a', 'b') UNIQUE, t SET('a', 'b'),
+          day DATE UNIQUE, name VARCHAR(20), s SET('a', 'b') UNIQUE, t SET('a', 'b'), e ENUM('', 'a') UNIQUE,
           UNIQUE (name(3)), KEY (`p,q`), KEY (t, s));
         INSERT INTO `a$--<b>` VALUES
-          (1, 1, 1, 1, '2020-01-01 00:00:00.000001', 1, 1, '0000-00-00', 'abc', 'a', 'a,b'),
-          (2, 2, 2, 2, '2020-01-01 00:00:00.000002', 2, 2, NULL, 'abd', 'a,b', 'a,b');
+          (1, 1, 1, 1, '2020-01-01 00:00:00.000001', 1, 1, '0000-00-00', 'abc', 'a', 'a,b', ''),
+          (2, 2, 2, 2, '2020-01-01 00:00:00.000002', 2, 2, NULL, 'abd', 'a,b', 'a,b', 'invalid');
         CREATE TABLE team (id INT PRIMARY KEY, team_player INT, parent INT REFERENCES team (id));
         CREATE TABLE team_player (id INT PRIMARY KEY, team_id INT NOT NULL, FOREIGN KEY (team_id) REFERENCES team (id));
         CREATE TABLE hen (id INT PRIMARY KEY, egg_id INT NOT NULL UNIQUE);
@@ -118,7 +118,7 @@ def test_odd_names_cycles_and_indexes(each_world):
     """)
     init(each_world)
     assert model(each_world.path) == {"a_--<b>": [], "egg": [], "hen": [], "team": ["team_player_rows"]}
-    assert indexes(each_world.path)["a_--<b>"] == ["x_y_2!", "at", "day", "name", "s"]
+    assert indexes(each_world.path)["a_--<b>"] == ["x_y_2!", "at", "day", "e", "name", "s"]
     outcome = each_world.run()
     each_world.assert_matches_oracle(outcome)
     assert_every_row_lands(outcome)

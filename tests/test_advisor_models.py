@@ -265,3 +265,21 @@ def test_large_tables_are_sampled_on_postgres(pg_world, monkeypatch):
         "order_detail": [],
     }
     assert "a sample of" in pg_world.path.read_text()
+
+
+def test_parts_of_a_table_partitioned_by_date_in_another_schema(pg_world):
+    parent = "order_id int, day date, FOREIGN KEY (order_id, day) REFERENCES orders"
+    pg_world.sql(f"""
+        CREATE SCHEMA shop; SET search_path = shop;
+        CREATE TABLE orders (id int, day date, PRIMARY KEY (id, day)) PARTITION BY RANGE (day);
+        CREATE TABLE rest PARTITION OF orders DEFAULT;
+        CREATE TABLE order_lines ({parent}, n int, PRIMARY KEY (order_id, day, n));
+        CREATE TABLE order_taxes ({parent}, n int, PRIMARY KEY (order_id, day, n));
+        CREATE TABLE order_scans ({parent}, at date, PRIMARY KEY (order_id, day, at));
+        INSERT INTO orders VALUES (1, '2020-01-01'), (1, '2020-01-02');
+        INSERT INTO order_lines SELECT *, 1 FROM orders; INSERT INTO order_taxes SELECT *, 1 FROM orders;
+        INSERT INTO order_scans SELECT *, day FROM orders
+    """)
+    init(pg_world)
+    assert model(pg_world.path) == {"shop.orders": ["order_lines", "order_taxes"], "shop.order_scans": []}
+    assert_every_row_lands(pg_world.run())

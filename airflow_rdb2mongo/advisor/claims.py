@@ -37,7 +37,8 @@ class Claims:
             return "it refers to no other table"
         kind, is_link = self._kind(table), self._is_link(table, outward)
         is_named_for_a_side = is_link and any(kind == self._kind(relation.parent) for relation in outward)
-        if (kind in words.EVENTS and not is_named_for_a_side) or any(map(self._is_moment, table.key)):
+        has_dated_key = any(self._is_moment(column) for column in _own(table.key, outward))
+        if (kind in words.EVENTS and not is_named_for_a_side) or has_dated_key:
             return "its rows are events, which pile up without end"
         if is_link:
             return self._sides(outward)
@@ -68,12 +69,12 @@ class Claims:
             return None
         if relation.is_one_to_one and (is_named or kind in words.PARTS or self._leads_key(relation)):
             return Claim(relation, "one to one", is_natural=True)
-        if is_named and kind in words.PARTS - words.LINES and not self._is_dated(child, by_creation=False):
+        if is_named and kind in words.PARTS - words.LINES and not self._is_dated(relation, by_creation=False):
             return Claim(relation, "named as its part", is_natural=True)
         # A category does not own what is filed under it.
         if self._kind(parent) in words.LOOKUPS:
             return None
-        if self._is_dated(child, by_creation=not (under_paper or kind in words.PARTS)):
+        if self._is_dated(relation, by_creation=not (under_paper or kind in words.PARTS)):
             return None
         if is_named or self._leads_key(relation):
             reason = "named as its part" if is_named else "its key starts with the parent's"
@@ -153,11 +154,18 @@ class Claims:
         named = self.lexicon.words(column.name) if self._is_moment(column) else ()
         return (words.UPDATES | words.CREATIONS).intersection(named)
 
-    def _is_dated(self, table: Table, by_creation: bool) -> bool:
-        """Its rows happen at a time: they have a date of their own, or are stamped when made and never changed."""
+    def _is_dated(self, relation: Relation, by_creation: bool) -> bool:
+        """The child's rows happen at a time: they have their own date, or are stamped when made and never changed."""
+        table = relation.child
         if self.lexicon.subject(table.name)[-1] in self.lexicon.words("datetime"):  # The date is the attribute's value.
             return False
-        stamps = {column: self._stamp(column) for column in table.columns if self._is_moment(column)}
+        stamps = {column: self._stamp(column) for column in _own(table.columns, [relation]) if self._is_moment(column)}
         if any(not stamp and not column.nullable for column, stamp in stamps.items()):
             return True
         return by_creation and bool(stamps) and not any(words.UPDATES & stamp for stamp in stamps.values())
+
+
+def _own(columns: tuple[Column, ...], relations: list[Relation]) -> list[Column]:
+    """Without those that repeat a parent's compound key: a table partitioned by date has that date in its key."""
+    repeated = {column for relation in relations if len(relation.columns) > 1 for column in relation.columns}
+    return [column for column in columns if column not in repeated]

@@ -105,4 +105,6 @@ def _change(index: TableIndex, columns: tuple[Column, ...], has_zero_dates: bool
             return f"a date drops the microseconds of {column.name}"
         if has_zero_dates and column.kind in _DATES and column.nullable:
             return f"a zero date in {column.name} becomes null"
+        if column.type_name == "enum" and re.search(r"[(,]''[,)]", column.labels):
+            return f"an invalid value of {column.name} reads as its empty label"
     return None

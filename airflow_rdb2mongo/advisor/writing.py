@@ -93,8 +93,8 @@ class Writer:
         return wishes
 
     def _part(self, node: etree._Element, part: Place, embedding: Embedding, fields: Fields, prefix: str) -> list[Wish]:
-        claim, table = embedding.claim, part.table.name
-        relation, name = claim.relation, fields.add(table, f"{table}_rows")
+        claim, table, bare = embedding.claim, part.table.name, _without_schema(part.table)
+        relation, name = claim.relation, fields.add(bare, f"{bare}_rows")
         attributes: dict[str, str | None] = {
             "name": name,
             "table": table,
@@ -109,7 +109,7 @@ class Writer:
     def _lookup(self, node: etree._Element, relation: Relation, fields: Fields, is_only: bool) -> None:
         table, size = relation.parent.name, self.facts.size(relation.parent)
         role = re.sub(r"(?i:_id$|^id_)|(?<=[a-z])I[Dd]$", "", relation.columns[0].name)
-        name = fields.add(*[table] * is_only, role, f"{role}_row")
+        name = fields.add(*[_without_schema(relation.parent)] * is_only, role, f"{role}_row")
         note = f"Copied in, and also a collection: {relation}; {size} of at most {size.most_bytes:,} bytes."
         on = _on(relation.parent_columns, relation.columns)
         _renamed(element(node, "embed", note, {"name": name, "table": table, "on": on}), relation.parent)
@@ -121,6 +121,10 @@ def _renamed(node: etree._Element, table: Table) -> Fields:
         if name != column:
             element(node, "field", "MongoDB cannot use this column's name here.", {"name": name, "from": column})
     return fields
+
+
+def _without_schema(table: Table) -> str:
+    return table.location[-1] if table.location else table.name
 
 
 def _on(inner: tuple[Column, ...], outer: tuple[Column, ...]) -> str:
