@@ -179,6 +179,15 @@ def test_shops(world, shop, declared):
         assert indexes(world.path)["spree_orders"] == ["spree_line_items.variant_id", "user_id"]
 
 
+def test_lines_are_not_given_to_the_next_best_name(world):
+    build(world, "orders 20 *id *day:d\npurchase_orders 20 *id\norder_items 40 *id order_id>orders amount")
+    init(world)
+    assert model(world.path) == {"orders": [], "purchase_orders": [], "order_items": []}
+    world.sql("ALTER TABLE orders DROP PRIMARY KEY, ADD PRIMARY KEY (id)")
+    init(world, "--overwrite", "--tables", "purchase_orders,order_items")
+    assert model(world.path) == {"purchase_orders": [], "order_items": []}
+
+
 def test_the_data_overrules_the_names(each_world):
     build(
         each_world,

@@ -56,7 +56,7 @@ def advise(source: Source, catalog: Catalog, request: Request) -> bytes:
     """The mapping file's content."""
     tables = dict(sorted(catalog.tables.items()))
     lexicon, facts = Lexicon(tables), Facts(source)
-    places = unplaced(tables, find_relations(tables, lexicon, facts))
+    places = unplaced(tables, find_relations(tables, source.base_tables(), lexicon, facts))
     if request.flat:
         for place in places.values():
             place.why_apart = "a flat mapping was asked for"

@@ -1,7 +1,7 @@
 """The relations between the chosen tables: those declared, and those that names suggest and the data confirms."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from airflow_rdb2mongo.advisor.facts import Facts
@@ -46,9 +46,12 @@ class Relation(Join):
         return f"{own} to {self.parent.name} ({other})" + f", {self.evidence}" * bool(self.evidence)
 
 
-def find_relations(tables: Mapping[str, Table], lexicon: Lexicon, facts: Facts) -> dict[str, list[Relation]]:
-    """By child, in the order of its columns."""
-    guesser = _Guesser([table for table in tables.values() if len(table.key) == 1], lexicon)
+def find_relations(
+    tables: Mapping[str, Table], all_names: Iterable[str], lexicon: Lexicon, facts: Facts
+) -> dict[str, list[Relation]]:
+    """By child, in the order of its columns. `all_names` has the tables that were not chosen too."""
+    keyed = {name: table for name, table in tables.items() if len(table.key) == 1}
+    guesser = _Guesser(list(keyed.values()), set(all_names) - keyed.keys(), lexicon)
     found = {}
     for name, table in tables.items():
         relations = list(_declared(table, tables))
@@ -92,8 +95,11 @@ def _without_key_word(words: Words) -> Words:
 
 
 class _Guesser:
-    def __init__(self, keyed: list[Table], lexicon: Lexicon) -> None:
+    def __init__(self, keyed: list[Table], others: Iterable[str], lexicon: Lexicon) -> None:
         self._lexicon = lexicon
+        self._others: dict[str, list[str]] = defaultdict(list)
+        for name in others:
+            self._others[lexicon.subject(name)[-1]].append(name)
         self._by_last_word: dict[str, list[Table]] = defaultdict(list)
         self._by_key: dict[Words, list[Table]] = defaultdict(list)
         for table in keyed:
@@ -115,6 +121,8 @@ class _Guesser:
         named = [other for other in named if needed <= set(self._lexicon.words(other.key[0].name))]
         fits = [(fit, other) for other in named if (fit := self._fit(table, stem, other))]
         best = [other for fit, other in fits if fit == max(fit for fit, _ in fits)]
+        if fits and self._is_outdone(table, stem, max(fit for fit, _ in fits)):
+            return None
         if not fits and stem != words and (column,) != table.key:
             best = self._by_key[words]
         if best in ([], [table]):
@@ -124,20 +132,28 @@ class _Guesser:
         return best[0] if len(best) == 1 and _comparable(column, best[0].key[0]) else None
 
     def _fit(self, child: Table, stem: Words, parent: Table) -> tuple[int, int] | None:
-        """How many words end both names; then whether the rest of the parent's is a prefix that the child's has too."""
         subject, key = self._lexicon.subject(parent.name), _without_key_word(self._lexicon.words(parent.key[0].name))
         # `product_id` does not mean `order_product`, whose key is `order_product_id`.
         if key and subject[-len(key) :] == key and stem[-len(key) :] != key:
             return None
+        fit = self._name_fit(child, stem, parent.name)
+        # In `order_products`, whose key is a plain `id`, `product_id` means another table if there is one.
+        return (fit[0], -len(subject) - 1) if fit and parent is child and not key else fit
+
+    def _name_fit(self, child: Table, stem: Words, parent: str) -> tuple[int, int] | None:
+        """How many words end both names; then whether the rest of the parent's is a prefix that the child's has too."""
+        subject = self._lexicon.subject(parent)
         for length in range(min(len(stem), len(subject)), 0, -1):
             if stem[-length:] == subject[-length:]:
                 prefix = subject[:-length]
                 is_shared = self._lexicon.subject(child.name)[: len(prefix)] == prefix
-                # In `order_products`, whose key is a plain `id`, `product_id` means another table if there is one.
-                if parent is child and not key:
-                    return length, -len(subject) - 1
                 return length, len(prefix) if is_shared else -len(prefix)
         return None
+
+    def _is_outdone(self, child: Table, stem: Words, best: tuple[int, int]) -> bool:
+        """`order_id` is no key of `purchase_orders` just because `orders` was not chosen, or has a compound key."""
+        fits = (self._name_fit(child, stem, name) for name in self._others[stem[-1]] if name != child.name)
+        return any(fit > best and (best[1] < 0 or fit[0] > best[0]) for fit in fits if fit)
 
     def _is_polymorphic(self, table: Table, stem: Words) -> bool:
         """Another column says which table it points at: `item_type` beside `item_id`, or a type beside `object_id`."""
