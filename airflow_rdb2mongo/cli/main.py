@@ -134,7 +134,7 @@ def _add_init_options(command: argparse.ArgumentParser) -> None:
     group.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
     group.add_argument("--flat", action="store_true", help="one collection a table, with nothing embedded")
     group.add_argument("--tables", type=_tables, metavar="A,B", help="only these tables or views (default: all tables)")
-    group.add_argument("--schema", help="the PostgreSQL schema (public)")
+    group.add_argument("--schema", help="only this PostgreSQL schema (default: all)")
     group.add_argument("--timezone", metavar="ZONE", help="of date-times that carry none (default: the server's)")
 
 
