@@ -1,4 +1,4 @@
-"""Questions about a table whose cost does not grow with it."""
+"""How much a mapping's tables hold, and where the bulk of it lies: for batches and for predicted sizes."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -19,6 +19,14 @@ def count_up_to(source: Source, use: Use, most: int) -> int:
 def count_wanted(source: Source, use: Use) -> int:
     """The rows, or groups, that meet the `where`. It reads the whole table."""
     return _count(source, source.sql.rows_of([use], "TRUE", filtered=True))
+
+
+def first_wanted(source: Source, use: Use) -> Bound | None:
+    """Where the rows that meet the `where` begin. It may read the whole table."""
+    sql = source.sql
+    values = ", ".join(sql.bound_value(use, column) for column in use.cut_on)
+    rows = sql.rows_of([use], "TRUE", filtered=True)
+    return next(iter(source.raw_rows(f"SELECT {values} {rows} {sql.in_chunk_order(use, use.cut_on)} LIMIT 1")), None)
 
 
 def _count(source: Source, rows: str) -> int:
