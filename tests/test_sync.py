@@ -18,10 +18,10 @@ INSERT INTO note SELECT n, n, 'a note' FROM numbers WHERE n <= 20;
 """
 ORDERS = """<collection table="orders" where="state != 'draft'" max-rejects="100%">
   <field name="code"><check min-length="2"/></field>
-  <embed table="line">
+  <embed table="line" on="order_id=id">
     <field name="quantity"><check min="1"/></field>
     <embed table="product" on="id=product_id"><field name="name"><check required="true"/></field></embed>
-    <embed table="note"/>
+    <embed table="note" on="line_id=id"/>
   </embed>
   <index keys="code" unique="true"/>
 </collection>"""
@@ -46,7 +46,7 @@ def test_each_kind_of_change_writes_only_its_documents(shop):
         ("UPDATE orders SET state = 'open' WHERE id = 5", (1, 0, 0)),
         ("UPDATE orders SET code = 'x' WHERE id = 6; UPDATE line SET quantity = 0 WHERE id = 40", (0, 1, 1)),
         ("UPDATE orders SET code = 'xx' WHERE id = 6; DELETE FROM line WHERE id = 40", (1, 0, 0)),
-        ("UPDATE product SET name = NULL WHERE id = 2", (0, 20, 0)),
+        ("UPDATE product SET name = NULL WHERE id = 2", (0, 18, 0)),
         ("DELETE FROM product WHERE id = 2", (0, 0, 0)),
         ("DELETE FROM line WHERE order_id = 30", (0, 1, 0)),
         ("DELETE FROM orders WHERE id = 3", (0, 0, 1)),
@@ -188,9 +188,9 @@ KEYS = {
     "SET('z','y','x')": ["''", "'x'", "'z,y'"],
 }
 MARIADB_KEYS = {
-    "UUID": ["'00000000-0000-0000-0000-000000000000'", "'123e4567-e89b-12d3-a456-426655440000'", "'ffffffff-0000-4000-8000-000000000100'"],
+    "UUID": ["REPEAT('0', 32)", "'123e4567e89b12d3a456426655440000'", "'ffffffff000040008000000000000100'"],
     "INET4": ["'0.0.0.0'", "'9.0.0.0'", "'10.0.0.1'"],
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("metadata", ["default", "FULL"])
@@ -203,7 +203,8 @@ def test_every_type_of_key(each_world, monkeypatch, metadata):
     cells = """'{"a": 1}', POINT(1, 2), X'FFFE', 1.5, NULL"""
     for at, (kind, values) in enumerate(kinds.items()):
         world.sql(
-            f"CREATE TABLE r{at} ({before}, k {kind} PRIMARY KEY); CREATE TABLE c{at} (v INT, k {kind}, PRIMARY KEY (k, v));"
+            f"CREATE TABLE r{at} ({before}, k {kind} PRIMARY KEY);"
+            f"CREATE TABLE c{at} (v INT, k {kind}, PRIMARY KEY (k, v));"
             + "".join(
                 f"INSERT INTO r{at} VALUES ({cells}, {each}); INSERT INTO c{at} VALUES (1, {each});" for each in values
             )
@@ -265,9 +266,14 @@ def test_groups_other_collations_and_minimal_images(each_world, monkeypatch):
     for change in [
         "INSERT INTO ticket VALUES (4, 'ANN', 4, NULL), (5, '😀', 5, NULL)",
         "DELETE FROM ticket WHERE id = 2",
-        f"SET {partial}binlog_row_image = MINIMAL; UPDATE ticket SET seat = 9, extra = JSON_SET(extra, '$.a', 'c');"
-        "INSERT INTO ticket (id, who) VALUES (6, 'bé'); DELETE FROM person WHERE age = 2",
     ]:
         world.sql(change)
         world.sync()
         world.assert_documents_match_oracle()
+    world.sql(
+        f"SET {partial}binlog_row_image = MINIMAL; UPDATE ticket SET seat = 9, extra = JSON_SET(extra, '$.a', 'c');"
+        "INSERT INTO ticket (id, who) VALUES (6, 'bé'); DELETE FROM person WHERE age = 2"
+    )
+    person, _ = world.sync(compared="binlog_row_image=FULL").json["collections"]
+    assert person["sync"]["compared"] is None  # A ticket's key finds its person, but a group has no other key.
+    world.assert_documents_match_oracle()

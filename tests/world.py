@@ -121,7 +121,7 @@ class World:
         return self.cli("run", "--json", *flags, status=status)
 
     def sync(self, *flags, status=0, compared=None):
-        """`compared` is part of the reason for which a collection must have been compared whole; None, that none was."""
+        """`compared` is part of the reason for which a collection must be compared whole. Without it, none may be."""
         outcome = self.cli("sync", "--json", *flags, status=status)
         reasons = [each["sync"]["compared"] for each in outcome.json["collections"] if each["sync"]["compared"]]
         assert any(compared in reason for reason in reasons) if compared else not reasons, reasons

@@ -22,6 +22,7 @@ class Database:
             database=name,
             use_unicode=False,
             conv={},
+            autocommit=True,
         )
         self.query("SET time_zone = '+00:00'")
 
@@ -68,6 +69,10 @@ class Database:
     def matches(self, child, parent, pairs):
         """The pairs of join values, as sent, that the server's own `=` matches."""
         on = " AND ".join(f"c.{quoted(own)} = p.{quoted(other)}" for own, other in pairs)
-        selected = [f"p.{quoted(other)}" for _, other in pairs] + [f"c.{quoted(own)}" for own, _ in pairs]
+        sides = [("p", parent, other) for _, other in pairs] + [("c", child, own) for own, _ in pairs]
+        selected = [
+            values.select(self.columns(table)[name]).replace(quoted(name), f"{alias}.{quoted(name)}")
+            for alias, table, name in sides
+        ]
         rows = self.query(f"SELECT {', '.join(selected)} FROM {quoted(parent)} p JOIN {quoted(child)} c ON {on}")
         return {(row[: len(pairs)], row[len(pairs) :]) for row in rows}
