@@ -36,6 +36,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.examples
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.kills
+	$(BIN)/python -m benchmarks.sync
 	$(BIN)/python -m benchmarks.init
 
 setup: system $(READY)
