@@ -7,7 +7,7 @@ from benchmarks.examples import INCLUDE, stored_size
 
 def use_example(world, data, mapping):
     if data:
-        world.sql((INCLUDE / "data" / f"{data}.sql").read_text().partition(f"USE {data};")[2])
+        world.sql(re.split(r"\nUSE \w+;", (INCLUDE / "data" / f"{data}.sql").read_text())[1])
     text = (INCLUDE / "mappings" / f"{mapping}.xml").read_text()
     world.path.write_text(re.sub(r">\w+(</[st]db>)", rf">{world.name}\1", text))
 

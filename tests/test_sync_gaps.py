@@ -51,12 +51,13 @@ def test_each_gap_is_named_and_closed(each_world):
         (compress, "compressed", ["p"] if is_mariadb else both),
         ("DELETE FROM owner WHERE id = 2", 'a foreign key changed rows of "p"', ["p"]),
         ("/* note */ truncate `c`", 'TRUNCATE on "c"', ["p"]),
-        ("UPDATE p SET v = 'x'; ALTER TABLE p ADD n INT FIRST; UPDATE p SET n = 1", "", ["p"]),
+        ("UPDATE p SET v = 'x'; ALTER TABLE p ADD n INT FIRST; UPDATE p SET n = 1", "its tables", ["p"]),
         ("CREATE TABLE c2 LIKE c; INSERT INTO c2 VALUES (5, 1); RENAME TABLE c TO old, c2 TO c", "RENAME", ["p"]),
         (f"UPDATE p SET v = 'lost'; {reset}", "reset", both),
     ]:
         world.sql(change)
-        assert compared(outcome := world.sync(compared=why)) == names, change
+        outcome = world.sync(compared=why)
+        assert compared(outcome) == names, change
         world.assert_matches_oracle(outcome)
         world.sql("UPDATE p SET v = UUID() WHERE id = 1")
         assert world.sync().writes == (0, 1, 0)
@@ -97,7 +98,8 @@ def test_what_no_log_can_follow_is_compared_each_time(world, collection, why):
 
 def test_a_changed_mapping(world):
     loaded(world).map(MAPPING.replace("<embed", '<omit column="v"/><embed'))
-    assert compared(outcome := world.sync(compared="the mapping")) == ["p"]
+    outcome = world.sync(compared="the mapping")
+    assert compared(outcome) == ["p"]
     world.assert_matches_oracle(outcome)
 
 

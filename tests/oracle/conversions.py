@@ -1,6 +1,7 @@
 """`type`, on one value."""
 
 import datetime as dt
+import json
 import re
 from decimal import Decimal
 
@@ -25,6 +26,8 @@ def convert(target, pattern, zone, value):
 
 def _convert(target, pattern, zone, value):
     text = str(value)
+    if target == "json":
+        return json.loads(text)
     if target == "bool":
         return {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}[text.lower()]
     if target == "date" and pattern:
