@@ -169,13 +169,14 @@ class Documents:
         return sorted(rows)
 
     def replace(self, ids: pa.Array, documents: pa.Array, upsert: bool = False) -> list[Clash]:
-        count, wanted, upserting = len(ids), {"_id": ids}, np.full(len(ids), upsert)
+        # Only a bare value, without $eq, spares the server its query planner. No field in an `_id` starts with "$".
+        count, query, upserting = len(ids), {"_id": encoder.from_tagged(ids)}, np.full(len(ids), upsert)
         if self._routing:  # With the whole shard key, a write goes to one shard and needs no transaction.
             routes = [self._route(document) for document in documents.to_pylist()]
             columns = (pa.array(values, BYTES) for values in zip(*routes, strict=True))
-            wanted |= zip(self._routing, columns, strict=True)
+            for name, each in zip(self._routing, columns, strict=True):
+                query[name] = encoder.document_of({"$eq": encoder.from_tagged(each)}, count)
             upserting |= self._delete_misrouted(ids, routes)
-        query = {name: encoder.document_of({"$eq": encoder.from_tagged(each)}, count) for name, each in wanted.items()}
         statement = {
             "q": encoder.document_of(query, count),
             "u": encoder.Values(count, encoder.DOCUMENT, [documents]),
