@@ -32,23 +32,26 @@ def secured(request, mongo, tmp_path_factory):
         world.numbers(30)
         world.sql(
             f"""CREATE USER reader@'127.0.0.1' IDENTIFIED BY '{PASSWORD}' REQUIRE SSL;
-                GRANT SELECT ON numbers TO reader@'127.0.0.1'"""
+                GRANT SELECT ON numbers TO reader@'127.0.0.1';
+                GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.* TO reader@'127.0.0.1'"""
         )
         world.map('<collection name="t" table="numbers"/>')
         yield world, ca
 
 
-def run_as_reader(world, options):
+def run_as_reader(world, options, command="run"):
     source = f"mysql://reader:{quote(PASSWORD)}@127.0.0.1:{world.source.port}?{options}"
-    return cli("run", world.path, "--source", source, "--target", world.mongo.url)
+    return cli(command, world.path, "--source", source, "--target", world.mongo.url)
 
 
 @pytest.mark.parametrize("options", ["ssl_mode=required", "ssl_mode=verify_identity&ssl_ca={}", "ssl_ca={}"])
 def test_a_source_behind_tls(secured, options):
     world, ca = secured
-    outcome = run_as_reader(world, options.format(ca))
-    assert outcome.status == 0, outcome.text
-    world.assert_matches_oracle()
+    for command in ("run", "sync"):
+        world.sql("UPDATE numbers SET n = n + 100 ORDER BY n DESC LIMIT 1")
+        outcome = run_as_reader(world, options.format(ca), command)
+        assert outcome.status == 0 and "compar" not in outcome.text, outcome.text
+        world.assert_matches_oracle()
 
 
 @pytest.mark.parametrize("mode", ["ssl_mode=verify_ca&", "ssl_mode=verify_identity&", ""])
