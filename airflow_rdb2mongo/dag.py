@@ -126,7 +126,11 @@ def create_cutover_dag(mapping: str | Path, **dag_kwargs: Any) -> DAG:
         "ask_approval": Param(False, type="boolean", description="On go, wait for someone to approve before sealing."),
     }
     with DAG(**_settings(path, "_cutover", {"description": "Go or no-go, and the seal"}, params, dag_kwargs)) as dag:
-        kwargs = {"mapping": path, "quiet_for": dag.param("quiet_for"), "accept_rejects": dag.param("accept_rejects")}
+        kwargs: dict[str, Any] = {
+            "mapping": path,
+            "quiet_for": dag.param("quiet_for"),
+            "accept_rejects": dag.param("accept_rejects"),
+        }
         ready = operators.CutoverOperator(task_id="ready", seal=False, pre_execute=_if_approval_is_asked, **kwargs)
         approve = ApprovalOperator(
             task_id="approve",

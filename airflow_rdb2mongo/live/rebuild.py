@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import BYTES, mask
-from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.live import strays
 from airflow_rdb2mongo.live.book import Book
 from airflow_rdb2mongo.live.places import Places
 from airflow_rdb2mongo.live.selection import SelectionStore, Target, look_up, record_entries
@@ -53,10 +54,18 @@ class Rebuilder:
     def apply(self, touched: Touched) -> None:
         if not self._pace.take_turn():
             raise Stopped
+        if self._store.documents.uuid() != self.book.head.uuid:  # An insert would make a new one, which is not ours.
+            raise TransientError(f'The collection "{self._store.name}" was dropped or replaced.')
         addresses, current = touched.roots(self._trail.log.keys)
         if touched.gap:
             return
         self._outdate_sweeps(set(touched.addresses))
+        collection, keys, store = self._collection, self._trail.log.keys, self._store
+        if self._may_have_set_aside:
+            strays.unlist_deleted(collection, touched, keys, store)
+        self._may_have_set_aside |= strays.list_orphans(
+            self._session.source, collection, touched, keys, store, self.book.head
+        )
         gone = self._rebuild(self._targets(addresses, current))
         self._delete(gone)
         if gone and self.blocked:

@@ -52,7 +52,10 @@ class Route:
         for use in collection.root.walk():
             _refuse_unless_followed(use)
             self.uses[use.table.name].append((use, tuple(column.name for column in address(use))))
-            self.wanted[use.table.name].update(column.name for column in (*address(use), *use.table.key))
+            offered = (
+                column for child in use.children if not child.joined.lookup for column in child.joined.parent_columns
+            )
+            self.wanted[use.table.name].update(column.name for column in (*address(use), *use.table.key, *offered))
         watched = list(self.wanted)
         for table in watched:
             if table not in known:

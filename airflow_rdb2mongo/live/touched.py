@@ -26,6 +26,8 @@ class Touched:
         self.gap: str | None = None
         # The paths of the uses that changed, each with the addresses that its rows had or have.
         self.addresses: dict[str, set[Bound]] = defaultdict(set)
+        # By path, the rows that were deleted or given another key.
+        self.vanished: dict[str, list[Image]] = defaultdict(list)
         # Rows whose address the log leaves out: by path and the names of other columns, those columns' values.
         self._probes: dict[tuple[str, tuple[str, ...]], set[Bound]] = defaultdict(set)
 
@@ -39,7 +41,11 @@ class Touched:
     def add(self, change: Change, through: tuple[Cascade, ...] = ()) -> None:
         """`through` are the foreign keys by which the change follows from a logged one."""
         for use, names in self._route.uses.get(change.table, ()):
-            found = self.addresses[use.path]
+            found, (_, before, after) = self.addresses[use.path], change
+            if before and (
+                after is None or (before != after and _differ((c.name for c in use.table.key), before, after))
+            ):
+                self.vanished[use.path].append(before)
             if not (through and self._is_under(use, through[-1])) and not self._place(
                 use, names, found, change, through
             ):
@@ -100,7 +106,8 @@ class Touched:
                 if path == use.path:
                     self._find(keys, use, partial(keys.among, use, use.table.pick(names)), values, found)
             for child in use.children:
-                self._find(keys, use, partial(keys.parents_of, use, child), below[child.path], found)
+                parents = partial(keys.matching, use, child, child)
+                self._find(keys, use, parents, below[child.path], found)
             below[use.path] = self.addresses.get(use.path, set()) | found
         self._find(keys, root, partial(select_roots, keys, root), self.addresses.get(root.path, ()), found)
         return below[root.path] | found, found

@@ -38,14 +38,14 @@ def extract(
     only: str | None = None,
     uncut_too: bool = False,
 ) -> Chunk:
-    """With `only`, the root rows that meet that condition, in place of the span's.
+    """With `only`, the rows that meet that condition, in place of the span's.
 
     `bounded` raises `TooHeavy` for rows that can be cut, and with `uncut_too` even for a single one.
     """
     *above, top = collection.lineage(span.path)
     reader = _Reader(source, new_reading(), bounded, uncut_too)
     with source.snapshot(top):
-        if above:
+        if above and not only:
             reader.top_rows = source.count(source.select(top, span.low, span.high))
             reader.data[top.path, "total"] = pa.array([reader.top_rows])
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)

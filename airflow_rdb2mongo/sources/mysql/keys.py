@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -49,16 +48,22 @@ class Keys:
                 terms.append(f"({every(tests + listed)})")
         return f"({' OR '.join(terms) or 'FALSE'})"
 
-    def parents_of(self, parent: Use, use: Use, values: Iterable[Bound]) -> str:
-        """A condition: the source's own `=` joins the parent's row with a row whose join columns hold one of these."""
-        link, values = use.joined, [value for value in values if None not in value]
-        pairs = zip(link.columns, link.parent_columns, strict=True)
-        if not values or link.by_integer or all(_type(own) == _type(other) for own, other in pairs):
-            return self.among(parent, link.parent_columns, values)
-        # Only as the columns of a table do values compare by the rules that the join had.
-        names = ", ".join(DIALECT.qualified(parent, column) for column in link.parent_columns)
-        rows = [list(map(_typed, link.columns, value)) for value in values]
-        return f"({names}) IN (SELECT * FROM {self._table(rows)})"
+    def matching(self, use: Use, other: Use, joined: Use, values: Iterable[Bound]) -> str:
+        """A condition: the source's own `=` joins a row with one of the `other` use whose join columns hold these.
+
+        `joined` is whichever of the two is the child.
+        """
+        link, values = joined.joined, [value for value in values if None not in value]
+        columns, others = (link.columns, link.parent_columns)[:: 1 if joined is use else -1]
+        if not values or link.by_integer or list(map(_type, columns)) == list(map(_type, others)):
+            return self.among(use, columns, values)
+        # Only under those very columns do the values compare by the rules that the join had.
+        names = ", ".join(DIALECT.qualified(use, column) for column in columns)
+        typed = (
+            ", ".join(DIALECT.qualified(other, column) for column in others) + f" FROM {DIALECT.where(other, 'FALSE')}"
+        )
+        rows = [[_typed(*pair).partition(" COLLATE ")[0] for pair in zip(others, each, strict=True)] for each in values]
+        return f"({names}) IN (SELECT * FROM {self._union(typed, rows)})"
 
     def find(self, use: Use, columns: Sequence[Column], condition: str, limit: int) -> list[Bound]:
         selected = ", ".join(DIALECT.bound_value(use, column) for column in columns)
@@ -94,13 +99,12 @@ class Keys:
     def _table(self, rows: list[list[str]]) -> str:
         """Its columns are v0, v1 and so on."""
         first = ", ".join(f"{literal} AS v{at}" for at, literal in enumerate(rows[0]))
+        return self._union(first, rows[1:])
+
+    def _union(self, first: str, rows: list[list[str]]) -> str:
         row = "(" if self._connection.is_mariadb else "ROW("
-        rest = ",".join(f"{row}{','.join(literals)})" for literals in rows[1:])
+        rest = ",".join(f"{row}{','.join(literals)})" for literals in rows)
         return f"(SELECT {first}{f' UNION ALL VALUES {rest}' * bool(rest)}) AS _rdb2mongo_values"
-
-
-def _decimal(value: bytes) -> Decimal:
-    return Decimal(value.decode())
 
 
 def _type(column: Column) -> tuple[object, ...]:
@@ -118,7 +122,7 @@ def _typed(column: Column, value: bytes | None) -> str:
     """A literal that needs no column beside it to be of the column's type."""
     assert value is not None
     if column.labels:
-        return f"CONVERT({sql.text(_label(column, value))} USING {column.charset}) COLLATE {column.collation}"
+        return sql.text(_label(column, value))
     literal = DIALECT.bound_literal(column, value)
     cast = {"time": "TIME(6)", "uuid": "UUID", "inet4": "INET4", "inet6": "INET6"}.get(column.type_name)
     return f"CAST({literal} AS {cast})" if cast else literal
