@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rdb2mongo.live import settle
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.live import settle, sync
 from airflow_rdb2mongo.sandbox.airflow import airflow_home
+from airflow_rdb2mongo.target import lease
 from tests.dags import Ui, dags_test, query
 from tests.test_examples import INCLUDE, use_example
 from tests.world import cli, wait_for
@@ -120,6 +122,7 @@ def test_go_seals_until_unseal_and_a_later_write_is_an_error(live):
     live.assert_matches_oracle()
     live.db.p.update_one({"_id": 1}, {"$set": {"v": 99}})
     live.sql("INSERT INTO numbers VALUES (0)")
+    live.cli("verify", status=1)
     assert live.cli("status").out.endswith("sealed\n")
     live.cli("cutover")
     live.sql("UPDATE c SET p = 3 WHERE id = 2")
@@ -133,6 +136,33 @@ def test_go_seals_until_unseal_and_a_later_write_is_an_error(live):
     live.cli("unseal")
     live.run(status=1)
     live.assert_matches_oracle(live.run("--repair"))
+
+
+def test_a_run_that_starts_as_a_cutover_ends_leaves_the_seal(live, monkeypatch):
+    live.run()
+    next_epoch = lease.next_epoch
+
+    def after_a_cutover(db):
+        monkeypatch.undo()
+        live.cli("cutover", "--quiet-for", "0s")
+        return next_epoch(db)
+
+    monkeypatch.setattr(lease, "next_epoch", after_a_cutover)
+    assert "sealed" in live.cli("run", status=1).err
+
+
+def test_how_a_follower_ends_when_its_time_is_up(live, monkeypatch):
+    live.run()
+    assert live.sync("--follow", "--for", "0.5s").json["headline"] == "caught up"
+    live.cli("pause")
+    live.sql("UPDATE p SET v = 0 WHERE id = 1")
+    assert live.sync("--follow", "--for", "0.5s").json["headline"] == "behind"
+
+    def lost(_):
+        raise TransientError("The source is gone.")
+
+    monkeypatch.setattr(sync.Live, "catch_up", lost)
+    assert "The source is gone" in live.cli("sync", "--follow", "--for", "0.5s", status=1).err
 
 
 def test_the_dual_write_check_names_the_keys_that_the_application_failed_to_write(live):

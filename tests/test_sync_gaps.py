@@ -6,6 +6,7 @@ import pytest
 
 from airflow_rdb2mongo.live import settle
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.sources.mysql.statements import gap_of
 from tests.world import World, cli
 
 TABLES = """
@@ -47,6 +48,7 @@ def test_each_gap_is_named_and_closed(each_world):
     reset = "RESET MASTER" if is_mariadb else "RESET BINARY LOGS AND GTIDS"
     for change, why, names in [
         ("SET binlog_format = STATEMENT; UPDATE p SET v = 's'", "binlog_format=ROW", both),
+        (f"SET binlog_format = STATEMENT; {'ANALYZE' * is_mariadb} UPDATE p SET v = 't'", "binlog_format=ROW", both),
         ("SET binlog_row_image = MINIMAL; UPDATE c SET p = 2 WHERE id = 1", "binlog_row_image=FULL", ["p"]),
         (compress, "compressed", ["p"] if is_mariadb else both),
         ("DELETE FROM owner WHERE id = 2", 'a foreign key changed rows of "p"', ["p"]),
@@ -61,6 +63,35 @@ def test_each_gap_is_named_and_closed(each_world):
         world.assert_matches_oracle(outcome)
         world.sql("UPDATE p SET v = UUID() WHERE id = 1")
         assert world.sync().writes == (0, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("statement", "is_gap"),
+    [
+        ("--\n-- Old rows\n--\nALTER TABLE p\nDROP PARTITION old", True),
+        ("CREATE /* anew */ OR REPLACE TABLE p (id INT)", True),
+        ("CREATE /*M!100100 OR REPLACE */ TABLE p (id INT)", True),
+        ("ANALYZE FORMAT=JSON DELETE FROM p", True),
+        ("ANALYZE TABLE p", False),
+        ("CREATE /* a copy */ TABLE q LIKE p", False),
+    ],
+)
+def test_which_statements_change_a_table(statement, is_gap):
+    assert bool(gap_of(statement, "shop", "shop", ["p"])) == is_gap
+
+
+@pytest.mark.parametrize("command", ["sync", "cutover"])
+def test_a_comparison_that_was_cut_short_does_not_count_as_up_to_now(world, command):
+    world.sql(TABLES + "CREATE VIEW seen AS SELECT * FROM p")
+    world.map('<collection table="seen" id="id"/>')
+    world.run("--chunk-rows", 1)
+    world.cli("throttle", "--max-rows-per-second", 1)
+    assert world.sync("--for", "1s", status=3, compared="view").collection["chunks_done"]
+    world.cli("throttle", "--max-rows-per-second", 0)
+    world.sql("UPDATE p SET v = 'late'")
+    with world.globally(read_only="ON"):
+        world.cli(command)
+    world.assert_matches_oracle()
 
 
 def test_a_purged_log_and_what_status_shows_before(world):

@@ -75,8 +75,7 @@ class _Cutover:
     def checks(self) -> list[Check]:
         live = self._live
         was_read_only = live.session.source.is_read_only()
-        live.catch_up()
-        live.syncer.settle(recount=True, thorough=True)
+        live.up_to_now(recount=True, thorough=True)
         checks = self._of_the_target()
         # Without a log, only a pass that finds nothing to change shows quiet, and it counts from the end of this one.
         marks = [own.changed_at for own in live.syncer.following.values()]

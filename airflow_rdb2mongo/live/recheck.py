@@ -36,8 +36,10 @@ def verify(session: Session, progress: Progress) -> Result:
             result = _recheck(session, collection, comparison, result, progress)
         if is_synced and result.foreign and _following(session, collection).changed_at != own.changed_at:
             result = replace(result, foreign=0)  # Documents that arrived meanwhile cannot be told from others'.
-        with best_effort():  # A user who may only read can verify too.
-            session.store(collection).ledger.note_verification(asdict(result), 0 if result.problem_count else epoch)
+        if not own.sealed_at:  # The application's own changes must not make `status` fail.
+            with best_effort():  # A user who may only read can verify too.
+                ledger = session.store(collection).ledger
+                ledger.note_verification(asdict(result), 0 if result.problem_count else epoch)
         results.append(result)
     return Result("verification", results)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.columns.pieces import BYTES
 from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
-from airflow_rdb2mongo.live.sync import Live, live_turn
+from airflow_rdb2mongo.live.sync import live_turn
 from airflow_rdb2mongo.live.syncer import Tally
 from airflow_rdb2mongo.migration.attempts import Attempts
 from airflow_rdb2mongo.migration.progress import Progress
@@ -32,11 +32,11 @@ def check_dual_write(session: Session, named: str, seconds: float, progress: Pro
     arrivals: list[pa.Array] = []
     session = replace(session, inserted={name: arrivals})
     with live_turn(session, Attempts(progress, "cutover --shadow"), progress, Tally()) as live:
+        live.up_to_now()
         store = live.session.store(session.collection(name))
         if not ((head := store.ledger.head()) and head.result):
             raise RefusedError(f'The load of "{name}" is not complete, so its keys say nothing yet.')
         synced = store.documents
-        _catch_up(live)
         arrivals.clear()
         before = synced.estimate(), shadow.estimate()
         progress.say(f'Watching "{name}" and "{shadow_name}" for {seconds:g} s.')
@@ -44,13 +44,13 @@ def check_dual_write(session: Session, named: str, seconds: float, progress: Pro
         while (left := until - time.monotonic()) > 0:
             time.sleep(min(left, 1))
             live.catch_up()
-        _catch_up(live)
+        live.up_to_now()
         after = synced.estimate(), shadow.estimate()
         new = pa.concat_arrays([pa.array([], BYTES), *arrivals]).unique()
         missing, extra = _absent([new], shadow), _absent(shadow.ids(), synced)
         if len(missing) or len(extra):
             time.sleep(_GRACE_SECONDS)
-            _catch_up(live)
+            live.up_to_now()
             missing, extra = _only_in(missing, synced, shadow), _only_in(extra, shadow, synced)
     return DualWrite(
         name,
@@ -64,11 +64,6 @@ def check_dual_write(session: Session, named: str, seconds: float, progress: Pro
         sorted(map(raw.show, missing[:_MAX_KEYS].to_pylist())),
         sorted(map(raw.show, extra[:_MAX_KEYS].to_pylist())),
     )
-
-
-def _catch_up(live: Live) -> None:
-    live.catch_up()
-    live.syncer.settle()
 
 
 def _names(named: str, collections: list[str]) -> tuple[str, str]:

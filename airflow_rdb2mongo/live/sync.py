@@ -25,6 +25,7 @@ from airflow_rdb2mongo.target.lease import LeaseHeldError, Manner, SealedError, 
 _ROUND_SECONDS = 0.2
 # A follower reads whole chunks once the log has been quiet for the first of these, and after the second in any case.
 _QUIET_SECONDS, _SETTLE_SECONDS = 1, 60
+_STOPPED = "its time was up, or it gave way to another run"
 
 
 class Live:
@@ -48,6 +49,16 @@ class Live:
             self.syncer.changed = changed
         return seen
 
+    def up_to_now(self, recount: bool = False, thorough: bool = False) -> None:
+        """Catch up, and compare what the log cannot name."""
+        self.catch_up()
+        heads = {each.name: self.session.store(each).ledger.head() for each in self.session.collections}
+        if any(head and head.result is None and self.syncer.following[name].comparing for name, head in heads.items()):
+            # A comparison that was cut short goes on from there, so it says nothing of the chunks that it had read.
+            self.syncer.settle(unfollowed=False)
+            self.catch_up()
+        self.syncer.settle(recount=recount, thorough=thorough)
+
 
 @contextmanager
 def live_turn(session: Session, attempts: Attempts, progress: Progress, tally: Tally) -> Iterator[Live]:
@@ -65,18 +76,17 @@ def live_turn(session: Session, attempts: Attempts, progress: Progress, tally: T
 def sync(
     mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options, progress: Progress, recount: bool
 ) -> Result:
-    attempts, tally = Attempts(progress, "sync", Manner.YIELDS), Tally()
+    attempts, tally = Attempts(progress, "sync", Manner.YIELDS, options.until), Tally()
 
     def attempt(session: Session) -> Result:
         behind = None
         try:
             with live_turn(session, attempts, progress, tally) as live:
-                live.catch_up()
-                live.syncer.settle(recount=recount)
+                live.up_to_now(recount)
         except LeaseHeldError:
             behind = f"it is the turn of {active_holder(session.db, session.names) or 'another run'}"
         except Stopped:
-            behind = "its time was up, or it gave way to another run"
+            behind = _STOPPED
         return _outcome(session, tally, behind or tally.behind)
 
     return attempts.until_done(partial(open_session, mapping, source, target, options), attempt)
@@ -97,7 +107,7 @@ def follow(
     mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options, progress: Progress
 ) -> Result:
     """Until the time is up, or the migration is sealed."""
-    attempts, tally = Attempts(progress, "sync --follow", Manner.FOLLOWS), Tally()
+    attempts, tally = Attempts(progress, "sync --follow", Manner.FOLLOWS, options.until), Tally()
     has_followed = False
 
     def turn(session: Session) -> Result | None:
@@ -107,6 +117,8 @@ def follow(
                 progress.say("Following the source's changes.")
                 has_followed = True
                 _keep_up(live, attempts.got_through)
+                if session.is_late:
+                    return _outcome(session, tally, tally.behind)
         except LeaseHeldError:
             time.sleep(_QUIET_SECONDS)
         except SealedError:
@@ -117,7 +129,7 @@ def follow(
             progress.say(f"Waiting for {holder}.")
         while not session.is_late and active_holder(session.db, session.names):
             time.sleep(_QUIET_SECONDS / 2)
-        return _outcome(session, tally, None) if session.is_late else None
+        return _outcome(session, tally, _STOPPED) if session.is_late else None
 
     while True:
         # Each turn reads the file again: the run that it gave way to may have had a newer one.
@@ -131,7 +143,7 @@ def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
     every = live.session.mapping.sync_every or _SETTLE_SECONDS
     changed_at = settled_at = compared_at = float("-inf")
     rest: float = _QUIET_SECONDS
-    while not live.session.is_late:
+    while True:
         began = time.monotonic()
         if live.catch_up():
             changed_at = time.monotonic()
@@ -144,6 +156,8 @@ def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
             rest, compared_at = max(settled_at - now, _QUIET_SECONDS), settled_at if is_due else compared_at
         got_through()
         time.sleep(max(began + _ROUND_SECONDS - time.monotonic(), 0))
+        if live.session.is_late:
+            return
 
 
 def _outcome(session: Session, tally: Tally, behind: str | None) -> Result:

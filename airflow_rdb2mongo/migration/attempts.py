@@ -17,15 +17,17 @@ from airflow_rdb2mongo.target.lease import Holder, Manner, release
 
 _Outcome = TypeVar("_Outcome")
 
-# Waits of 1, 2, 4 ... seconds. The count starts again whenever some work gets through. A follower never gives up.
+# Waits of 1, 2, 4 ... seconds. The count starts again whenever some work gets through. A follower has no limit.
 _ATTEMPTS = 6
 
 
 class Attempts:
-    def __init__(self, progress: Progress, command: str, manner: Manner = Manner.KEEPS) -> None:
+    def __init__(
+        self, progress: Progress, command: str, manner: Manner = Manner.KEEPS, until: float | None = None
+    ) -> None:
         label = f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}"
         self._progress, self._holder, self._faults = progress, Holder(uuid4().hex, label, True, manner), 0
-        self._has_connected = False
+        self._has_connected, self._until = False, until
 
     def got_through(self) -> None:
         self._faults = 0
@@ -46,6 +48,8 @@ class Attempts:
                 if not self._has_connected or (self._faults >= _ATTEMPTS and self._holder.manner is not Manner.FOLLOWS):
                     raise
                 wait = 2 ** (min(self._faults, _ATTEMPTS) - 1)
+                if self._until is not None and time.time() + wait >= self._until:
+                    raise
                 self._progress.say(f"{error} Trying again in {wait} s.")
                 time.sleep(wait)
 

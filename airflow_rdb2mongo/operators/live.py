@@ -33,7 +33,8 @@ class SyncOperator(MigrationOperator):
         from airflow_rdb2mongo.report.text import render
         from airflow_rdb2mongo.target.lease import SealedError
 
-        options, window = dict(self.options), run.mapping.window
+        options: dict[str, Any] = {name: _is_true(value) for name, value in self.options.items()}
+        window = run.mapping.window
         recount = options.pop("recount", False)
         if window and run.context["dag_run"].run_type == "scheduled":
             options["whole_until"] = window.closes_at(datetime.now(UTC)).timestamp()
@@ -71,9 +72,14 @@ class CutoverOperator(MigrationOperator):
 
         if (seconds := durations.seconds(str(self.quiet_for))) is None:
             raise UsageError(f"quiet_for must be {durations.EXAMPLES}.")
-        accepts = str(self.accept_rejects).lower() == "true"  # A template gives the text "False".
+        accepts = _is_true(self.accept_rejects)
         readiness = cutover(run.mapping, run.source, run.mongo, run.progress(self.log), seconds, accepts, self.seal)
         self.log.info("\n%s", readiness.render())
         if not readiness.ok:
             raise RefusedError(readiness.render())
         return readiness.to_json()
+
+
+def _is_true(value: Any) -> bool:
+    """A template gives the text "False"."""
+    return str(value).lower() == "true"

@@ -163,7 +163,8 @@ class Lease:
             {"lease.epoch": {"$in": own + [other["epoch"] for other in leases if _has_died(other["process"])]}},
         ]
         taking = [{"$set": {"lease": {"$mergeObjects": [{"$literal": lease}, {"expires": self._expiry()}]}}}]
-        self._heads.update_many({**self._all, "$or": free}, taking)
+        # A cutover may have ended since the heads were read, and a new pass would wipe its seal.
+        self._heads.update_many({**self._all, "$or": free, "sync.sealed_at": None}, taking)
         if not self._renew(epoch):
             self._heads.update_many({**self._all, **self._mine(epoch)}, {"$set": {"lease": None}})
             raise self._refusal()

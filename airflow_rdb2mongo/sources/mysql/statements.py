@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from airflow_rdb2mongo.sources.changes import Gap
 
 # The server runs what is in /*! ... */.
-_PREAMBLE = re.compile(r"(?:\s|/\*M?![0-9]*|/\*.*?\*/|(?:--\s|#)[^\n]*\n)*+", re.DOTALL)
+_PREAMBLE = re.compile(r"(?:\s|/\*M?![0-9]*|/\*.*?\*/|(?:--(?=\s)|#)[^\n]*\n)*+", re.DOTALL)
 _HARMLESS = re.compile(
-    r"(?:BEGIN|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|XA|ANALYZE|OPTIMIZE|FLUSH|GRANT|REVOKE|SET\s+(?:PASSWORD|DEFAULT)"
+    r"(?:BEGIN|COMMIT|ROLLBACK|SAVEPOINT|RELEASE|XA|OPTIMIZE|FLUSH|GRANT|REVOKE|SET\s+(?:PASSWORD|DEFAULT)"
     r"|DROP\s+(?:TEMPORARY|USER|ROLE|TRIGGER|EVENT|PROCEDURE)|(?:ALTER|RENAME)\s+USER"
-    r"|CREATE(?!\s+(?:OR|UNIQUE|INDEX)\b))\b",
-    re.IGNORECASE,
+    r"|ANALYZE\s+(?:(?:LOCAL|NO_WRITE_TO_BINLOG)\s+)?TABLES?"  # MariaDB's ANALYZE UPDATE does update.
+    rf"|CREATE(?!{_PREAMBLE.pattern}(?:OR|UNIQUE|INDEX)\b))\b",
+    re.IGNORECASE | re.DOTALL,
 )
 _DEFINING = re.compile(
     r"(ALTER|CREATE|DROP|RENAME|REPAIR|TRUNCATE)\b(\s+(?:OR\s+REPLACE\s+)?(?:DATABASE|SCHEMA)\b)?", re.I
