@@ -24,6 +24,8 @@ from airflow_rdb2mongo.target.lease import LeaseHeldError, active_holder
 _LOADED, _CAUGHT_UP, _QUIET = "the load is complete", "sync has caught up", "the source is read-only or quiet"
 _VERIFIED, _BALANCED = "every document is verified", "the row account balances"
 _INDEXED, _ACCEPTED = "the indexes are built", "set-aside rows are accepted"
+# `read_only` does not bind an administrator, and some applications log in as one.
+_READ_ONLY_SECONDS = 3
 
 
 def cutover(
@@ -80,10 +82,11 @@ class _Cutover:
         # Without a log, only a pass that finds nothing to change shows quiet, and it counts from the end of this one.
         marks = [own.changed_at for own in live.syncer.following.values()]
         quiet_since = time.time() if live.syncer.trail.unfollowed else max(marks)
-        left = 0 if was_read_only else quiet_since + self._quiet_for - time.time()
+        needed = min(self._quiet_for, _READ_ONLY_SECONDS) if was_read_only else self._quiet_for
+        left = quiet_since + needed - time.time()
         if any(check.missing for check in checks):  # It is no-go anyway, so there is no wait.
             waiting = f"it takes writes, and is not known to have been quiet for {self._quiet_for:g} s"
-            return [*checks, Check(_QUIET, [waiting] * (left > 0))]
+            return [*checks, Check(_QUIET, [waiting] * (left > 0 and not was_read_only))]
         changed = self._changed_within(left, compare=not was_read_only)
         if was_read_only and not live.session.source.is_read_only():
             return [*checks, Check(_QUIET, ["it was read-only, and no longer is"])]

@@ -43,13 +43,12 @@ def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
     if result.state == "not started":
         return replace(result, sync=SyncState())
     lag, behind = round(max(time.time() - own.synced_to, 0), 1), None
-    if own.error:
-        behind = f"the last sync failed: {own.error}"
-    elif why := own.owed or (own.comparing if result.finished_at is None else None):
+    if why := own.owed or (own.comparing if result.finished_at is None else None):
         behind = f"it has yet to be compared whole, because {why}"
     left = round(own.retention_seconds - lag) if own.retention_seconds else None
     result = replace(result, sync=SyncState(iso(own.synced_to), lag, left, behind, sealed_at=iso(own.sealed_at)))
-    return with_problems(result, [Problem("written", f"{own.written_to}.")] if own.written_to else [])
+    problems = [Problem("written", f"{own.written_to}.")] if own.written_to else []
+    return with_problems(result, problems + [Problem("error", f"the last sync failed: {own.error}")] * bool(own.error))
 
 
 def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
@@ -73,9 +72,7 @@ def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
         return result
     later = CollectionResult.from_json(head.verification)
     if later.problem_count:
-        return replace(
-            result, state="failed", verified=False, problems=later.problems, problem_count=later.problem_count
-        )
+        return with_problems(result, later.problems, later.problem_count)
     return replace(result, verified=result.state == "done")
 
 

@@ -18,6 +18,11 @@ class TaskStopped(BaseException):
     """Airflow retries it. It may surface at any line, so it is no `Exception`, which drivers and tidying-up swallow."""
 
 
+def is_true(value: Any) -> bool:
+    """A template gives the text "False"."""
+    return str(value).lower() == "true"
+
+
 @cache
 def _freeze_heap() -> None:
     """Reading documents back sets off full collections, and each would walk all of Airflow's objects again."""

@@ -8,7 +8,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_rdb2mongo.errors import RefusedError, UsageError
 from airflow_rdb2mongo.mapping import durations
-from airflow_rdb2mongo.operators.base import MigrationOperator
+from airflow_rdb2mongo.operators.base import MigrationOperator, is_true
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -33,7 +33,7 @@ class SyncOperator(MigrationOperator):
         from airflow_rdb2mongo.report.text import render
         from airflow_rdb2mongo.target.lease import SealedError
 
-        options: dict[str, Any] = {name: _is_true(value) for name, value in self.options.items()}
+        options: dict[str, Any] = {name: is_true(value) for name, value in self.options.items()}
         window = run.mapping.window
         recount = options.pop("recount", False)
         if window and run.context["dag_run"].run_type == "scheduled":
@@ -72,14 +72,9 @@ class CutoverOperator(MigrationOperator):
 
         if (seconds := durations.seconds(str(self.quiet_for))) is None:
             raise UsageError(f"quiet_for must be {durations.EXAMPLES}.")
-        accepts = _is_true(self.accept_rejects)
+        accepts = is_true(self.accept_rejects)
         readiness = cutover(run.mapping, run.source, run.mongo, run.progress(self.log), seconds, accepts, self.seal)
         self.log.info("\n%s", readiness.render())
         if not readiness.ok:
             raise RefusedError(readiness.render())
         return readiness.to_json()
-
-
-def _is_true(value: Any) -> bool:
-    """A template gives the text "False"."""
-    return str(value).lower() == "true"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_rdb2mongo.operators.base import MigrationOperator
+from airflow_rdb2mongo.operators.base import MigrationOperator, is_true
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 CHUNKS_PER_BATCH = 16
 # The staging budget of one DAG run: about 8 GiB.
 MAX_CHUNKS = 256
+_NUMBERS = ("chunk_rows", "chunks_per_batch", "max_chunks")
 
 
 class PlanOperator(MigrationOperator):
@@ -38,8 +39,12 @@ class PlanOperator(MigrationOperator):
         from airflow_rdb2mongo.migration.session import Options
         from airflow_rdb2mongo.target.following import read_following
 
-        options, window = dict(self.options), run.mapping.window
-        sizes = options.pop("chunks_per_batch", CHUNKS_PER_BATCH), options.pop("max_chunks", MAX_CHUNKS)
+        options: dict[str, Any] = {
+            name: (int(value) if str(value).isdecimal() else None) if name in _NUMBERS else is_true(value)
+            for name, value in self.options.items()
+        }
+        window = run.mapping.window
+        sizes = options.pop("chunks_per_batch", None) or CHUNKS_PER_BATCH, options.pop("max_chunks", None) or MAX_CHUNKS
         is_scheduled = run.context["dag_run"].run_type == "scheduled"
         if (options.pop("keep_to_window", False) or is_scheduled) and window:
             options["until"] = window.closes_at(datetime.now(UTC)).timestamp()

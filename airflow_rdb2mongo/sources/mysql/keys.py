@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -105,6 +106,10 @@ class Keys:
         row = "(" if self._connection.is_mariadb else "ROW("
         rest = ",".join(f"{row}{','.join(literals)})" for literals in rows)
         return f"(SELECT {first}{f' UNION ALL VALUES {rest}' * bool(rest)}) AS _rdb2mongo_values"
+
+
+def _decimal(value: bytes) -> Decimal:
+    return Decimal(value.decode())
 
 
 def _type(column: Column) -> tuple[object, ...]:
