@@ -58,9 +58,9 @@ class MigrationOperator(BaseOperator):
 
     def execute(self, context: Context) -> Any:
         """The one place that decides between a retry and a failure."""
-        _freeze_heap()
         from airflow_rdb2mongo.operators.task_run import TaskRun
 
+        _freeze_heap()
         try:
             self._is_working = True
             if self._is_stopped:
