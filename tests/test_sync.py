@@ -1,5 +1,7 @@
 """Changes reach the documents through the binlog alone: no collection is compared whole."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from airflow_rdb2mongo.live import book, settle, syncer, trail
@@ -152,7 +154,7 @@ def test_a_mass_delete_needs_leave(shop):
     shop.sql("DELETE FROM orders WHERE id > 100")
     assert "--allow-deletes" in shop.cli("sync", status=1).err
     assert shop.db.orders.count_documents({}) == 330
-    assert "the last sync failed" in shop.cli("status").out
+    assert "the last sync failed" in shop.cli("status", status=1).out
     shop.assert_matches_oracle(shop.sync("--allow-deletes"))
 
 
@@ -277,3 +279,16 @@ def test_groups_other_collations_and_minimal_images(each_world, monkeypatch):
     person, _ = world.sync(compared="binlog_row_image=FULL").json["collections"]
     assert person["sync"]["compared"] is None  # A ticket's key finds its person, but a group has no other key.
     world.assert_documents_match_oracle()
+
+
+def test_the_position_waits_for_a_commit_that_is_logged_but_cannot_be_read_yet(shop, monkeypatch):
+    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    if shop.source.flavour != "mysql":
+        pytest.skip("MariaDB gives the position of a snapshot")
+    with shop.globally(sync_binlog=1, binlog_group_commit_sync_delay=1_000_000), ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(shop.sql, "".join(f"UPDATE orders SET state = 'held' WHERE id = {n};" for n in (1, 2, 3)))
+        while not writing.done():
+            shop.sync()
+        writing.result()
+    shop.sync()
+    shop.assert_documents_match_oracle()
