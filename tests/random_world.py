@@ -136,7 +136,7 @@ class RandomTable:
     def values(self, kind):
         return self.types.get(kind, [None, None])[1] or COLUMNS[kind][0]
 
-    def fill(self):
+    def fill(self, deep=True):
         rows = []
         for key in self.rng.sample(KEYS[self.key][0], self.rng.choice([0, 6, 9, 10, 10])):
             cells = [self.rng.choice([*self.values(kind), "NULL"]) for kind in self.columns.values()]
@@ -146,11 +146,11 @@ class RandomTable:
         if rows and self.types:
             changes = ", ".join(f"{name} = excluded.{name}" for name in self.columns | self.pointers)
             insert = f"INSERT{insert[7:-1]}{f' ON CONFLICT (id) DO UPDATE SET {changes}' * self.keyed};"
-        return insert + "".join(child.fill() for child in self.children)
+        return insert + "".join(child.fill() for child in self.children if deep)
 
-    def churn(self):
+    def churn(self, deep=True):
         three = f"WHERE ctid IN (SELECT ctid FROM {self.name} LIMIT 3)" if self.types else "LIMIT 3"
-        return f"DELETE FROM {self.name} {three};" + self.fill()
+        return f"DELETE FROM {self.name} {three};" + self.fill(deep)
 
     def xml(self):
         rng, attributes = self.rng, {"table": self.name}

@@ -181,7 +181,7 @@ KEYS = {
     "TIME(6)": ["'-01:00:00.000001'", "'0'", "'838:59:58.999999'"],
     "CHAR(80)": ["''", "'a'", "'Z😀'"],
     "VARCHAR(9) COLLATE utf8mb4_bin": ["'A'", "'a '", "'it''s %'"],
-    "VARCHAR(9) CHARACTER SET gbk": ["'啊'", "'张'", "X'A140'"],
+    "VARCHAR(9) CHARACTER SET gbk": ["'啊'", "'张'", "'a'"],
     "CHAR(9) CHARACTER SET latin1": ["'a'", "'É'", "'€'"],
     "CHAR(9) CHARACTER SET utf16": ["'a'", "'B'", "'😀'"],
     "BINARY(4)": ["X'00'", "X'0100'", "X'FF202020'"],
@@ -292,3 +292,13 @@ def test_the_position_waits_for_a_commit_that_is_logged_but_cannot_be_read_yet(s
         writing.result()
     shop.sync()
     shop.assert_documents_match_oracle()
+
+
+def test_a_key_with_no_unicode_form(world, monkeypatch):
+    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    world.sql("CREATE TABLE t (k VARCHAR(5) CHARACTER SET gbk PRIMARY KEY); INSERT INTO t VALUES (X'A140'), ('?')")
+    world.map('<collection table="t"/>')
+    world.run()
+    world.sql("UPDATE t SET k = X'A141' WHERE HEX(k) = 'A140'")
+    assert world.sync().writes == (1, 0, 1)
+    assert world.db.t.distinct("_id") == ["?", b"\xa1A"]

@@ -199,14 +199,16 @@ class Syncer:
         known = self._rebuilders.get(collection.name)
         records = list(known.book.records.values()) if known else self._session.store(collection).ledger.records()
         forced = self._session.options.repair or self._session.options.allow_deletes
+        # What stood in the way of a write, a delete or a unique index may have been in any chunk that has changed.
+        retrying = head.state == "failed" and (head.outdated or bool(known) or forced)
         numbers = {
             record.number
             for record in records
             if everything
-            or (record.stale and stale)
-            or ((record.problem_count or record.blocked or record.gone) and (record.stale or forced))
+            or (record.stale and (stale or record.problem_count))
+            or (retrying and (record.blocked or record.gone or (record.problem_count and forced)))
         }
-        if numbers or settle.is_unsettled(head, records) or (head.outdated and stale):
+        if numbers or retrying or settle.is_unsettled(head, records) or (head.outdated and stale):
             self._note(collection.name, settle.read_again(self._session, collection, head, numbers, self._progress))
 
     def _note(self, name: str, result: CollectionResult | None) -> CollectionResult:

@@ -17,7 +17,7 @@ from airflow_rdb2mongo.target.ledger import Head
 
 
 def _is_passed(limit: MaxRejects, rejects: int, table_has: Callable[[int], bool]) -> bool:
-    if not rejects:
+    if not rejects or limit.share >= 1:  # A table in use may have shrunk since the rows were read.
         return False
     if limit.whole_table and rejects <= limit.rows:
         return not table_has(rejects + 1)

@@ -165,7 +165,8 @@ class Node:
         parts = {}
         for name in chosen or self.key:
             value = self.value(row, name)
-            as_text = row.sent[name] is not None and (value is None or self.columns[name]["micros"])
+            is_odd = value is None or self.columns[name]["micros"] or self.columns[name]["type"] == "set"
+            as_text = row.sent[name] is not None and is_odd
             parts[name] = row.sent[name].decode() if as_text else values.storable(value)
         return {"_id": parts if len(parts) > 1 else parts[name]}
 

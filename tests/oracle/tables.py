@@ -40,7 +40,7 @@ class Database:
             micros = bool(re.match(r"(datetime|timestamp)\([456]\)", declared))
             columns[name] = {
                 "name": name,
-                "type": kind,
+                "type": "char" if kind == "uuid" else kind,
                 "declared": declared,
                 "nullable": row[2] == b"YES",
                 "micros": micros,

@@ -213,7 +213,7 @@ def login_for(options: dict[str, Any], uses_tls: bool) -> dict[str, Any]:
         login["ssl"] = context = ssl.create_default_context(cafile=files.get("ca"), capath=files.get("capath"))
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # The certificates that MySQL makes for itself would fail.
         context.check_hostname = mode == "VERIFY_IDENTITY"
-        if not (mode.startswith("VERIFY") or (files.get("ca") and not mode)):
+        if not (mode.startswith("VERIFY") or files.get("ca")):
             context.verify_mode = ssl.CERT_NONE
         if "cert" in files:
             context.load_cert_chain(files["cert"], files.get("key"))
