@@ -30,6 +30,7 @@ _DIGIT_BYTES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 4)
 _PACKED: dict[str, tuple[int, Callable[[bytes], object]]] = {
     "uuid": (16, lambda data: uuid.UUID(bytes=data)),
     "inet4": (4, ipaddress.IPv4Address),
+    "inet6": (16, ipaddress.IPv6Address),
 }
 
 

@@ -76,11 +76,12 @@ class Keys:
         """As reading their rows would have given them."""
         if column.labels:
             values = [value and _label(column, value).encode() for value in values]
-        elif column.charset not in sql.UNICODE and (given := list({value for value in values if value is not None})):
+        elif (column.charset not in sql.UNICODE or column.type_name == "inet6") and (
+            given := list(set(values) - {None})
+        ):
             rows = [[f"{at}", _typed(column, value)] for at, value in enumerate(given)]
-            found = self._connection.raw_rows(
-                f"SELECT {sql.as_unicode('v1', column)} FROM {self._table(rows)} ORDER BY v0"
-            )
+            printed = sql.as_unicode("v1", column) if column.charset else "v1"
+            found = self._connection.raw_rows(f"SELECT {printed} FROM {self._table(rows)} ORDER BY v0")
             converted: dict[bytes | None, bytes | None] = {key: row[0] for key, row in zip(given, found, strict=True)}
             values = list(map(converted.get, values))
         return from_wire(column, pa.array(values, BYTES))
