@@ -27,6 +27,11 @@ def get_provider_info() -> dict[str, Any]:
                         "as s3://conn_id@bucket/prefix. Default: rdb2mongo-staging in AIRFLOW_HOME.",
                         "/var/tmp/rdb2mongo",
                     ),
+                    "reports_folder": _setting(
+                        "Where each DAG's report task leaves DAG_ID.html: a folder or an object storage URL. Default: "
+                        "rdb2mongo-reports in AIRFLOW_HOME.",
+                        "s3://conn_id@bucket/reports",
+                    ),
                 },
             }
         },

@@ -6,6 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from airflow_rdb2mongo.cli import connections
@@ -16,14 +17,17 @@ from airflow_rdb2mongo.live import recheck
 from airflow_rdb2mongo.live.seal import sealed_status
 from airflow_rdb2mongo.live.trail import sync_warnings
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration import check as checking
 from airflow_rdb2mongo.migration import run as running
 from airflow_rdb2mongo.migration import status as reading
 from airflow_rdb2mongo.migration.dry_run import dry_run
+from airflow_rdb2mongo.migration.overview import overview
 from airflow_rdb2mongo.migration.preview import first_rows
 from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.report import listing
+from airflow_rdb2mongo.report.file import save_page
 from airflow_rdb2mongo.report.model import Result, plural
 from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.sizes import render_sizes
@@ -90,6 +94,7 @@ def run(args: Namespace) -> int:
         args.allow_deletes,
         args.new_source,
         args.chunk_rows,
+        collections=args.collections,
         until=_until(args, mapping),
     )
     source, target = connections.source(args, mapping), connections.target(args, mapping)
@@ -140,7 +145,8 @@ def verify(args: Namespace) -> int:
         raise UsageError("verify writes nothing without --repair, so --allow-deletes and --new-source need it too.")
     mapping = read_mapping(args.mapping)
     source, target = connections.source(args, mapping), connections.target(args, mapping)
-    with shown() as progress, open_session(mapping, source, target, Options(chunk_rows=args.chunk_rows)) as session:
+    options = Options(chunk_rows=args.chunk_rows, collections=args.collections)
+    with shown() as progress, open_session(mapping, source, target, options) as session:
         result = recheck.verify(session, progress)
     status = conclude(args, result)
     if result.failed:
@@ -163,6 +169,19 @@ def status(args: Namespace) -> int:
             with open_session(mapping, connections.source(args, mapping), target, Options()) as session:
                 result = sealed_status(session)
     return conclude(args, result)
+
+
+def report(args: Namespace) -> int:
+    from airflow_rdb2mongo.report.html import render_page
+
+    mapping, path = read_mapping(args.mapping), args.output or Path(f"{args.mapping.stem}.html")
+    if path.suffix.lower() == ".xml" or (path.exists() and path.samefile(args.mapping)):
+        raise UsageError(f"{path} looks like a mapping. Give -o a name that ends in .html.")
+    with open_target(mapping, connections.target(args, mapping)) as db:
+        found = overview(Outline.of(mapping), db)
+    save_page(path, render_page([found]))
+    emit(args, found.to_json() | {"file": str(path)}, f"{found.result.headline}\nwrote {path}")
+    return 0
 
 
 def conclude(args: Namespace, result: Result) -> int:

@@ -23,6 +23,7 @@ _COMMANDS = {
     "verify": "rebuild from the source as it is now, and compare by md5",
     "status": "show progress and the row account",
     "rejects": "list set-aside rows and the originals of replaced values, as JSON lines",
+    "report": "write progress, the row account and set-aside rows as one HTML page",
     "sync": "apply the source's changes up to now",
     "cutover": "go or no-go; on go, seal the migration",
     "unseal": "let run and sync write to a sealed migration again",
@@ -97,6 +98,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--json", action="store_true", help="print one JSON result on standard output")
     for command in (sub["init"], sub["run"]):
         _add_init_options(command)
+    sub["report"].add_argument("-o", "--output", type=_mapping, metavar="FILE", help="default: NAME.html for NAME.xml")
     sub["check"].add_argument("--data", action="store_true", help="then apply the rules to all the data: a dry run")
     sub["rejects"].add_argument("--csv", action="store_true", help="CSV that is safe to open in a spreadsheet")
     sub["rejects"].add_argument("--corrected", action="store_true", help="also the samples of corrected values")
@@ -126,6 +128,7 @@ def _parser() -> argparse.ArgumentParser:
             "--new-source", action="store_true", help="accept another source server, database or table"
         )
     for command in (sub["run"], sub["verify"]):
+        command.add_argument("--collections", type=_tables, metavar="A,B", help="only these (default: all)")
         command.add_argument(
             "--chunk-rows", type=_positive, metavar="N", help="root rows a chunk (default: sized by bytes)"
         )
@@ -171,7 +174,7 @@ def _module(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str:
             parser.error(f"{args.command} needs {'a mapping, or ' * (args.command == 'run')}--source")
         return "init"
     for name in ("output", "overwrite", "flat", "tables", "schema", "timezone"):
-        if getattr(args, name, None):
+        if args.command == "run" and getattr(args, name):
             parser.error(f"--{name} is for writing a mapping. Leave it out, or give no mapping")
     return "live" if args.command in ("sync", "cutover", "unseal") else "commands"
 

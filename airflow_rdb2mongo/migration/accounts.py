@@ -22,6 +22,7 @@ def describe_uses(collection: Collection) -> list[dict[str, Any]]:
     """What `add_up` needs of the layout. The ledger keeps it, so that a status needs no source."""
     return [
         {"path": use.path, "table": use.table.name, "scope": use.scope, "shared": use.shared}
+        | {"shape": use.link and use.link.shape, "estimated_rows": use.table.estimated_rows}
         for use in collection.root.walk()
     ]
 

@@ -22,6 +22,8 @@ from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.load import load
 from airflow_rdb2mongo.phases.verify import verify
+from airflow_rdb2mongo.report.text import printable
+from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.weighing import count_up_to
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.ledger import ChunkRecord
@@ -59,7 +61,27 @@ def plan_batches(
             batches.append([])
         filled = weight if is_full else filled + weight
         batches[-1].append({**span.to_json(), "epoch": session.lease.epoch, "files": []})
-    return [{**empty_batch(session.options), "work_left": work_left, "chunks": chunks} for chunks in batches]
+    return [
+        empty_batch(session.options) | {"work_left": work_left, "chunks": chunks, "label": _label(number, chunks)}
+        for number, chunks in enumerate(batches)
+    ]
+
+
+def _label(number: int, chunks: list[dict[str, Any]]) -> str:
+    """For Airflow's UI, which takes 250 characters. The number keeps the batches in order there."""
+
+    def shown(bound: Bound | None, otherwise: str) -> str:
+        parts = ("NULL" if part is None else part.decode(errors="backslashreplace") for part in bound or ())
+        return ", ".join(parts)[:40] if bound else otherwise
+
+    spans = list(map(Span.from_json, chunks))
+    spans = [span for span in spans if span.path == span.collection] or spans
+    paths = list(dict.fromkeys(span.path for span in spans))
+    if len(paths) == 1:
+        label = f"{paths[0]} [{shown(spans[0].low, 'first')} .. {shown(spans[-1].high, 'last')})"
+    else:
+        label = ", ".join(paths[:2]) + f" and {len(paths) - 2} more" * (len(paths) > 2)
+    return printable(f"{number:03d} {label or 'nothing to do'}")[:250]
 
 
 def _share(session: Session, span: Span) -> float:
@@ -76,7 +98,7 @@ def _share(session: Session, span: Span) -> float:
 
 
 def empty_batch(options: Options) -> Batch:
-    return {"options": asdict(options), "work_left": False, "chunks": []}
+    return {"options": asdict(options), "work_left": False, "chunks": [], "label": _label(0, [])}
 
 
 def run_phase(

@@ -1,13 +1,14 @@
 """A mapping, connected to both servers and resolved against the source."""
 
 import time
-from collections.abc import Container, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Collection as Names
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 from airflow_rdb2mongo.columns.memory import keep_freed_memory
-from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
+from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import nodes, resolve
 from airflow_rdb2mongo.mapping.model import Mapping
@@ -31,6 +32,9 @@ class Options:
     new_source: bool = False
     chunk_rows: int | None = None
     dry_run: bool = False
+    only_compare: bool = False
+    # Only these, and not all the mapping's.
+    collections: Sequence[str] | None = None
     until: float | None = None
     # For sync: it leaves chunks that were loaded without verification as they are, and says why it starts a pass.
     rereads_unverified: bool = True
@@ -98,10 +102,14 @@ def open_source(mapping: Mapping, settings: SourceSettings) -> Iterator[Source]:
         yield source
 
 
+def open_target(mapping: Mapping, settings: MongoSettings) -> AbstractContextManager[Db]:
+    return open_database(settings, mapping.target.name)
+
+
 @contextmanager
-def open_target(mapping: Mapping, settings: MongoSettings) -> Iterator[Db]:
-    _same_database(settings.database, mapping.target.name, "target")
-    db = connection.connect(settings, mapping.target.name)
+def open_database(settings: MongoSettings, name: str) -> Iterator[Db]:
+    _same_database(settings.database, name, "target")
+    db = connection.connect(settings, name)
     with db.client, connection.translated_errors():
         check_format(db)
         yield db
@@ -113,16 +121,16 @@ def open_session(
     source: SourceSettings,
     target: MongoSettings,
     options: Options,
-    only: Container[str] | None = None,
+    only: Names[str] | None = None,
 ) -> Iterator[Session]:
     with open_source(mapping, source) as opened:
-        collections = lay_out(mapping, opened, only)
+        collections = lay_out(mapping, opened, only or options.collections)
         with open_target(mapping, target) as db:
             yield Session(mapping, opened, db, collections, options)
 
 
 def survey(
-    mapping: Mapping, source: Source, only: Container[str] | None = None
+    mapping: Mapping, source: Source, only: Names[str] | None = None
 ) -> tuple[list[Collection], list[Mistake], list[str]]:
     """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
     catalog, missing_grants = source.catalog({node.table for node in nodes(mapping, only)})
@@ -141,7 +149,10 @@ def survey(
     return collections, mistakes, missing_grants
 
 
-def lay_out(mapping: Mapping, source: Source, only: Container[str] | None = None) -> list[Collection]:
+def lay_out(mapping: Mapping, source: Source, only: Names[str] | None = None) -> list[Collection]:
+    names = [node.name for node in mapping.collections]
+    for name in (name for name in only or () if name not in names):
+        raise UsageError(f'The mapping has no collection "{name}".{did_you_mean(name, names)}')
     collections, mistakes, missing_grants = survey(mapping, source, only)
     if mistakes:
         raise MappingError(mistakes)

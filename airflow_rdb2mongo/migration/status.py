@@ -21,11 +21,16 @@ from airflow_rdb2mongo.target.store import Store
 
 
 def status(mapping: Mapping, db: Db, with_sync: bool = False, with_verification: bool = True) -> Result:
+    names = [collection.name for collection in mapping.collections]
+    return status_of(names, db, with_sync or bool(mapping.sync_every), with_verification)
+
+
+def status_of(names: list[str], db: Db, with_sync: bool, with_verification: bool = True) -> Result:
     """`with_sync` shows where each collection stands in the log even before any sync has run."""
     results = []
-    for name, own in read_following(db, [collection.name for collection in mapping.collections]).items():
+    for name, own in read_following(db, names).items():
         result = _status(db, name, with_verification)
-        results.append(_with_sync(result, own) if with_sync or own.is_used or mapping.sync_every else result)
+        results.append(_with_sync(result, own) if with_sync or own.is_used else result)
     if read_controls(db, [result.name for result in results]).paused:
         results = [replace(result, waiting=HELD) for result in results]
     return Result("migration", results)
@@ -57,11 +62,16 @@ def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
     if head is None or head.uuid != store.documents.uuid():
         return CollectionResult(name, "not started")
     if head.result is None:
-        result = summarise(store, head, store.ledger.records())
+        result = summarise(store, head, records := store.ledger.records())
+        result = replace(
+            result, rows_done=result.accounts[0].source_rows, rows_estimated=head.uses[0]["estimated_rows"]
+        )
         if head.state == "failed":
             return with_problems(result, [Problem("error", head.error or "")])
         if head.state == "paused" or not active_holder(db, [name], [Manner.KEEPS]):
             return replace(result, state="paused" if head.state == "paused" else "interrupted")
+        rate, left = _rate(head, records), result.rows_estimated - result.rows_done
+        result = replace(result, rows_per_second=rate, seconds_left=left // rate if rate and left > 0 else None)
         return replace(result, state="running", waiting=read_controls(db, [name]).waiting)
     result = CollectionResult.from_json(head.result)
     if head.outdated:
@@ -74,6 +84,20 @@ def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
     if later.problem_count:
         return with_problems(result, later.problems, later.problem_count)
     return replace(result, verified=result.state == "done")
+
+
+def _rate(head: Head, records: list[ChunkRecord]) -> int | None:
+    """Root rows a second, since the latest run read its first chunk of them. None once they are all done."""
+    root = head.uses[0]
+    own = [record for record in records if record.scope == root["scope"]]
+    done = [record for record in own if record.is_done(head.pass_number, verifying=False)]
+    if len(done) in (0, len(own)):
+        return None
+    epoch = max(record.epoch for record in done)
+    latest = [record for record in done if record.epoch == epoch]
+    [account] = add_up([root], (count for record in latest for count in record.counts), list, complete=False)
+    seconds = time.time() - min(int(record.reading) for record in latest) / 1e9
+    return max(round(account.source_rows / seconds), 1) if seconds > 0 else None
 
 
 def current(head: Head, records: list[ChunkRecord]) -> list[ChunkRecord]:

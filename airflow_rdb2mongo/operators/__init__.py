@@ -1,6 +1,6 @@
 """The tasks of a migration. Importing them loads neither Arrow nor a driver, and building one opens no connection."""
 
-from airflow_rdb2mongo.operators.finish import FinishOperator, ReportOperator
+from airflow_rdb2mongo.operators.finish import FinishOperator
 from airflow_rdb2mongo.operators.live import CutoverOperator, SyncOperator
 from airflow_rdb2mongo.operators.phases import (
     CleanOperator,
@@ -11,6 +11,7 @@ from airflow_rdb2mongo.operators.phases import (
     VerifyOperator,
 )
 from airflow_rdb2mongo.operators.plan import PlanOperator
+from airflow_rdb2mongo.operators.report import ReportOperator
 
 __all__ = [
     "CleanOperator",

@@ -30,6 +30,7 @@ class SyncOperator(MigrationOperator):
     def work(self, run: "TaskRun") -> Any:
         from airflow_rdb2mongo.live.sync import sync
         from airflow_rdb2mongo.migration.session import Options
+        from airflow_rdb2mongo.operators import metrics
         from airflow_rdb2mongo.report.text import render
         from airflow_rdb2mongo.target.lease import SealedError
 
@@ -43,6 +44,7 @@ class SyncOperator(MigrationOperator):
         except SealedError as error:
             raise AirflowSkipException(str(error)) from None
         self.log.info("\n%s", render(result))
+        metrics.publish(run.mapping.target.name, result)
         if result.failed or result.paused:
             raise (RefusedError if result.failed else AirflowSkipException)(result.headline)
         return result.headline

@@ -8,6 +8,8 @@ from airflow_rdb2mongo.operators.base import MigrationOperator
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
 
+_LABEL = "{{ task.batch.label if task.batch is mapping else ti.map_index }}"
+
 
 class PhaseOperator(MigrationOperator):
     """
@@ -19,20 +21,22 @@ class PhaseOperator(MigrationOperator):
     template_fields: Sequence[str] = ("batch",)
     phase: ClassVar[str]
 
-    def __init__(self, *, batch: Any, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+    def __init__(self, *, batch: Any, map_index_template: str | None = _LABEL, **kwargs: Any) -> None:
+        super().__init__(map_index_template=map_index_template, **kwargs)
         self.batch = batch
 
     def work(self, run: "TaskRun") -> Any:
         from airflow_rdb2mongo.migration.batches import run_phase
+        from airflow_rdb2mongo.operators import metrics
 
         if not self.batch["chunks"]:
             return self.batch
         with run.session(self.batch["options"], {item["collection"] for item in self.batch["chunks"]}) as session:
             first_try = run.context["ti"].try_number == 1
-            return run_phase(
-                self.phase, self.batch, session, run.staging, lambda message: self.log.info("%s", message), first_try
-            )
+            batch = run_phase(self.phase, self.batch, session, run.staging, run.progress(self.log).say, first_try)
+        for item in batch["chunks"]:
+            metrics.count(run.mapping.target.name, item["collection"], f"{self.phase}.rows", item.get("rows", 0))
+        return batch
 
 
 class ExtractOperator(PhaseOperator):

@@ -1,9 +1,10 @@
 """The task before the batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from airflow_rdb2mongo.errors import UsageError, did_you_mean
 from airflow_rdb2mongo.operators.base import MigrationOperator, is_true
 
 if TYPE_CHECKING:
@@ -14,22 +15,51 @@ if TYPE_CHECKING:
 CHUNKS_PER_BATCH = 16
 # The staging budget of one DAG run: about 8 GiB.
 MAX_CHUNKS = 256
+MODES = ("migrate", "dry run", "verify", "repair")
 _NUMBERS = ("chunk_rows", "chunks_per_batch", "max_chunks")
+_FLAGS = ("keep_to_window", "verify", "allow_deletes", "new_source")
+
+
+def _refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            cure = ' Give it as "mode".' if name.replace("_", " ") in MODES else did_you_mean(name, known)
+            raise UsageError(f'There is no parameter "{name}".{cure}')
+
+
+def _typed(given: dict[str, Any]) -> dict[str, Any]:
+    """A template gives each value as text."""
+    _refuse_unknown(given, ("mode", "collections", *_NUMBERS, *_FLAGS))
+    mode, chosen = given.get("mode", MODES[0]), given.get("collections") or None
+    if mode not in MODES:
+        raise UsageError(f'"mode" must be one of: {", ".join(MODES)}.')
+    return {
+        **{name: int(given[name]) for name in _NUMBERS if str(given.get(name)).isdecimal()},
+        **{name: is_true(given[name]) for name in _FLAGS if name in given},
+        "collections": [name.strip() for name in chosen.split(",")] if isinstance(chosen, str) else chosen,
+        "dry_run": mode == "dry run",
+        "only_compare": mode == "verify",
+        "repair": mode == "repair",
+    }
 
 
 class PlanOperator(MigrationOperator):
     """
     Check the mapping, take the lease, and cut the work that is left into batches. It returns the batches.
 
-    :param options: Any of the trigger form's parameters: ``verify``, ``repair``, ``allow_deletes``, ``new_source``,
-        ``chunk_rows``, ``dry_run``, ``keep_to_window``, ``chunks_per_batch`` and ``max_chunks``.
+    :param options: Any of the trigger form's parameters: ``mode``, ``collections``, ``keep_to_window``, ``verify``,
+        ``allow_deletes``, ``new_source``, ``chunk_rows``, ``chunks_per_batch`` and ``max_chunks``.
+    :param form: If given, the only keys that the run's ``conf`` may have.
     """
 
     template_fields: Sequence[str] = ("options",)
 
-    def __init__(self, *, options: dict[str, Any] | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, *, options: dict[str, Any] | None = None, form: Sequence[str] | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.options = options or {}
+        self.form = form
 
     def work(self, run: "TaskRun") -> Any:
         from airflow_rdb2mongo.live.sync import catch_up_mid_load
@@ -39,16 +69,15 @@ class PlanOperator(MigrationOperator):
         from airflow_rdb2mongo.migration.session import Options
         from airflow_rdb2mongo.target.following import read_following
 
-        options: dict[str, Any] = {
-            name: (int(value) if str(value).isdecimal() else None) if name in _NUMBERS else is_true(value)
-            for name, value in self.options.items()
-        }
+        if self.form is not None:  # A misspelt "dry run" must not migrate.
+            _refuse_unknown(run.context["dag_run"].conf or {}, self.form)
+        options = _typed(self.options)
         window = run.mapping.window
         sizes = options.pop("chunks_per_batch", None) or CHUNKS_PER_BATCH, options.pop("max_chunks", None) or MAX_CHUNKS
         is_scheduled = run.context["dag_run"].run_type == "scheduled"
         if (options.pop("keep_to_window", False) or is_scheduled) and window:
             options["until"] = window.closes_at(datetime.now(UTC)).timestamp()
-        if options.get("dry_run"):  # It stages nothing and takes no lease, so finish does it all.
+        if options["dry_run"] or options["only_compare"]:  # They stage nothing and take no lease: finish does it all.
             return [batches.empty_batch(Options(**options))]
         with run.reading(options) as session:
             if is_scheduled and any(own.sealed_at for own in read_following(session.db, session.names).values()):

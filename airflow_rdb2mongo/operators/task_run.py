@@ -1,7 +1,7 @@
 """A running task's view of its migration."""
 
 import hashlib
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +36,7 @@ class TaskRun:
         self.context = context
         self.mapping = read_mapping(mapping)
         self._source_conn_id = source_conn_id or self.mapping.source.conn
-        mongo_conn_id = mongo_conn_id or self.mapping.target.conn
+        self.mongo_conn_id = mongo_conn_id = mongo_conn_id or self.mapping.target.conn
         self.mongo = TargetHook(mongo_conn_id).settings()
         run = context["dag_run"]
         # One DAG may hold the task groups of several mappings. `airflow dags test` is one process for all tasks.
@@ -75,14 +75,15 @@ class TaskRun:
     def dry_run(self, options: dict[str, Any]) -> Result:
         """With keys for examples, and no values: the result goes into XCom and the log."""
         with open_source(self.mapping, self.source) as source:
-            return dry_run(source, lay_out(self.mapping, source), options.get("chunk_rows"), with_values=False)
+            collections = lay_out(self.mapping, source, options["collections"])
+            return dry_run(source, collections, options["chunk_rows"], with_values=False)
 
-    def reading(self, options: dict[str, Any], only: Container[str] | None = None) -> AbstractContextManager[Session]:
+    def reading(self, options: dict[str, Any], only: Collection[str] | None = None) -> AbstractContextManager[Session]:
         """With `only`, no other collection is laid out."""
         return open_session(self.mapping, self.source, self.mongo, Options(**options), only)
 
     @contextmanager
-    def session(self, options: dict[str, Any], only: Container[str] | None = None) -> Iterator[Session]:
+    def session(self, options: dict[str, Any], only: Collection[str] | None = None) -> Iterator[Session]:
         """Connected, and holding the DAG run's lease."""
         with self.reading(options, only) as opened, writing(opened, self.holder) as session:
             yield session

@@ -19,19 +19,19 @@ def entry(kept: dict[str, Any]) -> dict[str, Any]:
     return {name: kept[name] for name in _PLAIN + _FROM_DATA if name in kept}
 
 
-def _json(value: Any) -> str:
+def as_text(value: Any) -> str:
     return json.dumps(
         value, ensure_ascii=False, default=lambda other: json_util.default(other, json_util.RELAXED_JSON_OPTIONS)
     )
 
 
 def as_lines(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
-    return (f"{_json(item)}\n".encode() for item in entries)
+    return (f"{as_text(item)}\n".encode() for item in entries)
 
 
 def as_json(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
     yield b'{"ok": true, "rows": ['
-    yield from (f"{', ' * bool(at)}{_json(item)}".encode() for at, item in enumerate(entries))
+    yield from (f"{', ' * bool(at)}{as_text(item)}".encode() for at, item in enumerate(entries))
     yield b"]}\n"
 
 
@@ -41,7 +41,9 @@ def as_csv(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
     for item in entries:
         cells = [_FORMULA.sub(r"\1'", item.get(name, "")) for name in _PLAIN]
         item = item | {"original": {item["field"]: item["original"]}} if "original" in item else item
-        yield _line(cells + [_json(item[name]).replace(";", "\\u003b") if name in item else "" for name in _FROM_DATA])
+        yield _line(
+            cells + [as_text(item[name]).replace(";", "\\u003b") if name in item else "" for name in _FROM_DATA]
+        )
 
 
 def _line(cells: Iterable[str]) -> bytes:

@@ -74,6 +74,11 @@ class CollectionResult:
     chunks: int = 0
     chunks_done: int = 0
     chunks_carried_over: int = 0
+    # While a pass is under way: the root table's rows, by the source's estimate, and how fast they are going.
+    rows_done: int = 0
+    rows_estimated: int = 0
+    rows_per_second: int | None = None
+    seconds_left: int | None = None
     started_at: str | None = None
     finished_at: str | None = None
     accounts: list[Account] = field(default_factory=list)

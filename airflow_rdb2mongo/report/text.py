@@ -44,11 +44,11 @@ def render(result: Result) -> str:
     closing = [result.headline]
     if started and len(finished) == len(result.collections) and not any(c.sync for c in result.collections):
         verb = "copied" if result.kind == "migration" else "read"
-        closing.insert(0, f"{verb} between {_time(min(started))} and {_time(max(finished))} UTC")
+        closing.insert(0, f"{verb} between {shown_time(min(started))} and {shown_time(max(finished))} UTC")
     return "\n\n".join("\n".join(block) for block in (*blocks, closing) if block)
 
 
-def _time(iso: str) -> str:
+def shown_time(iso: str) -> str:
     return iso[:19].replace("T", " ")
 
 
@@ -89,7 +89,7 @@ def _sync(result: Result) -> list[str]:
     ):
         left = own.retention_left_seconds
         kept = "-" if left is None else duration(left) if left > 0 else "none: the log may be purged"
-        rows.append((name, _time(own.synced_to or ""), duration(own.lag_seconds or 0), kept))
+        rows.append((name, shown_time(own.synced_to or ""), duration(own.lag_seconds or 0), kept))
     return table(("collection", "synced to (UTC)", "lag", "log retention left"), rows) if rows else []
 
 
@@ -113,6 +113,20 @@ def _rules(result: Result) -> list[str]:
 
 
 def _notes(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
+    name = collection.name
+    if collection.rows_done:
+        rate = f", {collection.rows_per_second:,} a second" if collection.rows_per_second else ""
+        left = "" if collection.seconds_left is None else f", about {duration(collection.seconds_left)} left"
+        total = max(collection.rows_estimated, collection.rows_done)
+        yield f"{name}: {collection.rows_done:,} of about {plural(total, 'row')}{rate}{left}"
+    yield from remarks(collection, rules_shown)
+    if collection.waiting:
+        yield f"{name}: waiting: {collection.waiting}"
+    yield from _problems(f"{name}: repaired:", collection.repairs, collection.repair_count)
+    yield from _problems(f"{name}:", collection.problems, collection.problem_count)
+
+
+def remarks(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
     for account in collection.accounts:
         for what, noun, counts in (
             ("set aside", "row", account.reasons),
@@ -128,9 +142,7 @@ def _notes(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
     if own := collection.sync:
         for label, said in (("behind:", own.behind), ("compared whole, because", own.compared)):
             yield from [f"{collection.name}: {label} {said}"] * bool(said)
-        yield from [f"{collection.name}: sealed at {_time(own.sealed_at)} UTC"] if own.sealed_at else ()
-    if collection.waiting:
-        yield f"{collection.name}: waiting: {collection.waiting}"
+        yield from [f"{collection.name}: sealed at {shown_time(own.sealed_at)} UTC"] if own.sealed_at else ()
     if collection.chunks_carried_over and collection.state == "done" and not collection.sync:
         carried = plural(collection.chunks_carried_over, "chunk")
         yield f"{collection.name}: {carried} came from an earlier run. If the source has changed since, run once more."
@@ -138,8 +150,6 @@ def _notes(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
         yield (
             f"{collection.name}: {plural(collection.foreign, 'document')} that this migration did not write, left alone"
         )
-    yield from _problems(f"{collection.name}: repaired:", collection.repairs, collection.repair_count)
-    yield from _problems(f"{collection.name}:", collection.problems, collection.problem_count)
 
 
 def _problems(prefix: str, listed: list[Problem], count: int) -> Iterator[str]:

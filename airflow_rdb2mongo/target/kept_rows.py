@@ -74,9 +74,9 @@ class KeptRows:
         for start in range(0, len(ids or ()), _ROWS_A_DELETE):
             self._remove({"_id": {"$in": list((ids or ())[start : start + _ROWS_A_DELETE])}})
 
-    def read(self, kinds: Sequence[str]) -> Iterator[dict[str, Any]]:
+    def read(self, kinds: Sequence[str], limit: int = 0) -> Iterator[dict[str, Any]]:
         query = {"collection": self._collection, "kind": {"$in": list(kinds)}}
-        for row in self._rows.with_options(raw.ANY_DATE).find(query).sort("chunk"):
+        for row in self._rows.with_options(raw.ANY_DATE).find(query).sort("chunk").limit(limit):
             if "stowed" in row:
                 row |= bson.decode(parts.fetch(self._db, row.pop("stowed")), raw.ANY_DATE)
             yield row

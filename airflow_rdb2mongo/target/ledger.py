@@ -31,7 +31,7 @@ class Head:
     state: str = "new"  # then running, and paused, failed or done
     repairing: bool = False
     started_at: datetime | None = None
-    # For each use of a table: path, table, scope and shared.
+    # For each use of a table: path, table, scope, shared, shape and estimated_rows.
     uses: list[dict[str, Any]] = field(default_factory=list)
     # The names of the indexes that we built.
     indexes: list[str] = field(default_factory=list)

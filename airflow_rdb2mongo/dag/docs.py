@@ -1,0 +1,40 @@
+"""A DAG's docs, in Markdown. Whatever comes from the mapping stands in a code block, where it stays text."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict
+
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.outline import Outline
+
+_SHAPES = {"array": " (array)", "object": " (object)", "merge": " (merged)", "ref": " (keys)"}
+
+
+def code_block(lines: Iterable[str]) -> str:
+    return "".join(f"    {part}\n" for line in lines for part in line.splitlines())
+
+
+def describe(mapping: Mapping, outline: Outline, purpose: str) -> str:
+    facts = [
+        f"mapping  {mapping.file}",
+        f"source   {mapping.source.name} ({mapping.dialect}), connection {mapping.source.conn}",
+        f"target   {mapping.target.name}, connection {outline.mongo_conn_id}",
+    ]
+    if window := mapping.window:
+        facts.append(f"window   {window.start:%H:%M} to {window.end:%H:%M}, {window.timezone}")
+    if mapping.sync_every:
+        facts.append(f"sync     every {mapping.sync_every:g} s")
+    tree = [
+        f"{'  ' * each.depth}{each.name}{_SHAPES.get(each.shape, '')} <- {each.table}{': ' * bool(each.notes)}{each.notes}"
+        for branches in outline.collections.values()
+        for each in branches
+    ]
+    return (
+        f"{purpose} The **Migration** tab shows where it stands.\n\n{code_block(facts)}\n"
+        f"### Collections, and their tables\n\n{code_block(tree)}"
+    )
+
+
+def for_the_tab(outline: Outline) -> str:
+    """A task's `doc_json`, which Airflow stores with the DAG."""
+    return json.dumps({"rdb2mongo": asdict(outline)})

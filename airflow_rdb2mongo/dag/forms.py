@@ -1,0 +1,76 @@
+"""The trigger forms."""
+
+from typing import Any
+
+from airflow.sdk import Param
+
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.operators.plan import CHUNKS_PER_BATCH, MAX_CHUNKS, MODES
+
+_CONSENT, _SIZES = {"section": "Going past a refusal"}, {"section": "Sizes"}
+
+
+def _flag(title: str, description: str, default: bool = False, **schema: Any) -> Param:
+    return Param(default, type="boolean", title=title, description=description, **schema)
+
+
+def _count(title: str, description: str, default: int | None) -> Param:
+    kind = "integer" if default else ["null", "integer"]
+    return Param(default, type=kind, minimum=1, title=title, description=description, **_SIZES)
+
+
+def _allow_deletes() -> Param:
+    return _flag("Allow many deletes", "Allow deleting over 100 documents and 10% of a collection.", **_CONSENT)
+
+
+def migration_form(mapping: Mapping) -> dict[str, Param]:
+    names = [collection.name for collection in mapping.collections]
+    window = mapping.window
+    hours = f"{window.start:%H:%M} to {window.end:%H:%M}, {window.timezone}" if window else "this mapping has none"
+    return {
+        "mode": Param(
+            MODES[0],
+            type="string",
+            enum=list(MODES),
+            title="What to do",
+            description="Migrate: write what is new or changed. Dry run: apply the rules and write nothing. Verify: "
+            "compare with the source and write nothing. Repair: migrate, and overwrite what others changed in our "
+            "documents.",
+        ),
+        "collections": Param(
+            None,
+            type=["null", "array"],
+            examples=names,
+            items={"type": "string", "enum": names},
+            title="Collections",
+            description="Only these. Empty: all.",
+        ),
+        "keep_to_window": _flag("Keep to the window", f"Take no new work outside the window ({hours})."),
+        "verify": _flag("Read back", "Read every document back and compare its md5.", default=True),
+        "allow_deletes": _allow_deletes(),
+        "new_source": _flag("New source", "Accept another source server, database or table.", **_CONSENT),
+        "chunks_per_batch": _count("Chunks a batch", "Chunks that each task takes.", CHUNKS_PER_BATCH),
+        "max_chunks": _count("Chunks a run", "Chunks that one run stages, each about 32 MiB.", MAX_CHUNKS),
+        "chunk_rows": _count("Rows a chunk", "Root rows a chunk. Empty: by bytes.", None),
+    }
+
+
+def sync_form() -> dict[str, Param]:
+    return {
+        "recount": _flag("Count again", "Then bring the row account up to date, however large."),
+        "repair": _flag("Repair", "Overwrite our documents that someone else has changed.", **_CONSENT),
+        "allow_deletes": _allow_deletes(),
+    }
+
+
+def cutover_form() -> dict[str, Param]:
+    return {
+        "quiet_for": Param(
+            "60s",
+            type="string",
+            title="Quiet for",
+            description="How long the mapped tables must have been quiet, unless the source is read-only.",
+        ),
+        "accept_rejects": _flag("Accept set-aside rows", "Go although rows were set aside."),
+        "ask_approval": _flag("Ask for approval", "On go, wait for someone to approve before sealing."),
+    }

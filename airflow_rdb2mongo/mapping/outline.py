@@ -1,0 +1,63 @@
+"""The shape of a mapping: which tables go where. It is plain data, so a DAG can carry it to Airflow's UI."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from airflow_rdb2mongo.mapping.model import Collection, Embed, Mapping, Node
+
+
+@dataclass(frozen=True)
+class Branch:
+    """One use of a table. `shape` is "collection", "array", "object", "merge", "ref", or "" until the source says."""
+
+    depth: int
+    table: str
+    name: str
+    shape: str
+    notes: str
+
+
+@dataclass(frozen=True)
+class Outline:
+    name: str
+    source: str
+    target: str
+    mongo_conn_id: str
+    is_synced: bool
+    # Each collection's root, and then what is under it, depth first.
+    collections: dict[str, list[Branch]]
+
+    @staticmethod
+    def of(mapping: Mapping, mongo_conn_id: str | None = None) -> "Outline":
+        return Outline(
+            Path(mapping.file).stem,
+            mapping.source.name,
+            mapping.target.name,
+            mongo_conn_id or mapping.target.conn,
+            bool(mapping.sync_every),
+            {node.name: list(_branches(node, 0)) for node in mapping.collections},
+        )
+
+    @staticmethod
+    def from_json(data: dict[str, Any]) -> "Outline":
+        collections = {name: [Branch(**each) for each in branches] for name, branches in data["collections"].items()}
+        return Outline(**(data | {"collections": collections}))
+
+
+def _branches(node: Node, depth: int) -> Iterator[Branch]:
+    notes = [f"where {' '.join(node.where.split())}"] if node.where else []
+    if isinstance(node, Embed):
+        shape = "ref" if node.is_ref else node.shape or ""
+        pairs = (own if own == theirs else f"{own} = {theirs}" for own, theirs in node.on)
+        notes = [f"on {', '.join(pairs)}"] * bool(node.on) + notes + [f"first {node.limit}"] * bool(node.limit)
+    else:
+        shape = "collection"
+        notes += [f"one for each {node.group_by}"] if isinstance(node, Collection) and node.group_by else []
+    notes += [f"without {', '.join(omit.column for omit in node.omits)}"] * bool(node.omits)
+    if ruled := [field.name for field in node.fields if field.has_rules]:
+        notes.append(f"rules on {', '.join(ruled)}")
+    yield Branch(depth, node.table, node.name, shape, "; ".join(notes))
+    for child in node.children:
+        yield from _branches(child, depth + 1)

@@ -1,0 +1,78 @@
+"""Gather what the page shows, from the ledger alone."""
+
+import math
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from airflow_rdb2mongo.mapping.outline import Branch, Outline
+from airflow_rdb2mongo.migration.status import status_of
+from airflow_rdb2mongo.report.listing import as_text
+from airflow_rdb2mongo.report.model import CollectionResult, Result
+from airflow_rdb2mongo.report.overview import CHUNK_STATES, MAX_CELLS, MAX_ROWS_SHOWN, Detail, Overview, SetAside
+from airflow_rdb2mongo.report.readiness import Check, Readiness
+from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.controls import read_controls
+from airflow_rdb2mongo.target.following import read_following
+from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
+from airflow_rdb2mongo.target.store import Store
+
+_ROW_LENGTH = 2000
+
+
+def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: bool = True) -> Overview:
+    """`result` is that of a dry run or a verification, to show in place of the migration's."""
+    names = list(outline.collections)
+    result = result or status_of(names, db, outline.is_synced)
+    details, shaped = {}, dict(outline.collections)
+    for each in result.collections:
+        store = Store(db, each.name)
+        head = store.ledger.head() if each.state != "not started" else None
+        is_shown = head and result.kind == "migration"
+        details[each.name] = _detail(store, head, each, with_rows) if head and is_shown else Detail()
+        shaped[each.name] = _with_shapes(shaped[each.name], head)
+    own = read_following(db, names[:1])[names[0]]
+    return Overview(
+        replace(outline, collections=shaped),
+        result,
+        details,
+        Readiness([Check(**check) for check in own.checks], bool(own.sealed_at)) if own.checks else None,
+        read_controls(db, names).max_rows_per_second,
+        datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+
+
+def _with_shapes(branches: list[Branch], head: Head | None) -> list[Branch]:
+    """Unless the mapping says, only the source knows whether an embed is an array."""
+    if head is None or len(head.uses) != len(branches):
+        return branches
+    return [replace(each, shape=each.shape or use["shape"]) for each, use in zip(branches, head.uses, strict=True)]
+
+
+def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool) -> Detail:
+    records = store.ledger.records()
+    states = [_state(record, head) for use in head.uses for record in in_key_order(records, use["scope"])]
+    size = max(math.ceil(len(states) / MAX_CELLS), 1)
+    cells = [min(states[at : at + size], key=CHUNK_STATES.index) for at in range(0, len(states), size)]
+    may_have = result.outdated or result.state != "done" or any(account.set_aside for account in result.accounts)
+    rows = store.kept_rows.read([SET_ASIDE], MAX_ROWS_SHOWN) if may_have else ()
+    return Detail(
+        cells,
+        size,
+        [
+            SetAside(
+                row["table"], row["reason"], as_text(row["key"]), _short(as_text(row["row"])) if with_rows else None
+            )
+            for row in rows
+        ],
+    )
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _ROW_LENGTH else text[:_ROW_LENGTH] + " ..."
+
+
+def _state(record: ChunkRecord, head: Head) -> str:
+    if record.pass_number != head.pass_number or record.state == "planned":
+        return "waiting"
+    return "problem" if record.problem_count or record.blocked else "changed" if record.stale else record.state

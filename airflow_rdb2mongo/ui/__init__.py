@@ -1,0 +1,1 @@
+"""The Migration tab in Airflow's UI."""
