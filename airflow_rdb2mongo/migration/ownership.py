@@ -79,7 +79,7 @@ def _start_of_log(session: Session) -> dict[str, Any]:
     now = time.time()
     following = Following(synced_to=now, changed_at=now, comparing=session.options.because)
     # A load needs no grant on the log, unless it is to be followed.
-    with suppress(NoLogError, *([] if session.mapping.sync_every else [RefusedError])):
+    with suppress(NoLogError, *([] if session.mapping.sync_every else [Rdb2MongoError])):
         log = session.source.log()
         following = replace(following, position=asdict(log.end()), retention_seconds=log.retention_seconds)
     return {name: value for name, value in asdict(following).items() if name != "is_used"}

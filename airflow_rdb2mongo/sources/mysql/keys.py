@@ -45,7 +45,9 @@ class Keys:
                 listed = [f"{names[at]} IN ({','.join(set(own))})" for at, own in zip(given, lists, strict=True)]
                 if len(given) > 1:
                     rows = "),(".join(map(",".join, zip(*lists, strict=True)))
-                    listed.append(f"({', '.join(names[at] for at in given)}) IN (({rows}))")
+                    # Within a row, MySQL compares an ENUM with a number by its label.
+                    whole = ", ".join(names[at] + " + 0" * bool(columns[at].labels) for at in given)
+                    listed.append(f"({whole}) IN (({rows}))")
                 terms.append(f"({every(tests + listed)})")
         return f"({' OR '.join(terms) or 'FALSE'})"
 

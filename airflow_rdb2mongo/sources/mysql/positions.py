@@ -9,6 +9,8 @@ from airflow_rdb2mongo.sources.source import SqlError
 
 _SYNTAX = 1064
 _COMMIT_SECONDS = 60
+# A replica's transactions own their GTID from their start, so there a commit is given this long and no more.
+_REPLICA_SECONDS = 5
 _VARIABLES = (
     *("log_bin", "log_slave_updates", "log_replica_updates", "binlog_order_commits", "lower_case_table_names"),
     *("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge"),
@@ -17,7 +19,7 @@ _VARIABLES = (
 
 class Positions:
     def __init__(self, connection: Connection, database: str, is_replica: bool) -> None:
-        self._connection = connection
+        self._connection, self._is_replica = connection, is_replica
         listed = ", ".join(f"'{name}'" for name in _VARIABLES)
         self._settings = settings = dict(connection.rows(f"SHOW GLOBAL VARIABLES WHERE Variable_name IN ({listed})"))
         if settings["log_bin"] != "ON":
@@ -52,12 +54,18 @@ class Positions:
                 found = dict(self._connection.rows("SHOW SESSION STATUS LIKE 'binlog_snapshot_%'"))
             return Position.of(found["Binlog_snapshot_file"], int(found["Binlog_snapshot_position"]), now)
         end = self._written(now)
-        deadline, pause = time.monotonic() + _COMMIT_SECONDS, 0.001
+        began, pause = time.monotonic(), 0.001
         while not self._is_visible(end):
-            if time.monotonic() > deadline:
+            if self._is_replica and time.monotonic() > began + _REPLICA_SECONDS and not self._waits_for_a_replica():
+                break
+            if time.monotonic() > began + _COMMIT_SECONDS:
                 raise TransientError(f"A transaction on the source has been committing for {_COMMIT_SECONDS} s.")
             time.sleep(pause := min(2 * pause, 0.1))
         return end
+
+    def _waits_for_a_replica(self) -> bool:
+        found = self._connection.rows("SHOW GLOBAL STATUS LIKE 'Rpl_semi_sync_%_wait_sessions'")
+        return any(int(count) for _, count in found)
 
     def _written(self, now: float) -> Position:
         [(file, offset, *_)] = self._connection.rows(self._status)
