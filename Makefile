@@ -19,7 +19,7 @@ test: setup
 	$(PYTEST) -m "not slow"
 
 test-slow: setup $(READY)-slow
-	@sh scripts/system-packages.sh "$(PYTHON)" compose
+	@sh scripts/system-packages.sh "$(PYTHON)" slow
 	$(PYTEST) -m slow
 
 lint: setup
@@ -29,6 +29,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 bench: setup
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks.nested_load
 	$(BIN)/python -m benchmarks.rules
 	$(BIN)/python -m benchmarks.init
@@ -37,6 +38,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.kills
 	$(BIN)/python -m benchmarks.sync
+	$(BIN)/python -m benchmarks.nesting
 	$(BIN)/python -m benchmarks.init
 
 setup: system $(READY)

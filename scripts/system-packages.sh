@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install the system packages that are missing where that is allowed, and otherwise print the command that does.
-# Usage: system-packages.sh PYTHON [postgres | compose]
+# Usage: system-packages.sh PYTHON [postgres | slow]
 set -eu
 python=$1
 needed=""
@@ -26,8 +26,11 @@ fi
 if [ -n "${2-}" ] && ! has initdb && ! ls /usr/lib/postgresql/*/bin/initdb >/dev/null 2>&1; then
     needed="$needed postgresql"
 fi
-if [ "${2-}" = compose ] && ! has docker-compose && ! docker compose version >/dev/null 2>&1; then
+if [ "${2-}" = slow ] && ! has docker-compose && ! docker compose version >/dev/null 2>&1; then
     needed="$needed docker-compose"
+fi
+if [ "${2-}" = slow ] && ! { has chromium && has chromedriver; }; then
+    needed="$needed chromium chromium-driver"
 fi
 
 # Without MariaDB the demo and the tests use MySQL, which starts more slowly. These packages start no service.

@@ -57,7 +57,7 @@ def test_the_dag_migrates_and_retries_one_task_alone(world, airflow):
 
 
 def test_a_dry_run_writes_nothing_and_logs_no_row(world, airflow):
-    status, log = dags_test(airflow, "rdb2mongo_shop", dry_run=True)
+    status, log = dags_test(airflow, "rdb2mongo_shop", mode="dry run")
     assert status == 0, log
     assert 'p/c: n: max="5": 1 value rejected' in log and "rowtext" not in log
     assert world.db.list_collection_names() == []

@@ -25,7 +25,8 @@ def describe(mapping: Mapping, outline: Outline, purpose: str) -> str:
     if mapping.sync_every:
         facts.append(f"sync     every {mapping.sync_every:g} s")
     tree = [
-        f"{'  ' * each.depth}{each.name}{_SHAPES.get(each.shape, '')} <- {each.table}{': ' * bool(each.notes)}{each.notes}"
+        f"{'  ' * each.depth}{each.name}{_SHAPES.get(each.shape, '')} <- {each.table}"
+        + f": {each.notes}" * bool(each.notes)
         for branches in outline.collections.values()
         for each in branches
     ]

@@ -1,4 +1,4 @@
-"""An overview as one HTML page that loads nothing. Jinja escapes every value, and the page's policy forbids the rest."""
+"""An overview as one HTML page that loads nothing. Jinja escapes every value."""
 
 import base64
 import hashlib

@@ -1,0 +1,71 @@
+"""The HTML report, and the progress that it shares with `status`."""
+
+import subprocess
+
+from lxml import html
+
+from tests.world import wait_for
+
+HOSTILE = "<script>alert(1)</script>{{ 7 * 7 }}"
+
+
+def page_of(world):
+    outcome = world.cli("report", "--json", "-o", world.folder / "r.html")
+    return outcome.json, html.parse(str(world.folder / "r.html")).getroot()
+
+
+def rows_under(page, title):
+    return [
+        [cell.text_content() for cell in row]
+        for row in page.xpath(f"//h3[.='{title}']/following-sibling::table[1]/tr[td]")
+    ]
+
+
+def test_the_page_holds_what_status_holds_and_data_stays_text(world):
+    world.sql(
+        f"""CREATE TABLE `<i>学生` (id VARCHAR(50) PRIMARY KEY, v TEXT, secret TEXT);
+            CREATE TABLE c (n INT, id VARCHAR(50));
+            INSERT INTO `<i>学生` VALUES ('a', 'fine', 'hidden'), ('{HOSTILE}', '"><img src=x onerror=f()>', 'hidden');
+            INSERT INTO c VALUES (1, 'a')"""
+    )
+    world.map(
+        """<collection table="&lt;i>学生" max-rejects="100%"><omit column="secret"/>
+             <field name="v"><check max-length="5"/></field><embed table="c" on="id"/></collection>"""
+    )
+    assert page_of(world)[0]["headline"] == "not started"
+    world.run()
+    world.db["<i>学生"].update_one({}, {"$set": {"c.0.n": 2}})
+    world.cli("verify", status=1)
+    found, page = page_of(world)
+    assert found["collections"] == world.cli("status", "--json", status=1).json["collections"]
+    assert page.find_class("headline")[0].text == found["headline"] == "failed, 1 row not migrated"
+    assert rows_under(page, "Row account") == [["<i>学生", "<i>学生", *"21001"], ["<i>学生/c", "c", *"11000"]]
+    assert rows_under(page, "Problems and differences")[0][:2] == ['"a"', "c.0.n"]
+    [(_, reason, key, row)] = rows_under(page, "Set-aside rows")
+    assert "max-length" in reason and HOSTILE in key and "<img" in row and "hidden" not in row
+    assert [cell.get("class") for cell in page.find_class("map")[0]] == ["verified", "verified"]
+    assert "[ { … } ]" in page.find_class("diagram")[0].text_content()
+    assert not page.xpath("//script | //img | //link | //*[@src or @href]")
+    assert (world.folder / "r.html").stat().st_mode & 0o077 == 0
+    assert "looks like a mapping" in world.cli("report", "-o", world.path, status=2).err
+
+
+def test_a_run_under_way_shows_its_rate_the_time_left_and_why_it_waits(world):
+    world.numbers(1000)
+    world.sql("ANALYZE TABLE numbers")
+    world.map('<collection table="numbers"/>')
+    world.cli("throttle", "--max-rows-per-second", 50)
+    with subprocess.Popen(world.process("run", "--chunk-rows", 50), stderr=subprocess.DEVNULL) as process:
+        try:
+            wait_for(lambda: world.db.numbers.count_documents({}) >= 150)
+            world.cli("pause")
+            found, page = page_of(world)
+            said = world.cli("status").out
+        finally:
+            process.kill()
+    [shown] = found["collections"]
+    assert shown["rows_done"] >= 100 and shown["rows_estimated"] == 1000 and shown["rows_per_second"] < 200
+    assert shown["seconds_left"] == (1000 - shown["rows_done"]) // shown["rows_per_second"]
+    assert "of about 1,000 rows" in said and "s left" in said
+    assert "paused until" in page.find_class("notice")[1].text
+    assert {"verified", "waiting"} <= {cell.get("class") for cell in page.find_class("map")[0]}
