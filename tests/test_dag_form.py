@@ -12,7 +12,7 @@ def test_modes_collections_assets_labels_and_metrics(world):
     with airflow_home(world.source, world.mongo) as airflow, socket.socket(type=socket.SOCK_DGRAM) as statsd:
         statsd.bind(("127.0.0.1", 0))
         settings = {"ON": "True", "HOST": "127.0.0.1", "PORT": str(statsd.getsockname()[1])}
-        airflow.env |= {f"AIRFLOW__METRICS__STATSD_{name}": value for name, value in settings.items()}
+        airflow.env.update({f"AIRFLOW__METRICS__STATSD_{name}": value for name, value in settings.items()})
         world.path = airflow.mappings / "m.xml"
         world.map('<collection name="a" table="numbers"/><collection name="学生" table="numbers"/>')
 
