@@ -3,8 +3,10 @@
 import json
 import sqlite3
 from contextlib import closing
+from importlib.metadata import version
 
 import httpx
+from packaging.version import Version
 
 from tests.world import wait_for
 
@@ -15,6 +17,9 @@ def dags_test(airflow, dag_id, **conf):
 
 
 def query(airflow, sql):
+    """With the names that Airflow's tables have had since 3.4."""
+    if Version(version("apache-airflow-core")) < Version("3.4"):
+        sql = sql.replace("region_index", "map_index").replace("xcom_v2", "xcom")
     with closing(sqlite3.connect(airflow.home / "airflow.db", timeout=30)) as database:
         return database.execute(sql).fetchall()
 

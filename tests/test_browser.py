@@ -11,9 +11,11 @@ from pathlib import Path
 import httpx
 import pytest
 
+from airflow_rdb2mongo.sandbox import school
 from airflow_rdb2mongo.sandbox.airflow import airflow_home
+from airflow_rdb2mongo.sandbox.mongo import mongo_server
+from airflow_rdb2mongo.sandbox.mysql import mysql_server
 from tests.dags import Ui
-from tests.test_examples import use_example
 from tests.world import wait_for
 
 pytestmark = pytest.mark.slow
@@ -21,7 +23,7 @@ QUIET = ("no-first-run", "disable-background-networking", "disable-component-upd
 
 
 @pytest.fixture
-def browser(tmp_path):
+def browser(tmp_path, monkeypatch):
     from selenium import webdriver
 
     options = webdriver.ChromeOptions()
@@ -31,7 +33,7 @@ def browser(tmp_path):
         options.add_argument(f"--{flag}")
     options.add_argument(f"--user-data-dir={tmp_path}/profile")
     options.add_argument("--window-size=1500,1150")
-    options.ignore_local_proxy_environment_variables()
+    monkeypatch.setenv("no_proxy", "localhost,127.0.0.1")
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         driver.implicitly_wait(60)
         yield driver
@@ -47,12 +49,12 @@ def in_tab(browser, script):
     return browser.execute_script(f"{inner} return {script}")
 
 
-def test_log_in_trigger_from_the_form_and_watch_the_tab_reach_verified(world, browser):
-    with airflow_home(world.source, world.mongo) as airflow:
+def test_log_in_trigger_from_the_form_and_watch_the_tab_reach_verified(browser):
+    with mysql_server() as source, mongo_server() as target, airflow_home(source, target) as airflow:
         airflow.env["AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS"] += ",guest:viewer"
         (airflow.home / "passwords.json").write_text(json.dumps({"admin": airflow.password, "guest": "guest"}))
-        world.path = airflow.mappings / "school.xml"
-        use_example(world, "school", "school")
+        source.run_script(school.DATA.read_bytes())
+        shutil.copy(school.MAPPING, airflow.mappings)
         with airflow.serving():
             api = Ui(airflow, "rdb2mongo_school")
             wait_for(lambda: api.http.get(api.dag).is_success, 300)
