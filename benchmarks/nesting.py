@@ -3,7 +3,9 @@
 import argparse
 import random
 import statistics
+import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from bson.codec_options import CodecOptions
@@ -89,10 +91,15 @@ def median_seconds(work, arguments):
     return statistics.median(taken)
 
 
-def experiment(world, students):
-    world.sql(f"SET @students = {students}; {SCHOOL}")
-    world.map(MAPPING)
+def grow(world, before, students):
+    """The school's own inserts, for the new students alone."""
+    for line in SCHOOL.splitlines()[-3:]:
+        line = line.replace("n <= @students", f"n BETWEEN {before + 1} AND {students}")
+        world.sql(line.replace(" ORDER BY", f" WHERE id > {2017000 + before} ORDER BY"))
     world.run("--no-verify")
+
+
+def experiment(world, students):
     with world.source.connect(database=world.name) as connection, connection.cursor() as cursor:
         sizes, ways = storage(world, cursor), readers(world, cursor)
         chosen = [2017000 + n for n in random.Random(0).sample(range(1, students + 1), 100)]
@@ -100,7 +107,12 @@ def experiment(world, students):
             raise SystemExit("The transcripts differ.")
         everyone = [median_seconds(read, [None] * (3 if students <= 2000 else 1)) for read, _ in ways]
         one = [1000 * median_seconds(read, chosen) for read, _ in ways]
-        # Where nesting loses: a question that does not start from a student, and a change to a copied row.
+    return sizes, one, everyone
+
+
+def against_the_grain(world):
+    """A question that does not start from a student, and a change to a row that is copied."""
+    with world.source.connect(database=world.name) as connection, connection.cursor() as cursor:
         by_lesson = {"$group": {"_id": "$lessonid", "mean": {"$avg": "$score"}}}
         unwound = [{"$unwind": "$mark"}, {"$group": {"_id": "$mark.lessonid", "mean": {"$avg": "$mark.score"}}}]
         renaming = {"$set": {"mark.$.lesson.lessonname": "new"}}
@@ -112,7 +124,7 @@ def experiment(world, students):
             lambda: world.db.lesson.update_one({"_id": 101}, {"$set": {"lessonname": "new"}}),
             lambda: world.db.nested.update_many({"mark.lessonid": 101}, renaming),
         ]
-        return sizes, one, everyone, [median_seconds(lambda work: work(), [work]) for work in others]
+        return [median_seconds(lambda work: work(), [work]) for work in others]
 
 
 def plot(folder, counts, sizes, one, everyone):
@@ -157,20 +169,26 @@ def main():
             raise SystemExit(
                 "One server runs under emulation and the other does not, so their times cannot be compared."
             )
-        for students in args.students:
-            with World(source, target, folder) as world:
+        with World(source, target, folder) as world:
+            world.sql(f"SET @students = 0; {SCHOOL}")
+            world.map(MAPPING)
+            for before, students in pairwise([0, *args.students]):
+                grow(world, before, students)
                 found.append(experiment(world, students))
-    sizes, one, everyone, others = zip(*found, strict=True)
+                print(f"{students:,} students measured", file=sys.stderr)
+            others = against_the_grain(world)
+    sizes, one, everyone = zip(*found, strict=True)
     print(f"25 lessons; {describe(source, target).partition(', which')[0]}{' and MySQL' * source.emulated}")
     for title, header, values in [
         ("Stored with indexes, MB", (*WAYS, "flat, uncompressed", "nested, uncompressed"), sizes),
         ("One transcript, ms", WAYS, one),
         ("All transcripts, s", WAYS, everyone),
-        ("Mean score of each lesson, s", WAYS, [row[:3] for row in others]),
-        ("Renaming a lesson, s", WAYS, [row[3:] for row in others]),
     ]:
         rows = [(count, *(f"{value:.3g}" for value in row)) for count, row in zip(args.students, values, strict=True)]
         print("\n".join(["", title, *table(("students", *header), rows)]))
+    rows = [("Mean score of each lesson", *others[:3]), ("Renaming a lesson", *others[3:])]
+    rows = [(what, *(f"{value:.3g}" for value in values)) for what, *values in rows]
+    print("\n".join(["", *table((f"{args.students[-1]:,} students, s", *WAYS), rows)]))
     if args.plots:
         plot(args.plots, args.students, sizes, one, everyone)
 
