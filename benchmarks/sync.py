@@ -103,7 +103,7 @@ def delays(world, application):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--orders", type=int, default=30_000, help="the smaller size")
+    parser.add_argument("--orders", type=int, default=20_000, help="the smaller size")
     parser.add_argument("--changes", type=int, default=10_000)
     parser.add_argument("--flavour", choices=["mariadb", "mysql"])
     args, rows = parser.parse_args(), []

@@ -25,6 +25,7 @@ def test_modes_collections_assets_labels_and_metrics(world):
         assert 'Give it as "mode"' in run(status=1, dry_run=True)[0]
         assert run(collections=["a"], verify=False, chunk_rows=2, chunks_per_batch=2)[1] == []
         assert (world.db.a.count_documents({}), world.db["学生"].count_documents({})) == (6, 0)
+        assert world.cli("status", "--json").json["headline"] == "partly done"
         labels = query(airflow, "SELECT DISTINCT rendered_map_index FROM task_instance WHERE task_id = 'batch.load'")
         assert {"000 a [first .. 5)", "001 a [5 .. last)"} <= {label for (label,) in labels}
         assert run(mode="verify", collections=["a"])[1] == ["a"]

@@ -135,8 +135,8 @@ class Result:
             words = ["behind"] if self.paused else ["caught up", *loading]
         elif self.kind == "dry run":
             words = ["dry run, nothing written", *(["a run would fail"] if self.failed else [])]
-        elif states == {"done"}:
-            words = ["done"]
+        elif "done" in states and states <= {"done", "not started"}:
+            words = ["partly done" if "not started" in states else "done"]
         else:
             words = [
                 next(
