@@ -7,7 +7,7 @@ from airflow.sdk import Param
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.operators.plan import CHUNKS_PER_BATCH, MAX_CHUNKS, MODES
 
-_CONSENT, _SIZES = {"section": "Going past a refusal"}, {"section": "Sizes"}
+_CONSENT: dict[str, Any] = {"section": "Going past a refusal"}
 
 
 def _flag(title: str, description: str, default: bool = False, **schema: Any) -> Param:
@@ -16,7 +16,7 @@ def _flag(title: str, description: str, default: bool = False, **schema: Any) ->
 
 def _count(title: str, description: str, default: int | None) -> Param:
     kind = "integer" if default else ["null", "integer"]
-    return Param(default, type=kind, minimum=1, title=title, description=description, **_SIZES)
+    return Param(default, type=kind, minimum=1, title=title, description=description, section="Sizes")
 
 
 def _allow_deletes() -> Param:

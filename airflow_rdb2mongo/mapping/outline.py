@@ -1,7 +1,7 @@
 """The shape of a mapping: which tables go where. It is plain data, so a DAG can carry it to Airflow's UI."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,13 +43,13 @@ class Outline:
     @staticmethod
     def from_json(data: dict[str, Any]) -> "Outline":
         collections = {name: [Branch(**each) for each in branches] for name, branches in data["collections"].items()}
-        return Outline(**(data | {"collections": collections}))
+        return replace(Outline(**data), collections=collections)
 
 
 def _branches(node: Node, depth: int) -> Iterator[Branch]:
     notes = [f"where {' '.join(node.where.split())}"] if node.where else []
     if isinstance(node, Embed):
-        shape = "ref" if node.is_ref else node.shape or ""
+        shape: str = "ref" if node.is_ref else node.shape or ""
         pairs = (own if own == theirs else f"{own} = {theirs}" for own, theirs in node.on)
         notes = [f"on {', '.join(pairs)}"] * bool(node.on) + notes + [f"first {node.limit}"] * bool(node.limit)
     else:

@@ -82,7 +82,9 @@ def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
         return result
     later = CollectionResult.from_json(head.verification)
     if later.problem_count:
-        return with_problems(result, later.problems, later.problem_count)
+        known = {problem.key for problem in result.problems}
+        new = [problem for problem in later.problems if problem.key not in known]
+        return with_problems(result, new, later.problem_count - len(later.problems) + len(new))
     return replace(result, verified=result.state == "done")
 
 
