@@ -31,7 +31,7 @@ def test_modes_collections_assets_labels_and_metrics(world):
         assert run(mode="verify", collections=["a"])[1] == ["a"]
         world.db.a.update_one({"_id": 1}, {"$set": {"n": 9}})
         assert run(status=1, mode="verify", collections=["a"])[1] == ["a"]
-        assert "has another value" in (airflow.home / "rdb2mongo-reports" / "rdb2mongo_m.html").read_text()
+        assert "has another value" in (airflow.home / "rdb2mongo-reports" / "rdb2mongo_m.verification.html").read_text()
         assert run(mode="repair")[1] == ["%E5%AD%A6%E7%94%9F", "a", "a"]
         world.assert_matches_oracle()
 

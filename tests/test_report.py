@@ -32,6 +32,7 @@ def test_the_page_holds_what_status_holds_and_data_stays_text(world):
         """<collection table="&lt;i>学生" max-rejects="100%"><omit column="secret"/>
              <field name="v"><check max-length="5"/></field><embed table="c" on="id"/></collection>"""
     )
+    (world.folder / "r.html").touch(0o644)
     assert page_of(world)[0]["headline"] == "not started"
     world.run()
     world.db["<i>学生"].update_one({}, {"$set": {"c.0.n": 2}})
@@ -69,3 +70,18 @@ def test_a_run_under_way_shows_its_rate_the_time_left_and_why_it_waits(world):
     assert "of about 1,000 rows" in said and "s left" in said
     assert "paused until" in page.find_class("notice")[1].text
     assert {"verified", "waiting"} <= {cell.get("class") for cell in page.find_class("map")[0]}
+
+
+def test_a_go_is_shown_only_while_it_holds(world):
+    world.numbers(3)
+    world.map('<collection table="numbers"/>')
+    world.run()
+    world.cli("cutover", "--quiet-for", "0s", "--dry-run")
+    assert page_of(world)[0]["readiness"]["checks"]
+    world.map('<collection table="numbers"/><collection name="more" table="numbers"/>')
+    assert page_of(world)[0]["readiness"] is None
+    world.map('<collection table="numbers"/>')
+    world.cli("cutover", "--quiet-for", "0s")
+    world.sql("DELETE FROM numbers WHERE n = 1")
+    found, page = page_of(world)
+    assert found["readiness"] is None and "written to since the cutover" in page.text_content()

@@ -158,7 +158,10 @@ def verify(args: Namespace) -> int:
 
 
 def status(args: Namespace) -> int:
-    mapping = read_mapping(args.mapping)
+    return conclude(args, _status(args, read_mapping(args.mapping)))
+
+
+def _status(args: Namespace, mapping: Mapping) -> Result:
     target = connections.target(args, mapping)
     with open_target(mapping, target) as db:
         result = reading.status(mapping, db)
@@ -168,7 +171,7 @@ def status(args: Namespace) -> int:
         else:
             with open_session(mapping, connections.source(args, mapping), target, Options()) as session:
                 result = sealed_status(session)
-    return conclude(args, result)
+    return result
 
 
 def report(args: Namespace) -> int:
@@ -178,7 +181,7 @@ def report(args: Namespace) -> int:
     if path.suffix.lower() == ".xml" or (path.exists() and path.samefile(args.mapping)):
         raise UsageError(f"{path} looks like a mapping. Give -o a name that ends in .html.")
     with open_target(mapping, connections.target(args, mapping)) as db:
-        found = overview(Outline.of(mapping), db)
+        found = overview(Outline.of(mapping), db, _status(args, mapping))
     save_page(path, render_page([found]))
     emit(args, found.to_json() | {"file": str(path)}, f"{found.result.headline}\nwrote {path}")
     return 0

@@ -12,7 +12,7 @@ from airflow_rdb2mongo.report.overview import CHUNK_STATES, MAX_CELLS, MAX_ROWS_
 from airflow_rdb2mongo.report.readiness import Check, Readiness
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.controls import read_controls
-from airflow_rdb2mongo.target.following import read_following
+from airflow_rdb2mongo.target.following import Following, read_following
 from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
 from airflow_rdb2mongo.target.store import Store
@@ -31,20 +31,31 @@ def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: 
         is_shown = head and result.kind == "migration"
         details[each.name] = _detail(store, head, each, with_rows) if head and is_shown else Detail()
         shaped[each.name] = _with_shapes(shaped[each.name], head)
-    own = read_following(db, names[:1])[names[0]]
     return Overview(
         replace(outline, collections=shaped),
         result,
         details,
-        Readiness([Check(**check) for check in own.checks], bool(own.sealed_at)) if own.checks else None,
+        _readiness(list(read_following(db, names).values()), result),
         read_controls(db, names).max_rows_per_second,
         datetime.now(UTC).isoformat(timespec="seconds"),
     )
 
 
+def _readiness(following: list[Following], result: Result) -> Readiness | None:
+    """The last cutover's, unless it was of other collections, or its go has been overtaken."""
+    first = following[0]
+    if not first.checks or any(own.checks != first.checks for own in following):
+        return None
+    readiness = Readiness([Check(**check) for check in first.checks], bool(first.sealed_at))
+    holds = all(each.state == "done" and each.verified and not each.outdated for each in result.collections)
+    return readiness if holds or not readiness.ok else None
+
+
 def _with_shapes(branches: list[Branch], head: Head | None) -> list[Branch]:
     """Unless the mapping says, only the source knows whether an embed is an array."""
-    if head is None or len(head.uses) != len(branches):
+    if head is None or [(use["table"].lower().rpartition(".")[2], use["path"].count("/")) for use in head.uses] != [
+        (each.table.lower().rpartition(".")[2], each.depth) for each in branches
+    ]:
         return branches
     return [replace(each, shape=each.shape or use["shape"]) for each, use in zip(branches, head.uses, strict=True)]
 

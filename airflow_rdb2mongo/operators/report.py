@@ -63,7 +63,8 @@ class ReportOperator(MigrationOperator):
         from airflow_rdb2mongo.operators.storage import save_report
         from airflow_rdb2mongo.report.html import render_page
 
-        page, name = render_page([overview]), f"{self.dag_id}.{self.task_id}".removesuffix(".report") + ".html"
+        kind = f".{overview.result.kind.replace(' ', '-')}".removesuffix(".migration")
+        page, name = render_page([overview]), f"{self.dag_id}.{self.task_id}".removesuffix(".report") + f"{kind}.html"
         try:
             self.log.info("The report is in %s", save_report(name, page))
         except Exception as error:  # Whatever the store raises, it must not hide how the migration ended.
