@@ -52,10 +52,11 @@ class FinishOperator(MigrationOperator):
                 with run.reading(self.planned[0]["options"]) as session:
                     return untouched(session)
             with run.session(self.planned[0]["options"]) as session:
-                # A batch that failed has left no XCom.
-                if failed := len(self.planned) - len(self.verified or ()):
+                # A batch that failed has left no XCom. Airflow 3.3 gives a single one's without a list round it.
+                verified = [self.verified] if isinstance(self.verified, dict) else self.verified or ()
+                if failed := len(self.planned) - len(verified):
                     raise RefusedError(f"{failed} of {len(self.planned)} batches failed. Their logs say why.")
-                return end_paused(session) if any(batch["work_left"] for batch in self.verified) else finish(session)
+                return end_paused(session) if any(batch["work_left"] for batch in verified) else finish(session)
         finally:
             try:
                 run.staging.clear()
