@@ -108,7 +108,7 @@ class Syncer:
                     self._keep_chunks_small()
             for rebuilder in self._blocked():
                 rebuilder.retry(evicting=tries > 1)
-            if not self._blocked():
+            if tries == _TRIES or not self._blocked():
                 break
             start, end = reached, self.trail.log.end()
         for rebuilder in self._blocked():
