@@ -1,5 +1,7 @@
 """Connections that break or stall in the middle of a run."""
 
+import os
+import random
 import signal
 import socket
 import subprocess
@@ -9,6 +11,9 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration.session import lay_out, open_source
+from airflow_rdb2mongo.sources.settings import SourceSettings
 from tests.world import cli, wait_for
 
 
@@ -131,6 +136,24 @@ def test_a_signal_in_any_phase_loses_and_doubles_nothing(world, phase, stop):
     outcome = world.run()
     assert outcome.json["headline"].endswith(", verified") and outcome.collection["foreign"] == 0
     world.assert_matches_oracle(outcome)
+
+
+def test_no_signal_is_lost_while_rows_are_parsed(any_world):
+    any_world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 2)")
+    any_world.map('<collection table="t"/>')
+    mapping, chance, received = read_mapping(any_world.path), random.Random(1), []
+    before = signal.signal(signal.SIGTERM, lambda *_: received.append(True))
+    try:
+        with open_source(mapping, SourceSettings.from_url(any_world.source.url)) as source:
+            selection = source.select(lay_out(mapping, source)[0].root, None, None)
+            for sent in range(1, 301):
+                (timer := threading.Timer(chance.random() / 500, os.kill, (os.getpid(), signal.SIGTERM))).start()
+                while timer.is_alive():
+                    source.read(selection)
+                wait_for(lambda sent=sent: len(received) == sent, seconds=5)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    assert len(received) == 300
 
 
 def test_of_two_runs_at_once_one_is_refused(table):

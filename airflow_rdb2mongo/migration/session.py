@@ -7,7 +7,6 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from airflow_rdb2mongo.columns.memory import keep_freed_memory
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import nodes, resolve
@@ -93,7 +92,6 @@ def open_source(mapping: Mapping, settings: SourceSettings) -> Iterator[Source]:
     if settings.dialect != mapping.dialect:
         message = f'The source is of type="{settings.dialect}", and <sdb> is of type="{mapping.dialect}". Change one.'
         raise MappingError([Mistake(mapping.file, mapping.source.line, message)])
-    keep_freed_memory()
     try:
         source = servers.connect(settings, mapping.source.name, mapping.schema)
     except NoDatabaseError as error:

@@ -2,12 +2,14 @@
 
 from importlib.util import find_spec
 
+from airflow_rdb2mongo.columns.runtime import prepare_process
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Source
 
 
 def connect(settings: SourceSettings, database: str, schema: str | None = None) -> Source:
+    prepare_process()
     if settings.dialect == "mysql":
         from airflow_rdb2mongo.sources.mysql.source import MySqlSource
 

@@ -1,4 +1,4 @@
-"""Let each chunk reuse the memory of the one before."""
+"""Settings of the whole process that work on columns needs."""
 
 import ctypes
 import platform
@@ -10,8 +10,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @cache
-def keep_freed_memory() -> None:
-    """glibc hands large buffers back to the kernel, and faulting them in again is a tenth of a load's CPU."""
+def prepare_process() -> None:
+    # While it parses CSV, Arrow would take SIGINT and SIGTERM over, and lose one that comes as the parse ends.
+    pa.enable_signal_handlers(False)
+    # glibc hands large buffers back to the kernel, and faulting them in again is a tenth of a load's CPU.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
