@@ -1,6 +1,7 @@
 """The column-wise encoder against `bson.encode`, and the rare paths against plain Python."""
 
 import datetime as dt
+import json
 import random
 import struct
 import uuid
@@ -112,6 +113,52 @@ def test_zones_agree_with_zoneinfo(name):
 )
 def test_json_that_bson_cannot_hold_is_refused(text):
     assert structured.from_json(text) is None
+
+
+class Members(list):
+    """A JSON object as its pairs, which may repeat a key."""
+
+
+def any_json(rng, depth=0):
+    kind = rng.randrange(6 if depth < 3 else 4)
+    if kind == 4:
+        return [any_json(rng, depth + 1) for _ in range(rng.randint(0, 3))]
+    if kind == 5:
+        keys = rng.choices(["a", ":", "\\u003a", "\\", "$date", "é", ""], k=rng.randint(0, 3))
+        return Members((key, any_json(rng, depth + 1)) for key in keys)
+    numbers = [0, 2**31, -(2**63), 2**63 - 1, 2**63, 2**64, -(2**63) - 1, 10**33 + 1, 0.1, 1e300, -0.0, 5e-324]
+    return rng.choice([[None, True], numbers, numbers, ["", "a:b", "\\:", '":', "\\u003a", "😀\0"]][kind])
+
+
+def spelt(rng, value):
+    if isinstance(value, Members):
+        return "{" + ",".join(f"{spelt(rng, key)} : {spelt(rng, each)}" for key, each in value) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(spelt(rng, each) for each in value) + "]"
+    return json.dumps(value, ensure_ascii=rng.random() < 0.5).replace(":", rng.choice([":", "\\u003a", "\\u003A"]))
+
+
+def stored(value):
+    if isinstance(value, Members):
+        if len(dict(value)) < len(value):
+            raise KeyError
+        return {key: stored(each) for key, each in value}
+    if isinstance(value, list):
+        return list(map(stored, value))
+    return Decimal128(str(value)) if isinstance(value, int) and not -(2**63) <= value < 2**63 else value
+
+
+def test_json_is_stored_exactly_or_not_at_all():
+    rng, refused = random.Random(1), 0
+    for _ in range(5000):
+        value = any_json(rng)
+        try:
+            encoded = bson.encode({"": stored(value)})
+            expected = encoded[4:5] + encoded[6:-1]
+        except KeyError:
+            expected, refused = None, refused + 1
+        assert structured.from_json(text := spelt(rng, value)) == expected, text
+    assert refused > 100
 
 
 def test_a_json_number_is_never_rounded():

@@ -8,6 +8,7 @@ import bson
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from bson.codec_options import DEFAULT_CODEC_OPTIONS, CodecOptions
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
@@ -64,6 +65,8 @@ class Cells:
         return Cells(self.values, rare)
 
     def encode(self, omit_nulls: bool = False) -> encoder.Values:
+        if self.rare is not None and not self.rare.null_count:
+            return encoder.from_tagged(self.rare)
         values = encoder.encode(self.values)
         values = values.without_nulls() if omit_nulls else values
         return values if self.rare is None else values.otherwise(~self.is_rare, encoder.from_tagged(self.rare))
@@ -77,9 +80,9 @@ class Decoded:
     corrections: dict[str, Mask] = field(default_factory=dict)
 
 
-def tagged(value: Any) -> bytes:
+def tagged(value: Any, options: CodecOptions[Any] = DEFAULT_CODEC_OPTIONS) -> bytes:
     """One Python value as a BSON type byte and payload."""
-    encoded = bson.encode({"": value})
+    encoded = bson.encode({"": value}, False, options)
     return encoded[4:5] + encoded[6:-1]
 
 

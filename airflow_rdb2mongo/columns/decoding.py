@@ -85,7 +85,9 @@ def decode(column: Column, raw: pa.Array, zone: tzinfo) -> Decoded:
         case Kind.GEOMETRY:
             return _structured(each_distinct(raw, structured.from_geometry, BYTES), Cells(raw), KEPT_AS_BYTES)
         case Kind.JSON:
-            return _structured(each_distinct(raw, structured.from_json, BYTES), as_sent(column, raw), KEPT_AS_TEXT)
+            return _structured(
+                each_distinct(raw.view(BYTES), structured.from_json, BYTES), as_sent(column, raw), KEPT_AS_TEXT
+            )
     cells = as_sent(column, raw)
     if column.kind is Kind.SET:
         members = pc.split_pattern(cells.values, ",").cast(pa.large_list(TEXT))

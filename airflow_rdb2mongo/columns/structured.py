@@ -1,9 +1,11 @@
 """JSON and geometry, one value at a time. Each function gives None where BSON cannot hold the value exactly."""
 
-import json
+import re
 from decimal import Decimal, DecimalException
 from typing import Any
 
+import msgspec
+from bson.codec_options import CodecOptions, TypeRegistry
 from bson.decimal128 import Decimal128
 from bson.errors import InvalidDocument
 
@@ -11,38 +13,27 @@ from airflow_rdb2mongo.columns.cells import tagged
 
 # MongoDB's documented limit on nesting.
 _MAX_DEPTH = 100
+_ESCAPE = re.compile(rb"\\(?:(u003[aA])|.)")
 
 
 def from_json(text: str | bytes) -> bytes | None:
     try:
-        text = text.decode() if isinstance(text, bytes) else text
-        value = _JSON.decode(text)
-        if text.count("[") + text.count("{") > _MAX_DEPTH and _depth(value) > _MAX_DEPTH:
+        text = text.encode() if isinstance(text, str) else text
+        value = _parse(text)
+        again = _print(value)
+        # A repeated key loses a member, and with it a colon.
+        escaped = sum(map(bool, _ESCAPE.findall(text))) if b"\\" in text else 0
+        if again.count(b":") != text.count(b":") + escaped:
             return None
-        return tagged(value)
-    except (ValueError, DecimalException, InvalidDocument, RecursionError):
+        may_be_deep = len(again) > 2 * _MAX_DEPTH and again.count(b"[") + again.count(b"{") > _MAX_DEPTH
+        return None if may_be_deep and _depth(value) > _MAX_DEPTH else tagged(value, _LONG_INTEGERS)
+    except (ValueError, msgspec.DecodeError, DecimalException, InvalidDocument, RecursionError):
         return None
-
-
-def _integer(text: str) -> int | Decimal128:
-    number = int(text)
-    return number if -(2**63) <= number < 2**63 else Decimal128(text)
 
 
 def _fraction(text: str) -> float | Decimal128:
     number = float(text)
     return number if repr(number) == text or Decimal(repr(number)) == Decimal(text) else Decimal128(text)
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        raise ValueError("a key is repeated")
-    return members
-
-
-def _constant(text: str) -> None:
-    raise ValueError(f"{text} is not JSON")
 
 
 def _depth(value: Any) -> int:
@@ -51,7 +42,10 @@ def _depth(value: Any) -> int:
     return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
 
 
-_JSON = json.JSONDecoder(parse_int=_integer, parse_float=_fraction, parse_constant=_constant, object_pairs_hook=_object)
+_parse, _print = msgspec.json.Decoder(float_hook=_fraction).decode, msgspec.json.Encoder(enc_hook=str).encode
+_LONG_INTEGERS: CodecOptions[Any] = CodecOptions(
+    type_registry=TypeRegistry(fallback_encoder=lambda number: Decimal128(str(number)))
+)
 
 
 def from_geometry(stored: bytes) -> bytes | None:

@@ -39,7 +39,7 @@ def convert(cells: Cells, target: str, pattern: str | None, zone: tzinfo) -> Cel
         case "string":
             return Cells(text)
         case "json":
-            return Cells(pa.nulls(len(text)), each_distinct(text, structured.from_json, BYTES))
+            return Cells(pa.nulls(len(text)), each_distinct(text.view(BYTES), structured.from_json, BYTES))
         case "date":
             return moments.to_dates(text, pattern, zone)
         case _ if pa.types.is_temporal(kind):
