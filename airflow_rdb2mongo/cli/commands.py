@@ -1,4 +1,7 @@
-"""The commands that take a mapping. Each prints its result and returns the exit status."""
+"""The commands that take a mapping. Each prints its result and returns the exit status.
+
+`live` is imported only where it is needed: it would be a fifth of every command's start-up.
+"""
 
 import json
 import sys
@@ -13,9 +16,6 @@ from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.main import LIMITS
 from airflow_rdb2mongo.cli.progress import shown
 from airflow_rdb2mongo.errors import UsageError
-from airflow_rdb2mongo.live import recheck
-from airflow_rdb2mongo.live.seal import sealed_status
-from airflow_rdb2mongo.live.trail import sync_warnings
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
@@ -40,6 +40,8 @@ def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
 
 
 def check(args: Namespace) -> int:
+    from airflow_rdb2mongo.live.trail import sync_warnings
+
     found = checking.check(
         args.mapping, partial(connections.source, args), partial(connections.target, args), not args.data, sync_warnings
     )
@@ -139,6 +141,8 @@ def _control(args: Namespace, **changes: Any) -> int:
 
 
 def verify(args: Namespace) -> int:
+    from airflow_rdb2mongo.live import recheck
+
     if args.repair:
         return run(args)
     if args.allow_deletes or args.new_source:
@@ -169,6 +173,8 @@ def _status(args: Namespace, mapping: Mapping) -> Result:
         if args.source is None and connections.target_id(args) is None and args.target:
             print("Give --source too, to see whether it has been written to since the cutover.", file=sys.stderr)
         else:
+            from airflow_rdb2mongo.live.seal import sealed_status
+
             with open_session(mapping, connections.source(args, mapping), target, Options()) as session:
                 result = sealed_status(session)
     return result

@@ -10,8 +10,8 @@ import pyarrow as pa
 Bundle: TypeAlias = dict[tuple[str, ...], pa.Array]
 
 
-def pack(bundle: Mapping[tuple[str, ...], pa.Array]) -> pa.Buffer:
-    return pa.py_buffer(b"".join(packed_pieces(bundle)))
+def pack(bundle: Mapping[tuple[str, ...], pa.Array]) -> bytes:
+    return b"".join(packed_pieces(bundle))
 
 
 def packed_pieces(bundle: Mapping[tuple[str, ...], pa.Array]) -> list[pa.Buffer]:

@@ -15,6 +15,7 @@ from airflow_rdb2mongo.columns.pieces import (
     Numbers,
     Piece,
     cut,
+    end_to_end,
     join,
     mask,
     offsets_of,
@@ -83,8 +84,13 @@ def nulls(count: int) -> Values:
 def from_tagged(tagged: pa.Array) -> Values:
     """The inverse of `Values.tagged`. A null is BSON's null."""
     tagged = tagged.fill_null(bytes([NULL]))
-    tags = np.frombuffer(tagged.buffers()[2] or b"", np.uint8)[offsets_of(tagged)[:-1]]
-    return Values(len(tagged), tags, [pc.binary_replace_slice(tagged, 0, 1, b"")])
+    return Values(len(tagged), tags_of(tagged), [pc.binary_replace_slice(tagged, 0, 1, b"")])
+
+
+def tags_of(tagged: pa.Array) -> "int | Numbers":
+    """One for all the rows, where they agree."""
+    tags: Numbers = np.frombuffer(tagged.buffers()[2] or b"", np.uint8)[offsets_of(tagged)[:-1]]
+    return int(tags[0]) if len(tags) and (tags == tags[0]).all() else tags
 
 
 def c_string(name: str) -> bytes:
@@ -102,15 +108,20 @@ def document_of(fields: dict[str, Values], count: int) -> Values:
 def arrays(items: Values, offsets: Numbers) -> Values:
     """Array `i` holds the items from `offsets[i]` up to `offsets[i + 1]`."""
     lengths = np.diff(offsets)
-    positions = np.arange(items.count) - np.repeat(offsets[:-1], lengths)
     longest = int(lengths.max(initial=1))
-    if isinstance(items.tags, int):
-        pieces = [_array_keys(bytes([items.tags]), longest.bit_length()).take(positions), *items.payload]
+    keys = _array_keys(bytes([items.tags]) if isinstance(items.tags, int) else b"", longest.bit_length())
+    if len(lengths) == 1:
+        keys = keys[: items.count]
     else:
-        pieces = items.named(_array_keys(b"", longest.bit_length()).take(positions))
-    elements = join(pieces, items.count)
+        keys = keys.take(np.arange(items.count) - np.repeat(offsets[:-1], lengths))
+    elements = join([keys, *items.payload] if isinstance(items.tags, int) else items.named(keys), items.count)
     # An array's elements already lie side by side, so grouping them copies nothing.
     return document([cut(elements.buffers()[2], offsets_of(elements)[offsets])], len(lengths), ARRAY)
+
+
+def array_of(items: Values) -> memoryview:
+    """The elements of one array, without its length and its closing NUL."""
+    return end_to_end(arrays(items, np.array([0, items.count])).payload[1])
 
 
 @lru_cache(maxsize=16)

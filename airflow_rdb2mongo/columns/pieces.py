@@ -40,11 +40,17 @@ def cut(data: Any, offsets: Numbers) -> pa.Array:
     return pa.Array.from_buffers(BYTES, len(offsets) - 1, buffers)
 
 
+def end_to_end(array: pa.Array) -> memoryview:
+    """A binary array's values, without a copy."""
+    offsets = offsets_of(array)
+    return memoryview(array.buffers()[2] or b"")[offsets[0] : offsets[-1]]
+
+
 def from_hex(digits: pa.Array) -> pa.Array:
     if not len(digits):
         return pa.array([], BYTES)
     offsets = offsets_of(digits)
-    data = unhexlify(memoryview(digits.buffers()[2] or b"")[offsets[0] : offsets[-1]])
+    data = unhexlify(end_to_end(digits))
     return pc.if_else(digits.is_valid(), cut(data, (offsets - offsets[0]) // 2), pa.scalar(None, BYTES))
 
 

@@ -1,7 +1,5 @@
 """What all the operators share."""
 
-import gc
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,12 +19,6 @@ class TaskStopped(BaseException):
 def is_true(value: Any) -> bool:
     """A template gives the text "False"."""
     return str(value).lower() == "true"
-
-
-@cache
-def _freeze_heap() -> None:
-    """Reading documents back sets off full collections, and each would walk all of Airflow's objects again."""
-    gc.freeze()
 
 
 class MigrationOperator(BaseOperator):
@@ -60,7 +52,6 @@ class MigrationOperator(BaseOperator):
         """The one place that decides between a retry and a failure."""
         from airflow_rdb2mongo.operators.task_run import TaskRun
 
-        _freeze_heap()
         try:
             self._is_working = True
             if self._is_stopped:

@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.pieces import Mask, mask
+from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.pieces import Mask, Numbers, mask
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
 from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.documents import Documents
+from airflow_rdb2mongo.target.documents import Documents, batches
+from airflow_rdb2mongo.target.ids import id_order
 
 SOMEONE_ELSE = "Someone else did this after it was verified; --repair overwrites it."
 
@@ -31,17 +33,25 @@ class Built:
         return len(self.ids)
 
     def filter(self, rows: Mask) -> "Built":
-        return self if rows.all() else Built(self.ids.filter(rows), self.bson.filter(rows), self.digest.filter(rows))
+        return self if rows.all() else self.take(np.flatnonzero(rows))
+
+    def take(self, rows: Numbers) -> "Built":
+        return Built(self.ids.take(rows), self.bson.take(rows), self.digest.take(rows))
 
 
 def differing(documents: Documents, built: Built, among: Mask) -> Mask:
-    """Read documents back. An md5 covers the `_id`, so finding it among those stored is enough."""
-    if not among.any():
-        return among
+    """Read documents back, and compare each batch's md5. From the first that differs, each document's."""
+    rows, wrong = np.flatnonzero(among), np.zeros(len(among), bool)
     part = built.filter(among)
-    stored = pa.array([raw.md5(document) for document in documents.read(part.ids)], raw.DIGEST)
-    wrong = among.copy()
-    wrong[among] = ~mask(pc.is_in(raw.digests(part.bson, raw.md5), stored))
+    if (order := id_order(part.ids)) is not None:
+        rows, part = rows[order], part.take(order)
+    for start, expected in batches(part.bson):
+        listed = encoder.array_of(encoder.Values(len(expected), encoder.DOCUMENT, [expected]))
+        if raw.md5(documents.read_array(part.ids.slice(start, len(expected)))) != raw.md5(listed):
+            # An md5 covers the `_id`, so finding it among those stored is enough.
+            stored = pa.array(map(raw.md5, documents.read(part.ids[start:])), raw.DIGEST)
+            wrong[rows[start:]] = ~mask(pc.is_in(raw.digests(part.bson[start:], raw.md5), stored))
+            break
     return wrong
 
 

@@ -64,8 +64,8 @@ class Scan:
                     numbers, firsts = np.unique(pieces[order], return_index=True)
                     for number, own in zip(numbers, np.split(order, firsts[1:]), strict=True):
                         if weights[number] <= extract.MAX_BYTES:
-                            data = pack({(root.path, "raw", name): values.take(own) for name, values in rows.items()})
-                            places[number].append((file.tell(), file.write(data)))
+                            part = pack({(root.path, "raw", name): values.take(own) for name, values in rows.items()})
+                            places[number].append((file.tell(), file.write(part)))
             empty: Bundle = {
                 (root.path, "raw", name): values for name, values in source.nothing(selection).columns.items()
             }

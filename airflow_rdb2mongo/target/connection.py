@@ -30,7 +30,7 @@ PASSING_CODES = {
     *(24, 46, 112, 117),  # locks and conflicts
     *(63, 82, 83, 150, 249, 13388),  # a mongos that lost a shard's answer, or whose routes are out of date
 }
-UNAUTHORIZED = 13
+UNAUTHORIZED, DUPLICATE_KEY = 13, 11000
 _READ_WRITE = {"find", "insert", "update", "remove", "createIndex", "dropIndex"}
 _DEFAULTS = {"serverSelectionTimeoutMS": 10_000, "socketTimeoutMS": 900_000, "appname": "rdb2mongo"}
 

@@ -15,14 +15,14 @@ from pymongo.errors import CollectionInvalid, OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.pieces import BYTES, Mask, join, offsets_of
+from airflow_rdb2mongo.columns.pieces import BYTES, Mask, end_to_end, join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
 from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, patiently
+from airflow_rdb2mongo.target.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently
+from airflow_rdb2mongo.target.ids import any_of, around, listing
 
 WRITE_COMMENT = "rdb2mongo"
-_DUPLICATE_KEY = 11000
-_BATCH_BYTES = 4 * 2**20
+_BATCH_BYTES = 8 * 2**20
 # Few enough for a batch of updates to end well within the lease on a slow server.
 _BATCH_COUNT = 10_000
 _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
@@ -44,8 +44,7 @@ class _Sequence(RawBSONDocument):
     """
 
     def __init__(self, documents: pa.Array) -> None:
-        offsets = offsets_of(documents)
-        self._bytes: bytes = documents.buffers()[2][offsets[0] : offsets[-1]].to_pybytes()
+        self._bytes = bytes(end_to_end(documents))
 
     @property
     def raw(self) -> bytes:
@@ -117,6 +116,15 @@ class Documents:
         """The stored documents whose `_id` MongoDB takes as equal to one of these: 1.0 matches 1."""
         return self._without_twins(self._read(ids)) if self._routing else self._read(ids)
 
+    def read_array(self, ids: pa.Array) -> memoryview:
+        """As `read`, but as the elements of one BSON array, by `_id`: a cursor makes an object for each document.
+
+        Others may lie between them, and it ends after 16 MiB.
+        """
+        find = {"find": self.name, "filter": around(ids), "sort": {"_id": 1}, "readConcern": {"level": "majority"}}
+        reply = self._db.command(find | {"batchSize": len(ids) + 1, "singleBatch": True}, codec_options=_AS_BYTES)
+        return raw.leading_array(reply["cursor"].raw, "firstBatch")
+
     def _without_twins(self, documents: Iterator[bytes]) -> Iterator[bytes]:
         seen: dict[bytes, list[bytes]] = {}
         for document in documents:
@@ -132,9 +140,9 @@ class Documents:
         return [raw.value_at(document, path) for path in self._routing]
 
     def _read(self, ids: pa.Array) -> Iterator[bytes]:
-        for _, part in _batches(ids):
-            batches: Iterable[Any] = self._committed.find_raw_batches(_any_of(part), batch_size=len(part) + 1)
-            for data in batches:
+        for _, part in batches(ids):
+            found: Iterable[Any] = self._committed.find_raw_batches(any_of(part), batch_size=len(part) + 1)
+            for data in found:
                 yield from _each_document(data)
 
     def digests(self, ids: pa.Array) -> list[bytes | None]:
@@ -160,10 +168,10 @@ class Documents:
     def _taken(self, ids: pa.Array) -> list[int]:
         """The positions of ids that any shard holds. The server finds them, as only it knows which ids are equal."""
         rows: set[int] = set()
-        for start, part in _batches(ids):
-            query = _any_of(part)
+        for start, part in batches(ids):
+            query = any_of(part)
             if _holds_any(self._collection, query):
-                position = {"$indexOfArray": [_listing("$literal", part), "$_id"]}
+                position = {"$indexOfArray": [listing("$literal", part), "$_id"]}
                 found = self._collection.aggregate([{"$match": query}, {"$project": {"_id": 0, "row": position}}])
                 rows.update(start + each["row"] for each in found)
         return sorted(rows)
@@ -192,8 +200,8 @@ class Documents:
         return moving
 
     def delete(self, ids: pa.Array) -> None:
-        for _, part in _batches(ids):
-            query = _any_of(part)
+        for _, part in batches(ids):
+            query = any_of(part)
             # A delete that goes to every shard can miss documents that the balancer is moving.
             while _holds_any(self._committed, query):
                 with self._guard():
@@ -202,7 +210,7 @@ class Documents:
     def _write(self, verb: str, field: str, ids: pa.Array, items: pa.Array) -> list[Clash]:
         """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
         clashes: list[Clash] = []
-        for start, part in _batches(items):
+        for start, part in batches(items):
             batch = [_Sequence(part)]
             command = {
                 verb: self.name,
@@ -221,7 +229,7 @@ class Documents:
             raise TransientError(f"MongoDB did not confirm a write: {concern['errmsg']}")
         errors = reply.get("writeErrors", [])
         for error in errors:
-            if error["code"] != _DUPLICATE_KEY:
+            if error["code"] != DUPLICATE_KEY:
                 kind = TransientError if error["code"] in PASSING_CODES else DataError
                 key = raw.show(ids[start + error["index"]].as_py())
                 raise kind(
@@ -236,7 +244,7 @@ def _each_document(data: Any) -> Iterator[bytes]:
         yield data[at : (at := at + int.from_bytes(data[at : at + 4], "little"))]
 
 
-def _batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
+def batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
     offsets, start = offsets_of(items) if len(items) else np.zeros(1), 0
     while start < len(items):
         fitting = int(np.searchsorted(offsets, offsets[start] + _BATCH_BYTES, "right")) - 1 - start
@@ -248,12 +256,3 @@ def _batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
 def _holds_any(collection: Collection[dict[str, Any]], query: dict[str, Any]) -> bool:
     """It fetches no `_id`, which may be a date that Python cannot hold."""
     return bool(collection.count_documents(query, limit=1))
-
-
-def _any_of(ids: pa.Array) -> dict[str, Any]:
-    return {"_id": _listing("$in", ids)}
-
-
-def _listing(operator: str, ids: pa.Array) -> RawBSONDocument:
-    listed = encoder.arrays(encoder.from_tagged(ids), np.array([0, len(ids)]))
-    return RawBSONDocument(join(encoder.document_of({operator: listed}, 1).payload, 1)[0].as_py())

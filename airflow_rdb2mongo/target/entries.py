@@ -68,15 +68,21 @@ class Entries:
         return Entries(*(getattr(self, name).take(rows) for name in _NAMES))
 
     def __add__(self, other: "Entries") -> "Entries":
+        if not len(other):
+            return self
         return Entries(*(pa.concat_arrays([getattr(self, name), getattr(other, name)]) for name in _NAMES))
 
     def among(self, ids: pa.Array) -> Mask:
+        if self.id.equals(ids):
+            return np.ones(len(self), bool)
         return mask(pc.is_in(self.id, ids)) if len(self) and len(ids) else np.zeros(len(self), bool)
 
     def matching(self, ids: pa.Array) -> "Entries":
         """An entry for each id, in their order; an unwritten one where there is none."""
         if not len(self):
             return Entries.unwritten(ids)
+        if self.id.equals(ids):
+            return self
         found = pc.index_in(ids, self.id).fill_null(-1).to_numpy()
         return (self + Entries.unwritten(ids)).take(np.where(found < 0, len(self) + np.arange(len(ids)), found))
 
@@ -85,8 +91,11 @@ class Entries:
 
         def put(name: str, value: object) -> pa.Array:
             column = getattr(self, name)
+            if everywhere and isinstance(value, pa.Array):
+                return value
             return pc.if_else(rows, value if isinstance(value, pa.Array) else pa.scalar(value, column.type), column)
 
+        everywhere = rows.all()
         return replace(self, **{name: put(name, value) for name, value in values.items()}) if rows.any() else self
 
     def flagged(self, gone: bool) -> "Entries":

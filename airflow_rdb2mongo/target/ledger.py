@@ -1,7 +1,7 @@
 """The ledger: for each collection a head, and a record of each chunk. docs/architecture.md has the stored format."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +14,7 @@ from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
 from airflow_rdb2mongo.target import parts
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.patches import Patches
+from airflow_rdb2mongo.target.raw import digest
 
 FORMAT_VERSION = 1
 HEADS = LEDGER_PREFIX
@@ -82,6 +83,8 @@ class ChunkRecord:
     stale: bool = False
     # The version on which its patches hang; 0 where it has none.
     patched: int = 0
+    # Of each bundle, so that one that has not changed is not written again.
+    checksums: dict[str, bytes] = field(default_factory=dict)
 
     def is_done(self, pass_number: int, verifying: bool) -> bool:
         return self.pass_number == pass_number and self.state in (
@@ -131,7 +134,7 @@ class Ledger:
     def save_head(self, head: Head, **following: Any) -> None:
         """With it, at once, any fields of its `Following`."""
         ours = {"_id": head_id(self.collection), "lease.epoch": self.epoch}
-        change = {"head": asdict(head)} | {f"sync.{name}": value for name, value in following.items()}
+        change = {"head": vars(head)} | {f"sync.{name}": value for name, value in following.items()}
         if not self._db[HEADS].update_one(ours, {"$set": change}).matched_count:
             raise TransientError(f'This run no longer holds the lease on "{self.collection}".')
 
@@ -168,7 +171,7 @@ class Ledger:
                 record, after=after.number, donors=[*after.donors, *([after.number] if after.version else [])]
             )
         try:
-            self._chunks.insert_one({"_id": self._id(record.number), **asdict(record)})
+            self._chunks.insert_one({"_id": self._id(record.number), **vars(record)})
         except DuplicateKeyError:  # Another task cut another chunk at the same moment.
             return self.add(scope, after, low)
         return record
@@ -177,19 +180,22 @@ class Ledger:
         """Succeeds only if nobody has saved the chunk since `record` was read."""
         key, saved = self._id(record.number), replace(record, version=record.version + 1, epoch=self.epoch)
         saved = replace(saved, patched=0) if "documents" in bundles else saved
+        packed = {name: pack(bundle) if bundle else b"" for name, bundle in bundles.items()}
+        saved = replace(saved, checksums=record.checksums | {name: digest(data) for name, data in packed.items()})
         stowed = {
-            name: parts.stow(self._db, key, pack(bundle).to_pybytes()) if bundle else None
-            for name, bundle in bundles.items()
+            name: parts.stow(self._db, key, data) if data else None
+            for name, data in packed.items()
+            if saved.checksums[name] != record.checksums.get(name)
         }
         before = self._chunks.find_one_and_update(
             {"_id": key, "version": record.version, "epoch": {"$lte": self.epoch}},
-            {"$set": {**asdict(saved), **{f"bundles.{name}": value for name, value in stowed.items()}}},
+            {"$set": {**vars(saved), **{f"bundles.{name}": value for name, value in stowed.items()}}},
             {f"bundles.{name}.parts": 1 for name in ("documents", "marks")},
         )
         if before is None:
             raise TransientError(f'Another task wrote chunk {record.number} of "{self.collection}" at the same time.')
         earlier = before.get("bundles", {})
-        if any(value and value["parts"] for value in earlier.values()):
+        if any(value and value["parts"] for name, value in earlier.items() if name in stowed):
             parts.discard(
                 self._db, key, [part for value in (earlier | stowed).values() if value for part in value["parts"]]
             )
@@ -201,7 +207,7 @@ class Ledger:
         """Save several chunks whose bundles stay as they are. Their epochs still say when those were written."""
         amended = [replace(record, version=record.version + 1) for record in records]
         changes = [
-            UpdateOne({"_id": self._id(record.number), "version": record.version - 1}, {"$set": asdict(record)})
+            UpdateOne({"_id": self._id(record.number), "version": record.version - 1}, {"$set": vars(record)})
             for record in amended
         ]
         if changes and self._chunks.bulk_write(changes).matched_count < len(changes):

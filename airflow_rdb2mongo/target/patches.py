@@ -7,7 +7,7 @@ from pymongo.errors import BulkWriteError
 
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.target import parts
-from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.connection import DUPLICATE_KEY, Db
 
 PATCHES = "_rdb2mongo_patches"
 
@@ -39,7 +39,7 @@ class Patches:
         try:
             self._patches.insert_many(documents)
         except BulkWriteError as error:
-            if any(each["code"] == 11000 for each in error.details["writeErrors"]):
+            if any(each["code"] == DUPLICATE_KEY for each in error.details["writeErrors"]):
                 raise TransientError(f'Another sync wrote to "{self._collection}" at the same time.') from None
             raise
 

@@ -1,6 +1,7 @@
 """Look inside BSON bytes without decoding them: a decoder merges types and turns `{$ref, $id}` into a DBRef."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator
 from itertools import pairwise, zip_longest
 from typing import Any
@@ -70,6 +71,14 @@ def elements(document: bytes) -> Iterator[tuple[str, bytes]]:
             end = document.index(0, document.index(0, start) + 1) + 1
         yield document[at + 1 : start - 1].decode(errors="replace"), bytes([tag]) + document[start:end]
         at = end
+
+
+def leading_array(document: bytes | memoryview, name: str) -> memoryview:
+    """The elements of an array, without a copy. It must not follow a field that could hold its name."""
+    found = re.search(re.escape(bytes([ARRAY]) + name.encode() + b"\0"), document)
+    assert found is not None
+    start = found.end()
+    return memoryview(document)[start + 4 : start + int.from_bytes(document[start : start + 4], "little") - 1]
 
 
 def id_of(document: bytes) -> bytes:

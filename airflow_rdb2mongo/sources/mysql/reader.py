@@ -34,7 +34,7 @@ class Projection:
     def read(self, batches: Iterable[Sequence[tuple[Any, ...]]]) -> Fetched:
         joined, terms = self._joined, self._terms
         if joined and len(terms) == 1:
-            sent, lines = {}, b"".join([b"".join(chain.from_iterable(rows)) for rows in batches])
+            sent, lines = {}, b"".join([b"".join([line for (line,) in rows]) for rows in batches])
         else:
             row_type = pa.struct([(str(position), BYTES) for position in range(len(terms))])
             parts = [pa.array(rows, row_type, from_pandas=False) for rows in chain([()], batches)]

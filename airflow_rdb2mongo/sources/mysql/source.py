@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from functools import cached_property
 
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import RefusedError, did_you_mean
@@ -39,10 +40,13 @@ class MySqlSource(Source):
         self._connection.close()
 
     def origin(self, root: Use) -> dict[str, str]:
+        return {"server": self._server, "database": self._database, "table": root.table.name}
+
+    @cached_property
+    def _server(self) -> str:
         """MariaDB has no server UUID; no two servers share a host and a data folder."""
         parts = "@@hostname, @@datadir" if self._connection.is_mariadb else "@@server_uuid"
-        server = ":".join(self._connection.rows(f"SELECT {parts}")[0])
-        return {"server": server, "database": self._database, "table": root.table.name}
+        return ":".join(self._connection.rows(f"SELECT {parts}")[0])
 
     def base_tables(self) -> list[str]:
         return sorted(name for name, kind in self._connection.rows("SHOW FULL TABLES") if kind not in _NOT_TABLES)
