@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 # Each worker starts servers of its own.
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --durations 10
+BENCHMARKS ?= nested flat start_up wide page scale sync kills init examples nesting
 
 .PHONY: demo demo-ui test test-slow lint bench setup system
 
@@ -14,7 +15,6 @@ demo-ui: setup
 	$(BIN)/rdb2mongo demo --ui
 
 test: setup
-	@sh scripts/system-packages.sh "$(PYTHON)" postgres
 	@sh scripts/system-packages.sh "$(PYTHON)" postgres
 	$(PYTEST) -m "not slow"
 
@@ -30,16 +30,8 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m pip install --quiet --editable '.[bench]'
-	$(BIN)/python -m benchmarks.nested_load
-	$(BIN)/python -m benchmarks.rules
-	$(BIN)/python -m benchmarks.init
-	$(BIN)/python -m benchmarks.small_tables
-	$(BIN)/python -m benchmarks.examples
-	$(BIN)/python -m benchmarks.scale
-	$(BIN)/python -m benchmarks.kills
-	$(BIN)/python -m benchmarks.sync
-	$(BIN)/python -m benchmarks.nesting
-	$(BIN)/python -m benchmarks.init
+	@sh scripts/system-packages.sh "$(PYTHON)" postgres
+	set -e; for each in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$each; done
 
 setup: system $(READY)
 

@@ -1,38 +1,59 @@
-"""The cost of one client process, and a digest of what it stored."""
+"""The cost of one client process."""
 
-import hashlib
-import os
 import platform
 import statistics
 import subprocess
-import time
-from dataclasses import dataclass
+import sys
+from dataclasses import astuple, dataclass
+from pathlib import Path
 
-from bson.codec_options import CodecOptions
-from bson.raw_bson import RawBSONDocument
+import psutil
 
 from airflow_rdb2mongo.report.text import table
+from airflow_rdb2mongo.sandbox.postgres import PostgresServer
+
+# A process inherits its parent's peak memory, so a small one stands in between.
+_TIMER = """import resource, subprocess, sys, time
+started = time.monotonic()
+status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024)
+sys.exit(status)
+"""
 
 
 @dataclass(frozen=True)
 class Cost:
+    """Seconds, but for the peak memory. `airflow` is the CPU that Airflow took outside the tasks' work."""
+
     cpu: float
     wall: float
-    megabytes: float
+    megabytes: float = 0
+    source: float = 0
+    airflow: float = 0
 
 
-def measure(command, env=None):
-    started = time.monotonic()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=env)
-    _, status, usage = os.wait4(child.pid, 0)
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        raise SystemExit(f"{command[1:4]} exited with {child.returncode}")
-    return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - started, usage.ru_maxrss / 1024)
+def server_cpu(source):
+    if isinstance(source, PostgresServer):
+        pid_file = Path(source.run_script("SHOW data_directory").strip(), "postmaster.pid")
+    else:
+        with source.connect() as connection, connection.cursor() as cursor:
+            cursor.execute("SELECT @@pid_file")
+            pid_file = Path(cursor.fetchone()[0])
+    # With that of its children that have ended: PostgreSQL starts one for each connection.
+    return sum(psutil.Process(int(pid_file.read_text().split()[0])).cpu_times()[:4])
+
+
+def measure(command, env=None, source=None):
+    before = server_cpu(source) if source else 0
+    done = subprocess.run([sys.executable, "-S", "-c", _TIMER, *command], stdout=subprocess.PIPE, env=env)
+    if done.returncode:
+        raise SystemExit(f"{command[1:4]} exited with {done.returncode}")
+    return Cost(*map(float, done.stdout.split()), server_cpu(source) - before if source else 0)
 
 
 def median(costs):
-    return Cost(*(statistics.median(getattr(cost, name) for cost in costs) for name in ("cpu", "wall", "megabytes")))
+    return Cost(*map(statistics.median, zip(*map(astuple, costs), strict=True)))
 
 
 def describe(source, target):
@@ -40,27 +61,6 @@ def describe(source, target):
     return f"{platform.machine()}, {source.flavour}, {mongo}"
 
 
-def report(costs):
-    """`costs` by (contender, "tiny" or "large"). The tiny run is start-up; the first contender is the base."""
-    results = {name: (median(costs[name, "tiny"]), median(costs[name, "large"])) for name, _ in costs}
-    work = {name: large.cpu - tiny.cpu for name, (tiny, large) in results.items()}
-    base = next(iter(work.values()))
-    rows = [
-        (
-            name,
-            f"{work[name]:.2f}",
-            f"{work[name] / base:.1f}",
-            f"{tiny.cpu:.2f}",
-            f"{large.wall:.1f}",
-            round(large.megabytes),
-        )
-        for name, (tiny, large) in results.items()
-    ]
-    return "\n".join(table(("", "client CPU s", "ratio", "start-up CPU s", "wall s", "peak MB"), rows))
-
-
-def stored_digest(collection):
-    digest = hashlib.md5()
-    for document in collection.with_options(CodecOptions(RawBSONDocument)).find(batch_size=1000).sort("_id"):
-        digest.update(document.raw)
-    return digest.hexdigest()
+def show(title, header, rows):
+    cells = [[f"{cell:.2f}" if isinstance(cell, float) else cell for cell in row] for row in rows]
+    print(title, *table(header, cells), "", sep="\n", flush=True)

@@ -16,9 +16,10 @@ from airflow_rdb2mongo.sandbox.mongo import mongo_server
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
 from airflow_rdb2mongo.sandbox.process import scratch
 from benchmarks.measure import describe
+from benchmarks.shapes import DIGITS, SHAPES
 from tests.world import World
 
-SCHOOL = (Path(__file__).parent / "school.sql").read_text()
+SCHOOL = SHAPES["school"]
 MAPPING = """<collection name="nested" table="student">
   <embed table="mark" on="id"><embed table="lesson" on="lessonid"/></embed>
 </collection>
@@ -93,8 +94,8 @@ def median_seconds(work, arguments):
 
 def grow(world, before, students):
     """The school's own inserts, for the new students alone."""
-    for line in SCHOOL.splitlines()[-3:]:
-        line = line.replace("n <= @students", f"n BETWEEN {before + 1} AND {students}")
+    for line in SCHOOL.script(students).splitlines()[-2:]:
+        line = line.replace(f"n <= {students}", f"n BETWEEN {before + 1} AND {students}")
         world.sql(line.replace(" ORDER BY", f" WHERE id > {2017000 + before} ORDER BY"))
     world.run("--no-verify")
 
@@ -170,7 +171,7 @@ def main():
                 "One server runs under emulation and the other does not, so their times cannot be compared."
             )
         with World(source, target, folder) as world:
-            world.sql(f"SET @students = 0; {SCHOOL}")
+            world.sql(DIGITS + SCHOOL.script(0))
             world.map(MAPPING)
             for before, students in pairwise([0, *args.students]):
                 grow(world, before, students)

@@ -1,0 +1,131 @@
+"""Contenders side by side on one shape. Each also runs on a single row, which is its start-up."""
+
+import hashlib
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
+
+from airflow_rdb2mongo.sandbox.airflow import airflow_home
+from airflow_rdb2mongo.sandbox.mongo import mongo_server
+from benchmarks.measure import Cost, describe, measure, median, show
+from benchmarks.shapes import SHAPES
+
+TIMED_DAGS = """import os, time
+from airflow_rdb2mongo.dag import create_dags
+
+def note(sign):
+    with open(os.path.expandvars("$AIRFLOW_HOME/cpu"), "a") as file:
+        print(sign * time.process_time(), file=file)
+
+globals().update(create_dags(default_args={"pre_execute": lambda _: note(-1), "post_execute": lambda *_: note(1)}))
+"""
+
+
+@dataclass(frozen=True)
+class Standing:
+    start_up: Cost
+    whole: Cost
+
+    def net(self, name="cpu"):
+        return getattr(self.whole, name) - getattr(self.start_up, name)
+
+
+class Contest:
+    """A contender takes the name of a generated database, and gives its `Cost`."""
+
+    def __init__(self, source, target, airflow):
+        self.source, self.target, self.airflow, self.db = source, target, airflow, target.connect().bench
+        self._shapes = {}
+        (airflow.home / "dags" / "rdb2mongo.py").write_text(TIMED_DAGS)
+
+    def database(self, shape, rows):
+        name = f"{shape}_{rows}"
+        if self._shapes.get(name) is None:
+            SHAPES[shape].generate(self.source, name, rows)
+            self._shapes[name] = shape
+        return name
+
+    def _mapping(self, database):
+        """The only one, so that Airflow parses no others."""
+        for other in self.airflow.mappings.iterdir():
+            other.unlink()
+        path = self.airflow.mappings / f"{database}.xml"
+        path.write_text(SHAPES[self._shapes[database]].mapping(self.source, database))
+        return path
+
+    def _python(self, *arguments):
+        return measure([sys.executable, "-m", *arguments], self.airflow.env, self.source)
+
+    def command(self, verb, *options):
+        servers = ["--source", self.source.url, "--target", self.target.url]
+        return lambda database: self._python("airflow_rdb2mongo", verb, self._mapping(database), *servers, *options)
+
+    def peer(self, name, *options):
+        def run(database):
+            urls = f"{self.source.url}/{database}", self.target.url
+            return self._python("benchmarks.peers", name, self._shapes[database], *urls, *options)
+
+        return run
+
+    def dag(self, database):
+        """Its client CPU is that inside the tasks' `execute`."""
+        self._mapping(database)
+        (noted := self.airflow.home / "cpu").write_text("")
+        cost = self._python("airflow", "dags", "test", f"rdb2mongo_{database}")
+        inside = sum(map(float, noted.read_text().split()))
+        return replace(cost, cpu=inside, airflow=cost.cpu - inside)
+
+    def collections(self):
+        names = sorted(name for name in self.db.list_collection_names() if not name.startswith("_"))
+        return [self.db.get_collection(name, DEFAULT_RAW_BSON_OPTIONS) for name in names]
+
+    def digest(self):
+        digest = hashlib.md5()
+        for collection in self.collections():
+            for batch in collection.find_raw_batches().sort("_id"):
+                digest.update(batch)
+        return digest.hexdigest()
+
+    def _writes(self):
+        stats = (next(each.aggregate([{"$collStats": {"latencyStats": {}}}])) for each in self.collections())
+        return sum(each["latencyStats"]["writes"]["ops"] for each in stats)
+
+    def race(self, shape, rows, rounds, loaders, readers=None, digest=None):
+        """The `loaders` start on an empty target and must store the same. The `readers` follow the first of them."""
+        costs = {}
+        for database in (self.database(shape, 1), self.database(shape, rows)):
+            digests = set()
+            for turn in range(rounds):
+                for place, (name, load) in enumerate(loaders.items()):
+                    self.db.client.drop_database(self.db)
+                    costs.setdefault(name, {}).setdefault(database, []).append(load(database))
+                    if turn == 0:
+                        digests.add((digest or self.digest)())
+                    for reader, read in readers.items() if readers and place == 0 else ():
+                        before = self._writes()
+                        costs.setdefault(reader, {}).setdefault(database, []).append(read(database))
+                        if not self._writes() == before > 0:
+                            raise SystemExit(f"{reader} wrote to the collections.")
+            if len(digests) > 1:
+                raise SystemExit(f"The contenders stored different documents of {database}.")
+        return {name: Standing(*map(median, sizes.values())) for name, sizes in costs.items()}
+
+    def show(self, title, standings, base):
+        rows = [
+            (
+                name,
+                *(each.net(), each.net() / standings[base].net(), each.net("wall"), each.net("source")),
+                *(round(each.whole.megabytes), each.start_up.cpu + each.start_up.airflow),
+            )
+            for name, each in standings.items()
+        ]
+        header = ("", "client CPU s", "ratio", "wall s", "source CPU s", "peak MB", "start-up CPU s")
+        show(f"{title}; {describe(self.source, self.target)}", header, rows)
+
+
+@contextmanager
+def contest_on(server):
+    with server as source, mongo_server() as target, airflow_home(source, target) as airflow:
+        yield Contest(source, target, airflow)

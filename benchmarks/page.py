@@ -1,0 +1,48 @@
+"""`status` and the Migration tab's page on a ledger of 100,000 chunks, most of them copies of a real one."""
+
+import argparse
+
+from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.target.ledger import CHUNKS, HEADS, head_id
+from benchmarks.contest import contest_on
+from benchmarks.measure import describe, median, show
+
+
+def grow(db, chunks):
+    first, last = db[CHUNKS].find_one(sort=[("_id", 1)]), db[CHUNKS].count_documents({})
+    db[CHUNKS].insert_many(
+        first | {"_id": f"student${n:012d}", "number": n, "after": n - 1 if n > last + 1 else 1, "low": [b"%d" % n]}
+        for n in range(last + 1, chunks + 1)
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chunks", type=int, default=100_000)
+    args, rows = parser.parse_args(), []
+    with contest_on(mysql_server()) as contest:
+        database, db = contest.database("school", 100), contest.db
+        contest.command("run")(database)
+        commands = {
+            "status": contest.command("status"),
+            "the page": contest.command("report", "-o", contest.airflow.home / "page.html"),
+        }
+
+        def time_them(state):
+            for name, command in commands.items():
+                cost = median(command(database) for _ in range(3))
+                rows.append(
+                    (name, db[CHUNKS].estimated_document_count(), state, cost.cpu, cost.wall, round(cost.megabytes))
+                )
+
+        time_them("done")
+        grow(db, args.chunks)
+        time_them("done")
+        db[HEADS].update_one({"_id": head_id("student")}, {"$set": {"head.result": None, "head.state": "paused"}})
+        time_them("unfinished")
+    header = ("", "chunks", "pass", "client CPU s", "wall s", "peak MB")
+    show(f"With start-up; {describe(contest.source, contest.target)}", header, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+"""Other shapes, each through `run`, `verify` and the DAG, side by side with a plain script."""
+
+import argparse
+
+from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.sandbox.postgres import postgres_server
+from benchmarks.contest import contest_on
+from benchmarks.measure import describe, show
+from benchmarks.shapes import SHAPES
+
+ON_MYSQL = ("columns", "levels", "blobs", "json", "keys", "lookup", "rules", "rejects", "tables")
+HEADER = (
+    *("", "rows", "load CPU s", "script's", "load wall s", "script's", "source CPU s", "script's"),
+    *("verify CPU s", "script's", "DAG CPU s", "peak MB"),
+)
+
+
+def compare(contest, shape, rounds):
+    rows = SHAPES[shape].rows
+    loaders = {"load": contest.command("run", "--no-verify"), "script": contest.peer("plain")}
+    readers = {"verify": contest.command("verify"), "script's verify": contest.peer("plain", "verify")}
+    found = contest.race(shape, rows, rounds, loaders, readers)
+    digest = contest.digest()
+    dag = contest.race(shape, rows, 1, {"DAG": contest.dag})["DAG"]
+    if contest.digest() != digest:
+        raise SystemExit(f"The DAG stored other documents of {shape}.")
+    # The cost of many small tables is all in what would count as start-up.
+    figure = (
+        (lambda each, name: getattr(each.whole, name)) if shape == "tables" else (lambda each, name: each.net(name))
+    )
+    return (
+        *(shape, rows),
+        *(figure(found[who], name) for name in ("cpu", "wall", "source") for who in loaders),
+        *(figure(each, "cpu") for each in (*map(found.get, readers), dag)),
+        round(max(found[who].whole.megabytes for who in ("load", "verify"))),
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("shapes", nargs="*", default=[*ON_MYSQL, "postgres"])
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
+    on_mysql = [shape for shape in args.shapes if shape != "postgres"]
+    for server, shapes in ((mysql_server, on_mysql), (postgres_server, ["orders"] * ("postgres" in args.shapes))):
+        if shapes:
+            with contest_on(server()) as contest:
+                rows = [compare(contest, shape, args.rounds) for shape in shapes]
+            show(f"Equal documents, medians of {args.rounds}; {describe(contest.source, contest.target)}", HEADER, rows)
+
+
+if __name__ == "__main__":
+    main()
