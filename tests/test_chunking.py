@@ -206,3 +206,19 @@ def test_a_timestamp_in_a_table_without_a_key_leaves_conditions_in_the_zone(worl
     world.map("""<collection table="t" where="at >= '2023-11-05 14:00'"/>""", sdb='timezone="+08:00"')
     world.run("--chunk-rows", 1)
     assert world.db.t.distinct("n") == [2]
+
+
+@pytest.mark.parametrize("most", [20, 40_000])
+def test_children_that_come_as_one_value_are_whole_and_in_order(each_world, most):
+    """The index has another order than the key, and 40,000 children are more than the server joins."""
+    each_world.numbers(200)
+    each_world.sql(
+        f"""CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (-5), (1), (2), (3), (4000);
+        CREATE TABLE c (
+          a BIGINT UNSIGNED, b INT(1), p INT, price DECIMAL(9,2), day DATE, PRIMARY KEY (a, b), KEY (p, price));
+        INSERT INTO c SELECT 18446744073709551615 - x.n, -y.n, 1, NULLIF(x.n * y.n % 7, 0) / -4, '2020-02-00'
+          FROM numbers x, numbers y WHERE x.n * y.n <= {most};
+        INSERT INTO c SELECT n % 9, n, ELT(1 + n % 3, -5, 3, 4000), 200 - n, NULL FROM numbers"""
+    )
+    each_world.map('<collection table="p"><embed table="c" on="p=id" where="b != 7"/></collection>')
+    each_world.assert_matches_oracle(each_world.run())

@@ -127,6 +127,10 @@ class Source(ABC):
     def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
         """The rows of several SELECTs, end to end. Each of the `clauses` starts at FROM."""
 
+    def fetch_by_parent(self, use: Use, columns: Sequence[Column], clauses: Sequence[str]) -> Fetched | None:
+        """As `fetch`, in order, for a child on one indexed integer. None unless the dialect has a cheaper way."""
+        return None
+
     @abstractmethod
     def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
         """All the use's columns, so many rows at a time, as they arrive. The caller must not wait long."""
@@ -252,9 +256,8 @@ class Source(ABC):
                 # Naming the values spares the server a join, and with it a sort.
                 conditions = _integer_conditions(self.sql.qualified(use, link.columns[0]), parent_values[0])
                 rows = [self.sql.rows_of((use,), condition, filtered=True) for condition in conditions]
-        return self._rows(
-            use, use.columns, self._matched(selection), use.children, [f"{part} {order}" for part in rows]
-        )
+                return self._rows(use, use.columns, None, use.children, rows, order, by_parent=True)
+        return self._rows(use, use.columns, self._matched(selection), use.children, rows, order)
 
     def nothing(self, selection: Selection) -> Rows:
         use = selection.lineage[-1]
@@ -274,6 +277,8 @@ class Source(ABC):
         matched: list[str] | None,
         children: Sequence[Use],
         clauses: list[str],
+        order: str = "",
+        by_parent: bool = False,
     ) -> Rows:
         columns = list(dict.fromkeys([*columns, *(use.joined.columns if matched is None else ())]))
         columns += [GROUP_SIZE] * use.is_grouped
@@ -283,7 +288,8 @@ class Source(ABC):
             if not child.joined.by_integer
         }
         others = [*(matched or ()), *(term for terms in offered.values() for term in terms)]
-        raw, sent = self.fetch(use, columns, others, clauses)
+        found = self.fetch_by_parent(use, columns, clauses) if by_parent and not others else None
+        raw, sent = found or self.fetch(use, columns, others, [f"{clause} {order}" for clause in clauses])
         return Rows(
             raw,
             [raw[column.name] for column in use.joined.columns]

@@ -33,7 +33,7 @@ class Connection:
         self.run(
             "SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_auto_is_null = 0, sql_big_selects = 1, "
             "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, max_sort_length = 8192, "
-            "net_write_timeout = 600, lock_wait_timeout = 60, wait_timeout = 86400, "
+            "net_write_timeout = 600, lock_wait_timeout = 60, wait_timeout = 86400, group_concat_max_len = 1000000, "
             # MySQL fails a sort whose buffer cannot hold its widest rows; it allocates the buffer as needed.
             f"sort_buffer_size = {(8 if self.is_mariadb else 512) << 20}"
         )
@@ -57,6 +57,10 @@ class Connection:
             return self._driver.store_result()
         except MySQLdb.Error as error:
             raise self._translate(error) from None
+
+    def was_warned(self) -> bool:
+        """By the last statement."""
+        return bool(self._driver.warning_count())
 
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
         return list(self.run(statement).fetch_row(0))

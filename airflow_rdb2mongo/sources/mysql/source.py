@@ -12,7 +12,7 @@ from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.sources.mysql import dictionary
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
 from airflow_rdb2mongo.sources.mysql.log import Log
-from airflow_rdb2mongo.sources.mysql.reader import Projection
+from airflow_rdb2mongo.sources.mysql.reader import Projection, read_by_parent
 from airflow_rdb2mongo.sources.mysql.sql import DIALECT, quote
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, SqlError, is_utc
@@ -127,6 +127,9 @@ class MySqlSource(Source):
     def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
         projection = Projection(use, columns, others)
         return projection.read(self._connection.fetch([f"{projection.select} {clause}" for clause in clauses]))
+
+    def fetch_by_parent(self, use: Use, columns: Sequence[Column], clauses: Sequence[str]) -> Fetched | None:
+        return read_by_parent(self._connection, use, columns, clauses)
 
     def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
         projection = Projection(use, use.columns, others)
