@@ -37,22 +37,22 @@ class Contest:
 
     def __init__(self, source, target, airflow):
         self.source, self.target, self.airflow, self.db = source, target, airflow, target.connect().bench
-        self._shapes = {}
+        self._made = {}
         (airflow.home / "dags" / "rdb2mongo.py").write_text(TIMED_DAGS)
 
     def database(self, shape, rows):
         name = f"{shape}_{rows}"
-        if self._shapes.get(name) is None:
+        if name not in self._made:
             SHAPES[shape].generate(self.source, name, rows)
-            self._shapes[name] = shape
+            self._made[name] = shape, rows
         return name
 
     def _mapping(self, database):
         """The only one, so that Airflow parses no others."""
         for other in self.airflow.mappings.iterdir():
             other.unlink()
-        path = self.airflow.mappings / f"{database}.xml"
-        path.write_text(SHAPES[self._shapes[database]].mapping(self.source, database))
+        path, (shape, rows) = self.airflow.mappings / f"{database}.xml", self._made[database]
+        path.write_text(SHAPES[shape].mapping(self.source, database, rows))
         return path
 
     def _python(self, *arguments):
@@ -65,7 +65,7 @@ class Contest:
     def peer(self, name, *options):
         def run(database):
             urls = f"{self.source.url}/{database}", self.target.url
-            return self._python("benchmarks.peers", name, self._shapes[database], *urls, *options)
+            return self._python("benchmarks.peers", name, self._made[database][0], *urls, *options)
 
         return run
 

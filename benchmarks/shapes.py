@@ -5,7 +5,7 @@ from pathlib import Path
 
 from airflow_rdb2mongo.sandbox.postgres import PostgresServer
 
-COLUMNS, LEVELS, TABLES = 200, 5, 500
+COLUMNS, LEVELS = 200, 5
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,22 @@ class Shape:
             cursor.execute("SHOW TABLES")
             cursor.execute(f"ANALYZE TABLE {', '.join(name for (name,) in cursor.fetchall())}")
 
-    def mapping(self, source, database):
+    def collections(self, rows):
+        return self.body
+
+    def mapping(self, source, database, rows):
         kind = "postgresql" if isinstance(source, PostgresServer) else "mysql"
-        return f'<ETL><sdb type="{kind}" timezone="UTC">{database}</sdb><tdb>bench</tdb>{self.body}</ETL>'
+        return f'<ETL><sdb type="{kind}" timezone="UTC">{database}</sdb><tdb>bench</tdb>{self.collections(rows)}</ETL>'
+
+
+class Tables(Shape):
+    """Its `rows` are tables, of ten rows each."""
+
+    def script(self, rows, is_postgres=False):
+        return "".join(map(self.sql.format, range(rows)))
+
+    def collections(self, rows):
+        return "".join(map(self.body.format, range(rows)))
 
 
 def _sql(name):
@@ -68,14 +81,6 @@ def _levels():
         f"INSERT INTO level{at} SELECT n, (n + 3) DIV 4, CONCAT('node ', n) "
         f"FROM {{numbers}} WHERE n <= {4**at} * {{rows}} ORDER BY n;"
         for at in range(LEVELS)
-    )
-
-
-def _small_tables():
-    return "".join(
-        f"CREATE TABLE t{at} (id INT PRIMARY KEY, name VARCHAR(9));"
-        f"INSERT INTO t{at} SELECT n, CONCAT('row ', n) FROM {{numbers}} WHERE n <= {{rows}};"
-        for at in range(TABLES)
     )
 
 
@@ -138,5 +143,10 @@ SHAPES = {
         '<collection table="customer" max-rejects="100%"><field name="quantity"><check max="1"/></field></collection>',
         50_000,
     ),
-    "tables": Shape(_small_tables(), "".join(f'<collection table="t{at}"/>' for at in range(TABLES)), 10),
+    "tables": Tables(
+        "CREATE TABLE t{0} (id INT PRIMARY KEY, name VARCHAR(9));"
+        "INSERT INTO t{0} SELECT d, CONCAT('row ', d) FROM digit;",
+        '<collection table="t{0}"/>',
+        500,
+    ),
 }

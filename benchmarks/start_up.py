@@ -25,7 +25,7 @@ def main():
         usage = median(measure([Path(sys.executable).with_name("rdb2mongo"), "--help"]) for _ in range(ROUNDS))
         three_rows = contest.race("school", 3, ROUNDS, {"run": contest.command("run")})["run"].whole
         for number in range(1, MAPPINGS):
-            mapping = SHAPES[("school", "orders", "rules")[number % 3]].mapping(contest.source, f"d{number}")
+            mapping = SHAPES[("school", "orders", "rules")[number % 3]].mapping(contest.source, f"d{number}", 1)
             (contest.airflow.mappings / f"m{number}.xml").write_text(mapping)
         parse = [sys.executable, "-c", PARSE]
         parsing = middle(float(subprocess.check_output(parse, env=contest.airflow.env).split()[-1]) for _ in range(3))

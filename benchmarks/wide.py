@@ -24,14 +24,10 @@ def compare(contest, shape, rounds):
     dag = contest.race(shape, rows, 1, {"DAG": contest.dag})["DAG"]
     if contest.digest() != digest:
         raise SystemExit(f"The DAG stored other documents of {shape}.")
-    # The cost of many small tables is all in what would count as start-up.
-    figure = (
-        (lambda each, name: getattr(each.whole, name)) if shape == "tables" else (lambda each, name: each.net(name))
-    )
     return (
         *(shape, rows),
-        *(figure(found[who], name) for name in ("cpu", "wall", "source") for who in loaders),
-        *(figure(each, "cpu") for each in (*map(found.get, readers), dag)),
+        *(found[who].net(name) for name in ("cpu", "wall", "source") for who in loaders),
+        *(each.net() for each in (*map(found.get, readers), dag)),
         round(max(found[who].whole.megabytes for who in ("load", "verify"))),
     )
 

@@ -4,6 +4,7 @@ import subprocess
 
 from lxml import html
 
+from airflow_rdb2mongo.migration import status
 from tests.world import wait_for
 
 HOSTILE = "<script>alert(1)</script>{{ 7 * 7 }}"
@@ -70,6 +71,25 @@ def test_a_run_under_way_shows_its_rate_the_time_left_and_why_it_waits(world):
     assert "of about 1,000 rows" in said and "s left" in said
     assert "paused until" in page.find_class("notice")[1].text
     assert {"verified", "waiting"} <= {cell.get("class") for cell in page.find_class("map")[0]}
+
+
+def test_a_long_pass_adds_its_shared_tables_up_only_at_the_end(world, monkeypatch):
+    world.numbers(30)
+    world.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT); INSERT INTO t SELECT n, 1 + n % 2 FROM numbers")
+    world.map('<collection table="t"><embed table="numbers" on="n"/></collection>')
+    world.cli("throttle", "--max-rows-per-second", 1)
+    world.run("--for", "3s", "--chunk-rows", 10, status=3)
+
+    def migrated():
+        [collection] = page_of(world)[0]["collections"]
+        return [account["migrated"] for account in collection["accounts"]]
+
+    assert migrated() == [10, 2]
+    monkeypatch.setattr(status, "_MARKED_CHUNKS", 1)
+    assert migrated() == [10]
+    world.cli("throttle", "--max-rows-per-second", 0)
+    world.run()
+    assert migrated() == [30, 2] and set(page_of(world)[0]["details"]["t"]["cells"]) == {"verified"}
 
 
 def test_a_go_is_shown_only_while_it_holds(world):

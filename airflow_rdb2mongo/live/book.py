@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.columns.pieces import BYTES
 from airflow_rdb2mongo.target.entries import Entries
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
-from airflow_rdb2mongo.target.patches import Patch
+from airflow_rdb2mongo.target.ledger import ChunkRecord
+from airflow_rdb2mongo.target.patches import Patch, merged
 from airflow_rdb2mongo.target.store import Store
 
 # The entries kept in memory: about 150 MB. One in a patch takes the room of several in an array.
@@ -84,8 +84,7 @@ class Book:
 
     def _page(self, number: int) -> _Page:
         if not (page := self._pages.pop(number, None)):
-            record = self.records[number]
-            page = self._read(record, self.head)
+            page = self._read(self.records[number])
             while self._pages and self._cached() > _CACHED_ENTRIES:
                 del self._pages[next(iter(self._pages))]
         self._pages[number] = page
@@ -94,8 +93,7 @@ class Book:
     def _cached(self) -> int:
         return sum(len(page.entries) + _PATCHED_ENTRY * len(page.patch) for page in self._pages.values())
 
-    def _read(self, record: ChunkRecord, head: Head) -> _Page:
+    def _read(self, record: ChunkRecord) -> _Page:
         patches = self._store.ledger.patches.read(record.number, record.patched) if record.patched else []
-        merged = {key: entry for patch in patches for key, entry in patch.items()}
         weight = sum(_A_PATCH + len(patch) for patch in patches)
-        return _Page(self._store.unpatched_entries(record, head), merged, len(patches), weight)
+        return _Page(self._store.unpatched_entries(record, self.head), merged(patches), len(patches), weight)

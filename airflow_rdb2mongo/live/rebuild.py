@@ -22,7 +22,7 @@ from airflow_rdb2mongo.migration.pipeline import deliver, transform
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases import kept
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
-from airflow_rdb2mongo.phases.differences import SOMEONE_ELSE
+from airflow_rdb2mongo.phases.differences import changed_orphan
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.fates import Fate
 from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
@@ -185,10 +185,7 @@ class Rebuilder:
         stored = dict(zip(targets, self._store.documents.digests(ids), strict=True))
         leaving = [key for key, target in targets.items() if repair or stored[key] in (None, *target.entry[:2])]
         for key in targets.keys() - leaving:
-            problem = Problem(
-                "different", f"its row is gone, but the document was changed. {SOMEONE_ELSE}", raw.show(key)
-            )
-            self._trouble(targets[key].chunks, [asdict(problem)])
+            self._trouble(targets[key].chunks, [asdict(changed_orphan(key))])
         record_entries(self.book, targets, ((key, (*targets[key].entry[:2], False)) for key in leaving))
         present = mask(pc.is_in(ids, pa.array([key for key in leaving if stored[key]], BYTES)))
         self._store.documents.delete(ids.filter(present))
@@ -199,7 +196,11 @@ class Rebuilder:
         """A stale chunk with a problem is read again whole, which mends it or reports it as a run would."""
         records = [self.book.records[number] for number in numbers]
         self.book.amend(
-            replace(record, problems=(record.problems + problems)[:MAX_LISTED], problem_count=record.problem_count + 1)
+            replace(
+                record,
+                problems=(record.problems + problems)[:MAX_LISTED],
+                problem_count=record.problem_count + len(problems),
+            )
             for record in records
             if len(record.problems) < MAX_LISTED
         )

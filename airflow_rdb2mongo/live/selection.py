@@ -70,8 +70,8 @@ class SelectionStore(Store):
     def entries(self, record: ChunkRecord, head: Head) -> Entries:
         return Entries.from_bundle(self._saved)
 
-    def blocked(self, record: ChunkRecord) -> Bundle:
-        return {name: array for name, array in self._saved.items() if name[0] == "blocked"}
+    def _with_blocked(self, record: ChunkRecord) -> Bundle:
+        return self._saved
 
     def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
         """Between the load and its verification, what is pending already says enough."""

@@ -32,6 +32,7 @@ class Comparison:
     def __init__(self, session: Session, collection: Collection, again: "Comparison | None" = None) -> None:
         self._session, self._collection, self._store = session, collection, session.store(collection)
         self._only = again.suspects if again else None
+        self._only_ids = pa.array(list(self._only or ()), BYTES)
         self._last_chunk: int = again._last_chunk if again else 0
         # Each id that differs, with the chunks that give it or have its entry; None where there are too many.
         self.suspects: dict[bytes, set[int]] | None = {}
@@ -107,7 +108,7 @@ class Comparison:
         return settle(self._store.documents, entries.filter(self._is_wanted(entries.id)))
 
     def _is_wanted(self, ids: pa.Array) -> Mask:
-        return mask(ids.is_valid() if self._only is None else pc.is_in(ids, pa.array(list(self._only), BYTES)))
+        return mask(ids.is_valid() if self._only is None else pc.is_in(ids, self._only_ids))
 
     def _compare(self, built: Built, entries: Entries, chunk: int) -> Entries:
         """Gives the entries that these documents do not account for."""

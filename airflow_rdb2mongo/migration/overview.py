@@ -18,6 +18,7 @@ from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
 from airflow_rdb2mongo.target.store import Store
 
 _ROW_LENGTH = 2000
+_FOR_THE_MAP = ["number", "scope", "after", "pass_number", "state", "problem_count", "blocked", "stale"]
 
 
 def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: bool = True) -> Overview:
@@ -61,8 +62,11 @@ def _with_shapes(branches: list[Branch], head: Head | None) -> list[Branch]:
 
 
 def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool) -> Detail:
-    records = store.ledger.records()
-    states = [_state(record, head) for use in head.uses for record in in_key_order(records, use["scope"])]
+    if result.state == "done" and result.verified and not result.outdated:
+        states = ["verified"] * result.chunks
+    else:
+        records = store.ledger.records(_FOR_THE_MAP)
+        states = [_state(record, head) for use in head.uses for record in in_key_order(records, use["scope"])]
     size = max(math.ceil(len(states) / MAX_CELLS), 1)
     cells = [min(states[at : at + size], key=CHUNK_STATES.index) for at in range(0, len(states), size)]
     may_have = result.outdated or result.state != "done" or any(account.set_aside for account in result.accounts)

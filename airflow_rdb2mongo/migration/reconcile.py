@@ -14,7 +14,7 @@ from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pipeline import build, deliver
 from airflow_rdb2mongo.migration.plan import recorded_spans
 from airflow_rdb2mongo.migration.session import Session
-from airflow_rdb2mongo.phases.differences import SOMEONE_ELSE
+from airflow_rdb2mongo.phases.differences import changed_orphan
 from airflow_rdb2mongo.phases.load import settle
 from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
 from airflow_rdb2mongo.target import raw
@@ -126,11 +126,7 @@ class Reconciler:
             stored = pa.array(self._store.documents.digests(leaving.id), raw.DIGEST)
             held = mask(pc.not_equal(stored, leaving.digest)) & (not self._session.options.repair)
             for key in leaving.id.filter(held).to_pylist():
-                self._report(
-                    Problem(
-                        "different", f"its row is gone, but the document was changed. {SOMEONE_ELSE}", raw.show(key)
-                    )
-                )
+                self._report(changed_orphan(key))
             deleting = mask(stored.is_valid()) & ~held
             self._store.documents.delete(leaving.id.filter(deleting))
             self.deleted += int(deleting.sum())

@@ -19,6 +19,9 @@ from airflow_rdb2mongo.target.lease import Manner, active_holder
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
 
+# Adding up a table whose rows the chunks share means reading each chunk's marks, too much for a glance at more.
+_MARKED_CHUNKS = 100
+
 
 def status(mapping: Mapping, db: Db, with_sync: bool = False, with_verification: bool = True) -> Result:
     names = [collection.name for collection in mapping.collections]
@@ -62,7 +65,8 @@ def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
     if head is None or head.uuid != store.documents.uuid():
         return CollectionResult(name, "not started")
     if head.result is None:
-        result = summarise(store, head, records := store.ledger.records())
+        records = store.ledger.records()
+        result = summarise(store, head, records, with_shared=len(records) <= _MARKED_CHUNKS)
         result = replace(
             result, rows_done=result.accounts[0].source_rows, rows_estimated=head.uses[0]["estimated_rows"]
         )
@@ -119,6 +123,7 @@ def summarise(
     head: Head,
     records: list[ChunkRecord],
     migrated_elsewhere: Callable[[str, pa.Array], None] = lambda path, rows: None,
+    with_shared: bool = True,
 ) -> CollectionResult:
     chunks = current(head, records)
     done = [record for record in chunks if record.is_done(head.pass_number, verifying=False)]
@@ -135,7 +140,7 @@ def summarise(
         chunks_carried_over=head.carried_over,
         started_at=head.started_at.isoformat(timespec="seconds") if head.started_at else None,
         accounts=add_up(
-            head.uses,
+            [use for use in head.uses if with_shared or not use["shared"]],
             (count for record in done for count in record.counts),
             lambda: (store.ledger.bundle(record.number, "marks") for record in done),
             is_complete(head, records, verifying=False),

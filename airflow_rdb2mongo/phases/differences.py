@@ -55,6 +55,10 @@ def differing(documents: Documents, built: Built, among: Mask) -> Mask:
     return wrong
 
 
+def changed_orphan(key: bytes) -> Problem:
+    return Problem("different", f"its row is gone, but the document was changed. {SOMEONE_ELSE}", raw.show(key))
+
+
 def describe(documents: Documents, built: Built, rows: Mask, advice: str = "") -> list[Problem]:
     """The first few of these differences, each with its key and field."""
     problems = []

@@ -6,7 +6,7 @@ from typing import Any
 from pymongo import UpdateOne
 
 from airflow_rdb2mongo.target.connection import Db
-from airflow_rdb2mongo.target.ledger import HEADS, head_id
+from airflow_rdb2mongo.target.ledger import HEADS, head_id, heads_of
 
 HELD = "paused until `rdb2mongo resume`"
 
@@ -25,8 +25,7 @@ class Controls:
 
 def read_controls(db: Db, collections: list[str]) -> Controls:
     """The strictest of these collections' controls, so that adding one to a mapping lifts nothing."""
-    query = {"_id": {"$in": [head_id(name) for name in collections]}, "controls": {"$exists": True}}
-    heads = db[HEADS].find(query, ["controls"])
+    heads = db[HEADS].find(heads_of(collections) | {"controls": {"$exists": True}}, ["controls"])
     found: dict[str, Any] = {}
     for name, value in (item for head in heads for item in head["controls"].items()):
         found[name] = min(filter(None, (value, found.get(name))), default=value)

@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.target.connection import Db
-from airflow_rdb2mongo.target.ledger import HEADS, head_id
+from airflow_rdb2mongo.target.ledger import HEADS, head_id, heads_of
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Following:
 
 
 def read_following(db: Db, collections: list[str]) -> dict[str, Following]:
-    found = {head["_id"]: head.get("sync", {}) for head in db[HEADS].find(_heads(collections), ["sync"])}
+    found = {head["_id"]: head.get("sync", {}) for head in db[HEADS].find(heads_of(collections), ["sync"])}
     return {name: Following(**found.get(head_id(name), {})) for name in collections}
 
 
@@ -40,9 +40,5 @@ def change_following(db: Db, collections: list[str], epoch: int | None, **change
     """With an `epoch`, only while that lease is held."""
     held = {} if epoch is None else {"lease.epoch": epoch}
     change = {"$set": {f"sync.{name}": value for name, value in changes.items()}}
-    if db[HEADS].update_many(_heads(collections) | held, change).matched_count < len(collections) and held:
+    if db[HEADS].update_many(heads_of(collections) | held, change).matched_count < len(collections) and held:
         raise TransientError("This sync no longer holds the lease.")
-
-
-def _heads(collections: list[str]) -> dict[str, Any]:
-    return {"_id": {"$in": [head_id(name) for name in collections]}}

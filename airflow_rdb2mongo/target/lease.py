@@ -17,7 +17,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, is_router
 from airflow_rdb2mongo.target.documents import WRITE_COMMENT
-from airflow_rdb2mongo.target.ledger import HEADS, head_id, next_epoch
+from airflow_rdb2mongo.target.ledger import HEADS, head_id, heads_of, next_epoch
 
 _RENEW_SECONDS = 10
 # How often a holder that yields looks whether it has been asked to, and how long a request stands.
@@ -63,7 +63,7 @@ class Lease:
     def __init__(self, db: Db, collections: Sequence[str], holder: Holder) -> None:
         self._db, self._heads = db, db[HEADS]
         self._collections, self.holder = collections, holder
-        self._all = {"_id": {"$in": [head_id(name) for name in collections]}}
+        self._all = heads_of(collections)
         self._renewed_at = 0.0
         # Another run is waiting for this one to yield.
         self.is_wanted = False
@@ -215,10 +215,8 @@ def active_holder(db: Db, collections: Sequence[str], manners: Container[Manner]
 
 
 def _active(db: Db, collections: Sequence[str], besides: str = "") -> list[dict[str, Any]]:
-    query = {"_id": {"$in": [head_id(name) for name in collections]}, "lease.token": {"$ne": besides}}
-    leases = {
-        head["lease"]["token"]: head["lease"] for head in db[HEADS].find(query | {"$expr": _UNEXPIRED}, ["lease"])
-    }
+    query = heads_of(collections) | {"lease.token": {"$ne": besides}, "$expr": _UNEXPIRED}
+    leases = {head["lease"]["token"]: head["lease"] for head in db[HEADS].find(query, ["lease"])}
     return [lease for lease in leases.values() if not _has_died(lease["process"])]
 
 

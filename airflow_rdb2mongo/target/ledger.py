@@ -1,5 +1,6 @@
 """The ledger: for each collection a head, and a record of each chunk. docs/architecture.md has the stored format."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
@@ -99,6 +100,10 @@ def head_id(collection: str) -> str:
     return f"collection${collection}"  # No collection's name holds "$".
 
 
+def heads_of(collections: Iterable[str]) -> dict[str, Any]:
+    return {"_id": {"$in": [head_id(name) for name in collections]}}
+
+
 def check_format(db: Db) -> None:
     found = db[HEADS].find_one({"_id": "format"})
     if found and found["version"] > FORMAT_VERSION:
@@ -145,8 +150,9 @@ class Ledger:
         change = {"$set": {"head.verification": outcome}, "$max": {"head.verified_epoch": clean_up_to_epoch}}
         self._db[HEADS].update_one({"_id": head_id(self.collection), "head": {"$exists": True}}, change)
 
-    def records(self) -> list[ChunkRecord]:
-        return [_record(found) for found in self._chunks.find(self._own, _RECORD_FIELDS).sort("_id")]
+    def records(self, only: list[str] = _RECORD_FIELDS) -> list[ChunkRecord]:
+        """Other fields than `only` have their defaults."""
+        return [_record(found) for found in self._chunks.find(self._own, only).sort("_id")]
 
     def record(self, number: int) -> ChunkRecord:
         return _record(self._find(number, _RECORD_FIELDS))

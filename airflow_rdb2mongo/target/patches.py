@@ -17,6 +17,10 @@ Patch: TypeAlias = dict[bytes, Entry]
 NO_ENTRY: Entry = (None, None, False)
 
 
+def merged(patches: Iterable[Patch]) -> Patch:
+    return {key: entry for patch in patches for key, entry in patch.items()}
+
+
 class Patches:
     """A chunk's patches are numbered from 0, and hang on the version that its record had when they began."""
 
@@ -24,6 +28,7 @@ class Patches:
         self._patches, self._collection = db[PATCHES], collection
 
     def read(self, chunk: int, version: int) -> list[Patch]:
+        """Oldest first."""
         found = self._patches.find({"_id": parts.starting_with(f"{self._collection}${chunk}${version}$")}).sort("_id")
         return [{row[0]: tuple(row[1:]) for row in each["entries"]} for each in found]
 

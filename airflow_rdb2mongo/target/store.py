@@ -1,6 +1,6 @@
 """Everything in the target that belongs to one collection."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import NoReturn
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from airflow_rdb2mongo.target.indexes import Indexes
 from airflow_rdb2mongo.target.kept_rows import KeptRows
 from airflow_rdb2mongo.target.lease import Lease
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger
+from airflow_rdb2mongo.target.patches import merged
 from airflow_rdb2mongo.target.sharding import Sharding, beside_id
 
 
@@ -21,13 +22,25 @@ class Store:
     """Without a lease it can only read."""
 
     def __init__(self, db: Db, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None) -> None:
-        self.name = name
+        self.name, self._db, self._inserted = name, db, inserted
         self.guard = partial(lease.guard, name) if lease else _read_only
-        self.documents = Documents(db, name, self.guard, self._routing_fields, inserted)
-        self.indexes = Indexes(db, name)
-        self.sharding = Sharding(db, name)
         self.ledger = Ledger(db, name, lease.epoch if lease else 0)
-        self.kept_rows = KeptRows(db, name, self.guard)
+
+    @cached_property
+    def documents(self) -> Documents:
+        return Documents(self._db, self.name, self.guard, self._routing_fields, self._inserted)
+
+    @cached_property
+    def indexes(self) -> Indexes:
+        return Indexes(self._db, self.name)
+
+    @cached_property
+    def sharding(self) -> Sharding:
+        return Sharding(self._db, self.name)
+
+    @cached_property
+    def kept_rows(self) -> KeptRows:
+        return KeptRows(self._db, self.name, self.guard)
 
     def head(self) -> Head:
         head = self.ledger.head()
@@ -43,15 +56,16 @@ class Store:
 
     def blocked(self, record: ChunkRecord) -> Bundle:
         """The writes that a unique index refused."""
-        stored = self.ledger.bundle(record.number, "documents") if record.blocked else {}
-        return {name: array for name, array in stored.items() if name[0] == "blocked"}
+        return {name: array for name, array in self._with_blocked(record).items() if name[0] == "blocked"}
+
+    def _with_blocked(self, record: ChunkRecord) -> Bundle:
+        return self.ledger.bundle(record.number, "documents") if record.blocked else {}
 
     def entries(self, record: ChunkRecord, head: Head) -> Entries:
         entries = self.unpatched_entries(record, head)
         if not record.patched:
             return entries
-        patches = self.ledger.patches.read(record.number, record.patched)
-        return entries.patched({key: entry for patch in patches for key, entry in patch.items()})
+        return entries.patched(merged(self.ledger.patches.read(record.number, record.patched)))
 
     def unpatched_entries(self, record: ChunkRecord, head: Head) -> Entries:
         entries = Entries.from_bundle(self.ledger.bundle(record.number, "documents") if record.version else {})

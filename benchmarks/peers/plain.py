@@ -97,7 +97,7 @@ def _cleaned(row):
         "born": datetime.strptime(row["born"], "%d/%m/%Y"),
         "address": address,
         "tags": row["tags"].split(";") if row["tags"] else [],
-        "price": price.quantize(row["price"]),
+        "price": row["price"] if price == row["price"] else price,
         "quantity": quantity,
         "city": address.split(",")[1],
         "label": f"{name} ({row['age']})",
