@@ -184,6 +184,19 @@ def test_a_retried_extract_finds_the_chunks_that_its_first_try_cut(tasks, monkey
     tasks.finish()
 
 
+def test_a_retried_extract_still_reads_a_table_without_an_index_in_one_pass(world, monkeypatch):
+    world.numbers(6)
+    world.sql("CREATE TABLE t SELECT n FROM numbers")
+    world.map('<collection table="t"/>')
+    tasks = Tasks(world)
+    with monkeypatch.context() as light:
+        light.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
+        assert len(tasks.run(tasks.planned, "extract")["chunks"]) > 1
+    monkeypatch.setattr("airflow_rdb2mongo.migration.plan.extract", lambda *_, **__: pytest.fail("a scan of its own"))
+    tasks.run(tasks.planned, *BUILD, "load", "verify")
+    tasks.finish()
+
+
 def test_finish_trusts_only_the_ledger(tasks):
     tasks.run(tasks.planned, *BUILD, "load")
     with pytest.raises(RefusedError, match="not migrated"):

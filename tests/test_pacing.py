@@ -70,6 +70,40 @@ def test_a_manual_run_ignores_the_window_unless_asked(table):
     assert table.run("--keep-to-window", status=3).collection["documents"] == 0
     table.assert_matches_oracle(table.run())
     assert table.run("--keep-to-window").json["headline"] == "done, verified"
+    table.sql("CREATE TABLE copy (n INT PRIMARY KEY)")
+    table.path.write_text(table.path.read_text().replace('"numbers"', '"copy"'))
+    assert table.run("--keep-to-window", "--new-source", status=3).json["headline"] == "paused"
+
+
+def test_status_says_why_any_collection_waits(table):
+    table.map('<collection name="a" table="numbers"/><collection name="t" table="numbers"/>')
+    table.run("--collections", "a")
+    table.cli("throttle", "--max-rows-per-second", 1)
+    command = table.process("run", "--collections", "t", "--chunk-rows", 60)
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        wait_for(lambda: "keeping to 1 rows" in (table.cli("status", "--json").json["collections"][1]["waiting"] or ""))
+        table.cli("throttle", "--max-rows-per-second", 0)
+    assert process.returncode == 0
+
+
+def test_a_sync_that_compares_a_collection_is_running_and_outlives_a_lost_connection(table):
+    table.run("--chunk-rows", 60)
+    table.sql("TRUNCATE numbers; INSERT INTO numbers VALUES (1), (2), (100), (150)")
+    table.cli("throttle", "--max-rows-per-second", 1)
+    table.cli("pause")
+    with subprocess.Popen(table.process("sync", "--allow-deletes"), stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: table.cli("status", "--json").collection["state"] == "running")
+        with table.source.connect() as connection, connection.cursor() as cursor:
+            cursor.execute("SELECT id FROM information_schema.processlist WHERE db = %s", [table.name])
+            for (thread,) in cursor.fetchall():
+                cursor.execute(f"KILL {thread}")
+        table.cli("resume")
+        assert any("Trying again" in line for line in process.stderr)
+        assert table.cli("status", "--json").collection["problems"] == []
+        table.cli("throttle", "--max-rows-per-second", 0)
+        process.communicate()
+    assert process.returncode == 0
+    table.assert_matches_oracle()
 
 
 def test_a_new_collection_lifts_no_control(table):

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from airflow_rdb2mongo.advisor import words
 from airflow_rdb2mongo.advisor.relations import Relation
 from airflow_rdb2mongo.advisor.words import Lexicon
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
-
-_MOMENTS = (Kind.DATE, Kind.DATETIME, Kind.INSTANT)
+from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind, Table
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,7 @@ class Claims:
 
     def _is_moment(self, column: Column) -> bool:
         """Old schemas keep times as integers."""
-        return column.kind in _MOMENTS or (
+        return column.kind in MOMENTS or (
             column.kind in INTEGERS and self.lexicon.words(column.name)[-1] in words.TIMES | words.CREATIONS
         )
 

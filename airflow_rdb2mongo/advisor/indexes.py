@@ -5,11 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from airflow_rdb2mongo.advisor.placement import Place
-from airflow_rdb2mongo.columns.schema import Column, Kind, TableIndex
+from airflow_rdb2mongo.columns.schema import MOMENTS, Column, Kind, TableIndex
 
 _MOST_INDEXES = 63  # MongoDB allows 64, with that on _id.
 _MOST_KEYS = 32
-_DATES = (Kind.DATE, Kind.DATETIME, Kind.INSTANT)
 _ARRAYS = (Kind.SET, Kind.ARRAY)
 
 
@@ -103,7 +102,7 @@ def _change(index: TableIndex, columns: tuple[Column, ...], has_zero_dates: bool
             return f"{column.name} becomes an array"
         if column.holds_micros:
             return f"a date drops the microseconds of {column.name}"
-        if has_zero_dates and column.kind in _DATES and column.nullable:
+        if has_zero_dates and column.kind in MOMENTS and column.nullable:
             return f"a zero date in {column.name} becomes null"
         if column.type_name == "enum" and re.search(r"[(,]''[,)]", column.labels):
             return f"an invalid value of {column.name} reads as its empty label"

@@ -130,7 +130,7 @@ def throttle(args: Namespace) -> int:
 
 def _control(args: Namespace, **changes: Any) -> int:
     mapping = read_mapping(args.mapping)
-    names = [collection.name for collection in mapping.collections]
+    names = mapping.names
     with open_target(mapping, connections.target(args, mapping)) as db:
         if changes:
             change_controls(db, names, **changes)

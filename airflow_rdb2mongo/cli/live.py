@@ -51,7 +51,7 @@ def cutover(args: Namespace) -> int:
 def unseal(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     with open_target(mapping, connections.target(args, mapping)) as db:
-        following = read_following(db, [collection.name for collection in mapping.collections])
+        following = read_following(db, mapping.names)
         sealed = [name for name, own in following.items() if own.sealed_at]
         change_following(db, sealed, None, sealed_at=None, written_to=None, checks=None)
     said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"

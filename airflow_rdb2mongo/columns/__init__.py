@@ -1,1 +1,1 @@
-"""Column-wise work on Arrow arrays: source types, rules and the BSON encoder."""
+"""Column-wise work on Arrow arrays: source types, exact numbers and the BSON encoder."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 
 class Kind(StrEnum):
@@ -27,6 +28,7 @@ class Kind(StrEnum):
 
 
 INTEGERS = (Kind.INT32, Kind.INT64, Kind.UINT64)
+MOMENTS = (Kind.DATE, Kind.DATETIME, Kind.INSTANT)
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,7 @@ class Table:
         by_name = {column.name: column for column in self.columns}
         return tuple(by_name[name] for name in names)
 
-    @property
+    @cached_property
     def key(self) -> tuple[Column, ...]:
         """The primary key, else a NOT NULL unique key, else nothing."""
         for index in sorted(self.indexes, key=lambda index: not index.primary):

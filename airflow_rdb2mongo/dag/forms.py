@@ -5,7 +5,8 @@ from typing import Any
 from airflow.sdk import Param
 
 from airflow_rdb2mongo.mapping.model import Mapping
-from airflow_rdb2mongo.operators.plan import CHUNKS_PER_BATCH, MAX_CHUNKS, MODES
+from airflow_rdb2mongo.operators.options import MODES
+from airflow_rdb2mongo.operators.plan import CHUNKS_PER_BATCH, MAX_CHUNKS
 
 _CONSENT: dict[str, Any] = {"section": "Going past a refusal"}
 
@@ -24,7 +25,7 @@ def _allow_deletes() -> Param:
 
 
 def migration_form(mapping: Mapping) -> dict[str, Param]:
-    names = [collection.name for collection in mapping.collections]
+    names = mapping.names
     window = mapping.window
     hours = f"{window.start:%H:%M} to {window.end:%H:%M}, {window.timezone}" if window else "this mapping has none"
     return {

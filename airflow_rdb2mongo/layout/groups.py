@@ -1,6 +1,7 @@
 """`group-by`: a table seen as the distinct values of one of its columns."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from airflow_rdb2mongo.columns.schema import Column, Kind, Table
 
@@ -12,7 +13,7 @@ GROUP_SIZE = Column("_rdb2mongo_rows", Kind.INT64, "bigint", nullable=False)
 class Groups(Table):
     """One row for each value but NULL. Chunks are still ranges of the real table, whose indexes these are."""
 
-    @property
+    @cached_property
     def key(self) -> tuple[Column, ...]:
         return self.columns
 

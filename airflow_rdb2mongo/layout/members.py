@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from airflow_rdb2mongo.columns.schema import Kind
+from airflow_rdb2mongo.columns.schema import MOMENTS
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout.fields import rename_line
 from airflow_rdb2mongo.layout.model import Field, Index, Use
@@ -94,7 +94,7 @@ def _never_null(root: Use) -> set[str]:
         for field in root.fields
         if field.column
         and not (field.column.nullable or field.hidden or field.is_array or field.is_opaque or root.functions)
-        and field.column.kind not in (Kind.DATE, Kind.DATETIME, Kind.INSTANT)
+        and field.column.kind not in MOMENTS
         and field.rules.keeps_values
     }
 

@@ -77,7 +77,7 @@ class Book:
             page, record = self._pages[number], self.records[number]
             entries = page.entries.patched(page.patch)
             record = replace(record, documents=entries.gone.false_count, gone=entries.gone.true_count)
-            self.records[number] = self._store.save(record, documents=self._store.blocked(record) | entries.to_bundle())
+            self.records[number] = self._store.save_entries(record, entries)
             self._pages[number] = _Page(entries, {}, 0, 0)
             folded.append(self.records[number])
         return folded

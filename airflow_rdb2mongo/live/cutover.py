@@ -136,7 +136,7 @@ class _Cutover:
         unverified = [] if result.verified or problems else ["it has not been read back: run `rdb2mongo verify`"]
         if not problems and (lost := result.documents + result.foreign) > (held := store.documents.count(lost)):
             unverified.append(f"it holds {held:,} documents, not {lost:,}: run `rdb2mongo verify`")
-        set_aside = 0 if self._accept_rejects else sum(account.set_aside for account in result.accounts)
+        set_aside = 0 if self._accept_rejects else result.set_aside
         return {
             _LOADED: problems if head.state == "failed" else [],
             _CAUGHT_UP: list(filter(None, [self._tally.behind or result.sync.behind])),

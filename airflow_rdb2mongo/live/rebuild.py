@@ -25,10 +25,11 @@ from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.differences import changed_orphan
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.fates import Fate
+from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.kept_rows import FROM_SYNC, SET_ASIDE
+from airflow_rdb2mongo.target.kept_rows import FROM_SYNC
 from airflow_rdb2mongo.target.ledger import ChunkRecord
 from airflow_rdb2mongo.target.patches import NO_ENTRY
 
@@ -163,8 +164,7 @@ class Rebuilder:
             # Under another parent, a shared row may still be set aside.
             rows = np.flatnonzero(fates == Fate.MIGRATED if use.shared else fates != Fate.SET_ASIDE)
             if self._may_have_set_aside and len(rows):
-                identities = kept.row_identities(chunk, use, rows)
-                self._store.kept_rows.drop(kept.kept_ids(self._store.name, use.path, SET_ASIDE, identities).to_pylist())
+                unlist(self._store, use.path, kept.row_identities(chunk, use, rows))
         self._may_have_set_aside |= len(chunk.data["kept", "ids"]) > 0
 
     def _delete(self, gone: Targets) -> None:

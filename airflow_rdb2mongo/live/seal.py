@@ -11,7 +11,8 @@ from airflow_rdb2mongo.migration.ownership import bound_head
 from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.migration.plan import read, recorded_spans, with_scan
 from airflow_rdb2mongo.migration.session import Session
-from airflow_rdb2mongo.migration.status import status, with_problems
+from airflow_rdb2mongo.migration.status import status
+from airflow_rdb2mongo.migration.summary import with_problems
 from airflow_rdb2mongo.phases import clean
 from airflow_rdb2mongo.phases.differences import Built
 from airflow_rdb2mongo.report.model import Problem, Result

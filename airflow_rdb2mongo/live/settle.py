@@ -13,7 +13,7 @@ from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.reconcile import Reconciler
 from airflow_rdb2mongo.migration.run import migrate
 from airflow_rdb2mongo.migration.session import Session
-from airflow_rdb2mongo.migration.status import is_complete
+from airflow_rdb2mongo.migration.summary import is_complete
 from airflow_rdb2mongo.report.model import CollectionResult
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 

@@ -9,13 +9,12 @@ from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.phases.chunk import Span
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.identity import identities
-from airflow_rdb2mongo.phases.kept import kept_ids
-from airflow_rdb2mongo.phases.load import keep_rows
+from airflow_rdb2mongo.phases.load import keep_rows, unlist
 from airflow_rdb2mongo.sources.changes import Image
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.mysql.keys import Keys
 from airflow_rdb2mongo.sources.source import Source
-from airflow_rdb2mongo.target.kept_rows import FROM_SYNC, SET_ASIDE
+from airflow_rdb2mongo.target.kept_rows import FROM_SYNC
 from airflow_rdb2mongo.target.ledger import Head
 from airflow_rdb2mongo.target.store import Store
 
@@ -25,7 +24,7 @@ def unlist_deleted(collection: Collection, touched: Touched, keys: Keys, store: 
     for use in collection.root.walk():
         if (key := use.table.key) and (rows := _values(touched.vanished[use.path], key)):
             columns = [keys.raw(column, [row[at] for row in rows]) for at, column in enumerate(key)]
-            store.kept_rows.drop(kept_ids(store.name, use.path, SET_ASIDE, identities(columns, False)).to_pylist())
+            unlist(store, use.path, identities(columns, False))
 
 
 def list_orphans(

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-from airflow_rdb2mongo.errors import DataError, Rdb2MongoError, RefusedError
+from airflow_rdb2mongo.errors import DataError, Rdb2MongoError, RefusedError, TransientError
 from airflow_rdb2mongo.live.rebuild import Stopped
 from airflow_rdb2mongo.live.syncer import Syncer, Tally
 from airflow_rdb2mongo.mapping.model import Mapping
@@ -67,6 +67,8 @@ def live_turn(session: Session, attempts: Attempts, progress: Progress, tally: T
         try:
             with closing(Live(session, progress, tally)) as live:
                 yield live
+        except TransientError:
+            raise
         except Rdb2MongoError as error:
             with best_effort():
                 change_following(session.db, session.names, None, error=str(error))

@@ -10,7 +10,7 @@ from airflow_rdb2mongo.live import settle
 from airflow_rdb2mongo.live.rebuild import Rebuilder, Stopped
 from airflow_rdb2mongo.live.touched import Touched
 from airflow_rdb2mongo.live.trail import Trail
-from airflow_rdb2mongo.migration.ownership import bound_head
+from airflow_rdb2mongo.migration.ownership import head_of
 from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.plan import MAX_ROWS
 from airflow_rdb2mongo.migration.progress import Progress
@@ -45,7 +45,7 @@ class Syncer:
         assert session.lease is not None
         self._session, self._progress, self._tally, self._epoch = session, progress, tally, session.lease.epoch
         self._pace, self._rebuilders = Pace(session, progress.say), dict[str, Rebuilder]()
-        heads = {each.name: self._head(each) for each in session.collections}
+        heads = {each.name: head_of(session, each) for each in session.collections}
         # A collection that no run has started has nothing to follow.
         self._started = {name: head for name, head in heads.items() if head}
         self.trail = Trail(session.source, [session.collection(name) for name in self._started])
@@ -63,10 +63,6 @@ class Syncer:
                 self._owe(name, "the mapping, its tables or its source have changed")
             elif name in self.trail.routes and not self.following[name].position:
                 self._owe(name, "no place in the binlog was recorded when it was loaded")
-
-    def _head(self, collection: Collection) -> Head | None:
-        store, origin = self._session.store(collection), self._session.source.origin(collection.root)
-        return bound_head(store, origin, collection.keep_existing, self._session.options.new_source)
 
     def _save(self, names: list[str], **changes: Any) -> None:
         change_following(self._session.db, names, self._epoch, **changes)
@@ -186,7 +182,7 @@ class Syncer:
         self._tally.compared[name] = why
         if not (found := settle.compare_whole(self._session, collection, why, self._progress)):
             self._forget(name)
-            self.following = read_following(self._session.db, self._session.names)
+            self.following |= read_following(self._session.db, [name])
             if self._session.is_late:
                 raise Stopped
             return  # The window has closed. The other collections go on.
@@ -213,7 +209,7 @@ class Syncer:
 
     def _note(self, name: str, result: CollectionResult | None) -> CollectionResult:
         self._forget(name)
-        self.following = read_following(self._session.db, self._session.names)
+        self.following |= read_following(self._session.db, [name])
         if result is None:
             raise Stopped
         self._tally.writes[name].update(inserted=result.inserted, updated=result.updated, deleted=result.deleted)

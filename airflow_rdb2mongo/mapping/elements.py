@@ -1,4 +1,4 @@
-"""From a file's bytes to elements whose attributes are read with their mistakes noted, not raised."""
+"""Elements whose attributes are read with their mistakes noted, not raised."""
 
 import re
 from collections.abc import Sequence

@@ -165,3 +165,7 @@ class Mapping:
     schema: str | None = None
     # The seconds between the runs of its sync DAG.
     sync_every: float | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [collection.name for collection in self.collections]

@@ -7,7 +7,7 @@ epoch, files and counts.
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any, TypeAlias
 
 from airflow_rdb2mongo.columns.bundle import Bundle
@@ -119,9 +119,8 @@ def run_phase(
         names = {item["collection"] for item in chunks}
         steps = {name: _Phase(phase, session, name, staging, pace, first_try) for name in names}
         for name in names if phase == "extract" else ():
-            pace.expect(
-                session.collection(name), [Span.from_json(item) for item in chunks if item["collection"] == name]
-            )
+            own = [item for item in chunks if item["collection"] == name]
+            pace.expect(session.collection(name), chain.from_iterable(map(steps[name].spans, own)))
         with staging.undone_on_failure():
             chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
     if phase == "verify":
@@ -150,12 +149,15 @@ class _Phase:
         if item["epoch"] == self._epoch and (chunk := self._staged(span, item["files"])):
             yield from self._work(chunk, item)
             return
-        # Only a reading cuts a planned chunk, so the first need not look through all the ledger's chunks for cuts.
-        is_uncut = self._reads_first and item["epoch"] == self._epoch
-        for chunk in self._from_the_source([span] if is_uncut else self._spans_now(span)):
+        for chunk in self._from_the_source(self.spans(item)):
             files = self._stage(chunk.span, (chunk.for_delivery() if self._name in _DELIVERING else chunk).data)
             staged = {"epoch": self._epoch, "files": files, "rows": chunk.size(chunk.top)}
             yield from self._work(chunk, chunk.span.to_json() | staged)
+
+    def spans(self, item: dict[str, Any]) -> list[Span]:
+        """Only a reading cuts a planned chunk, so the first need not look through all the ledger's chunks for cuts."""
+        span = Span.from_json(item)
+        return [span] if self._reads_first and item["epoch"] == self._epoch else self._spans_now(span)
 
     def _work(self, chunk: Chunk, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         if self._name in TRANSFORMS:

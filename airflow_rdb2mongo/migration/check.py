@@ -86,8 +86,7 @@ def check(
             if mapping.sync_every and findings.is_source_ready:
                 findings.warnings += of_sync(opened, collections)
         with findings.noting(), open_target(mapping, target(mapping)) as db:
-            names = [collection.name for collection in mapping.collections]
-            findings.refusals += missing_grants(db, [*names, HEADS])
+            findings.refusals += missing_grants(db, [*mapping.names, HEADS])
             for node in mapping.collections:
                 with findings.noting():
                     bound_head(Store(db, node.name), origins.get(node.name), node.keep_existing)
@@ -100,20 +99,20 @@ def check(
 def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
     for use in (use for collection in collections for use in collection.root.walk()):
         table, found = use.table, []
-        sides = [(table, use.link.columns)] if use.link else []
-        sides += [(table, child.joined.parent_columns) for child in use.children if not child.joined.lookup]
-        for side, columns in sides:
+        joins = [use.link.columns] if use.link else []
+        joins += [child.joined.parent_columns for child in use.children if not child.joined.lookup]
+        for columns in joins:
             listed = ", ".join(column.name for column in columns)
-            if side.is_indexed(columns) or use.is_grouped:
+            if table.is_indexed(columns) or use.is_grouped:
                 continue
-            if side.is_view:
+            if table.is_view:
                 found.append(
-                    f'Unless an index serves the view "{side.name}" on ({listed}), each chunk reads all of it.'
+                    f'Unless an index serves the view "{table.name}" on ({listed}), each chunk reads all of it.'
                 )
             else:
                 found.append(
-                    f"The join on {side.name} ({listed}) has no index, so each chunk reads all of "
-                    f'"{side.name}". Add one.'
+                    f"The join on {table.name} ({listed}) has no index, so each chunk reads all of "
+                    f'"{table.name}". Add one.'
                 )
         if use.is_grouped and not (can_seek(use) or table.is_view):
             found.append(

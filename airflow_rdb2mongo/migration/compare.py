@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.migration.ownership import bound_head
+from airflow_rdb2mongo.migration.ownership import head_of
 from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.migration.plan import ranges, read, read_all, recorded_spans, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
@@ -20,7 +20,7 @@ from airflow_rdb2mongo.phases.scan import Scan, is_scanned
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.entries import Entries
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.ledger import ChunkRecord
 
 # Past this many differences, which chunks hold them is no longer noted.
 _MAX_SUSPECTS = 1_000_000
@@ -39,9 +39,7 @@ class Comparison:
         # The problems that are of no one `_id`, and which a second look does not find again.
         self._lasting: list[Problem] = again._lasting if again else []
         self._lasting_count: int = again._lasting_count if again else 0
-        self._head: Head | None = bound_head(
-            self._store, session.source.origin(collection.root), collection.keep_existing
-        )
+        self._head = head_of(session, collection)
         self.problems = list(self._lasting)
         self._problem_count, self._documents, self._present = self._lasting_count, 0, 0
         # Ids that a chunk's entries have and its rows do not give, and stored ids of which the reverse is true.

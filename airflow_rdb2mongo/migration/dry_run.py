@@ -15,7 +15,7 @@ from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
 from airflow_rdb2mongo.migration.plan import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.rejects import too_many
-from airflow_rdb2mongo.migration.status import with_problems
+from airflow_rdb2mongo.migration.summary import with_problems
 from airflow_rdb2mongo.phases import clean, kept, nest
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.fates import Fate

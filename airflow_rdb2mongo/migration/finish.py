@@ -2,8 +2,7 @@
 
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-
-import pyarrow as pa
+from functools import partial
 
 from airflow_rdb2mongo.errors import DataError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
@@ -11,8 +10,9 @@ from airflow_rdb2mongo.migration.ownership import current_head
 from airflow_rdb2mongo.migration.reconcile import Reconciler
 from airflow_rdb2mongo.migration.rejects import too_many
 from airflow_rdb2mongo.migration.session import Session, lay_out
-from airflow_rdb2mongo.migration.status import current, is_complete, summarise, with_problems
+from airflow_rdb2mongo.migration.summary import current, is_complete, summarise, with_problems
 from airflow_rdb2mongo.phases.kept import kept_ids
+from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result
 from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
@@ -60,11 +60,7 @@ def _finish(session: Session, collection: Collection, head: Head, may_delete: bo
     store = session.store(collection)
     reconciler = Reconciler(session, collection, head)
     reconciler.run(may_delete)
-
-    def unlist(path: str, rows: pa.Array) -> None:
-        store.kept_rows.drop(kept_ids(collection.name, path, SET_ASIDE, rows).to_pylist())
-
-    result = summarise(store, head, reconciler.records, unlist)
+    result = summarise(store, head, reconciler.records, partial(unlist, store))
     result = with_problems(result, reconciler.problems, reconciler.problem_count)
     if reconciler.gone() and not may_delete and not result.problem_count:
         result = with_problems(

@@ -69,7 +69,7 @@ def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool)
         states = [_state(record, head) for use in head.uses for record in in_key_order(records, use["scope"])]
     size = max(math.ceil(len(states) / MAX_CELLS), 1)
     cells = [min(states[at : at + size], key=CHUNK_STATES.index) for at in range(0, len(states), size)]
-    may_have = result.outdated or result.state != "done" or any(account.set_aside for account in result.accounts)
+    may_have = result.outdated or result.state != "done" or result.set_aside
     rows = store.kept_rows.read([SET_ASIDE], MAX_ROWS_SHOWN) if may_have else ()
     return Detail(
         cells,

@@ -43,17 +43,17 @@ def bound_head(
     return head
 
 
+def head_of(session: Session, collection: Collection) -> Head | None:
+    origin = session.source.origin(collection.root)
+    return bound_head(session.store(collection), origin, collection.keep_existing, session.options.new_source)
+
+
 @contextmanager
 def writing(session: Session, holder: Holder) -> Iterator[Session]:
     """Take the lease, or join it where `holder` has it already. Leaving does not release it."""
     if not holds(session.db, holder):  # Not even the ledger is written to before this.
         for collection in session.collections:
-            bound_head(
-                session.store(collection),
-                session.source.origin(collection.root),
-                collection.keep_existing,
-                session.options.new_source,
-            )
+            head_of(session, collection)
             session.store(collection).sharding.refuse_unless_fit(collection.shard)
     lease = Lease(session.db, session.names, holder)
     session = replace(session, lease=lease)
@@ -88,7 +88,7 @@ def _start_of_log(session: Session) -> dict[str, Any]:
 def _open_pass(session: Session, collection: Collection, start: dict[str, Any]) -> Head:
     assert session.lease is not None
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
-    head = bound_head(store, source, collection.keep_existing, session.options.new_source)
+    head = head_of(session, collection)
     if head is None:  # New, or dropped since: whatever the ledger remembers is of documents that no longer exist.
         store.kept_rows.drop()
         with store.guard():

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from airflow_rdb2mongo.migration.ownership import bound_head, current_head
+from airflow_rdb2mongo.migration.ownership import current_head, head_of
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.migration.status import status
 from airflow_rdb2mongo.report.model import Result
@@ -21,9 +21,8 @@ def untouched(session: Session) -> Result:
 
 
 def is_migrated(session: Session) -> bool:
-    """Whether the last pass ended well, with the mapping and the tables as they are now."""
-    heads = [bound_head(session.store(c), session.source.origin(c.root), c.keep_existing) for c in session.collections]
-    pairs = zip(heads, session.collections, strict=True)
-    return all(
-        head and (head.state, head.fingerprint) == ("done", collection.fingerprint) for head, collection in pairs
-    )
+    """Whether the last pass ended well, with the mapping, the tables and the source as they are now."""
+    heads = [
+        (head_of(session, each), each.fingerprint, session.source.origin(each.root)) for each in session.collections
+    ]
+    return all(head and (head.state, head.fingerprint, head.source) == ("done", *now) for head, *now in heads)

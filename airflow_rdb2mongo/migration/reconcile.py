@@ -218,10 +218,7 @@ class Reconciler:
             yield group, pa.concat_arrays(ids)
 
     def _save(self, record: ChunkRecord, entries: Entries) -> ChunkRecord:
-        bundle = self._store.blocked(record) | entries.to_bundle()
-        self._records[record.number] = self._store.ledger.save(
-            replace(record, gone=entries.gone.true_count), documents=bundle
-        )
+        self._records[record.number] = self._store.save_entries(replace(record, gone=entries.gone.true_count), entries)
         return self._records[record.number]
 
     def _rebuild(self, record: ChunkRecord) -> None:

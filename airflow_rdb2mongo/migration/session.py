@@ -67,7 +67,7 @@ class Session:
 
     @property
     def names(self) -> list[str]:
-        return [node.name for node in self.mapping.collections]
+        return self.mapping.names
 
     def collection(self, name: str) -> Collection:
         for collection in self.collections:
@@ -148,7 +148,7 @@ def survey(
 
 
 def lay_out(mapping: Mapping, source: Source, only: Names[str] | None = None) -> list[Collection]:
-    names = [node.name for node in mapping.collections]
+    names = mapping.names
     for name in (name for name in only or () if name not in names):
         raise UsageError(f'The mapping has no collection "{name}".{did_you_mean(name, names)}')
     collections, mistakes, missing_grants = survey(mapping, source, only)

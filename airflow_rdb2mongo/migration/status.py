@@ -1,17 +1,16 @@
 """A collection's result, from the ledger alone."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-import pyarrow as pa
-
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.accounts import add_up
+from airflow_rdb2mongo.migration.summary import summarise, with_problems
 from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
-from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, SyncState
+from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result, SyncState
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.controls import HELD, read_controls
 from airflow_rdb2mongo.target.following import Following, read_following
@@ -24,18 +23,17 @@ _MARKED_CHUNKS = 100
 
 
 def status(mapping: Mapping, db: Db, with_sync: bool = False, with_verification: bool = True) -> Result:
-    names = [collection.name for collection in mapping.collections]
-    return status_of(names, db, with_sync or bool(mapping.sync_every), with_verification)
+    return status_of(mapping.names, db, with_sync or bool(mapping.sync_every), with_verification)
 
 
 def status_of(names: list[str], db: Db, with_sync: bool, with_verification: bool = True) -> Result:
     """`with_sync` shows where each collection stands in the log even before any sync has run."""
-    results = []
+    results, controls = [], read_controls(db, names)
     for name, own in read_following(db, names).items():
-        result = _status(db, name, with_verification)
+        result = _status(db, name, with_verification, tuple(Manner) if own.comparing else (Manner.KEEPS,))
+        waiting = HELD if controls.paused else controls.waiting if result.state == "running" else result.waiting
+        result = replace(result, waiting=waiting)
         results.append(_with_sync(result, own) if with_sync or own.is_used else result)
-    if read_controls(db, [result.name for result in results]).paused:
-        results = [replace(result, waiting=HELD) for result in results]
     return Result("migration", results)
 
 
@@ -59,7 +57,8 @@ def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
     return with_problems(result, problems + [Problem("error", f"the last sync failed: {own.error}")] * bool(own.error))
 
 
-def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
+def _status(db: Db, name: str, with_verification: bool, workers: tuple[Manner, ...]) -> CollectionResult:
+    """`workers` are the holders of the lease that would be at work on an unfinished pass."""
     store = Store(db, name)
     head = store.ledger.head()
     if head is None or head.uuid != store.documents.uuid():
@@ -72,11 +71,11 @@ def _status(db: Db, name: str, with_verification: bool) -> CollectionResult:
         )
         if head.state == "failed":
             return with_problems(result, [Problem("error", head.error or "")])
-        if head.state == "paused" or not active_holder(db, [name], [Manner.KEEPS]):
+        if head.state == "paused" or not active_holder(db, [name], workers):
             return replace(result, state="paused" if head.state == "paused" else "interrupted")
         rate, left = _rate(head, records), result.rows_estimated - result.rows_done
         result = replace(result, rows_per_second=rate, seconds_left=left // rate if rate and left > 0 else None)
-        return replace(result, state="running", waiting=read_controls(db, [name]).waiting)
+        return replace(result, state="running")
     result = CollectionResult.from_json(head.result)
     if head.outdated:
         result = replace(result, outdated=True, documents=max(store.documents.estimate() - result.foreign, 0))
@@ -104,59 +103,3 @@ def _rate(head: Head, records: list[ChunkRecord]) -> int | None:
     [account] = add_up([root], (count for record in latest for count in record.counts), list, complete=False)
     seconds = time.time() - min(int(record.reading) for record in latest) / 1e9
     return max(round(account.source_rows / seconds), 1) if seconds > 0 else None
-
-
-def current(head: Head, records: list[ChunkRecord]) -> list[ChunkRecord]:
-    """Without the chunks of tables and keys that the mapping no longer has."""
-    scopes = {use["scope"] for use in head.uses}
-    return [record for record in records if record.scope in scopes]
-
-
-def is_complete(head: Head, records: list[ChunkRecord], verifying: bool) -> bool:
-    chunks = current(head, records)
-    planned = len({record.scope for record in chunks}) == len(head.uses)
-    return planned and all(record.is_done(head.pass_number, verifying) for record in chunks)
-
-
-def summarise(
-    store: Store,
-    head: Head,
-    records: list[ChunkRecord],
-    migrated_elsewhere: Callable[[str, pa.Array], None] = lambda path, rows: None,
-    with_shared: bool = True,
-) -> CollectionResult:
-    chunks = current(head, records)
-    done = [record for record in chunks if record.is_done(head.pass_number, verifying=False)]
-    problem_count = sum(record.problem_count for record in done)
-    return CollectionResult(
-        store.name,
-        "failed" if problem_count else "done",
-        documents=sum(record.documents for record in done),
-        inserted=sum(record.inserted for record in done),
-        updated=sum(record.updated for record in done),
-        verified=not problem_count and is_complete(head, records, verifying=True),
-        chunks=len(chunks),
-        chunks_done=len(done),
-        chunks_carried_over=head.carried_over,
-        started_at=head.started_at.isoformat(timespec="seconds") if head.started_at else None,
-        accounts=add_up(
-            [use for use in head.uses if with_shared or not use["shared"]],
-            (count for record in done for count in record.counts),
-            lambda: (store.ledger.bundle(record.number, "marks") for record in done),
-            is_complete(head, records, verifying=False),
-            migrated_elsewhere,
-        ),
-        problems=[Problem(**problem) for record in done for problem in record.problems][:MAX_LISTED],
-        problem_count=problem_count,
-        repairs=[Problem(**repair) for record in done for repair in record.repairs][:MAX_LISTED],
-        repair_count=sum(record.repair_count for record in done),
-    )
-
-
-def with_problems(result: CollectionResult, listed: list[Problem], count: int | None = None) -> CollectionResult:
-    if not listed:
-        return result
-    total = result.problem_count + (len(listed) if count is None else count)
-    return replace(
-        result, state="failed", verified=False, problems=(listed + result.problems)[:MAX_LISTED], problem_count=total
-    )

@@ -16,11 +16,6 @@ class TaskStopped(BaseException):
     """Airflow retries it. It may surface at any line, so it is no `Exception`, which drivers and tidying-up swallow."""
 
 
-def is_true(value: Any) -> bool:
-    """A template gives the text "False"."""
-    return str(value).lower() == "true"
-
-
 class MigrationOperator(BaseOperator):
     """
     A task of one mapping's migration.

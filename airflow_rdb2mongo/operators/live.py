@@ -8,7 +8,8 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_rdb2mongo.errors import RefusedError, UsageError
 from airflow_rdb2mongo.mapping import durations
-from airflow_rdb2mongo.operators.base import MigrationOperator, is_true
+from airflow_rdb2mongo.operators.base import MigrationOperator
+from airflow_rdb2mongo.operators.options import flag, refuse_unknown
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -34,7 +35,8 @@ class SyncOperator(MigrationOperator):
         from airflow_rdb2mongo.report.text import render
         from airflow_rdb2mongo.target.lease import SealedError
 
-        options: dict[str, Any] = {name: is_true(value) for name, value in self.options.items()}
+        refuse_unknown(self.options, ("recount", "repair", "allow_deletes"))
+        options: dict[str, Any] = {name: flag(name, value) for name, value in self.options.items()}
         window = run.mapping.window
         recount = options.pop("recount", False)
         if window and run.context["dag_run"].run_type == "scheduled":
@@ -74,7 +76,7 @@ class CutoverOperator(MigrationOperator):
 
         if (seconds := durations.seconds(str(self.quiet_for))) is None:
             raise UsageError(f"quiet_for must be {durations.EXAMPLES}.")
-        accepts = is_true(self.accept_rejects)
+        accepts = flag("accept_rejects", self.accept_rejects)
         readiness = cutover(run.mapping, run.source, run.mongo, run.progress(self.log), seconds, accepts, self.seal)
         self.log.info("\n%s", readiness.render())
         if not readiness.ok:

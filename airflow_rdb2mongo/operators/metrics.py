@@ -22,7 +22,7 @@ def publish(database: str, result: Result) -> None:
             "documents": each.documents,
             "problems": each.problem_count,
             "verified": int(each.verified),
-            "rows_set_aside": sum(account.set_aside for account in each.accounts) if each.accounts else None,
+            "rows_set_aside": each.set_aside if each.accounts else None,
             "sync_lag_seconds": each.sync and each.sync.lag_seconds,
             "log_retention_left_seconds": each.sync and each.sync.retention_left_seconds,
         }

@@ -1,11 +1,12 @@
 """The task before the batches."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from airflow_rdb2mongo.errors import UsageError, did_you_mean
-from airflow_rdb2mongo.operators.base import MigrationOperator, is_true
+from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.operators.base import MigrationOperator
+from airflow_rdb2mongo.operators.options import MODES, count, flag, refuse_unknown
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -15,27 +16,18 @@ if TYPE_CHECKING:
 CHUNKS_PER_BATCH = 16
 # The staging budget of one DAG run: about 8 GiB.
 MAX_CHUNKS = 256
-MODES = ("migrate", "dry run", "verify", "repair")
 _NUMBERS = ("chunk_rows", "chunks_per_batch", "max_chunks")
 _FLAGS = ("keep_to_window", "verify", "allow_deletes", "new_source")
 
 
-def _refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:
-    for name in given:
-        if name not in known:
-            cure = ' Give it as "mode".' if name.replace("_", " ") in MODES else did_you_mean(name, known)
-            raise UsageError(f'There is no parameter "{name}".{cure}')
-
-
 def _typed(given: dict[str, Any]) -> dict[str, Any]:
-    """A template gives each value as text."""
-    _refuse_unknown(given, ("mode", "collections", *_NUMBERS, *_FLAGS))
+    refuse_unknown(given, ("mode", "collections", *_NUMBERS, *_FLAGS))
     mode, chosen = given.get("mode", MODES[0]), given.get("collections") or None
     if mode not in MODES:
         raise UsageError(f'"mode" must be one of: {", ".join(MODES)}.')
     return {
-        **{name: int(given[name]) for name in _NUMBERS if str(given.get(name)).isdecimal()},
-        **{name: is_true(given[name]) for name in _FLAGS if name in given},
+        **{name: count(name, given.get(name)) for name in _NUMBERS},
+        **{name: flag(name, given[name]) for name in _FLAGS if name in given},
         "collections": [name.strip() for name in chosen.split(",")] if isinstance(chosen, str) else chosen,
         "dry_run": mode == "dry run",
         "only_compare": mode == "verify",
@@ -70,7 +62,7 @@ class PlanOperator(MigrationOperator):
         from airflow_rdb2mongo.target.following import read_following
 
         if self.form is not None:  # A misspelt "dry run" must not migrate.
-            _refuse_unknown(run.context["dag_run"].conf or {}, self.form)
+            refuse_unknown(run.context["dag_run"].conf or {}, self.form)
         options = _typed(self.options)
         window = run.mapping.window
         sizes = options.pop("chunks_per_batch", None) or CHUNKS_PER_BATCH, options.pop("max_chunks", None) or MAX_CHUNKS

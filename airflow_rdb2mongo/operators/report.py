@@ -45,9 +45,7 @@ class ReportOperator(MigrationOperator):
         with run.target() as db:
             held = status(run.mapping, db)
             self.log.info("%s\n%s", "" if result else "The ledger holds:", render(result or held))
-            self._save(
-                run, overview(Outline.of(run.mapping), db, result if result and result.kind != held.kind else held)
-            )
+            self._save(overview(Outline.of(run.mapping), db, result if result and result.kind != held.kind else held))
         metrics.publish(run.mapping.target.name, held)
         if result is None:
             raise RefusedError("The run did not finish. The log of the first task that failed says why.")
@@ -59,7 +57,7 @@ class ReportOperator(MigrationOperator):
         self._keep_verified_outlets(run, result, held)
         return result.headline
 
-    def _save(self, run: "TaskRun", overview: "Overview") -> None:
+    def _save(self, overview: "Overview") -> None:
         from airflow_rdb2mongo.operators.storage import save_report
         from airflow_rdb2mongo.report.html import render_page
 

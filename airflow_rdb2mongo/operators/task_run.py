@@ -46,7 +46,7 @@ class TaskRun:
         )
         self._staging_folder = staging_folder
         # Runs with the same prefix need the same lease, so the one that holds it may remove the others' files.
-        first = min(node.name for node in self.mapping.collections)
+        first = min(self.mapping.names)
         self._prefix = _hashed(mongo_conn_id, self.mapping.target.name, first)[:12]
 
     @property

@@ -11,6 +11,7 @@ from airflow_rdb2mongo.columns.pieces import Mask, mask
 from airflow_rdb2mongo.phases import clean, nest
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.differences import SOMEONE_ELSE, Built, describe
+from airflow_rdb2mongo.phases.kept import kept_ids
 from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.documents import Clash, Documents
@@ -74,6 +75,11 @@ def load(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
 def keep_rows(chunk: Chunk, store: Store, head: Head) -> None:
     kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
     store.kept_rows.keep(chunk.span.number, head.pass_number, *kept)
+
+
+def unlist(store: Store, path: str, identities: pa.Array) -> None:
+    """These rows are no longer set aside."""
+    store.kept_rows.drop(kept_ids(store.name, path, clean.SET_ASIDE, identities).to_pylist())
 
 
 def known_entries(store: Store, record: ChunkRecord, head: Head, ids: pa.Array) -> Entries:

@@ -39,4 +39,4 @@ def verify(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         )
 
     known = known.where(known.among(built.ids.filter(ours & ~held & ~failed)), verified=True)
-    return store.save(replace(record, state="verified"), documents=store.blocked(record) | known.to_bundle())
+    return store.save_entries(replace(record, state="verified"), known)

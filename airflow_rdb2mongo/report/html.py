@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from airflow_rdb2mongo.report import text
-from airflow_rdb2mongo.report.model import CollectionResult, plural
+from airflow_rdb2mongo.report.model import CollectionResult
 from airflow_rdb2mongo.report.overview import CHUNK_STATES, Overview
 
 
@@ -51,7 +51,6 @@ def _environment() -> Environment:
         "number": "{:,}".format,
         "duration": text.duration,
         "time": text.shown_time,
-        "plural": plural,
     }
     environment.filters |= {"share": _share, "label": _label, "printable": text.printable}
     environment.globals |= {"chunk_states": CHUNK_STATES, "remarks": text.remarks}

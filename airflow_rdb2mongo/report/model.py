@@ -93,6 +93,10 @@ class CollectionResult:
     # In a verification: documents that differ only by changes which sync has yet to apply.
     in_flight: int = 0
 
+    @property
+    def set_aside(self) -> int:
+        return sum(account.set_aside for account in self.accounts)
+
     @staticmethod
     def from_json(data: dict[str, Any]) -> "CollectionResult":
         lists = {"accounts": Account, "problems": Problem, "repairs": Problem, "rules": RuleResult}
@@ -120,7 +124,7 @@ class Result:
 
     @property
     def set_aside(self) -> int:
-        return sum(account.set_aside for collection in self.collections for account in collection.accounts)
+        return sum(collection.set_aside for collection in self.collections)
 
     @property
     def headline(self) -> str:

@@ -38,12 +38,16 @@ def describe(kind: pa.DataType) -> str:
     return "bytes"
 
 
+def has_text(kind: pa.DataType) -> bool:
+    return describe(kind) not in ("JSON or geometry", "arrays", "bytes")
+
+
 def to_text(cells: Cells, zone: tzinfo) -> pa.Array:
     """Null where a value has no text: bytes with no Unicode form."""
     values, kind = cells.values, cells.values.type
     if kind == encoder.UUID_TYPE:
         return each_distinct(values, lambda value: str(UUID(bytes=value)), TEXT)
-    if describe(kind) in ("JSON or geometry", "arrays", "bytes"):
+    if not has_text(kind):
         raise RuleError(f"{describe(kind)} cannot be read as text")
     if pa.types.is_decimal(kind):
         text = decimal_text(cells)

@@ -39,7 +39,7 @@ class KeptRows:
         if chunk != FROM_SYNC:
             self._remove({"chunk": chunk})
         if count:
-            self._rows.create_index([("collection", 1), ("chunk", 1)])
+            self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
             large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
             if len(large):
                 inline = bodies.to_pylist()

@@ -1,7 +1,5 @@
 """One writer at a time. The lease is on each collection, so only mappings that overlap exclude each other."""
 
-import os
-import socket
 import threading
 import time
 from collections.abc import Container, Iterator, Sequence
@@ -10,7 +8,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-import psutil
 import pymongo
 from pymongo.errors import OperationFailure, PyMongoError
 
@@ -18,6 +15,7 @@ from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, is_router
 from airflow_rdb2mongo.target.documents import WRITE_COMMENT
 from airflow_rdb2mongo.target.ledger import HEADS, head_id, heads_of, next_epoch
+from airflow_rdb2mongo.target.processes import has_died, this_process
 
 _RENEW_SECONDS = 10
 # How often a holder that yields looks whether it has been asked to, and how long a request stands.
@@ -154,13 +152,13 @@ class Lease:
                 [pymongo.UpdateOne({"_id": key}, {"$setOnInsert": {"lease": None}}, upsert=True) for key in absent]
             )
         epoch = next_epoch(self._db)
-        process = _this_process() if self.holder.one_process else None
+        process = this_process() if self.holder.one_process else None
         lease = {"token": self.holder.token, "label": self.holder.label, "epoch": epoch, "process": process}
         lease["manner"] = self.holder.manner.value
         free = [
             {"lease": None},
             {"$expr": {"$lt": ["$lease.expires", "$$NOW"]}},
-            {"lease.epoch": {"$in": own + [other["epoch"] for other in leases if _has_died(other["process"])]}},
+            {"lease.epoch": {"$in": own + [other["epoch"] for other in leases if has_died(other["process"])]}},
         ]
         taking = [{"$set": {"lease": {"$mergeObjects": [{"$literal": lease}, {"expires": self._expiry()}]}}}]
         # A cutover may have ended since the heads were read, and a new pass would wipe its seal.
@@ -217,27 +215,4 @@ def active_holder(db: Db, collections: Sequence[str], manners: Container[Manner]
 def _active(db: Db, collections: Sequence[str], besides: str = "") -> list[dict[str, Any]]:
     query = heads_of(collections) | {"lease.token": {"$ne": besides}, "$expr": _UNEXPIRED}
     leases = {head["lease"]["token"]: head["lease"] for head in db[HEADS].find(query, ["lease"])}
-    return [lease for lease in leases.values() if not _has_died(lease["process"])]
-
-
-def _machine() -> str:
-    """Containers may share a host name without sharing process ids."""
-    with suppress(OSError):
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    return socket.gethostname()
-
-
-def _this_process() -> dict[str, Any]:
-    return {"machine": _machine(), "pid": os.getpid(), "started": psutil.Process().create_time()}
-
-
-def _has_died(process: dict[str, Any] | None) -> bool:
-    if not process or process["machine"] != _machine():
-        return False
-    try:
-        found = psutil.Process(process["pid"])
-        return bool(abs(found.create_time() - process["started"]) > 5 or found.status() == psutil.STATUS_ZOMBIE)
-    except psutil.NoSuchProcess:
-        return True
-    except psutil.AccessDenied:
-        return False
+    return [lease for lease in leases.values() if not has_died(lease["process"])]

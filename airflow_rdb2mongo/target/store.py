@@ -54,6 +54,10 @@ class Store:
     def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
         return self.ledger.save(record, **bundles)
 
+    def save_entries(self, record: ChunkRecord, entries: Entries) -> ChunkRecord:
+        """Its blocked writes stay."""
+        return self.save(record, documents=self.blocked(record) | entries.to_bundle())
+
     def blocked(self, record: ChunkRecord) -> Bundle:
         """The writes that a unique index refused."""
         return {name: array for name, array in self._with_blocked(record).items() if name[0] == "blocked"}

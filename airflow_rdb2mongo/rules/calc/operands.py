@@ -15,7 +15,7 @@ from airflow_rdb2mongo.columns.cells import Cells, only
 from airflow_rdb2mongo.columns.exact import Exact
 from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask
 from airflow_rdb2mongo.rules.literals import literal
-from airflow_rdb2mongo.rules.text import describe, to_text
+from airflow_rdb2mongo.rules.text import describe, has_text, to_text
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 Data: TypeAlias = "Exact | pa.Array"
@@ -63,7 +63,7 @@ def derived(data: Data, *sources: Operand, failing: Mask | None = None) -> Opera
 
 def from_cells(cells: Cells) -> Operand:
     kind = cells.values.type
-    if describe(kind) in ("JSON or geometry", "arrays", "bytes"):
+    if not has_text(kind):
         raise RuleError(f"calc cannot use {describe(kind)}")
     data = numbers.from_cells(cells) if pa.types.is_integer(kind) or pa.types.is_decimal(kind) else cells.values
     return replace(plain(data), failed=cells.is_rare & mask(cells.values.is_null()))

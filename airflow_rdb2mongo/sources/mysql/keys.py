@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.columns.decoding import from_wire
 from airflow_rdb2mongo.columns.pieces import BYTES
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
+from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.dialect import Bound, every
 from airflow_rdb2mongo.sources.mysql import sql
@@ -94,7 +94,7 @@ class Keys:
             return int
         if column.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE):
             return _decimal if column.kind is Kind.DECIMAL else float
-        if column.kind in (Kind.BINARY, Kind.DATE, Kind.DATETIME, Kind.INSTANT) or not (given := list(values())):
+        if column.kind in (Kind.BINARY, *MOMENTS) or not (given := list(values())):
             return bytes
         rows = [[f"{at}", _typed(column, value)] for at, value in enumerate(given)]
         ranks = self._connection.rows(f"SELECT RANK() OVER (ORDER BY v1) FROM {self._table(rows)} ORDER BY v0")

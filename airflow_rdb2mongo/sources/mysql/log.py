@@ -50,7 +50,8 @@ class Log:
 
     def reader(self, wanted: dict[Table, set[str]]) -> "Binlog":
         """The library is loaded only now: a load needs no more than `end`."""
-        from airflow_rdb2mongo.sources.mysql.binlog import Binlog, login_for
+        from airflow_rdb2mongo.sources.mysql.binlog import Binlog
+        from airflow_rdb2mongo.sources.mysql.login import login_for
 
         login = login_for(self._connection.options, self._connection.uses_tls())
         return Binlog(login, self._database, wanted, self._positions.ignores_case, self._refusal)

@@ -14,13 +14,13 @@ from pyarrow import csv
 
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES, from_wire
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
+from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.mysql.connection import Connection
 from airflow_rdb2mongo.sources.mysql.sql import DIALECT
 from airflow_rdb2mongo.sources.source import Fetched
 
-_JOINABLE = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, Kind.DATE, Kind.DATETIME, Kind.INSTANT, Kind.TIME)
+_JOINABLE = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, *MOMENTS, Kind.TIME)
 
 
 class Projection:

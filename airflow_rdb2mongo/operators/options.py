@@ -1,0 +1,30 @@
+"""The operators' options, which a template gives as text. None is guessed at."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from airflow_rdb2mongo.errors import UsageError, did_you_mean
+
+MODES = ("migrate", "dry run", "verify", "repair")
+
+
+def refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            is_mode = "mode" in known and name.replace("_", " ") in MODES
+            cure = ' Give it as "mode".' if is_mode else did_you_mean(name, known)
+            raise UsageError(f'There is no parameter "{name}".{cure}')
+
+
+def flag(name: str, value: Any) -> bool:
+    if (text := str(value).lower()) not in ("true", "false"):
+        raise UsageError(f'"{name}" must be true or false, not "{value}".')
+    return text == "true"
+
+
+def count(name: str, value: Any) -> int | None:
+    if str(value) in ("None", ""):
+        return None
+    if not str(value).isdecimal() or not int(value):
+        raise UsageError(f'"{name}" must be a whole number above 0, not "{value}".')
+    return int(value)
