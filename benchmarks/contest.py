@@ -106,7 +106,7 @@ class Contest:
                     for reader, read in readers.items() if readers and place == 0 else ():
                         before = self._writes()
                         costs.setdefault(reader, {}).setdefault(database, []).append(read(database))
-                        if not self._writes() == before > 0:
+                        if self._writes() != before:
                             raise SystemExit(f"{reader} wrote to the collections.")
             if len(digests) > 1:
                 raise SystemExit(f"The contenders stored different documents of {database}.")

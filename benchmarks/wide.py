@@ -15,8 +15,7 @@ HEADER = (
 )
 
 
-def compare(contest, shape, rounds):
-    rows = SHAPES[shape].rows
+def compare(contest, shape, rows, rounds):
     loaders = {"load": contest.command("run", "--no-verify"), "script": contest.peer("plain")}
     readers = {"verify": contest.command("verify"), "script's verify": contest.peer("plain", "verify")}
     found = contest.race(shape, rows, rounds, loaders, readers)
@@ -36,12 +35,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("shapes", nargs="*", default=[*ON_MYSQL, "postgres"])
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rows", type=int)
     args = parser.parse_args()
     on_mysql = [shape for shape in args.shapes if shape != "postgres"]
     for server, shapes in ((mysql_server, on_mysql), (postgres_server, ["orders"] * ("postgres" in args.shapes))):
         if shapes:
             with contest_on(server()) as contest:
-                rows = [compare(contest, shape, args.rounds) for shape in shapes]
+                rows = [compare(contest, shape, args.rows or SHAPES[shape].rows, args.rounds) for shape in shapes]
             show(f"Equal documents, medians of {args.rounds}; {describe(contest.source, contest.target)}", HEADER, rows)
 
 
