@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import pyarrow as pa
 import xxhash
 
 from airflow_rdb2mongo.columns.bundle import Bundle, packed_pieces, unpack
@@ -23,6 +24,12 @@ def _ending(pieces: Iterable[bytes]) -> str:
     for piece in pieces:
         checksum.update(piece)
     return f"{checksum.hexdigest()}.arrow"
+
+
+def _mapped(path: Path) -> Any:
+    """Reading would copy it. No file is written to once it has its name."""
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
 
 
 class Staging:
@@ -60,7 +67,7 @@ class Staging:
         for name in names:
             data = b""
             with self._translated_errors("read from"), suppress(FileNotFoundError):
-                data = self._fs.cat_file(f"{self._path}/{name}")
+                data = _mapped(self._local / name) if self._local else self._fs.cat_file(f"{self._path}/{name}")
             if not name.endswith(_ending([data])):
                 return None
             bundle |= unpack(data)

@@ -19,10 +19,11 @@ def root(request, tmp_path):
 
 def test_a_file_comes_back_whole_or_not_at_all(root):
     staging = Staging(root / "run")
-    whole, cut, lost = (staging.write(name, BUNDLE) for name in "abc")
+    whole, cut, empty, lost = (staging.write(name, BUNDLE) for name in "abcd")
+    (root / "run" / empty).write_bytes(b"")
     (root / "run" / cut).write_bytes((root / "run" / cut).read_bytes()[:-1])
     staging.remove([lost, lost])
-    assert [staging.read([name]) for name in (whole, cut, lost)] == [BUNDLE, None, None]
+    assert [staging.read([name]) for name in (whole, cut, empty, lost)] == [BUNDLE, None, None, None]
 
 
 def test_a_run_clears_only_its_own_files_and_its_mappings_leftovers(root):
