@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
 
 
-# A task costs its worker seconds of start-up, which this many chunks outweigh.
-CHUNKS_PER_BATCH = 16
+# Each of a batch's tasks costs its worker seconds of start-up, and a chunk only a fraction of one in all its phases.
+CHUNKS_PER_BATCH = 32
 # The staging budget of one DAG run: about 8 GiB.
 MAX_CHUNKS = 256
 _NUMBERS = ("chunk_rows", "chunks_per_batch", "max_chunks")
