@@ -97,6 +97,7 @@ def grow(world, before, students):
     for line in SCHOOL.script(students).splitlines()[-2:]:
         line = line.replace(f"n <= {students}", f"n BETWEEN {before + 1} AND {students}")
         world.sql(line.replace(" ORDER BY", f" WHERE id > {2017000 + before} ORDER BY"))
+    world.sql("ANALYZE TABLE student, lesson, mark")
     world.run("--no-verify")
 
 
