@@ -26,6 +26,10 @@ def _ending(pieces: Iterable[bytes]) -> str:
     return f"{checksum.hexdigest()}.arrow"
 
 
+def _successor(names: list[str]) -> str:
+    return f"{names[0].partition('-')[0]}-from-{xxhash.xxh3_64_hexdigest(' '.join(names).encode())}"
+
+
 def _mapped(path: Path) -> Any:
     """Reading would copy it. No file is written to once it has its name."""
     with pa.memory_map(str(path)) as file:
@@ -61,6 +65,20 @@ class Staging:
                 partial.unlink(missing_ok=True)
         return name
 
+    def replace(self, names: list[str], bundle: Bundle) -> str:
+        """Write one file in place of these. Where they were an earlier task's, it outlasts a failure of this one."""
+        name = self.write(_successor(names), bundle)
+        if names[0] not in self._written:
+            self._written.remove(name)
+        self.remove(names)
+        return name
+
+    def replacement_of(self, names: list[str]) -> str | None:
+        """The file that an earlier try wrote in place of these."""
+        with self._translated_errors("read from"):
+            found = (entry.rpartition("/")[2] for entry in self._listing(self._path))
+        return next((name for name in found if name.startswith(_successor(names)) and name.endswith(".arrow")), None)
+
     def read(self, names: list[str]) -> Bundle | None:
         """The files' arrays, later ones over earlier; None if any is lost or damaged."""
         bundle: Bundle = {}
@@ -90,12 +108,8 @@ class Staging:
 
     def clear(self, prefix: str | None = None) -> None:
         """Remove what this run left or, with a `prefix`, what every other run left whose name starts with it."""
-        entries: list[str] = []
         with self._translated_errors("delete from"):
-            self._fs.invalidate_cache()
-            with suppress(FileNotFoundError, NotADirectoryError):
-                entries = self._fs.ls(self._root or "/", detail=False)
-            for entry in entries:
+            for entry in self._listing(self._root or "/"):
                 run = entry.rstrip("/").rpartition("/")[2].partition(".")[0]
                 if run == self._name if prefix is None else run != self._name and run.startswith(prefix):
                     with suppress(FileNotFoundError):
@@ -119,6 +133,12 @@ class Staging:
                     f"{self._place}. Set {SETTING} to a folder that every worker mounts, or to object storage such as "
                     "s3://conn_id@bucket/prefix. If the folder is shared and was emptied, start a new run."
                 )
+
+    def _listing(self, path: str) -> list[str]:
+        self._fs.invalidate_cache()
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return list(self._fs.ls(path, detail=False))
+        return []
 
     @property
     def _place(self) -> str:

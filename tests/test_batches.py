@@ -157,11 +157,40 @@ def test_a_full_folder_keeps_nothing_of_the_failed_try(tasks, monkeypatch):
     tasks.finish()
 
 
-def test_load_and_verify_read_no_rows(tasks):
+@pytest.mark.parametrize("dies_in", ["replace", "remove"])
+def test_a_retried_nest_does_not_go_back_to_the_source(tasks, monkeypatch, dies_in):
+    monkeypatch.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
+    cleaned = tasks.run(tasks.planned, *BUILD[:-1])
+    monkeypatch.setattr("airflow_rdb2mongo.migration.plan.extract", lambda *_, **__: pytest.fail("read again"))
+    work = getattr(Staging, dies_in)
+
+    def dying(staging, names, *more):
+        if any(name.startswith("2-") for name in names):
+            raise TransientError("stopped at the second chunk")
+        return work(staging, names, *more)
+
+    with monkeypatch.context() as patch, pytest.raises(TransientError, match="second chunk"):
+        patch.setattr(Staging, dies_in, dying)
+        tasks.run(cleaned, "nest")
+    built = tasks.run(cleaned, "nest")
+    assert [item["number"] for item in tasks.run(cleaned, "nest")["chunks"]] == [1, 2]
+    tasks.run(built, "load", "verify")
+    tasks.finish()
+
+
+def test_a_task_cleared_after_nest_reads_the_source_again(tasks, world):
+    extracted = tasks.run(tasks.planned, "extract")
+    tasks.run(extracted, *BUILD[1:])
+    world.sql("UPDATE t SET v = 2")
+    tasks.run(extracted, *BUILD[1:], "load", "verify")
+    tasks.finish()
+
+
+def test_once_they_are_nested_no_rows_stay_in_staging(tasks):
     built = tasks.run(tasks.planned, *BUILD)
     files = built["chunks"][0]["files"]
-    assert not any("raw" in name for name in Staging(UPath(tasks.folder)).read(files[-1:]))
-    Staging(UPath(tasks.folder)).remove(files[:-1])
+    assert [path.name for path in tasks.folder.iterdir()] == files
+    assert not any("raw" in name for name in Staging(UPath(tasks.folder)).read(files))
     loaded = tasks.run(built, "load")
     assert loaded["chunks"][0]["files"] == files
     tasks.run(loaded, "verify")

@@ -26,6 +26,18 @@ def test_a_file_comes_back_whole_or_not_at_all(root):
     assert [staging.read([name]) for name in (whole, cut, empty, lost)] == [BUNDLE, None, None, None]
 
 
+def test_a_later_try_finds_the_file_that_replaced_its_own(root):
+    first, second = ([Staging(root / "run").write(name, BUNDLE) for name in ("1-a", "1-b")] for _ in range(2))
+    staging = Staging(root / "run")
+    assert staging.replacement_of(first) is None
+    with pytest.raises(KeyError), staging.undone_on_failure():
+        name = staging.replace(first, BUNDLE)
+        lost = staging.replace([staging.write("2-a", BUNDLE)], BUNDLE)
+        raise KeyError
+    assert [staging.replacement_of(names) for names in (first, second)] == [name, None]
+    assert [staging.read(names) for names in (first[:1], first[1:], [lost], [name])] == [None, None, None, BUNDLE]
+
+
 def test_a_run_clears_only_its_own_files_and_its_mappings_leftovers(root):
     runs = {name: Staging(root / name) for name in ("shop-killed", "shop-now", "school-now")}
     runs["shop-now"].clear("shop")

@@ -146,9 +146,13 @@ class _Phase:
         """Gives nothing where the time is up, and several chunks where this one had to be cut."""
         span = Span.from_json(item)
         # After another run has been here, what was staged is out of date.
-        if item["epoch"] == self._epoch and (chunk := self._staged(span, item["files"])):
-            yield from self._work(chunk, item)
-            return
+        if item["epoch"] == self._epoch and item["files"]:
+            if chunk := self._staged(span, item["files"]):
+                yield from self._work(chunk, item)
+                return
+            if self._name == "nest" and (nested := self._staging.replacement_of(item["files"])):
+                yield item | {"files": [nested]}
+                return
         for chunk in self._from_the_source(self.spans(item)):
             files = self._stage(chunk.span, (chunk.for_delivery() if self._name in _DELIVERING else chunk).data)
             staged = {"epoch": self._epoch, "files": files, "rows": chunk.size(chunk.top)}
@@ -160,11 +164,11 @@ class _Phase:
         return [span] if self._reads_first and item["epoch"] == self._epoch else self._spans_now(span)
 
     def _work(self, chunk: Chunk, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if self._name in TRANSFORMS:
-            added = TRANSFORMS[self._name](chunk)
-            if self._name == "nest":  # Its file holds all that load and verify need, so they read no rows.
-                added = chunk.plus(added).for_delivery().data
-            yield item | {"files": item["files"] + self._stage(chunk.span, added)}
+        if self._name == "nest":  # Its file holds all that load and verify need, so the rows can go.
+            nested = chunk.plus(TRANSFORMS[self._name](chunk)).for_delivery()
+            yield item | {"files": [self._staging.replace(item["files"], nested.data)]}
+        elif self._name in TRANSFORMS:
+            yield item | {"files": item["files"] + self._stage(chunk.span, TRANSFORMS[self._name](chunk))}
         elif self._name == "extract":
             yield item
         elif self._pace.may_write():
@@ -175,11 +179,12 @@ class _Phase:
             yield item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
 
     def _staged(self, span: Span, files: list[str]) -> Chunk | None:
-        if not (data := self._staging.read(files[-1:] if self._name in _DELIVERING else files)):
+        if not (data := self._staging.read(files)):
             return None
         chunk = Chunk(self._collection, span, data)
         # A task that was cleared or given up for dead must not put an earlier reading over a later one.
-        return chunk if chunk.reading >= self._store.ledger.record(span.number).reading else None
+        is_outdated = self._name in _DELIVERING and chunk.reading < self._store.record(span.number).reading
+        return None if is_outdated else chunk
 
     def _from_the_source(self, spans: list[Span]) -> Iterator[Chunk]:
         """Everything that comes before this phase."""
