@@ -38,8 +38,13 @@ def id_order(ids: pa.Array) -> Numbers | None:
         return None if (numbers[:-1] <= numbers[1:]).all() else np.argsort(numbers)
     if (skipped := _BYTEWISE.get(_only_type(ids))) is None:
         return None
-    order: Numbers = pc.sort_indices(pc.binary_replace_slice(ids, 0, skipped, b"")).to_numpy()
-    return order
+    # Numbers sort three times as fast as text, and hashes differ in their first bytes.
+    starts = end_to_end(pc.binary_slice(ids, skipped, skipped + 8))
+    if len(starts) == 8 * len(ids):
+        numbers = np.frombuffer(starts, ">u8").astype(np.uint64)
+        if np.diff(numbers[order := np.argsort(numbers)]).all():
+            return order
+    return np.asarray(pc.sort_indices(pc.binary_replace_slice(ids, 0, skipped, b"")))
 
 
 def _only_type(ids: pa.Array) -> int:

@@ -2,18 +2,20 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from io import BytesIO
 from itertools import pairwise, zip_longest
 from typing import Any
 
 import bson
+import numpy as np
 import pyarrow as pa
 import xxhash
 from bson import json_util
 from bson.codec_options import CodecOptions, DatetimeConversion
 
 from airflow_rdb2mongo.columns.encoder import ARRAY, DOCUMENT, NULL
-from airflow_rdb2mongo.columns.pieces import offsets_of
+from airflow_rdb2mongo.columns.pieces import end_to_end, offsets_of
 
 DIGEST = pa.binary(16)
 ANY_DATE: CodecOptions[dict[str, Any]] = CodecOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
@@ -43,6 +45,8 @@ _TYPES = {
     255: ("minKey", 0, False),
 }
 _REGEX = 11
+# Below this, a copy of a value costs less than a view of it.
+_SHORT_BYTES = 1024
 
 
 def md5(document: bytes | memoryview) -> bytes:
@@ -54,9 +58,14 @@ def md5(document: bytes | memoryview) -> bytes:
 digest: Callable[[bytes | memoryview], bytes] = xxhash.xxh3_128_digest
 
 
-def digests(values: pa.Array, function: Callable[[memoryview], bytes] = digest) -> pa.Array:
-    data, offsets = memoryview(values.buffers()[2] or b""), offsets_of(values).tolist()
-    joined = b"".join([function(data[start:end]) for start, end in pairwise(offsets)])
+def digests(values: pa.Array, function: Callable[[bytes | memoryview], bytes] = digest) -> pa.Array:
+    data, offsets = end_to_end(values), offsets_of(values)
+    each: Iterable[bytes | memoryview]
+    if len(data) < _SHORT_BYTES * len(values):
+        each = map(BytesIO(data).read, np.diff(offsets).tolist())
+    else:
+        each = (data[start:end] for start, end in pairwise((offsets - offsets[0]).tolist()))
+    joined = b"".join(map(function, each))
     return pa.Array.from_buffers(DIGEST, len(values), [None, pa.py_buffer(joined)])
 
 
