@@ -5,6 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
+from pymongo.synchronous.pool import Pool
 
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.mapping.reader import read_mapping
@@ -151,3 +152,42 @@ def test_a_write_whose_answer_is_lost_is_found_again(table):
     outcome = table.run()
     assert "Trying again" in outcome.err and outcome.writes == (200, 0, 0)
     table.assert_matches_oracle(outcome)
+
+
+def test_among_many_collections_each_is_judged_by_itself(world):
+    world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 1), (2, 0)")
+    rule = '<field name="v"><check min="{}"/></field>'
+    names = ["a", "a.b", "a+", "ab", "b"]
+
+    def map_with(least):
+        world.map(
+            "".join(
+                f'<collection name="{n}" table="t" max-rejects="100%">{rule.format(least)}</collection>' for n in names
+            )
+        )
+
+    map_with(1)
+    world.run()
+    world.db["a"].drop()
+    world.db["a+"].drop()
+    map_with(0)
+    world.run()
+    world.assert_matches_oracle()
+    assert world.db["_rdb2mongo_rows"].count_documents({}) == 0
+
+    world.db["ab"].drop()
+    world.db["ab"].insert_one({"_id": "theirs"})
+    assert '"ab" holds documents' in world.cli("run", status=1).text
+
+
+def test_a_small_table_costs_few_requests(world, monkeypatch):
+    world.numbers(3)
+    sent, check_out = [], Pool.checkout
+    monkeypatch.setattr(Pool, "checkout", lambda *a, **k: sent.append(1) or check_out(*a, **k))
+    counts = []
+    for tables in (1, 21):
+        world.map("".join(f'<collection name="c{tables}_{n}" table="numbers"/>' for n in range(tables)))
+        sent.clear()
+        world.run("--no-verify")
+        counts.append(len(sent))
+    assert 20 < counts[1] - counts[0] <= 20 * 16

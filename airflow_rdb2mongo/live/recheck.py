@@ -8,6 +8,7 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.live.trail import Trail
 from airflow_rdb2mongo.migration.compare import Comparison
+from airflow_rdb2mongo.migration.ownership import bound_heads
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.report.model import CollectionResult, Result
@@ -25,11 +26,11 @@ def verify(session: Session, progress: Progress) -> Result:
         raise LeaseHeldError(f"A run is writing to these collections: {holder}. Verify once it has ended.")
     # What a sync writes from now on, under the epoch that it already has, will not have been read back here.
     epoch = current_epoch(session.db) - bool(active_holder(session.db, session.names))
-    comparisons = [Comparison(session, collection) for collection in session.collections]
+    heads = bound_heads(session, session.collections)
     progress.begin(session.collections)
     results = []
-    for collection in session.collections:
-        comparison, own = comparisons.pop(0), _following(session, collection)
+    for collection, head in zip(session.collections, heads, strict=True):
+        comparison, own = Comparison(session, collection, head), _following(session, collection)
         is_synced = bool(own.is_used or session.mapping.sync_every) and not own.sealed_at
         result = comparison.run(progress)
         if is_synced and result.problem_count:
@@ -59,7 +60,8 @@ def _recheck(
             if not suspects or not (start := _applied_up_to(session, collection, trail)):
                 break
             progress.advance(0, f"rechecking {collection.name}")
-            comparison = Comparison(session, collection, again=comparison)
+            [head] = bound_heads(session, [collection])
+            comparison = Comparison(session, collection, head, again=comparison)
             again = comparison.run(Progress())
             assert comparison.suspects is not None
             if (changed := _changed_since(trail, collection, start, set(comparison.suspects))) is None:

@@ -67,4 +67,4 @@ def cut_overgrown(session: Session, collection: Collection, head: Head, number: 
             pieces.add(deliver(chunk, store, head, session.options).number)
         if pace.ran_out:
             return
-    Reconciler(session, collection, head, only=pieces).run(may_delete=True)
+    Reconciler(session, collection, head, store.ledger.records(), only=pieces).run(may_delete=True)

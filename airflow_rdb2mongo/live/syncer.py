@@ -10,7 +10,7 @@ from airflow_rdb2mongo.live import settle
 from airflow_rdb2mongo.live.rebuild import Rebuilder, Stopped
 from airflow_rdb2mongo.live.touched import Touched
 from airflow_rdb2mongo.live.trail import Trail
-from airflow_rdb2mongo.migration.ownership import head_of
+from airflow_rdb2mongo.migration.ownership import bound_heads
 from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.plan import MAX_ROWS
 from airflow_rdb2mongo.migration.progress import Progress
@@ -45,7 +45,9 @@ class Syncer:
         assert session.lease is not None
         self._session, self._progress, self._tally, self._epoch = session, progress, tally, session.lease.epoch
         self._pace, self._rebuilders = Pace(session, progress.say), dict[str, Rebuilder]()
-        heads = {each.name: head_of(session, each) for each in session.collections}
+        heads = dict(
+            zip((each.name for each in session.collections), bound_heads(session, session.collections), strict=True)
+        )
         # A collection that no run has started has nothing to follow.
         self._started = {name: head for name, head in heads.items() if head}
         self.trail = Trail(session.source, [session.collection(name) for name in self._started])

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration import ownership
 from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
@@ -26,7 +27,7 @@ from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.weighing import count_up_to
 from airflow_rdb2mongo.staging import Staging
-from airflow_rdb2mongo.target.ledger import ChunkRecord
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 
 Batch: TypeAlias = dict[str, Any]
 
@@ -116,9 +117,12 @@ def run_phase(
         staging.require_shared_with(batch["staged_in"])
     batch = batch | {"staged_in": staging.sign()}
     if phase != "verify" or session.options.verify:
-        names = {item["collection"] for item in chunks}
-        steps = {name: _Phase(phase, session, name, staging, pace, first_try) for name in names}
-        for name in names if phase == "extract" else ():
+        collections = list(map(session.collection, {item["collection"] for item in chunks}))
+        steps = {
+            collection.name: _Phase(phase, session, collection, head, staging, pace, first_try)
+            for collection, head in zip(collections, ownership.current_heads(session, collections), strict=True)
+        }
+        for name in steps if phase == "extract" else ():
             own = [item for item in chunks if item["collection"] == name]
             pace.expect(session.collection(name), chain.from_iterable(map(steps[name].spans, own)))
         with staging.undone_on_failure():
@@ -133,12 +137,19 @@ class _Phase:
     """One phase, for the chunks of one collection."""
 
     def __init__(
-        self, name: str, session: Session, collection: str, staging: Staging, pace: Pace, first_try: bool
+        self,
+        name: str,
+        session: Session,
+        collection: Collection,
+        head: Head,
+        staging: Staging,
+        pace: Pace,
+        first_try: bool,
     ) -> None:
         assert session.lease is not None
         self._name, self._session, self._staging, self._epoch = name, session, staging, session.lease.epoch
-        self._collection, self._pace = session.collection(collection), pace
-        self._store, self._head = session.store(self._collection), ownership.current_head(session, self._collection)
+        self._collection, self._pace = collection, pace
+        self._store, self._head = session.store(collection), head
         self._watch = RejectWatch(session, self._collection, self._head)
         self._reads_first = first_try and name == "extract"
 

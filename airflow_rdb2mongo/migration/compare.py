@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.migration.ownership import head_of
 from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.migration.plan import ranges, read, read_all, recorded_spans, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
@@ -20,7 +19,7 @@ from airflow_rdb2mongo.phases.scan import Scan, is_scanned
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.entries import Entries
-from airflow_rdb2mongo.target.ledger import ChunkRecord
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 
 # Past this many differences, which chunks hold them is no longer noted.
 _MAX_SUSPECTS = 1_000_000
@@ -29,7 +28,9 @@ _MAX_SUSPECTS = 1_000_000
 class Comparison:
     """With `again`, only the documents that differed in that one."""
 
-    def __init__(self, session: Session, collection: Collection, again: "Comparison | None" = None) -> None:
+    def __init__(
+        self, session: Session, collection: Collection, head: Head | None, again: "Comparison | None" = None
+    ) -> None:
         self._session, self._collection, self._store = session, collection, session.store(collection)
         self._only = again.suspects if again else None
         self._only_ids = pa.array(list(self._only or ()), BYTES)
@@ -39,7 +40,7 @@ class Comparison:
         # The problems that are of no one `_id`, and which a second look does not find again.
         self._lasting: list[Problem] = again._lasting if again else []
         self._lasting_count: int = again._lasting_count if again else 0
-        self._head = head_of(session, collection)
+        self._head = head
         self.problems = list(self._lasting)
         self._problem_count, self._documents, self._present = self._lasting_count, 0, 0
         # Ids that a chunk's entries have and its rows do not give, and stored ids of which the reverse is true.

@@ -6,7 +6,7 @@ from functools import partial
 
 from airflow_rdb2mongo.errors import DataError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.migration.ownership import current_head
+from airflow_rdb2mongo.migration.ownership import current_heads
 from airflow_rdb2mongo.migration.reconcile import Reconciler
 from airflow_rdb2mongo.migration.rejects import too_many
 from airflow_rdb2mongo.migration.session import Session, lay_out
@@ -14,7 +14,7 @@ from airflow_rdb2mongo.migration.summary import current, is_complete, summarise,
 from airflow_rdb2mongo.phases.kept import kept_ids
 from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result
-from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
+from airflow_rdb2mongo.target.kept_rows import SET_ASIDE, with_kept_rows
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
 
@@ -23,26 +23,29 @@ def finish(session: Session) -> Result:
     # Read afresh: a table altered during the run has left a mixture of old and new documents.
     names = [collection.name for collection in session.collections]
     session = replace(session, collections=lay_out(session.mapping, session.source, names))
-    heads = [current_head(session, collection) for collection in session.collections]
-    succeeded = True
-    for collection, head in zip(session.collections, heads, strict=True):
-        store = session.store(collection)
-        records = store.ledger.records()
+    heads = current_heads(session, session.collections)
+    chunks = [session.store(collection).ledger.records() for collection in session.collections]
+    passes = list(zip(session.collections, heads, chunks, strict=True))
+    succeeded, keeping = True, with_kept_rows(session.db)
+    for collection, head, records in passes:
+        store, keeps_rows = session.store(collection), collection.name in keeping
         if not is_complete(head, records, session.options.wants_verified):
             raise RefusedError(
                 f'Some chunks of "{collection.name}" were not migrated. Mend what failed, and run again.'
             )
-        store.kept_rows.drop_before(head.pass_number)
-        if head.outdated and not any(record.stale for record in records):
-            _drop_outdated_rows(store, records)
+        if keeps_rows:
+            store.kept_rows.drop_before(head.pass_number)
+            if head.outdated and not any(record.stale for record in records):
+                _drop_outdated_rows(store, records)
         if any(record.problem_count for record in current(head, records)):
             succeeded = False
-        elif store.kept_rows.has_set_aside() and (
-            messages := too_many(collection, summarise(store, head, records).accounts)
+        elif (
+            keeps_rows
+            and store.kept_rows.has_set_aside()
+            and (messages := too_many(collection, summarise(store, head, records).accounts))
         ):
             raise DataError("\n".join(messages))
-    pairs = zip(session.collections, heads, strict=True)
-    return Result("migration", [_finish(session, collection, head, succeeded) for collection, head in pairs])
+    return Result("migration", [_finish(session, *each, may_delete=succeeded) for each in passes])
 
 
 def _drop_outdated_rows(store: Store, records: list[ChunkRecord]) -> None:
@@ -56,9 +59,11 @@ def _drop_outdated_rows(store: Store, records: list[ChunkRecord]) -> None:
         store.kept_rows.drop(sorted(unclaimed))
 
 
-def _finish(session: Session, collection: Collection, head: Head, may_delete: bool) -> CollectionResult:
+def _finish(
+    session: Session, collection: Collection, head: Head, records: list[ChunkRecord], may_delete: bool
+) -> CollectionResult:
     store = session.store(collection)
-    reconciler = Reconciler(session, collection, head)
+    reconciler = Reconciler(session, collection, head, records)
     reconciler.run(may_delete)
     result = summarise(store, head, reconciler.records, partial(unlist, store))
     result = with_problems(result, reconciler.problems, reconciler.problem_count)

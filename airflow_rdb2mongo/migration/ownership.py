@@ -1,7 +1,7 @@
 """Whose collection it is, and which pass over the source a run belongs to."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
@@ -14,20 +14,47 @@ from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.clean import SET_ASIDE
 from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.target.connection import best_effort, translated_errors
+from airflow_rdb2mongo.target.documents import uuids
 from airflow_rdb2mongo.target.following import Following
+from airflow_rdb2mongo.target.kept_rows import with_kept_rows
 from airflow_rdb2mongo.target.lease import Holder, Lease, holds
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, read_heads, with_chunks
 from airflow_rdb2mongo.target.store import Store
 
 # After a failure people mend the source, anywhere in it. Up to this many chunks, reading it all again is cheap.
 _RESTART_UP_TO_CHUNKS = 100
 
 
-def bound_head(
-    store: Store, source: dict[str, str] | None, keep_existing: bool, new_source: bool = False
-) -> Head | None:
+def bound_head(store: Store, source: dict[str, str] | None, keep_existing: bool) -> Head | None:
     """The collection's head, or None where it is free to start. It refuses one that is not ours, and only reads."""
-    head, uuid = store.ledger.head(), store.documents.uuid()
+    return _bound(store, store.ledger.head(), store.documents.uuid(), source, keep_existing, new_source=False)
+
+
+def bound_heads(session: Session, collections: Sequence[Collection], is_planned: bool = False) -> list[Head | None]:
+    """As `bound_head`, in two requests for all of them. Once work `is_planned`, no option allows another source."""
+    names = [collection.name for collection in collections]
+    heads, existing = read_heads(session.db, names), uuids(session.db, names)
+    return [
+        _bound(
+            session.store(each),
+            heads.get(each.name),
+            existing.get(each.name),
+            session.source.origin(each.root),
+            each.keep_existing or is_planned,
+            session.options.new_source and not is_planned,
+        )
+        for each in collections
+    ]
+
+
+def _bound(
+    store: Store,
+    head: Head | None,
+    uuid: bytes | None,
+    source: dict[str, str] | None,
+    keep_existing: bool,
+    new_source: bool,
+) -> Head | None:
     if head is None or head.uuid != uuid:
         if uuid is not None and not keep_existing and not store.documents.is_empty():
             raise RefusedError(
@@ -43,17 +70,12 @@ def bound_head(
     return head
 
 
-def head_of(session: Session, collection: Collection) -> Head | None:
-    origin = session.source.origin(collection.root)
-    return bound_head(session.store(collection), origin, collection.keep_existing, session.options.new_source)
-
-
 @contextmanager
 def writing(session: Session, holder: Holder) -> Iterator[Session]:
     """Take the lease, or join it where `holder` has it already. Leaving does not release it."""
     if not holds(session.db, holder):  # Not even the ledger is written to before this.
+        bound_heads(session, session.collections)
         for collection in session.collections:
-            head_of(session, collection)
             session.store(collection).sharding.refuse_unless_fit(collection.shard)
     lease = Lease(session.db, session.names, holder)
     session = replace(session, lease=lease)
@@ -71,7 +93,25 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
 def open_passes(session: Session) -> list[Head]:
     """For each collection, go on with an unfinished pass over the source, or start the next."""
     start = _start_of_log(session)
-    return [_open_pass(session, collection, start) for collection in session.collections]
+    pairs = list(zip(session.collections, bound_heads(session, session.collections), strict=True))
+    new = _start_afresh(session, [collection for collection, head in pairs if head is None])
+    return [_open_pass(session, collection, head or new[collection.name], start) for collection, head in pairs]
+
+
+def _start_afresh(session: Session, collections: list[Collection]) -> dict[str, Head]:
+    """They are new, or were dropped: whatever the ledger remembers is of documents that no longer exist."""
+    if not (names := [collection.name for collection in collections]):
+        return {}
+    keeping, chunked = with_kept_rows(session.db), with_chunks(session.db, names)
+    for store in map(session.store, collections):
+        if store.name in keeping:
+            store.kept_rows.drop()
+        with store.guard():
+            if store.name in chunked:
+                store.ledger.remove()
+            store.documents.create()
+    made = uuids(session.db, names)
+    return {each.name: Head(made.get(each.name, b""), session.source.origin(each.root)) for each in collections}
 
 
 def _start_of_log(session: Session) -> dict[str, Any]:
@@ -85,17 +125,9 @@ def _start_of_log(session: Session) -> dict[str, Any]:
     return {name: value for name, value in asdict(following).items() if name != "is_used"}
 
 
-def _open_pass(session: Session, collection: Collection, start: dict[str, Any]) -> Head:
+def _open_pass(session: Session, collection: Collection, head: Head, start: dict[str, Any]) -> Head:
     assert session.lease is not None
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
-    head = head_of(session, collection)
-    if head is None:  # New, or dropped since: whatever the ledger remembers is of documents that no longer exist.
-        store.kept_rows.drop()
-        with store.guard():
-            if store.ledger.records():
-                store.ledger.remove()
-            store.documents.create()
-        head = Head(store.documents.uuid() or b"", source)
     unchanged = (head.fingerprint, head.source) == (collection.fingerprint, source)
     resuming = unchanged and head.repairing >= repair
     if resuming and head.state == "failed":
@@ -147,9 +179,12 @@ def _had_trouble(record: ChunkRecord) -> bool:
     )
 
 
-def current_head(session: Session, collection: Collection) -> Head:
-    """For work that was planned earlier: the plan must still be for this collection and these documents."""
-    head = bound_head(session.store(collection), session.source.origin(collection.root), keep_existing=True)
+def current_heads(session: Session, collections: Sequence[Collection]) -> list[Head]:
+    """For work that was planned earlier: the plan must still be for these collections and their documents."""
+    return list(map(_current, collections, bound_heads(session, collections, is_planned=True)))
+
+
+def _current(collection: Collection, head: Head | None) -> Head:
     if head is None:
         raise RefusedError(
             f'The collection "{collection.name}" was dropped or replaced during the run. Start the run again.'

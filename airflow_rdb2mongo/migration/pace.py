@@ -16,6 +16,8 @@ from airflow_rdb2mongo.target import controls
 from airflow_rdb2mongo.target.lag import replication_lag
 
 _POLL_SECONDS = 1.0
+# Reading the controls costs more with each further collection, so each makes them count as fresh this much longer.
+_FRESH_SECONDS = 0.001
 
 
 class Pace:
@@ -24,6 +26,7 @@ class Pace:
         self._names = session.names
         self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
         self._controls, self._turn_began = controls.Controls(), time.monotonic()
+        self._controls_until = 0.0
         self._scans: dict[str, Scan] = {}
         # Whether any work was turned away because the time was up.
         self.ran_out = False
@@ -72,7 +75,9 @@ class Pace:
         return found is None
 
     def _reason_to_hold(self) -> tuple[str, float] | None:
-        self._controls = controls.read_controls(self._db, self._names)
+        if time.monotonic() >= self._controls_until:
+            self._controls = controls.read_controls(self._db, self._names)
+            self._controls_until = time.monotonic() + (len(self._names) - 1) * _FRESH_SECONDS
         return (controls.HELD, _POLL_SECONDS) if self._controls.paused else None
 
     def _reason_not_to_read(self) -> tuple[str, float] | None:

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
-from airflow_rdb2mongo.migration.ownership import current_head, head_of
+from airflow_rdb2mongo.migration.ownership import bound_heads, current_heads
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.migration.status import status
 from airflow_rdb2mongo.report.model import Result
 
 
 def end_paused(session: Session) -> Result:
-    for collection in session.collections:
-        session.store(collection).ledger.save_head(replace(current_head(session, collection), state="paused"))
+    for collection, head in zip(session.collections, current_heads(session, session.collections), strict=True):
+        session.store(collection).ledger.save_head(replace(head, state="paused"))
     return status(session.mapping, session.db)
 
 
@@ -22,7 +22,8 @@ def untouched(session: Session) -> Result:
 
 def is_migrated(session: Session) -> bool:
     """Whether the last pass ended well, with the mapping, the tables and the source as they are now."""
-    heads = [
-        (head_of(session, each), each.fingerprint, session.source.origin(each.root)) for each in session.collections
-    ]
-    return all(head and (head.state, head.fingerprint, head.source) == ("done", *now) for head, *now in heads)
+    return all(
+        head
+        and (head.state, head.fingerprint, head.source) == ("done", each.fingerprint, session.source.origin(each.root))
+        for each, head in zip(session.collections, bound_heads(session, session.collections), strict=True)
+    )

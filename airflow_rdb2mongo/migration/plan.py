@@ -119,7 +119,7 @@ def unfinished(session: Session, collection: Collection, head: Head) -> Iterator
 
     for use in collection.root.walk():
         if not any(record.scope == use.scope for record in records):
-            records.append(ledger.add(use.scope, None, None))
+            records.append(ledger.add(use.scope, None, None, is_first=not records))
         for record, span in recorded_spans(collection, use, records):
             if record.is_done(head.pass_number, session.options.wants_verified):
                 continue

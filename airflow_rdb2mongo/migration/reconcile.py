@@ -31,13 +31,17 @@ _FOREIGN = "a document that this migration did not write has this _id. It was le
 
 class Reconciler:
     def __init__(
-        self, session: Session, collection: Collection, head: Head, only: Container[int] | None = None
+        self,
+        session: Session,
+        collection: Collection,
+        head: Head,
+        records: list[ChunkRecord],
+        only: Container[int] | None = None,
     ) -> None:
         """With `only`, it looks at no other chunks: none of them may have taken or lost a row of these."""
         self._session, self._collection, self._head = session, collection, head
         self._store = session.store(collection)
         self._pace = Pace(replace(session, options=replace(session.options, until=None)), lambda message: None)
-        records = self._store.ledger.records()
         self._records = {record.number: record for record in records if only is None or record.number in only}
         spans = (span for _, span in recorded_spans(collection, collection.root, records))
         self._spans = {span.number: span for span in spans if span.number in self._records}

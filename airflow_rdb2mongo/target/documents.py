@@ -76,13 +76,7 @@ class Documents:
         return self._find_routing()
 
     def uuid(self) -> bytes | None:
-        for info in self._db.list_collections(filter={"name": self.name}):
-            if info["type"] != "collection" or info["options"].get("capped"):
-                raise RefusedError(
-                    f'"{self.name}" in the target is a view, or a capped or time-series collection. Use another name.'
-                )
-            return bytes(info["info"]["uuid"])
-        return None
+        return uuids(self._db, [self.name]).get(self.name)
 
     def create(self) -> None:
         try:
@@ -236,6 +230,18 @@ class Documents:
                     f'MongoDB refused the document {key} of "{self.name}": {error["errmsg"]} (code {error["code"]})'
                 )
         return [Clash(start + error["index"], ", ".join(error.get("keyPattern", ()))) for error in errors]
+
+
+def uuids(db: Db, collections: Sequence[str]) -> dict[str, bytes]:
+    """Of those that exist."""
+    found = {}
+    for info in db.list_collections(filter={"name": {"$in": list(collections)}}):
+        if info["type"] != "collection" or info["options"].get("capped"):
+            raise RefusedError(
+                f'"{info["name"]}" in the target is a view, or a capped or time-series collection. Use another name.'
+            )
+        found[info["name"]] = bytes(info["info"]["uuid"])
+    return found
 
 
 def _each_document(data: Any) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """Set-aside rows and the originals of changed values: one ledger document each."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import Any
 
@@ -25,12 +25,15 @@ _INLINE_BYTES = 8 * 2**20
 _ROWS_A_DELETE = 10_000
 
 
+def with_kept_rows(db: Db) -> set[str]:
+    """The collections that have any."""
+    return set(db[ROWS].distinct("collection"))
+
+
 class KeptRows:
     """A row's id comes from its key, so keeping it again replaces it."""
 
-    def __init__(
-        self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]] = nullcontext
-    ) -> None:
+    def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._db, self._rows, self._collection, self._guard = db, db[ROWS], collection, guard
 
     def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:

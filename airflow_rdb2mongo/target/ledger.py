@@ -1,6 +1,6 @@
 """The ledger: for each collection a head, and a record of each chunk. docs/architecture.md has the stored format."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
@@ -104,6 +104,18 @@ def heads_of(collections: Iterable[str]) -> dict[str, Any]:
     return {"_id": {"$in": [head_id(name) for name in collections]}}
 
 
+def read_heads(db: Db, collections: Sequence[str]) -> dict[str, Head]:
+    """Of those that have one."""
+    found = {each["_id"]: each.get("head") for each in db[HEADS].find(heads_of(collections), ["head"])}
+    return {name: Head(**head) for name in collections if (head := found.get(head_id(name)))}
+
+
+def with_chunks(db: Db, collections: Sequence[str]) -> set[str]:
+    """Those of which the ledger has any."""
+    found = db[CHUNKS].find({"_id": parts.starting_with(*(f"{name}$" for name in collections))}, ["_id"])
+    return {each["_id"].partition("$")[0] for each in found}
+
+
 def check_format(db: Db) -> None:
     found = db[HEADS].find_one({"_id": "format"})
     if found and found["version"] > FORMAT_VERSION:
@@ -133,8 +145,7 @@ class Ledger:
         self._own = {"_id": parts.starting_with(f"{collection}$")}
 
     def head(self) -> Head | None:
-        found = self._db[HEADS].find_one({"_id": head_id(self.collection)})
-        return Head(**found["head"]) if found and found.get("head") else None
+        return read_heads(self._db, [self.collection]).get(self.collection)
 
     def save_head(self, head: Head, **following: Any) -> None:
         """With it, at once, any fields of its `Following`."""
@@ -169,8 +180,10 @@ class Ledger:
                 return read()
         return read()
 
-    def add(self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None) -> ChunkRecord:
-        last = self._chunks.find_one(self._own, ["number"], sort=[("_id", -1)])
+    def add(
+        self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None, is_first: bool = False
+    ) -> ChunkRecord:
+        last = None if is_first else self._chunks.find_one(self._own, ["number"], sort=[("_id", -1)])
         record = ChunkRecord(last["number"] + 1 if last else 1, scope, low=low, epoch=self.epoch)
         if after:
             record = replace(

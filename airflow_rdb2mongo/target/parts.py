@@ -4,6 +4,8 @@ import re
 from typing import Any
 from uuid import uuid4
 
+from bson import Regex
+
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.target.connection import Db
 
@@ -38,5 +40,5 @@ def discard(db: Db, owner: str, keep: list[str]) -> None:
     db[PARTS].delete_many({"_id": {**starting_with(f"{owner}$"), "$nin": keep}})
 
 
-def starting_with(prefix: str) -> dict[str, Any]:
-    return {"$regex": "^" + re.escape(prefix)}
+def starting_with(*prefixes: str) -> dict[str, Any]:
+    return {"$in": [Regex("^" + re.escape(prefix)) for prefix in prefixes]}

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.connection import Db, is_router
 from airflow_rdb2mongo.target.documents import Documents
 from airflow_rdb2mongo.target.entries import Entries
 from airflow_rdb2mongo.target.indexes import Indexes
@@ -24,7 +24,11 @@ class Store:
     def __init__(self, db: Db, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None) -> None:
         self.name, self._db, self._inserted = name, db, inserted
         self.guard = partial(lease.guard, name) if lease else _read_only
-        self.ledger = Ledger(db, name, lease.epoch if lease else 0)
+        self._epoch = lease.epoch if lease else 0
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self._db, self.name, self._epoch)
 
     @cached_property
     def documents(self) -> Documents:
@@ -79,7 +83,7 @@ class Store:
 
     def _routing_fields(self) -> list[str]:
         """From the ledger: asking the cluster takes a grant that a user who only verifies need not have."""
-        head = self.ledger.head()
+        head = self.ledger.head() if is_router(self._db) else None
         return beside_id(head.shard_key) if head else []
 
 
