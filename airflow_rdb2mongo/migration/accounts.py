@@ -8,14 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.bundle import Bundle
-from airflow_rdb2mongo.columns.pieces import mask, raw_items
+from airflow_rdb2mongo.columns.pieces import mask
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.phases.clean import CORRECTED, LEFT_OUT, MIGRATED, REPLACED, SET_ASIDE, TOTAL, UNREFERENCED
 from airflow_rdb2mongo.report.model import Account
 from airflow_rdb2mongo.target.raw import DIGEST
-
-# The identities held at once. A larger shared table is added up in several rounds, each over a slice of them.
-_IDENTITIES_A_ROUND = 2_000_000
 
 
 def describe_uses(collection: Collection) -> list[dict[str, Any]]:
@@ -30,35 +27,22 @@ def describe_uses(collection: Collection) -> list[dict[str, Any]]:
 def add_up(
     uses: list[dict[str, Any]],
     counts: Iterable[Iterable[Any]],
-    marks: Callable[[], Iterable[Bundle]],
+    marks: Iterable[Bundle],
     complete: bool,
     migrated_elsewhere: Callable[[str, pa.Array], None] = lambda path, rows: None,
 ) -> list[Account]:
-    """`migrated_elsewhere` is told of shared rows that one chunk set aside and another migrated."""
+    """`marks` are the shared rows, in the slices of `RowSets`.
+
+    `migrated_elsewhere` is told of those that one chunk set aside and another migrated.
+    """
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for path, label, count in counts:
         totals[path][label] += count
-    if shared := [use["path"] for use in uses if use["shared"]]:
-        rounds = 1 + sum(totals[path][TOTAL] for path in shared) // _IDENTITIES_A_ROUND
-        for turn in range(rounds):
-            for path, labelled in _distinct(marks(), turn, rounds).items():
-                totals[path].update(_count_once(path, labelled, migrated_elsewhere))
+    for part in marks if any(use["shared"] for use in uses) else ():
+        for path in {path for path, _ in part}:
+            labelled = {label: rows for (own, label), rows in part.items() if own == path}
+            totals[path].update(_count_once(path, labelled, migrated_elsewhere))
     return [_account(use, totals[use["path"]], is_root=use is uses[0], complete=complete) for use in uses]
-
-
-def _distinct(bundles: Iterable[Bundle], turn: int, rounds: int) -> dict[str, dict[str, pa.Array]]:
-    found: dict[tuple[str, ...], list[pa.Array]] = defaultdict(list)
-    waiting: Counter[tuple[str, ...]] = Counter()
-    for bundle in bundles:
-        for name, rows in bundle.items():
-            found[name].append(rows.filter(raw_items(rows, "V16").view("<u8")[::2] % rounds == turn))
-            waiting[name] += len(found[name][-1])
-            if waiting[name] > _IDENTITIES_A_ROUND:
-                found[name], waiting[name] = [pc.unique(pa.chunked_array(found[name]))], 0
-    distinct: dict[str, dict[str, pa.Array]] = defaultdict(dict)
-    for (path, label), arrays in found.items():
-        distinct[path][label] = pc.unique(pa.chunked_array(arrays))
-    return distinct
 
 
 def _count_once(

@@ -4,9 +4,6 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.accounts import add_up, describe_uses
@@ -15,6 +12,7 @@ from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
 from airflow_rdb2mongo.migration.plan import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.rejects import too_many
+from airflow_rdb2mongo.migration.row_sets import RowSets
 from airflow_rdb2mongo.migration.summary import with_problems
 from airflow_rdb2mongo.phases import clean, kept, nest
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
@@ -58,7 +56,7 @@ class _Tally:
         self._collection, self._with_values, self._started = collection, with_values, datetime.now(UTC)
         self._counts: Counter[tuple[str, ...]] = Counter()
         # The identities of shared rows, by (path, label) for the account and by (path, field, action, rule).
-        self._rows: dict[tuple[str, ...], list[pa.Array]] = defaultdict(list)
+        self._marks, self._found = RowSets(), RowSets()
         self._examples: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
         self._problems: list[Problem] = []
         self._documents = 0
@@ -84,8 +82,7 @@ class _Tally:
         if not chunk.is_sweep:
             self._documents += int((chunk.numbers(chunk.top, "fate") == Fate.MIGRATED).sum())
         self._counts.update({(path, label): count for path, label, count in clean.counts(chunk)})
-        for name, rows in clean.marks(chunk).items():
-            self._remember(name, rows)
+        self._marks.add(clean.marks(chunk))
         for use in chunk.top.walk():
             self._add_findings(chunk, use)
 
@@ -94,7 +91,7 @@ class _Tally:
             name, rows = (use.path, use.fields[int(number)].name, action, rule), found.to_numpy()
             wanted = chunk.numbers(use, "fate")[rows] <= Fate.SET_ASIDE
             if use.shared:
-                self._remember(name, kept.row_identities(chunk, use, rows[wanted]))
+                self._found.add({name: kept.row_identities(chunk, use, rows[wanted])})
             else:
                 self._counts[name] += int(wanted.sum())
             originals = chunk.data.get((use.path, "original", number, action, rule), ()) if self._with_values else ()
@@ -104,22 +101,17 @@ class _Tally:
                 if (example := {"key": kept.show_key(chunk, use, int(rows[at])), **value}) not in examples:
                     examples.append(example)
 
-    def _remember(self, name: tuple[str, ...], rows: pa.Array) -> None:
-        arrays = self._rows[name]
-        arrays.append(rows)
-        if sum(map(len, arrays)) > 2 * len(arrays[0]):  # Often enough to bound memory, seldom enough to stay linear.
-            arrays[:] = [pc.unique(pa.chunked_array(arrays))]
-
     def result(self) -> CollectionResult:
-        distinct = {name: pc.unique(pa.chunked_array(arrays)) for name, arrays in self._rows.items()}
+        for part in self._found.slices():
+            self._counts.update({name: len(rows) for name, rows in part.items()})
         accounts = add_up(
             describe_uses(self._collection),
             ((*name, count) for name, count in self._counts.items() if len(name) == 2),
-            lambda: [{name: rows for name, rows in distinct.items() if len(name) == 2}],
+            self._marks.slices(),
             complete=True,
         )
         rules = [
-            RuleResult(name[0], name[1], name[3], name[2], self._counts[name] + len(distinct.get(name, ())), examples)
+            RuleResult(name[0], name[1], name[3], name[2], self._counts[name], examples)
             for name, examples in self._examples.items()
             if examples
         ]

@@ -100,6 +100,6 @@ def _rate(head: Head, records: list[ChunkRecord]) -> int | None:
         return None
     epoch = max(record.epoch for record in done)
     latest = [record for record in done if record.epoch == epoch]
-    [account] = add_up([root], (count for record in latest for count in record.counts), list, complete=False)
+    [account] = add_up([root], (count for record in latest for count in record.counts), (), complete=False)
     seconds = time.time() - min(int(record.reading) for record in latest) / 1e9
     return max(round(account.source_rows / seconds), 1) if seconds > 0 else None

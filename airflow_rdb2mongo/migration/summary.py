@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from airflow_rdb2mongo.migration.accounts import add_up
+from airflow_rdb2mongo.migration.row_sets import distinct
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
@@ -47,7 +48,7 @@ def summarise(
         accounts=add_up(
             [use for use in head.uses if with_shared or not use["shared"]],
             (count for record in done for count in record.counts),
-            lambda: (store.ledger.bundle(record.number, "marks") for record in done),
+            distinct(store.ledger.bundle(record.number, "marks") for record in done),
             is_complete(head, records, verifying=False),
             migrated_elsewhere,
         ),

@@ -1,0 +1,56 @@
+"""Counting looked-up rows once each, where they do not fit in memory."""
+
+import random
+from collections import defaultdict
+
+import pyarrow as pa
+import pytest
+
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.migration import row_sets
+
+
+@pytest.fixture
+def little_memory(monkeypatch):
+    monkeypatch.setattr(row_sets, "_IN_MEMORY", 40)
+
+
+@pytest.mark.parametrize("distinct", [1, 5, 30, 2000])
+def test_the_slices_hold_each_set_once_and_stay_small(little_memory, distinct):
+    rng = random.Random(distinct)
+    identities = [rng.randbytes(16) for _ in range(distinct)]
+    given = [{(key,): rng.choices(identities, k=rng.randrange(30)) for key in rng.sample("abc", 2)} for _ in range(60)]
+    expected, found, seen = defaultdict(set), defaultdict(list), set()
+    for name, rows in (item for bundle in given for item in bundle.items()):
+        expected[name].update(rows)
+    bundles = ({name: pa.array(rows, pa.binary(16)) for name, rows in bundle.items()} for bundle in given)
+    for part in row_sets.distinct(bundles):
+        here = {row for rows in part.values() for row in rows.to_pylist()}
+        assert len(here) <= 80 and not here & seen
+        seen |= here
+        for name, rows in part.items():
+            found[name] += rows.to_pylist()
+    assert {name: sorted(rows) for name, rows in found.items()} == {n: sorted(rows) for n, rows in expected.items()}
+
+
+def test_a_temporary_folder_that_cannot_be_written_is_named(little_memory, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    with pytest.raises(TransientError, match="TMPDIR"):
+        row_sets.RowSets().add({("a",): pa.array([bytes([n]) * 16 for n in range(99)], pa.binary(16))})
+
+
+def test_the_account_of_a_large_lookup_table_is_exact(little_memory, world):
+    world.numbers(400)
+    world.sql(
+        """CREATE TABLE person (id INT PRIMARY KEY, age INT) SELECT n AS id, n % 9 AS age FROM numbers;
+           CREATE TABLE visit (id INT PRIMARY KEY, who INT) SELECT n AS id, 7 * n % 250 AS who FROM numbers"""
+    )
+    world.map(
+        '<collection table="visit" max-rejects="100%"><embed table="person" on="id=who">'
+        '<field name="age"><check min="1"/></field></embed></collection>'
+    )
+    dry = world.cli("check", "--data", "--json", "--chunk-rows", 30)
+    done = world.run("--chunk-rows", 30)
+    world.assert_matches_oracle(done)
+    assert dry.accounts == done.accounts
+    assert [rule["values"] for rule in dry.json["collections"][0]["rules"]] == [len(range(9, 250, 9))]
