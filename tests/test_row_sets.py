@@ -49,7 +49,7 @@ def test_the_account_of_a_large_lookup_table_is_exact(little_memory, world):
         '<collection table="visit" max-rejects="100%"><embed table="person" on="id=who">'
         '<field name="age"><check min="1"/></field></embed></collection>'
     )
-    dry = world.cli("check", "--data", "--json", "--chunk-rows", 30)
+    dry = world.cli("check", "--data", "--json")
     done = world.run("--chunk-rows", 30)
     world.assert_matches_oracle(done)
     assert dry.accounts == done.accounts
