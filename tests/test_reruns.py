@@ -171,3 +171,15 @@ def test_a_half_restored_source_does_not_empty_the_target(school):
     assert "200 of its 300 documents" in run(school, status=1).text
     assert school.db.student.count_documents({}) == 300
     assert run(school, "--allow-deletes").writes == (0, 0, 200)
+
+
+@pytest.mark.parametrize("damaged", [[1], [20], [8, 9], [2, 11, 19]])
+def test_damage_is_found_in_whichever_batch_it_lies(world, monkeypatch, damaged):
+    monkeypatch.setattr("airflow_rdb2mongo.target.documents._BATCH_COUNT", 3)
+    world.numbers(20)
+    world.map('<collection name="t" table="numbers"/>')
+    world.run()
+    world.db.t.update_many({"_id": {"$in": damaged}}, {"$set": {"n": 0}})
+    [found] = world.cli("verify", "--json", status=1).json["collections"]
+    assert [problem["key"] for problem in found["problems"]] == list(map(str, damaged))
+    world.assert_matches_oracle(world.run("--repair"))

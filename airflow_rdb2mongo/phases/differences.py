@@ -1,5 +1,6 @@
 """Compare what MongoDB holds with what was built."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from airflow_rdb2mongo.target.documents import Documents, batches
 from airflow_rdb2mongo.target.ids import id_order
 
 SOMEONE_ELSE = "Someone else did this after it was verified; --repair overwrites it."
+# MongoDB gives a request one core, and finding a document takes it nearly as long as inserting one.
+_READERS = 2
 
 
 @dataclass(frozen=True)
@@ -45,14 +48,25 @@ def differing(documents: Documents, built: Built, among: Mask) -> Mask:
     part = built.filter(among)
     if (order := id_order(part.ids)) is not None:
         rows, part = rows[order], part.take(order)
-    for start, expected in batches(part.bson):
-        listed = encoder.array_of(encoder.Values(len(expected), encoder.DOCUMENT, [expected]))
-        if raw.md5(documents.read_array(part.ids.slice(start, len(expected)))) != raw.md5(listed):
-            # An md5 covers the `_id`, so finding it among those stored is enough.
-            stored = pa.array(map(raw.md5, documents.read(part.ids[start:])), raw.DIGEST)
-            wrong[rows[start:]] = ~mask(pc.is_in(raw.digests(part.bson[start:], raw.md5), stored))
-            break
+    if (start := _first_unequal_batch(documents, part)) is not None:
+        # An md5 covers the `_id`, so finding it among those stored is enough.
+        stored = pa.array(map(raw.md5, documents.read(part.ids[start:])), raw.DIGEST)
+        wrong[rows[start:]] = ~mask(pc.is_in(raw.digests(part.bson[start:], raw.md5), stored))
     return wrong
+
+
+def _first_unequal_batch(documents: Documents, built: Built) -> int | None:
+    def unequal(batch: tuple[int, pa.Array]) -> int | None:
+        start, expected = batch
+        wanted = raw.md5(encoder.array_of(encoder.Values(len(expected), encoder.DOCUMENT, [expected])))
+        return None if raw.md5(documents.read_array(built.ids.slice(start, len(expected)))) == wanted else start
+
+    every, readers = list(batches(built.bson)), ThreadPoolExecutor(_READERS)
+    try:
+        found = readers.map(unequal, every) if len(every) > 1 else map(unequal, every)
+        return next((start for start in found if start is not None), None)
+    finally:
+        readers.shutdown(wait=False, cancel_futures=True)  # A stalled read must not hold up a signal.
 
 
 def changed_orphan(key: bytes) -> Problem:
