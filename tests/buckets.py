@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 from upath import UPath
 
-from airflow_rdb2mongo.sandbox.s3 import s3_server
+from tests.s3_server import s3_server
 
 
 def s3_path(server, path, **options):

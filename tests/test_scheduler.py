@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.sandbox.redis import redis_server
 from tests.buckets import bucket, s3  # noqa: F401
 from tests.dags import Ui, query, task_logs
+from tests.redis_server import redis_server
 from tests.signals import MOMENTS
 
 pytestmark = pytest.mark.slow
