@@ -138,6 +138,27 @@ def test_a_signal_in_any_phase_loses_and_doubles_nothing(world, phase, stop):
     world.assert_matches_oracle(outcome)
 
 
+def test_a_signal_ends_verify_while_its_reads_are_stalled(table):
+    table.run()
+    small_batches = """import sys, airflow_rdb2mongo.target.documents as documents
+from airflow_rdb2mongo.cli.main import main
+documents._BATCH_COUNT = 3
+sys.exit(main())"""
+    stall = {"failCommands": ["find"], "namespace": f"{table.name}.t", "blockConnection": True, "blockTimeMS": 100_000}
+    admin = table.client.admin
+    before = admin.command("configureFailPoint", "failCommand", mode={"times": 2}, data=stall)["count"]
+    with subprocess.Popen([sys.executable, "-c", small_batches, *table.arguments("verify")]) as process:
+        try:
+            admin.command("waitForFailPoint", "failCommand", timesEntered=before + 2, maxTimeMS=60_000)
+            process.terminate()
+            assert process.wait(50) == 130
+        finally:
+            process.kill()
+            for stalled in admin.command("currentOp", **{"command.find": "t", "command.$db": table.name})["inprog"]:
+                admin.command("killOp", op=stalled["opid"])
+            admin.command("configureFailPoint", "failCommand", mode="off")
+
+
 def test_no_signal_is_lost_while_rows_are_parsed(any_world):
     any_world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t VALUES (1, 2)")
     any_world.map('<collection table="t"/>')

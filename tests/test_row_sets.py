@@ -39,7 +39,8 @@ def test_a_temporary_folder_that_cannot_be_written_is_named(little_memory, monke
         row_sets.RowSets().add({("a",): pa.array([bytes([n]) * 16 for n in range(99)], pa.binary(16))})
 
 
-def test_the_account_of_a_large_lookup_table_is_exact(little_memory, world):
+@pytest.fixture
+def visits(little_memory, world):
     world.numbers(400)
     world.sql(
         """CREATE TABLE person (id INT PRIMARY KEY, age INT) SELECT n AS id, n % 9 AS age FROM numbers;
@@ -49,6 +50,18 @@ def test_the_account_of_a_large_lookup_table_is_exact(little_memory, world):
         '<collection table="visit" max-rejects="100%"><embed table="person" on="id=who">'
         '<field name="age"><check min="1"/></field></embed></collection>'
     )
+
+
+def test_status_needs_no_temporary_folder(visits, world, monkeypatch, tmp_path):
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+        patch.setattr("airflow_rdb2mongo.migration.attempts._ATTEMPTS", 1)
+        assert "TMPDIR" in world.cli("run", status=1).text
+        assert world.cli("status", "--json").accounts["visit"]["migrated"] == 400
+    world.assert_matches_oracle(world.run())
+
+
+def test_the_account_of_a_large_lookup_table_is_exact(visits, world):
     dry = world.cli("check", "--data", "--json")
     done = world.run("--chunk-rows", 30)
     world.assert_matches_oracle(done)

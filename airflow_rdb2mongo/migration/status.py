@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.accounts import add_up
 from airflow_rdb2mongo.migration.summary import summarise, with_problems
@@ -65,7 +66,10 @@ def _status(db: Db, name: str, with_verification: bool, workers: tuple[Manner, .
         return CollectionResult(name, "not started")
     if head.result is None:
         records = store.ledger.records()
-        result = summarise(store, head, records, with_shared=len(records) <= _MARKED_CHUNKS)
+        try:
+            result = summarise(store, head, records, with_shared=len(records) <= _MARKED_CHUNKS)
+        except TransientError:  # A full temporary folder, which stops the run, must not hide its status too.
+            result = summarise(store, head, records, with_shared=False)
         result = replace(
             result, rows_done=result.accounts[0].source_rows, rows_estimated=head.uses[0]["estimated_rows"]
         )

@@ -1,7 +1,10 @@
 """Compare what MongoDB holds with what was built."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
+from threading import Thread
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +19,6 @@ from airflow_rdb2mongo.target.documents import Documents, batches
 from airflow_rdb2mongo.target.ids import id_order
 
 SOMEONE_ELSE = "Someone else did this after it was verified; --repair overwrites it."
-# MongoDB gives a request one core, and finding a document takes it nearly as long as inserting one.
-_READERS = 2
 
 
 @dataclass(frozen=True)
@@ -56,17 +57,34 @@ def differing(documents: Documents, built: Built, among: Mask) -> Mask:
 
 
 def _first_unequal_batch(documents: Documents, built: Built) -> int | None:
-    def unequal(batch: tuple[int, pa.Array]) -> int | None:
-        start, expected = batch
-        wanted = raw.md5(encoder.array_of(encoder.Values(len(expected), encoder.DOCUMENT, [expected])))
-        return None if raw.md5(documents.read_array(built.ids.slice(start, len(expected)))) == wanted else start
+    """MongoDB gives a request one core, and finds a document hardly faster than it inserts one. So two threads ask."""
 
-    every, readers = list(batches(built.bson)), ThreadPoolExecutor(_READERS)
-    try:
-        found = readers.map(unequal, every) if len(every) > 1 else map(unequal, every)
-        return next((start for start in found if start is not None), None)
-    finally:
-        readers.shutdown(wait=False, cancel_futures=True)  # A stalled read must not hold up a signal.
+    def first_among(some: list[tuple[int, pa.Array]]) -> int | None:
+        for start, expected in some:
+            wanted = raw.md5(encoder.array_of(encoder.Values(len(expected), encoder.DOCUMENT, [expected])))
+            if raw.md5(documents.read_array(built.ids.slice(start, len(expected)))) != wanted:
+                return start
+        return None
+
+    every = list(batches(built.bson))
+    if len(every) < 2:
+        return first_among(every)
+    odd = _in_background(partial(first_among, every[1::2]))
+    return min((start for start in (first_among(every[::2]), odd.result()) if start is not None), default=None)
+
+
+def _in_background(work: Callable[[], int | None]) -> Future[int | None]:
+    """An executor's threads are waited for at exit, so a stalled read would hold up Ctrl-C."""
+    outcome = Future[int | None]()
+
+    def settle() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=settle, daemon=True).start()
+    return outcome
 
 
 def changed_orphan(key: bytes) -> Problem:
