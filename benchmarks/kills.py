@@ -19,6 +19,10 @@ def epoch(world):
     return (world.db["_rdb2mongo"].find_one({"_id": "format"}) or {}).get("epoch")
 
 
+def pass_started(world):
+    return world.db["_rdb2mongo"].find_one({"_id": "collection$p"})["head"]["started_at"]
+
+
 def killed(world, after_seconds):
     """Whether the kill came before the run's end. The time counts from when it takes the lease."""
     before = epoch(world)
@@ -66,10 +70,11 @@ def main():
             )
             if passes % 3 == 0:
                 world.db.p.drop()
-            reach = longest
+            reach, earlier = longest, pass_started(world)
             while killed(world, chance.uniform(0, reach)):
                 kills, reach = kills + 1, reach * 1.15
-                if world.cli("status", "--json").collection["state"] == "done":
+                # After a kill that came before the new pass was opened, "done" is still said of the earlier one.
+                if pass_started(world) != earlier and world.cli("status", "--json").collection["state"] == "done":
                     break
             world.assert_matches_oracle()
     print(f"{kills} kills over {passes} passes; after each pass the documents and the row account equal the oracle's")
