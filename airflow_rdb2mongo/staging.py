@@ -75,9 +75,10 @@ class Staging:
 
     def replacement_of(self, names: list[str]) -> str | None:
         """The file that an earlier try wrote in place of these."""
+        start = _successor(names)
         with self._translated_errors("read from"):
             found = (entry.rpartition("/")[2] for entry in self._listing(self._path))
-        return next((name for name in found if name.startswith(_successor(names)) and name.endswith(".arrow")), None)
+        return next((name for name in found if name.startswith(start) and name.endswith(".arrow")), None)
 
     def read(self, names: list[str]) -> Bundle | None:
         """The files' arrays, later ones over earlier; None if any is lost or damaged."""

@@ -20,6 +20,7 @@ from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
 from airflow_rdb2mongo.target.following import change_following
 from airflow_rdb2mongo.target.lease import LeaseHeldError, Manner, SealedError, active_holder
+from airflow_rdb2mongo.target.ledger import read_heads
 
 # A round has a fixed cost, which waiting this long spreads over more changes.
 _ROUND_SECONDS = 0.2
@@ -52,8 +53,8 @@ class Live:
     def up_to_now(self, recount: bool = False, thorough: bool = False) -> None:
         """Catch up, and compare what the log cannot name."""
         self.catch_up()
-        heads = {each.name: self.session.store(each).ledger.head() for each in self.session.collections}
-        if any(head and head.result is None and self.syncer.following[name].comparing for name, head in heads.items()):
+        heads = read_heads(self.session.db, [each.name for each in self.session.collections])
+        if any(head.result is None and self.syncer.following[name].comparing for name, head in heads.items()):
             # A comparison that was cut short goes on from there, so it says nothing of the chunks that it had read.
             self.syncer.settle(unfollowed=False)
             self.catch_up()
@@ -96,8 +97,8 @@ def sync(
 
 def catch_up_mid_load(session: Session, progress: Progress) -> None:
     """For a run that goes on with a pass: one that follows another at once leaves a scheduled sync no turn."""
-    heads = (session.store(collection).ledger.head() for collection in session.collections)
-    if any(head and head.result is None for head in heads):
+    heads = read_heads(session.db, [each.name for each in session.collections])
+    if any(head.result is None for head in heads.values()):
         try:
             with suppress(Stopped), closing(Live(session, progress, Tally())) as live:
                 live.catch_up()
