@@ -104,6 +104,8 @@ class Table:
     estimated_row_bytes: int = field(repr=False)
     # Its schema and its own name, where the dialect has schemas.
     location: tuple[str, ...] = ()
+    # Whole sentences on what a migration of it leaves behind or doubles. `check` and `init` show them.
+    notes: tuple[str, ...] = field(default=(), repr=False)
 
     def pick(self, names: tuple[str, ...]) -> tuple[Column, ...]:
         by_name = {column.name: column for column in self.columns}

@@ -1,6 +1,7 @@
 """Which time zone a mapping needs, and which the source's session runs in."""
 
 from dataclasses import replace
+from datetime import UTC, tzinfo
 
 from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.layout.model import Collection, Use
@@ -14,8 +15,11 @@ def runs_sql(root: Use) -> bool:
     return any(use.where or use.table.is_view for use in root.walk())
 
 
-def in_session_zone(root: Use, zone: str) -> Use:
+def in_session_zone(root: Use, mapping: Mapping, known: tzinfo, names: Names) -> Use:
     """Not where a TIMESTAMP bounds chunks or joins: outside UTC, the hour that the clock repeats would lose rows."""
+    if known is UTC and (mapping.timezone or names.catalog.is_utc):
+        return root
+    zone = mapping.timezone or names.catalog.server_zone
     keys = [column for use in root.walk() for column in use.cut_on + use.ties_on]
     keys += [column for use in root.walk() if use.link for column in use.link.columns + use.link.parent_columns]
     if not runs_sql(root) or any(column.kind is Kind.INSTANT for column in keys):
@@ -28,6 +32,8 @@ def in_session_zone(root: Use, zone: str) -> Use:
 
 
 def demand_zone(mapping: Mapping, collections: list[Collection], names: Names) -> None:
+    if mapping.timezone or names.catalog.is_utc:
+        return
     server = names.catalog.server_zone
     example = server if server[0] in "+-" or "/" in server else "Area/City"
     for use in (use for collection in collections for use in collection.root.walk()):

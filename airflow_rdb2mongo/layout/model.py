@@ -1,12 +1,12 @@
 """Everything that decides a collection's documents, with every name resolved."""
 
-import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from functools import cached_property
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
+from airflow_rdb2mongo.layout import stamps
 from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.rules.functions import Function
@@ -124,8 +124,7 @@ class Use:
     @cached_property
     def scope(self) -> str:
         """Names the chunks cut from this table. Their bounds mean nothing once it changes."""
-        cut = [(column.name, column.kind, column.collation, column.labels) for column in self.cut_on + self.ties_on]
-        return _digest((self.path, self.table.name, cut))
+        return stamps.scope(self.path, self.table, self.cut_on + self.ties_on)
 
 
 @dataclass(frozen=True)
@@ -170,7 +169,7 @@ class Collection:
 
     @cached_property
     def fingerprint(self) -> str:
-        return _digest(self)
+        return stamps.fingerprint(self)
 
     def lineage(self, path: str) -> tuple[Use, ...]:
         """The uses from the root down to the one at `path`."""
@@ -184,7 +183,3 @@ class Collection:
 
 def _index_name(keys: Iterable[tuple[str, int | str]]) -> str:
     return "_".join(f"{key}_{direction}" for key, direction in keys)
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -48,11 +48,9 @@ def resolve(
             indexes = tuple(resolve_index(index, root, names) for index in node.indexes)
             shard = resolve_shard(node, root, indexes, names)
             indexes = with_plain_twins(indexes)
-            if zone is not UTC or not (mapping.timezone or catalog.is_utc):
-                root = in_session_zone(root, mapping.timezone or catalog.server_zone)
+            root = in_session_zone(root, mapping, zone, names)
             collections.append(Collection(node.name, root, zone, indexes, node.max_rejects, node.keep_existing, shard))
-    if mapping.timezone is None and not catalog.is_utc:
-        demand_zone(mapping, collections, names)
+    demand_zone(mapping, collections, names)
     return collections, names.mistakes
 
 

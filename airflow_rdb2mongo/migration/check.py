@@ -98,7 +98,7 @@ def check(
 
 def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
     for use in (use for collection in collections for use in collection.root.walk()):
-        table, found = use.table, []
+        table, found = use.table, list(use.table.notes)
         joins = [use.link.columns] if use.link else []
         joins += [child.joined.parent_columns for child in use.children if not child.joined.lookup]
         for columns in joins:

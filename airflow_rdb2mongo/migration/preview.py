@@ -36,7 +36,7 @@ def first_rows(source: Source, collection: Collection, count: int) -> list[Previ
 
 def _previews(chunk: Chunk, count: int) -> Iterator[Preview]:
     root, documents, final = chunk.top, Built.of(chunk).bson, chunk.numbers(chunk.top, "fate")
-    fates = decide(chunk, too_large=np.flatnonzero(decide(chunk)[root.path].of != final))
+    fates = decide(chunk)
     migrated = np.flatnonzero(final == Fate.MIGRATED)
     for row in range(min(count, len(final))):
         document = documents[np.searchsorted(migrated, row)].as_py() if final[row] == Fate.MIGRATED else None

@@ -12,6 +12,7 @@ Each phase adds named arrays to `data`. Those about one use of a table are named
               found / original, n, action, rule   the rows that a rule acted on, and their values before
     clean     fate            what becomes of each row
               count / mark, label   the row account: numbers, or for a shared use the rows' identities
+    nest      refused, reason   root rows whose documents MongoDB would not take; clean then runs again
 
 and the rest are ("reading",), ("kept", ...) from clean, and ("documents", ...) from nest.
 """

@@ -21,11 +21,11 @@ SET_ASIDE, REPLACED, CORRECTED = kept_rows.SET_ASIDE, Action.REPLACED.value, Act
 _PLAIN_LABELS = {Fate.MIGRATED: MIGRATED, Fate.LEFT_OUT: LEFT_OUT, Fate.UNREFERENCED: UNREFERENCED}
 
 
-def clean(chunk: Chunk, too_large: Numbers | None = None) -> Bundle:
-    # A second call, for documents found too large, must outdate all of the first one's account.
+def clean(chunk: Chunk) -> Bundle:
+    # A second call, for documents that MongoDB would refuse, must outdate all of the first one's account.
     added: Bundle = {name: array[:0] for name, array in chunk.data.items() if name[1:2] in (("count",), ("mark",))}
     keeping: list[kept.Kept] = []
-    fates = decide(chunk, too_large)
+    fates = decide(chunk)
     for use in chunk.top.walk():
         own = fates[use.path]
         if not chunk.dry:

@@ -42,12 +42,12 @@ class Fates:
         return explained
 
 
-def decide(chunk: Chunk, too_large: Numbers | None = None) -> dict[str, Fates]:
+def decide(chunk: Chunk) -> dict[str, Fates]:
     fates: dict[str, Fates] = {}
     top = chunk.top
     own = _on_their_own(chunk, top, fates)
-    if too_large is not None:
-        own.set_aside("its document is over 16 MiB", too_large)
+    for (reason,), rows in chunk.each(top, "refused"):
+        own.set_aside(reason, rows.to_numpy())
     if chunk.is_sweep:
         _without_parent(chunk, own)
     _hand_down(chunk, top, fates)

@@ -45,9 +45,9 @@ def nest(chunk: Chunk) -> Bundle:
         return _output(tagged, built, [])
     problems = [_too_large(built[row].as_py(), root) for row in np.flatnonzero(too_large)]
     lengths = {("documents", "too large"): pc.binary_length(built).filter(too_large)}
-    return (
-        clean(chunk, rows[too_large]) | lengths | _output(tagged.filter(~too_large), built.filter(~too_large), problems)
-    )
+    refused: Bundle = {(root.path, "refused", "its document is over 16 MiB"): pa.array(rows[too_large])}
+    output = _output(tagged.filter(~too_large), built.filter(~too_large), problems)
+    return refused | clean(chunk.plus(refused)) | lengths | output
 
 
 def problems(chunk: Chunk) -> list[Problem]:
