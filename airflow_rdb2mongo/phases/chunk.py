@@ -140,3 +140,11 @@ class Chunk:
 
     def each(self, use: Use, role: str) -> Iterator[tuple[tuple[str, ...], pa.Array]]:
         return ((name[2:], array) for name, array in self.data.items() if name[:2] == (use.path, role))
+
+
+def staged(name: tuple[str, str], cells: Cells, role: str = "value") -> Bundle:
+    """Cells as `Chunk.field` and `Chunk.returned` find them again."""
+    path, label = name
+    return {(path, role, label): cells.values} | (
+        {} if cells.rare is None else {(path, f"rare {role}", label): cells.rare}
+    )

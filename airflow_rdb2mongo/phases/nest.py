@@ -181,19 +181,34 @@ def _document(members: _Members, count: int) -> Values:
 
 
 def _refuse_repeats(chunk: Chunk, ids: pa.Array, rows: Numbers) -> None:
+    """A declared key is no proof: that of a MERGE table, or of one with heirs, holds only within each part."""
     root = chunk.top
     assert root.id is not None
-    if root.id.hashed or set(root.id.columns) == set(root.table.key):
+    if root.id.numbered or _ascends(chunk.raw(root, root.id.columns[0])):
         return
-    codes = pc.dictionary_encode(ids).indices.to_numpy()
-    counts = np.bincount(codes)
-    if counts.max(initial=0) > 1:
-        first, second = np.flatnonzero(codes == counts.argmax())[:2]
-        keys = " and ".join(kept.show_key(chunk, root, int(rows[row])) for row in (first, second))
-        raise DataError(
-            f'Two rows of "{root.table.name}"{f", {keys}," if root.table.key else ""} have the _id '
-            f'{raw.show(ids[first].as_py())}. Name columns that are unique in id="...", or use id="objectid".'
+    encoded = pc.dictionary_encode(ids)
+    if len(encoded.dictionary) == len(ids):
+        return
+    codes = encoded.indices.to_numpy()
+    first, second = np.flatnonzero(codes == np.bincount(codes).argmax())[:2]
+    keys = " and ".join(kept.show_key(chunk, root, int(rows[row])) for row in (first, second))
+    cure = 'Name columns that are unique in id="...", or use id="objectid".'
+    if set(root.id.columns) == set(root.table.key):
+        cure = (
+            "The source does not keep this table's key unique. Migrate the tables that it is made of one by one, "
+            'or name columns that are unique in id="...".'
         )
+    raise DataError(
+        f'Two rows of "{root.table.name}"{f", {keys}," if root.table.key else ""} have the _id '
+        f"{raw.show(ids[first].as_py())}. {cure}"
+    )
+
+
+def _ascends(values: pa.Array) -> bool:
+    if not pa.types.is_integer(values.type) or values.null_count:
+        return False
+    numbers = values.to_numpy()
+    return bool((numbers[1:] > numbers[:-1]).all())
 
 
 def _too_large(document: bytes, root: Use) -> Problem:

@@ -4,17 +4,15 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_rdb2mongo.columns.bundle import Bundle
-from airflow_rdb2mongo.columns.cells import Cells, each_distinct
+from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import as_sent
-from airflow_rdb2mongo.columns.pieces import TEXT, Mask
-from airflow_rdb2mongo.columns.schema import Kind
+from airflow_rdb2mongo.columns.pieces import Mask
 from airflow_rdb2mongo.layout.model import Field, Use
-from airflow_rdb2mongo.phases.chunk import Chunk
+from airflow_rdb2mongo.phases.calls import call_functions
+from airflow_rdb2mongo.phases.chunk import Chunk, staged
 from airflow_rdb2mongo.rules.added import derive
 from airflow_rdb2mongo.rules.fields import apply_rules, from_column
-from airflow_rdb2mongo.rules.functions import apply_function
 from airflow_rdb2mongo.rules.verdict import Action, Verdict
-from airflow_rdb2mongo.target import raw
 
 # Every original of a replaced value is kept. Of the others, only the first few can become examples.
 _SAMPLE_ORIGINALS = 50
@@ -32,10 +30,10 @@ def validate(chunk: Chunk) -> Bundle:
                 or not field.column
                 or verdict.cells.values is not chunk.raw(use, field.column)
             ):
-                added |= _staged((use.path, str(position)), verdict.cells)
+                added |= staged((use.path, str(position)), verdict.cells)
             added |= _findings(use, position, verdict, before)
         if use.functions:
-            added |= _call_functions(chunk, use, verdicts)
+            added |= call_functions(chunk, use, verdicts)
     return added
 
 
@@ -54,13 +52,6 @@ def _judge(chunk: Chunk, use: Use, field: Field, earlier: list[Verdict]) -> tupl
     return start.cells, verdict
 
 
-def _staged(name: tuple[str, str], cells: Cells, role: str = "value") -> Bundle:
-    path, label = name
-    return {(path, role, label): cells.values} | (
-        {} if cells.rare is None else {(path, f"rare {role}", label): cells.rare}
-    )
-
-
 def _findings(use: Use, position: int, verdict: Verdict, before: Cells) -> Bundle:
     merged: dict[tuple[Action, str], Mask] = {}
     for finding in verdict.findings:
@@ -72,33 +63,4 @@ def _findings(use: Use, position: int, verdict: Verdict, before: Cells) -> Bundl
         if not use.fields[position].is_private:
             originals = before.take(rows if action is Action.REPLACED else rows[:_SAMPLE_ORIGINALS])
             added[use.path, "original", str(position), action, rule] = originals.encode().tagged()
-    return added
-
-
-def _call_functions(chunk: Chunk, use: Use, verdicts: list[Verdict]) -> Bundle:
-    count = chunk.size(use)
-    dropped = ~np.logical_or.reduce([np.zeros(count, bool), *(verdict.rejected for verdict in verdicts)])
-    rows = np.flatnonzero(dropped)
-    fields = {
-        field.name: verdict.cells for field, verdict in zip(use.fields, verdicts, strict=True) if not field.hidden
-    }
-    sent_json = {
-        field.name: as_sent(field.column, chunk.raw(use, field.column)).values
-        for field in use.fields
-        if field.column and field.column.kind is Kind.JSON and not field.rules.has_rules
-    }
-    for function in use.functions:
-        if not len(rows):
-            return {(use.path, "dropped"): pa.array(np.flatnonzero(dropped))}
-        json_text = {
-            name: sent_json[name] if name in sent_json else each_distinct(cells.rare, raw.show, TEXT)
-            for name, cells in fields.items()
-            if pa.types.is_null(cells.values.type) and cells.rare is not None
-        }
-        fields, rows = apply_function(function, fields, json_text, rows, count, chunk.collection.zone)
-        sent_json = {}
-    dropped[rows] = False
-    added: Bundle = {(use.path, "dropped"): pa.array(np.flatnonzero(dropped))}
-    for name, cells in fields.items():
-        added |= _staged((use.path, name), cells, "returned")
     return added
