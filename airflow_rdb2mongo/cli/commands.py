@@ -6,6 +6,7 @@
 import json
 import sys
 from argparse import Namespace
+from contextlib import ExitStack
 from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
@@ -33,6 +34,7 @@ from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.sizes import render_sizes
 from airflow_rdb2mongo.report.text import render
 from airflow_rdb2mongo.target.controls import change_controls, read_controls
+from airflow_rdb2mongo.target.validator import read_validators
 
 
 def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
@@ -59,8 +61,12 @@ def check(args: Namespace) -> int:
         emit(args, as_json | {"sizes": list(map(asdict, found.sizes))}, render_sizes(found.sizes) + as_text)
         return found.exit_status
     mapping = read_mapping(args.mapping)
-    with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source:
-        result = dry_run(source, lay_out(mapping, source), progress=progress, sizes=found.sizes)
+    with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source, ExitStack() as stack:
+        validators = {}
+        if found.is_target_ready:
+            db = stack.enter_context(open_target(mapping, connections.target(args, mapping)))
+            validators = read_validators(db, mapping.names)
+        result = dry_run(source, lay_out(mapping, source), progress=progress, sizes=found.sizes, validators=validators)
     as_json = result.to_json() | as_json | {"ok": not (found.errors or result.failed)}
     as_json["sizes"] = list(map(asdict, found.sizes))
     emit(args, as_json, f"{as_text}\n\n" * bool(lines) + render_sizes(found.sizes) + render(result))

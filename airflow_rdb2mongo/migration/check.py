@@ -32,6 +32,7 @@ class Findings:
     sizes: list[Size] = field(default_factory=list)
     worst_refusal: int = 0
     is_source_ready: bool = False
+    is_target_ready: bool = False
 
     @property
     def errors(self) -> list[str]:
@@ -86,7 +87,9 @@ def check(
             if mapping.sync_every and findings.is_source_ready:
                 findings.warnings += of_sync(opened, collections)
         with findings.noting(), open_target(mapping, target(mapping)) as db:
-            findings.refusals += missing_grants(db, [*mapping.names, HEADS])
+            lacking = missing_grants(db, [*mapping.names, HEADS])
+            findings.refusals += lacking
+            findings.is_target_ready = not lacking
             for node in mapping.collections:
                 with findings.noting():
                     bound_head(Store(db, node.name), origins.get(node.name), node.keep_existing)

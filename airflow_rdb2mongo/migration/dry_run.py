@@ -1,6 +1,7 @@
 """Build every document and write nothing: what a run would do to the rows, rule by rule."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -17,11 +18,13 @@ from airflow_rdb2mongo.migration.summary import with_problems
 from airflow_rdb2mongo.phases import clean, kept, nest
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.fates import Fate
+from airflow_rdb2mongo.phases.screen import screen
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
 from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.rules.verdict import Action
 from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.target.validator import Validator
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 100
 
@@ -33,12 +36,13 @@ def dry_run(
     progress: Progress | None = None,
     with_values: bool = True,
     sizes: list[Size] | None = None,
+    validators: Mapping[str, Validator] | None = None,
 ) -> Result:
-    """Each collection's exact size is added to `sizes`."""
+    """Each collection's exact size is added to `sizes`. `validators` are the target's, by collection."""
     progress, results = progress or Progress(), []
     progress.begin(collections)
     for collection in collections:
-        tally = _Tally(collection, with_values)
+        tally = _Tally(collection, with_values, (validators or {}).get(collection.name))
         for use in collection.root.walk():
             whole = Span(collection.name, use.path, 0, None, None)
             spans = ranges(source, use, whole, chunk_rows or rows_per_chunk(source, collection, use))
@@ -52,7 +56,8 @@ def dry_run(
 
 
 class _Tally:
-    def __init__(self, collection: Collection, with_values: bool) -> None:
+    def __init__(self, collection: Collection, with_values: bool, validator: Validator | None) -> None:
+        self._validator = validator
         self._collection, self._with_values, self._started = collection, with_values, datetime.now(UTC)
         self._counts: Counter[tuple[str, ...]] = Counter()
         # The identities of shared rows, by (path, label) for the account and by (path, field, action, rule).
@@ -68,6 +73,7 @@ class _Tally:
         try:
             for phase in TRANSFORMS.values():
                 chunk = chunk.plus(phase(chunk))
+            chunk = screen(chunk, self._validator)
             problems = nest.problems(chunk)
             self.scales.add(chunk)
         except DataError as error:
