@@ -82,7 +82,8 @@ class _Fields:
                 sample = apply_rules(rules, start, self.zone).cells
             except RuleError as error:
                 self._wrong(rules, error)
-        self._append(field, sample, may_have_micros=column.holds_micros or column.kind is Kind.TEXT)
+        is_text = column.kind is Kind.TEXT or bool(rules.encodings)
+        self._append(field, sample, may_have_micros=column.holds_micros or is_text)
 
     def add_derived(self, rules: spec.Field) -> None:
         field, sample = Field(rules, self._path(rules, False), None), None

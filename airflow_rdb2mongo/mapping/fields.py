@@ -32,6 +32,7 @@ def read_field(element: Element, omit_nulls: bool) -> Field:
         otherwise="reject" if otherwise in _MENDS or (otherwise == "default" and default is None) else otherwise,
         default=default,
         checks=tuple(check for check in checks if check.tests),
+        encodings=tuple(name.lower() for name in element.names("encoding")),
     )
     for problem in _contradictions(element, field, otherwise, checks):
         element.wrong(problem)
@@ -40,12 +41,15 @@ def read_field(element: Element, omit_nulls: bool) -> Field:
 
 def _contradictions(element: Element, field: Field, otherwise: str, checks: list[Check]) -> list[str]:
     given = set(element.xml.attrib)
-    can_fail = bool(checks or (otherwise not in _MENDS and ("type" in given or field.is_added)))
+    can_fail = bool(checks or (otherwise not in _MENDS and (given & {"type", "encoding"} or field.is_added)))
     split = element.data("split")
     problems = {
         "A <field> takes only one of from, merge and calc.": len(given & {"from", "merge", "calc"}) > 1,
         "part= goes with from= and split=, not with merge or calc.": "part" in given
         and bool(given & {"merge", "calc"}),
+        "encoding= goes on a <field> of the column itself. A merge, calc or part then uses that field's text.": (
+            "encoding" in given and field.is_added
+        ),
         'part= needs split="...".': "part" in given and split is None,
         "split= is empty. Give it the text that separates the parts.": split == "",
         f'XML has no backslash escapes. Write split="{_ESCAPES.get(split or "")}".': split in _ESCAPES,

@@ -42,10 +42,13 @@ class Field:
     otherwise: str = "reject"
     default: str | None = None
     checks: tuple[Check, ...] = ()
+    # The stored bytes are read in the first of these in which they are valid.
+    encodings: tuple[str, ...] = ()
 
     @property
     def has_rules(self) -> bool:
-        return bool(self.is_added or self.split or self.clean or self.replacements or self.type or self.checks)
+        changes = (self.is_added, self.encodings, self.split, self.clean, self.replacements, self.type)
+        return any(changes) or bool(self.checks)
 
     @property
     def keeps_values(self) -> bool:
@@ -59,7 +62,9 @@ class Field:
 
     @property
     def origin(self) -> str:
-        """What makes an added field, for a message."""
+        """What gives the field its first value, and may fail to, for a message."""
+        if self.encodings:
+            return f'encoding="{", ".join(self.encodings)}"'
         return "calc" if self.calc is not None else "merge" if self.merge is not None else "split"
 
 

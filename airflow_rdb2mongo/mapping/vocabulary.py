@@ -31,6 +31,7 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
         "from",
         "nulls",
         "precision",
+        "encoding",
         "merge",
         "calc",
         "split",

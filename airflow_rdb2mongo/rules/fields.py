@@ -1,4 +1,4 @@
-"""One field's rules, in their order: split, clean, replace, type, checks."""
+"""One field's rules, in their order: encoding, split, clean, replace, type, checks."""
 
 from dataclasses import replace
 from datetime import UTC, tzinfo
@@ -15,6 +15,7 @@ from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.mapping.model import Field
 from airflow_rdb2mongo.rules.checks import apply_check, fall_back
 from airflow_rdb2mongo.rules.conversions import convert
+from airflow_rdb2mongo.rules.encodings import recode
 from airflow_rdb2mongo.rules.literals import literal, put_literal
 from airflow_rdb2mongo.rules.moments import to_dates
 from airflow_rdb2mongo.rules.text import STEPS, describe, to_text
@@ -26,6 +27,8 @@ _OWN_TEXT = (Kind.JSON, Kind.DECIMAL, Kind.SET, Kind.DATE, Kind.DATETIME, Kind.U
 
 def from_column(field: Field, column: Column, raw: pa.Array, zone: tzinfo) -> Verdict:
     """A column's values, before any rule."""
+    if field.encodings:
+        return recode(field, column, raw)
     if field.type == "string" and column.kind in _OWN_TEXT:
         cells = as_sent(column, raw)
         zero = (
@@ -43,6 +46,7 @@ def apply_rules(field: Field, start: Verdict, zone: tzinfo, no_value: Mask | Non
     """`no_value` has the rows for which an added field could not be worked out."""
     if not field.has_rules:
         return start
+    no_value = start.no_value if no_value is None else no_value
     if field.split is not None and field.part is None:
         start = start.then(Verdict(_split(start.cells, field.split, zone)))
     if pa.types.is_large_list(start.cells.values.type):

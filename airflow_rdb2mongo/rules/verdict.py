@@ -37,6 +37,8 @@ class Verdict:
 
     cells: Cells
     findings: tuple[Finding, ...] = ()
+    # Before any rule: the rows whose stored value could not be read, which the field's `else` has yet to decide.
+    no_value: Mask | None = None
 
     @staticmethod
     def of(cells: Cells, corrections: dict[str, Mask]) -> "Verdict":
