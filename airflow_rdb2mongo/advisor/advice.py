@@ -14,6 +14,7 @@ from airflow_rdb2mongo.advisor.zones import server_zone
 from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.sources.table_names import no_columns, without_only
 
 
 @dataclass(frozen=True)
@@ -40,19 +41,24 @@ class Request:
         return etree.tostring(comment(text), encoding="utf-8")
 
 
-def read_catalog(source: Source, request: Request) -> Catalog:
+def read_catalog(source: Source, request: Request) -> tuple[Catalog, list[str]]:
+    """With the names of the tables that are skipped, as they have no columns."""
     wanted = request.tables or source.base_tables()
     if not wanted:
         raise RefusedError(f'"{request.schema or request.database}" has no table that this user may see.')
-    catalog, missing_grants = source.catalog(wanted)
+    catalog, refusals = source.catalog(wanted)
     if unknown := [name for name in wanted if match_name(name, catalog.table_names) is None]:
         raise UsageError("\n".join(f'There is no table "{n}".{did_you_mean(n, catalog.table_names)}' for n in unknown))
-    if missing_grants:
+    reasons = {no_columns(name): without_only(name) for name in catalog.table_names}
+    skipped = [reasons[refusal] for refusal in refusals if refusal in reasons]
+    if missing_grants := [refusal for refusal in refusals if refusal not in reasons]:
         raise RefusedError("\n".join([*missing_grants, "Or name the tables that you want with --tables."]))
-    return catalog
+    if not catalog.tables:
+        raise RefusedError(f"There is nothing to migrate: no columns are in {', '.join(skipped)}.")
+    return catalog, skipped
 
 
-def advise(source: Source, catalog: Catalog, request: Request) -> bytes:
+def advise(source: Source, catalog: Catalog, skipped: list[str], request: Request) -> bytes:
     """The mapping file's content."""
     tables = dict(sorted(catalog.tables.items()))
     lexicon, facts = Lexicon(tables), Facts(source)
@@ -69,6 +75,7 @@ def advise(source: Source, catalog: Catalog, request: Request) -> bytes:
     attributes = {"type": request.dialect, "conn": request.source_conn, "schema": request.schema, "timezone": zone}
     element(root, "sdb", note if zone and not request.timezone else "", attributes).text = request.database
     element(root, "tdb", "", {"type": "mongodb", "conn": request.target_conn}).text = request.target
+    root.extend(comment(f"{name} is skipped: it has no columns.") for name in skipped)
     Writer(source.sql, facts, has_zero_dates=request.dialect == "mysql").collections(root, places.values())
     etree.indent(root)
     return request.stamp + b"\n" + etree.tostring(root, encoding="utf-8") + b"\n"

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import TypeAlias
 
+from airflow_rdb2mongo.sources.table_names import without_only
+
 Words: TypeAlias = tuple[str, ...]
 
 _IRREGULAR = {"people": "person", "children": "child", "indices": "index"}
@@ -79,7 +81,7 @@ class Lexicon:
 
     def subject(self, table: str) -> Words:
         """What a table holds: `order_order`, `tblOrders` and `OrderHeader` all hold orders."""
-        words = self.words(table)
+        words = self.words(without_only(table))
         if len(words) > 1 and words[-2] in PAPERS and words[-1] in ("info", "main"):
             words = words[:-1]
         return tuple(word for word, _ in groupby(word for word in words if word not in _FILLERS)) or words

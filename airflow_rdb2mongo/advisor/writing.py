@@ -18,6 +18,7 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.sources.dialect import Dialect
 from airflow_rdb2mongo.sources.profiling import lacks_parent
+from airflow_rdb2mongo.sources.table_names import ONLY, without_only
 
 
 def comment(text: str) -> etree._Element:
@@ -43,7 +44,7 @@ class Writer:
 
     def collections(self, root: etree._Element, places: Iterable[Place]) -> None:
         apart, taken = [place for place in places if not place.embedding], set[str]()
-        names = [collection_name(place.table.name, taken) for place in apart]
+        names = [collection_name(without_only(place.table.name), taken) for place in apart]
         for place, name in zip(apart, names, strict=True):
             top = self._collection(root, place, name, self._describe(place))
             for wish in indexes.chosen(self._content(top, place, "")):
@@ -54,7 +55,8 @@ class Writer:
                     element(top, "index", f"{wish.reason}.", {"keys": keys, "unique": "true" * wish.unique})
             for part in place.walk():
                 if part.embedding and part.embedding.may_stray:
-                    self._orphans(root, part, part.embedding, collection_name(f"{part.table.name}_orphans", taken))
+                    orphans = f"{without_only(part.table.name)}_orphans"
+                    self._orphans(root, part, part.embedding, collection_name(orphans, taken))
 
     def _describe(self, place: Place) -> str:
         if place.table.is_view:
@@ -78,6 +80,7 @@ class Writer:
 
     def _content(self, node: etree._Element, place: Place, prefix: str) -> list[Wish]:
         """Fills the table's element, and returns the indexes that it and its parts could use."""
+        _notes(node, place.table)
         fields = _renamed(node, place.table)
         paths = {column: prefix + name for column, name in fields.of.items()}
         wishes = list(indexes.wishes(place, paths, self.has_zero_dates))
@@ -102,6 +105,7 @@ class Writer:
         }
         figures = f"{claim.reason}, by {relation}; {embedding.spread}."
         if claim.other and claim.value and claim.value.name == claim.value.name.strip():
+            _notes(node, part.table)
             element(node, "ref", f"Keys, {claim.other}: {figures}", attributes | {"value": claim.value.name})
             return [Wish((prefix + name,), "For a reference", is_reference=True)]
         return self._content(element(node, "embed", f"Embedded: {figures}", attributes), part, f"{prefix}{name}.")
@@ -113,6 +117,12 @@ class Writer:
         note = f"Copied in, and also a collection: {relation}; {size} of at most {size.most_bytes:,} bytes."
         on = _on(relation.parent_columns, relation.columns)
         _renamed(element(node, "embed", note, {"name": name, "table": table, "on": on}), relation.parent)
+
+
+def _notes(node: etree._Element, table: Table) -> None:
+    if table.name.startswith(ONLY):
+        node.append(comment(f"{table.name} gives that table's own rows, not those of the tables that inherit from it."))
+    node.extend(map(comment, table.notes))
 
 
 def _renamed(node: etree._Element, table: Table) -> Fields:

@@ -8,6 +8,7 @@ from airflow_rdb2mongo.layout.names import Catalog
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.profiling import system_offsets
 from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.sources.zone_names import is_zone_name
 
 # Long past, so that the server's zone files and ours agree.
 _INSTANTS = [datetime(1971, 1, 1, tzinfo=UTC) + timedelta(weeks=week) for week in range(52 * 53)]
@@ -18,10 +19,10 @@ def server_zone(source: Source, catalog: Catalog, dialect: str) -> str | None:
     name = catalog.server_zone
     if catalog.is_utc:
         return "UTC"
-    if vocabulary.zone(name) and ("/" in name or ":" in name or dialect != "mysql"):
-        return name
     if dialect != "mysql":
-        return None
+        return name if is_zone_name(name) or (name[0] in "+-" and vocabulary.zone(name)) else None
+    if vocabulary.zone(name) and ("/" in name or ":" in name):
+        return name
     offsets = [timedelta(seconds=seconds) for seconds in system_offsets(source, _INSTANTS)]
     if len(offsets) != len(_INSTANTS):
         return None

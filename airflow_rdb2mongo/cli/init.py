@@ -2,7 +2,7 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from airflow_rdb2mongo.report.model import plural
 from airflow_rdb2mongo.report.text import printable, table
 from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.table_names import without_only
 from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.store import Store
 
@@ -95,12 +96,12 @@ def _request(args: Namespace) -> tuple[SourceSettings, Request, Path]:
 
 def _draft(settings: SourceSettings, request: Request, path: Path) -> _Draft:
     with closing(servers.connect(settings, request.database, request.schema)) as source:
-        catalog = read_catalog(source, request)
-        content = advise(source, catalog, request)
+        catalog, skipped = read_catalog(source, request)
+        content = advise(source, catalog, skipped, request)
+    _mention("Skipped for having no columns", set(skipped))
     if not request.tables:
-        _mention(
-            "Views, partitions and other schemas are mapped only by --tables", catalog.table_names - {*catalog.tables}
-        )
+        unmapped = _plain(catalog.table_names) - _plain(catalog.tables) - set(skipped)
+        _mention("Views, partitions and other schemas are mapped only by --tables", unmapped)
     with NamedTemporaryFile() as file:
         file.write(content)
         file.flush()
@@ -131,8 +132,12 @@ def _adopt(settings: SourceSettings, request: Request, path: Path) -> None:
     print(f"Using the mapping {path}, from an earlier run. --overwrite writes it afresh.", file=sys.stderr)
     if not request.tables:
         with closing(servers.connect(settings, request.database, request.schema)) as source:
-            unmapped = set(source.base_tables()) - {node.table for node in nodes(mapping)}
+            unmapped = _plain(source.base_tables()) - _plain(node.table for node in nodes(mapping))
         _mention("Not in that mapping, so not migrated", unmapped)
+
+
+def _plain(tables: Iterable[str]) -> set[str]:
+    return set(map(without_only, tables))
 
 
 def _mention(what: str, tables: Set[str]) -> None:

@@ -142,7 +142,11 @@ def _values(sql: Dialect, join: Join) -> str:
 
 
 def _name(sql: Dialect, table: Table, column: Column) -> str:
-    return f"{sql.table(table)}.{sql.quote(column.name)}"
+    return f"{_label(sql, table)}.{sql.quote(column.name)}"
+
+
+def _label(sql: Dialect, table: Table) -> str:
+    return ".".join(map(sql.quote, table.location or (table.name,)))
 
 
 def _bytes(sql: Dialect, table: Table) -> str:
@@ -150,7 +154,8 @@ def _bytes(sql: Dialect, table: Table) -> str:
     fixed = sum(len(column.name.encode()) + 10 for column in table.columns) + 10
     varying = [column for column in table.columns if column.is_long or column.kind in (Kind.TEXT, Kind.BINARY)]
     longest = sorted(varying, key=lambda column: not column.is_long)[:_MEASURED_COLUMNS]
-    return " + ".join([str(fixed), *(f"COALESCE({sql.size(_name(sql, table, c), c)}, 0)" for c in longest)])
+    sizes = (sql.size(sql.column(_label(sql, table), column), column) for column in longest)
+    return " + ".join([str(fixed), *(f"COALESCE({size}, 0)" for size in sizes)])
 
 
 def _numbers(source: Source, statement: str) -> list[int]:

@@ -15,7 +15,7 @@ from psycopg import pq
 from psycopg.pq.abc import PGresult
 
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError
-from airflow_rdb2mongo.sources.postgres.sql import text
+from airflow_rdb2mongo.sources.postgres.sql import quote, text
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import NoDatabaseError, SqlError
 
@@ -34,6 +34,8 @@ _SETTINGS = {
 }
 # Connections, conflicts with recovery, resources, lock waits, and shutdowns or cancels.
 _PASSING = ("08", "40", "53", "55P03", "57")
+_NOT_PERMITTED = "42501"
+_BYTEA = 17
 # libpq gives no error code for a failed connection.
 _NOT_NOW = re.compile("database system is|too many|connection slots")
 _REFUSED = re.compile("FATAL|certificate|support SSL|password|invalid ")
@@ -47,7 +49,8 @@ class Connection:
         self._driver = _connect(options, self.address)
         self._pg, self._in_transaction = self._driver.pgconn, False
         self._settings = dict(_SETTINGS)
-        if self._pg.parameter_status(b"server_encoding") == b"SQL_ASCII":
+        self.encoding = (self._pg.parameter_status(b"server_encoding") or b"UTF8").decode()
+        if self.encoding == "SQL_ASCII":
             # It holds bytes of any encoding, and would refuse to send those that are not UTF-8.
             self._settings["client_encoding"] = "SQL_ASCII"
         self.server_zone = (self._pg.parameter_status(b"TimeZone") or b"UTC").decode()
@@ -77,7 +80,7 @@ class Connection:
         with self._transaction_if_none(), self._translated_errors():
             self._send(statement)
             result = self._last_result()
-        return [tuple(result.get_value(row, at) for at in range(result.nfields)) for row in range(result.ntuples)]
+        return [tuple(_value(result, row, at) for at in range(result.nfields)) for row in range(result.ntuples)]
 
     def records(self, statement: str) -> list[dict[str, Any]]:
         """For the data dictionary: each row by column name, with JSON's types."""
@@ -145,6 +148,12 @@ class Connection:
                 pass
         code = (result.error_field(pq.DiagnosticField.SQLSTATE) or b"08000").decode()
         said = (result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message).decode(errors="replace")
+        if code == _NOT_PERMITTED and result.error_field(pq.DiagnosticField.SOURCE_FUNCTION) == b"inv_open":
+            number = re.sub(r"\D", "", said)
+            raise RefusedError(
+                f"The user may not read a large object that a mapped column points at. Ask for: GRANT SELECT ON LARGE "
+                f"OBJECT {number} TO {quote(self._pg.user.decode())}; and the same for each of the others."
+            )
         raise self._unfinished(f"{said} (error {code})") if code.startswith(_PASSING) else SqlError(code, said)
 
     @contextmanager
@@ -156,6 +165,11 @@ class Connection:
 
     def _unfinished(self, why: str) -> TransientError:
         return TransientError(f"The source at {self.address} did not finish a query: {' '.join(why.split())}")
+
+
+def _value(result: PGresult, row: int, at: int) -> bytes | None:
+    printed = result.get_value(row, at)
+    return bytes.fromhex(printed[2:].decode()) if printed and result.ftype(at) == _BYTEA else printed
 
 
 def _connect(options: dict[str, Any], address: str) -> psycopg.Connection[Any]:

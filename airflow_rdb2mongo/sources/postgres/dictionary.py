@@ -1,42 +1,16 @@
-"""Read the system catalogs. A table outside the mapping's schema is named `schema.table`."""
+"""Read tables from the system catalogs."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
-from airflow_rdb2mongo.columns.schema import ForeignKey, Table, TableIndex
-from airflow_rdb2mongo.sources.postgres import types
+from airflow_rdb2mongo.columns.schema import Column, ForeignKey, Table, TableIndex
+from airflow_rdb2mongo.sources.postgres import large_objects, types
 from airflow_rdb2mongo.sources.postgres.connection import Connection
-
-
-@dataclass(frozen=True)
-class Relation:
-    """`kind` is pg_class's. It `is_covered` if its parent has all its rows and columns, or an extension owns it."""
-
-    oid: int
-    schema: str
-    name: str
-    kind: str
-    is_covered: bool
-
-    @property
-    def is_table(self) -> bool:
-        return self.kind in "rp"
-
-
-def relations(connection: Connection, schema: str) -> dict[str, Relation]:
-    found = connection.records(
-        """SELECT c.oid::bigint, nspname AS schema, relname AS name, relkind AS kind,
-            EXISTS (SELECT FROM pg_depend WHERE classid = c.tableoid AND objid = c.oid AND deptype = 'e')
-            OR EXISTS (SELECT FROM pg_inherits WHERE inhrelid = c.oid) AND NOT EXISTS (
-                SELECT FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped AND attinhcount = 0
-            ) AS is_covered
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'"""
-    )
-    listed = sorted((Relation(**row) for row in found), key=lambda each: each.schema == schema)
-    return {each.name if each.schema == schema else f"{each.schema}.{each.name}": each for each in listed}
+from airflow_rdb2mongo.sources.postgres.relations import Relation
+from airflow_rdb2mongo.sources.postgres.sql import from_item, quote
+from airflow_rdb2mongo.sources.source import SqlError
 
 
 def read_tables(connection: Connection, known: dict[str, Relation], names: Iterable[str]) -> dict[str, Table]:
@@ -51,38 +25,79 @@ def read_tables(connection: Connection, known: dict[str, Relation], names: Itera
 
     attributes, indexes, references, sizes = map(by_table, (_ATTRIBUTES, _INDEXES, _FOREIGN_KEYS, _SIZES))
     used_types = {oid: row for oid, [row] in by_table(_TYPES).items()}
-    named = {each.oid: name for name, each in known.items()}
+    named = defaultdict(list)
+    for name, relation in known.items():
+        named[relation.oid].append(name)
     tables = {}
     for name, relation in wanted.items():
-        [size] = sizes[relation.oid]
-        # An inheritance parent gives its children's rows too, which none of its own constraints cover.
-        inherited = relation.kind == "r" and size["members"] > 1
-        tables[name] = Table(
+        members = [row for row in sizes[relation.oid] if row["is_root"] or not relation.is_only]
+        rows, size = (sum(row[figure] for row in members) for figure in ("rows", "bytes"))
+        # Nothing enforces the constraints of a foreign table, which a partition may be too.
+        unchecked = relation.has_heirs or any(row["is_foreign"] for row in members)
+        table = Table(
             name,
             tuple(
-                types.column(row | {"nullable": row["nullable"] or inherited or relation.kind == "f"}, used_types)
+                types.column(row | {"nullable": row["nullable"] or unchecked}, used_types)
                 for row in attributes[relation.oid]
             ),
             tuple(
-                TableIndex(tuple(row["columns"]), row["unique"] and not inherited, row["primary"], row["ordered"])
+                TableIndex(
+                    tuple(row["columns"]), row["unique"] and not relation.has_heirs, row["primary"], row["ordered"]
+                )
                 for row in indexes[relation.oid]
             ),
             tuple(
                 dict.fromkeys(
-                    ForeignKey(named[row["other"]], tuple(map(tuple, row["pairs"]))) for row in references[relation.oid]
+                    ForeignKey(other, tuple(map(tuple, row["pairs"])))
+                    for row in references[relation.oid]
+                    for other in named[row["other"]]
                 )
             ),
             is_view=relation.kind in "vf",
             transactional=True,
-            estimated_rows=round(size["rows"]),
-            estimated_row_bytes=round(size["bytes"] / max(size["rows"], 1)),
+            estimated_rows=round(rows),
+            estimated_row_bytes=round(size / max(rows, 1)),
             location=(relation.schema, relation.name),
+            notes=relation.notes,
         )
+        tables[name] = _with_large_objects(connection, table, relation)
     return tables
 
 
+def _with_large_objects(connection: Connection, table: Table, relation: Relation) -> Table:
+    candidates = list(filter(large_objects.may_point, table.columns))
+    if not candidates:
+        return table
+    [found] = connection.records(_POINTERS.replace("WANTED", str(relation.oid)))
+    pointers, notes = set(), list(table.notes)
+    for column in candidates:
+        if (column.element or column).type_name == "lo" or (found["any"] and _points(connection, table, column)):
+            pointers.add(column.name)
+        elif found["any"]:
+            notes.append(
+                f'The first values of "{column.name}" are no large objects, so it stays a number. If others are, '
+                "map a view that reads them with lo_get."
+            )
+    return large_objects.with_contents(replace(table, notes=tuple(notes)), pointers, set(found["referred_to"]))
+
+
+def _points(connection: Connection, table: Table, column: Column) -> bool:
+    try:
+        query = large_objects.points_query(from_item(table), quote(column.name), column)
+        return bool(connection.records(query)[0]["yes"])
+    except SqlError:  # A view that does not run says so when it is read.
+        return True
+
+
+_POINTERS = """SELECT EXISTS (SELECT FROM pg_largeobject_metadata) AS any, ARRAY(
+    SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = confrelid AND attnum = ANY (confkey)
+    WHERE confrelid = WANTED) AS referred_to"""
+
+# From PostgreSQL 18, attnotnull is true for a NOT NULL that is NOT VALID, with NULLs among the older rows.
 _ATTRIBUTES = """SELECT attrelid::bigint AS oid, attname AS name, atttypid::bigint AS type, atttypmod AS modifier,
-        NOT attnotnull AS nullable, collname AS collation
+        collname AS collation, NOT attnotnull OR EXISTS (
+            SELECT FROM pg_constraint
+            WHERE conrelid = attrelid AND contype = 'n' AND attnum = ANY (conkey) AND NOT convalidated) AS nullable
     FROM pg_attribute LEFT JOIN pg_collation c ON c.oid = attcollation
     WHERE attrelid = WANTED AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 
@@ -123,7 +138,8 @@ _FOREIGN_KEYS = """SELECT * FROM (
 _SIZES = """WITH RECURSIVE tree (root, oid) AS (
         SELECT oid, oid FROM pg_class WHERE oid = WANTED
         UNION SELECT root, inhrelid FROM pg_inherits JOIN tree ON inhparent = tree.oid)
-    SELECT root::bigint AS oid, count(*) AS members, sum(pg_table_size(oid)) AS bytes,
+    SELECT root::bigint AS oid, oid = root AS is_root, bool_or(relkind = 'f') AS is_foreign,
+        sum(pg_table_size(oid)) AS bytes,
         sum(pg_relation_size(oid) * CASE WHEN reltuples > 0 AND relpages > 0
             THEN reltuples / relpages / current_setting('block_size')::int ELSE 1.0 / (28 + 12 * relnatts) END) AS rows
-    FROM tree JOIN pg_class USING (oid) GROUP BY root"""
+    FROM tree JOIN pg_class USING (oid) GROUP BY root, is_root"""

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from airflow_rdb2mongo.columns.decoding import RAW_TYPES, from_printed
-from airflow_rdb2mongo.columns.pieces import BYTES
+from airflow_rdb2mongo.columns.decoding import NOT_UNICODE, RAW_TYPES, from_printed
+from airflow_rdb2mongo.columns.pieces import BYTES, from_hex, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.layout.model import Use
-from airflow_rdb2mongo.sources.postgres.sql import DIALECT
+from airflow_rdb2mongo.sources.postgres.large_objects import Contents, refuse_unsent
+from airflow_rdb2mongo.sources.postgres.sql import PostgresDialect, holds_text, stored_bytes
 from airflow_rdb2mongo.sources.source import Fetched
 
 _LARGEST_BLOCK = 2**31 - 1
@@ -18,9 +20,9 @@ _LARGEST_BLOCK = 2**31 - 1
 class Projection:
     """A SELECT list, and how its rows become the raw form of `columns` and the bytes of the `others`."""
 
-    def __init__(self, use: Use, columns: Sequence[Column], others: Sequence[str]) -> None:
-        self._columns, self._others = columns, list(dict.fromkeys(others))
-        self.select = f"SELECT {', '.join([*(DIALECT.value(use, column) for column in columns), *self._others])}"
+    def __init__(self, sql: PostgresDialect, use: Use, columns: Sequence[Column], others: Sequence[str]) -> None:
+        self._sql, self._use, self._columns, self._others = sql, use, columns, list(dict.fromkeys(others))
+        self.select = f"SELECT {', '.join([*map(self._selected, columns), *self._others])}"
         kinds = [BYTES if each.kind is Kind.BOOL else RAW_TYPES.get(each.kind, BYTES) for each in columns]
         self._types = {str(at): kind for at, kind in enumerate([*kinds, *[BYTES] * len(self._others)])}
 
@@ -36,8 +38,42 @@ class Projection:
             ),
         )
         sent = [values.chunk(0) if values.num_chunks == 1 else values.combine_chunks() for values in table.columns]
-        raw = {
-            column.name: from_printed(column, values) if values.type == BYTES else values
-            for column, values in zip(self._columns, sent, strict=False)
-        }
+        by_name = {column.name: values for column, values in zip(self._columns, sent, strict=False)}
+        raw = {column.name: self._raw(column, by_name) for column in self._columns}
         return raw, dict(zip(self._others, sent[len(self._columns) :], strict=True))
+
+    def _selected(self, column: Column) -> str:
+        """Where the server may be unable to convert text: `t` and the text, or else `b` and its bytes in hex."""
+        value = self._sql.value(self._use, column)
+        if not (self._sql.unconvertible and holds_text(column)):
+            return value
+        printed = f'(concat({value}) COLLATE "C")'  # A cast to text would drop a char's padding.
+        return (
+            f"CASE WHEN {printed} ~ {self._sql.unconvertible} THEN 'b' || encode({stored_bytes(printed)}, 'hex') "
+            f"WHEN num_nonnulls({value}) = 1 THEN 't' || {printed} END"
+        )
+
+    def _raw(self, column: Column, sent: dict[str, pa.Array]) -> pa.Array:
+        values = sent[column.name]
+        if isinstance(column, Contents):
+            refuse_unsent(self._use.table, column, sent)
+        if holds_text(column):
+            values = _untagged(values) if self._sql.unconvertible else _unlike_the_mark(values)
+        return from_printed(column, values) if values.type == BYTES else values
+
+
+def _untagged(tagged: pa.Array) -> pa.Array:
+    is_bytes, values = mask(pc.starts_with(tagged, "b")), pc.binary_replace_slice(tagged, 0, 1, b"")
+    if not is_bytes.any():
+        return values
+    return pc.replace_with_mask(values, pa.array(is_bytes), _marked(from_hex(values.filter(is_bytes))))
+
+
+def _unlike_the_mark(values: pa.Array) -> pa.Array:
+    """Text in SQL_ASCII may start with the very byte that marks stored bytes, and would then lose it."""
+    alike = pc.starts_with(values, NOT_UNICODE)
+    return pc.if_else(alike, _marked(values), values) if alike.true_count else values
+
+
+def _marked(stored: pa.Array) -> pa.Array:
+    return pc.binary_replace_slice(stored, 0, 0, NOT_UNICODE)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from datetime import UTC
 from functools import cached_property
 from typing import NoReturn
 
@@ -12,18 +11,21 @@ from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.changes import NoLogError
-from airflow_rdb2mongo.sources.postgres import dictionary
+from airflow_rdb2mongo.sources.postgres import charsets, dictionary
 from airflow_rdb2mongo.sources.postgres.connection import Connection
 from airflow_rdb2mongo.sources.postgres.reader import Projection
-from airflow_rdb2mongo.sources.postgres.sql import DIALECT, quote, text
+from airflow_rdb2mongo.sources.postgres.relations import Relation, each_row_once, own_rows, read_relations
+from airflow_rdb2mongo.sources.postgres.sql import PostgresDialect, quote, text
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, is_utc
+from airflow_rdb2mongo.sources.table_names import no_columns
+from airflow_rdb2mongo.sources.zone_names import is_zone_name
 
 _ROWS_A_BLOCK = 100_000
 
 
 class PostgresSource(Source):
-    sql = DIALECT
+    sql: PostgresDialect
 
     def __init__(self, settings: SourceSettings, database: str, schema: str | None) -> None:
         self._connection = Connection(settings, database)
@@ -37,6 +39,7 @@ class PostgresSource(Source):
                 self.close()
                 raise NoDatabaseError(f'"{database}" has no schema "{schema}".{did_you_mean(schema, found["schemas"])}')
         self._connection.search_path = ", ".join(map(quote, [self._schema or "public", *found["path"]]))
+        self.sql = PostgresDialect(charsets.unconvertible(self._connection))
         self._lockable: set[str] = set()
 
     def close(self) -> None:
@@ -53,23 +56,20 @@ class PostgresSource(Source):
 
     def base_tables(self) -> list[str]:
         """Those of every schema, unless one was named."""
-        known = dictionary.relations(self._connection, self._schema or "public")
-        return sorted(
-            name
-            for name, each in known.items()
-            if each.is_table and not each.is_covered and self._schema in (None, each.schema)
-        )
+        return each_row_once(read_relations(self._connection, self._schema or "public"), self._schema)
 
     def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:
-        known = dictionary.relations(self._connection, self._schema or "public")
+        known, wanted = read_relations(self._connection, self._schema or "public"), list(wanted)
+        known |= own_rows(known, wanted)
         names = {found for name in wanted if (found := match_name(name, known))}
         missing = self._missing_grants({name: known[name] for name in sorted(names)})
+        missing |= {name: no_columns(name) for name in sorted(names) if not known[name].width}
         tables = dictionary.read_tables(self._connection, known, names - missing.keys())
         self._lockable |= {name for name in tables if known[name].is_table}
         zone = self._server_zone()
         return Catalog(frozenset(known), tables, zone, is_utc(zone)), list(missing.values())
 
-    def _missing_grants(self, relations: dict[str, dictionary.Relation]) -> dict[str, str]:
+    def _missing_grants(self, relations: dict[str, Relation]) -> dict[str, str]:
         found = self._connection.records(
             "SELECT oid::bigint, current_user AS who, has_schema_privilege(relnamespace, 'USAGE') AS may_enter, "
             "has_table_privilege(oid, 'SELECT') AS may_read, row_security_active(oid) AS is_filtered FROM pg_class "
@@ -89,16 +89,21 @@ class PostgresSource(Source):
         return missing
 
     def _server_zone(self) -> str:
-        """Any but a named zone is in POSIX's notation, where "+08" lies west of Greenwich."""
-        zone = self._connection.server_zone
-        if is_utc(zone) or ("/" in zone and vocabulary.zone(zone)):
+        """An offset only where the clocks have never changed. The server's own "+08" lies west of Greenwich."""
+        zone = self._connection.server_zone.removeprefix("posix/")
+        if is_utc(zone) or ("/" in zone and is_zone_name(zone)):
             return zone
-        with self._connection.transaction(text(zone)):
-            return str(self._connection.records("SELECT to_char(now(), 'TZH:TZM') AS zone")[0]["zone"])
+        with self._connection.transaction(text(self._connection.server_zone)):
+            found = self._connection.records(
+                "SELECT DISTINCT to_char(t, 'TZH:TZM') AS offset, extract(timezone FROM t)::int % 60 AS seconds "
+                "FROM generate_series(timestamptz '1800-01-01', '2040-01-01', '30 days') AS t"
+            )
+        return str(found[0]["offset"]) if len(found) == 1 and not found[0]["seconds"] else zone
 
     def snapshot(self, top: Use) -> AbstractContextManager[None]:
         name = top.session_zone or "UTC"
-        offset = (vocabulary.zone(name) or UTC).utcoffset(None)
+        known = vocabulary.zone(name) if name[0] in "+-" or is_zone_name(name) else None
+        offset = known.utcoffset(None) if known else None
         zone = text(name) if offset is None else str(offset.total_seconds() / 3600)
         # A table that is rewritten after a snapshot was taken looks empty to it. Locking first avoids that.
         tables = [self.sql.table(use.table) for use in top.walk() if use.table.name in self._lockable]
@@ -134,11 +139,11 @@ class PostgresSource(Source):
         return self._connection.raw_rows(statement)
 
     def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
-        projection, copy = Projection(use, columns, others), self._connection.copy
+        projection, copy = Projection(self.sql, use, columns, others), self._connection.copy
         return projection.read(
             block for clause in clauses for block in copy(f"{projection.select} {clause}", _ROWS_A_BLOCK)
         )
 
     def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
-        projection = Projection(use, use.columns, others)
+        projection = Projection(self.sql, use, use.columns, others)
         return (projection.read([block]) for block in self._connection.copy(f"{projection.select} {clause}", rows))

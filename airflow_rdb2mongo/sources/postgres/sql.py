@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every
+from airflow_rdb2mongo.sources.postgres import large_objects
+from airflow_rdb2mongo.sources.postgres.large_objects import Contents
+from airflow_rdb2mongo.sources.table_names import ONLY
 
 # A float4 is read widened, like any FLOAT, and money is otherwise printed for a locale.
 _READ_AS = {"float4": "float8", "money": "numeric"}
@@ -19,18 +23,46 @@ def text(value: str) -> str:
     return "E'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
+def from_item(table: Table) -> str:
+    name = ".".join(map(quote, table.location))
+    is_only = table.name in (ONLY + table.location[-1], ONLY + ".".join(table.location))
+    return ONLY + name if is_only else name
+
+
+def holds_text(column: Column) -> bool:
+    return (column.element or column).kind in (Kind.TEXT, Kind.JSON)
+
+
+def stored_bytes(name: str) -> str:
+    return f"convert_to({name}, getdatabaseencoding())"
+
+
+def _stored_literal(stored: bytes) -> str:
+    """An escaped byte is in the database's encoding, whatever the connection's."""
+    return "E'" + "".join(f"\\x{byte:02x}" for byte in stored) + "'"
+
+
 class PostgresDialect(Dialect):
+    """With `unconvertible`, from `charsets`, text that is only compared stays in the database's encoding."""
+
+    def __init__(self, unconvertible: str | None) -> None:
+        self.unconvertible = unconvertible
+
     def quote(self, name: str) -> str:
         return quote(name)
 
     def table(self, table: Table) -> str:
-        return ".".join(map(quote, table.location))
+        return from_item(table)
 
     def column(self, table: str, column: Column) -> str:
+        if isinstance(column, Contents):
+            return f"{table}.{quote(column.pointer)}"
         return super().column(table, column) + "::text" * column.compared_as_text
 
     def value(self, use: Use, column: Column) -> str:
         name = self.qualified(use, column)
+        if isinstance(column, Contents):
+            return large_objects.value(name, column)
         if column.kind is Kind.INSTANT:
             return f"({name} AT TIME ZONE 'UTC')"
         if column.type_name == "bit" and column.kind is not Kind.TEXT:
@@ -39,15 +71,28 @@ class PostgresDialect(Dialect):
         return f"{name}::{other}{'[]' * bool(column.element)}" if other else name
 
     def exact(self, use: Use, column: Column) -> str:
-        return f'({self.qualified(use, column)}::text COLLATE "C")'
+        name = f'({self.qualified(use, column)}::text COLLATE "C")'
+        return stored_bytes(name) if self.unconvertible and holds_text(column) else name
+
+    def bound_value(self, use: Use, column: Column) -> str:
+        """Stored bytes are marked, to tell them from UTF-8."""
+        exact = self.exact(use, column)
+        if not (self.unconvertible and holds_text(column)):
+            return exact
+        is_ascii = rf"""{self.qualified(use, column)}::text COLLATE "C" !~ '[^\x01-\x7f]'"""
+        return rf"CASE WHEN {is_ascii} THEN {exact} ELSE '\x{NOT_UNICODE.hex()}'::bytea || {exact} END"
 
     def size(self, name: str, column: Column) -> str:
+        if isinstance(column, Contents):
+            return large_objects.size(name, column)
         return f"octet_length({name}{'' if column.kind is Kind.BINARY else '::text'})"
 
     def digest(self, use: Use, columns: Sequence[Column]) -> str:
         return f"decode(md5(ROW({', '.join(self.value(use, column) for column in columns)})::text), 'hex')"
 
     def bound_literal(self, column: Column, raw: bytes) -> str:
+        if self.unconvertible and raw.startswith(NOT_UNICODE):
+            return _stored_literal(raw.removeprefix(NOT_UNICODE))
         return text(raw.decode(errors="surrogateescape"))
 
     def key_literal(self, column: Column, part: int | str | bytes) -> str:
@@ -58,7 +103,7 @@ class PostgresDialect(Dialect):
                 return f"B'{part:0{column.precision}b}'"
             return f"{part:d}" if column.kind in INTEGERS else f"'{part:d}'"
         if column.kind is Kind.TEXT:
-            return self.bound_literal(column, part)
+            return _stored_literal(part)
         return text(part.hex() if column.kind is Kind.UUID else f"\\x{part.hex()}")
 
     def tie_breakers(self, use: Use, column: Column) -> list[str]:
@@ -93,6 +138,3 @@ class PostgresDialect(Dialect):
         # An index has no range for a condition that holds OR.
         hint = [f"{name} BETWEEN {start} AND {end}"] * any(column.nullable for column in columns)
         return every([super().within(use, low, high, inclusive), *hint])
-
-
-DIALECT = PostgresDialect()

@@ -43,6 +43,8 @@ def _typed(name: str, oid: int, modifier: int, types: dict[int, dict[str, Any]])
     found = types[oid]
     if found["base"]:
         base = _typed(name, found["base"], found["modifier"], types)
+        if (found["name"], base.type_name) == ("lo", "oid"):
+            return replace(base, type_name="lo")
         return replace(base, compared_as_text=True) if base.type_name == "enum" else base  # It has no operators.
     if found["labels"] is not None:
         return Column(name, Kind.TEXT, "enum", labels=found["labels"])
