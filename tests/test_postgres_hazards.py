@@ -157,6 +157,18 @@ def test_text_without_a_unicode_form_is_kept_as_bytes(pg_world, encoding, good, 
     assert outcome.accounts["t"]["corrected"] == {"k: kept as bytes": 2}
 
 
+@pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252"])
+def test_a_field_reads_the_stored_bytes_in_another_encoding(pg_world, encoding):
+    name = f"{pg_world.name}_bytes"
+    pg_world.source.run_script(f"CREATE DATABASE {name} ENCODING {encoding} TEMPLATE template0")
+    texts = ["Zoë", "张三", "Á"]
+    listed = ", ".join(f"(convert_from('\\x{text.encode().hex()}', '{encoding}'))" for text in texts)
+    pg_world.source.run_script(f"CREATE TABLE t (name text); INSERT INTO t VALUES {listed}", name)
+    pg_world.map('<collection table="t"><field name="name" encoding="utf-8"/></collection>', database=name)
+    pg_world.run()
+    pg_world.assert_holds("t", [{"name": text} for text in texts])
+
+
 VEHICLES = """CREATE TABLE vehicle (id int PRIMARY KEY, name text);
 CREATE TABLE truck (payload int, PRIMARY KEY (id)) INHERITS (vehicle); CREATE TABLE retired () INHERITS (vehicle);
 CREATE TABLE vehicle_detail (id int PRIMARY KEY, vehicle_id int NOT NULL REFERENCES vehicle);

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from lxml import etree
 
 from airflow_rdb2mongo.advisor.claims import Claims
+from airflow_rdb2mongo.advisor.encodings import recodings
 from airflow_rdb2mongo.advisor.facts import Facts
 from airflow_rdb2mongo.advisor.placement import Placer, unplaced
 from airflow_rdb2mongo.advisor.relations import find_relations
@@ -76,6 +77,8 @@ def advise(source: Source, catalog: Catalog, skipped: list[str], request: Reques
     element(root, "sdb", note if zone and not request.timezone else "", attributes).text = request.database
     element(root, "tdb", "", {"type": "mongodb", "conn": request.target_conn}).text = request.target
     root.extend(comment(f"{name} is skipped: it has no columns.") for name in skipped)
-    Writer(source.sql, facts, has_zero_dates=request.dialect == "mysql").collections(root, places.values())
+    is_mysql = request.dialect == "mysql"
+    recoded = {name: recodings(place, facts) if is_mysql else {} for name, place in places.items()}
+    Writer(source.sql, facts, has_zero_dates=is_mysql, recodings=recoded).collections(root, places.values())
     etree.indent(root)
     return request.stamp + b"\n" + etree.tostring(root, encoding="utf-8") + b"\n"

@@ -1,8 +1,9 @@
 """The tables' sizes and fan-outs, measured within a budget."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from airflow_rdb2mongo.columns.schema import Table
+from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.report.model import plural
 from airflow_rdb2mongo.sources import profiling
 from airflow_rdb2mongo.sources.profiling import FanOut, Join
@@ -14,6 +15,7 @@ _SAMPLE_BYTES = 16 << 20
 _BUDGET_ROWS = 1_500_000
 _WHOLE_BYTES = 256 << 20
 _SPREAD_ROWS = 20_000
+_TEXT_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,17 @@ class Facts:
             is_exact = rows < limit
             self._sizes[table.name] = Size(rows if is_exact else max(rows, table.estimated_rows), is_exact, mean, most)
         return self._sizes[table.name]
+
+    def beyond_ascii(self, table: Table, columns: Sequence[Column]) -> tuple[list[set[bytes]], bool]:
+        """Each column's distinct values of that kind in the oldest and newest rows, and whether those are all."""
+        size = self.size(table)
+        limit = _rows_within(_SAMPLE_BYTES, size.mean_bytes, _TEXT_ROWS)
+        has_all_rows = size.is_exact and size.rows <= limit
+        rows = profiling.beyond_ascii(self._source, table, columns, limit, last=False)
+        if not has_all_rows and any(index.primary and index.ordered for index in table.indexes):
+            rows += profiling.beyond_ascii(self._source, table, columns, limit, last=True)
+        values = [{value for row in rows if (value := row[at]) and not value.isascii()} for at in range(len(columns))]
+        return values, has_all_rows and size.most_bytes < profiling.TEXT_BYTES
 
     def glance(self, join: Join) -> FanOut:
         limit = _rows_within(_SAMPLE_BYTES, self.size(join.child).mean_bytes, SAMPLE_ROWS)

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from lxml import etree
 
 from airflow_rdb2mongo.advisor import indexes
+from airflow_rdb2mongo.advisor.encodings import EITHER, Recoding
 from airflow_rdb2mongo.advisor.facts import Facts
 from airflow_rdb2mongo.advisor.indexes import Wish
 from airflow_rdb2mongo.advisor.naming import Fields, collection_name
@@ -41,6 +42,8 @@ class Writer:
     sql: Dialect
     facts: Facts
     has_zero_dates: bool
+    # By table and column.
+    recodings: Mapping[str, Mapping[str, Recoding]]
 
     def collections(self, root: etree._Element, places: Iterable[Place]) -> None:
         apart, taken = [place for place in places if not place.embedding], set[str]()
@@ -81,9 +84,10 @@ class Writer:
     def _content(self, node: etree._Element, place: Place, prefix: str) -> list[Wish]:
         """Fills the table's element, and returns the indexes that it and its parts could use."""
         _notes(node, place.table)
-        fields = _renamed(node, place.table)
+        fields = self._fields(node, place.table)
         paths = {column: prefix + name for column, name in fields.of.items()}
-        wishes = list(indexes.wishes(place, paths, self.has_zero_dates))
+        mixed = {paths[name] for name, each in self.recodings[place.table.name].items() if each.encoding == EITHER}
+        wishes = [_unless_mixed(wish, mixed) for wish in indexes.wishes(place, paths, self.has_zero_dates)]
         for relation in place.references:
             if not any(relation is lookup for lookup in place.lookups):
                 node.append(comment(f"A reference: {relation}; {self.facts.size(relation.parent)} there."))
@@ -116,7 +120,21 @@ class Writer:
         name = fields.add(*[_without_schema(relation.parent)] * is_only, role, f"{role}_row")
         note = f"Copied in, and also a collection: {relation}; {size} of at most {size.most_bytes:,} bytes."
         on = _on(relation.parent_columns, relation.columns)
-        _renamed(element(node, "embed", note, {"name": name, "table": table, "on": on}), relation.parent)
+        self._fields(element(node, "embed", note, {"name": name, "table": table, "on": on}), relation.parent)
+
+    def _fields(self, node: etree._Element, table: Table) -> Fields:
+        fields = Fields(table)
+        for column, name in fields.of.items():
+            recoding = self.recodings[table.name].get(column)
+            encoding = recoding.encoding if recoding else None
+            if recoding:
+                node.append(comment(recoding.note))
+            if name != column:
+                note = "MongoDB cannot use this column's name here."
+                element(node, "field", note, {"name": name, "from": column, "encoding": encoding})
+            elif encoding:
+                element(node, "field", "", {"name": name, "encoding": encoding})
+        return fields
 
 
 def _notes(node: etree._Element, table: Table) -> None:
@@ -125,12 +143,11 @@ def _notes(node: etree._Element, table: Table) -> None:
     node.extend(map(comment, table.notes))
 
 
-def _renamed(node: etree._Element, table: Table) -> Fields:
-    fields = Fields(table)
-    for column, name in fields.of.items():
-        if name != column:
-            element(node, "field", "MongoDB cannot use this column's name here.", {"name": name, "from": column})
-    return fields
+def _unless_mixed(wish: Wish, mixed: set[str]) -> Wish:
+    if wish.unique and not mixed.isdisjoint(wish.keys):
+        reason = f"{wish.reason}, but not here: one text may be stored in both encodings"
+        return replace(wish, reason=reason, unique=False, is_partial=False)
+    return wish
 
 
 def _without_schema(table: Table) -> str:

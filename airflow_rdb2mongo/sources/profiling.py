@@ -13,6 +13,7 @@ _PROBES = 100
 _PIECES = 32
 # As PostgreSQL, MariaDB and MySQL name it.
 _ESTIMATE = re.compile(rb'"(?:Plan Rows|rows|rows_examined_per_scan)": ([0-9]+)')
+TEXT_BYTES = 4096
 _MEASURED_COLUMNS = 200  # A longer sum overruns a server's stack.
 
 
@@ -80,6 +81,21 @@ def system_offsets(source: Source, instants: Sequence[datetime]) -> list[int]:
     )
     [[listed]] = source.raw_rows(f"SELECT CONCAT_WS(' ', {offsets})")
     return [int(offset) for offset in (listed or b"").split()]
+
+
+def beyond_ascii(
+    source: Source, table: Table, columns: Sequence[Column], limit: int, last: bool
+) -> list[tuple[bytes | None, ...]]:
+    """MySQL only: how the latin1 values start, as stored, in those of the first or last rows that are not all ASCII."""
+    sql, names = source.sql, [f"v{at}" for at in range(len(columns))]
+    starts = (f"LEFT({_name(sql, table, column)}, {TEXT_BYTES}) AS v{at}" for at, column in enumerate(columns))
+    order = "ORDER BY " + ", ".join(f"{_name(sql, table, column)} DESC" for column in table.key) if last else ""
+    joined = f"CONCAT_WS('', {', '.join(names)})"
+    return source.raw_rows(
+        f"SELECT {', '.join(f'CAST({name} AS BINARY)' for name in names)} "
+        f"FROM (SELECT {', '.join(starts)} FROM {sql.table(table)} {order} LIMIT {limit}) AS s "
+        f"WHERE LENGTH(CONVERT({joined} USING utf8mb4)) > LENGTH({joined})"
+    )
 
 
 def _probes(source: Source, join: Join) -> list[str]:

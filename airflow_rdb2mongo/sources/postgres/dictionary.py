@@ -37,7 +37,7 @@ def read_tables(connection: Connection, known: dict[str, Relation], names: Itera
         table = Table(
             name,
             tuple(
-                types.column(row | {"nullable": row["nullable"] or unchecked}, used_types)
+                types.column(row | {"nullable": row["nullable"] or unchecked}, used_types, connection.encoding)
                 for row in attributes[relation.oid]
             ),
             tuple(

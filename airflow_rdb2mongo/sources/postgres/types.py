@@ -31,12 +31,14 @@ _HEADER = 4
 _MAX_FIXED_DIGITS = 65
 
 
-def column(attribute: dict[str, Any], types: dict[int, dict[str, Any]]) -> Column:
+def column(attribute: dict[str, Any], types: dict[int, dict[str, Any]], encoding: str) -> Column:
     typed = _typed(attribute["name"], attribute["type"], attribute["modifier"], types)
     # Text is equal under its type's `=` as well as its collation: char pads, and citext ignores case.
     family = "text" if typed.type_name == "varchar" else typed.type_name
     collation = f"{family} {attribute['collation']}" if attribute["collation"] else None
-    return replace(typed, nullable=attribute["nullable"], collation=collation)
+    is_converted = typed.kind is Kind.TEXT and encoding not in ("UTF8", "SQL_ASCII")
+    charset = encoding.lower() if is_converted else None
+    return replace(typed, nullable=attribute["nullable"], charset=charset, collation=collation)
 
 
 def _typed(name: str, oid: int, modifier: int, types: dict[int, dict[str, Any]]) -> Column:
