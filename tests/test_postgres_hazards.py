@@ -157,6 +157,21 @@ def test_text_without_a_unicode_form_is_kept_as_bytes(pg_world, encoding, good, 
     assert outcome.accounts["t"]["corrected"] == {"k: kept as bytes": 2}
 
 
+def test_every_type_that_holds_text_keeps_such_bytes(pg_world):
+    name = f"{pg_world.name}_bytes"
+    pg_world.source.run_script(f"CREATE DATABASE {name} ENCODING WIN1252 TEMPLATE template0")
+    pg_world.source.run_script(
+        r"""CREATE TYPE mood AS ENUM ('é', E'\x81'); CREATE TYPE pair AS (a int, b text);
+        CREATE TABLE t (m mood PRIMARY KEY, j json, a text[], p pair);
+        INSERT INTO t VALUES ('é', '["é"]', '{é}', '(,)'), (E'\x81', E'"\x81"', E'{\x81}', E'(1,\x81)')""",
+        name,
+    )
+    pg_world.map('<collection table="t"/>', database=name)
+    pg_world.run("--chunk-rows", 1)
+    rows = [("é", ["é"], ["é"], "(,)"), (b"\x81", b'"\x81"', b"{\x81}", b"(1,\x81)")]
+    pg_world.assert_holds("t", [{"_id": m, "m": m, "j": j, "a": a, "p": p} for m, j, a, p in rows])
+
+
 @pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252"])
 def test_a_field_reads_the_stored_bytes_in_another_encoding(pg_world, encoding):
     name = f"{pg_world.name}_bytes"

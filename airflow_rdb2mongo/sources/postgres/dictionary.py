@@ -102,13 +102,16 @@ _ATTRIBUTES = """SELECT attrelid::bigint AS oid, attname AS name, atttypid::bigi
     WHERE attrelid = WANTED AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
 
 # A box is the one type whose arrays are not separated by commas. varchar and cidr sort as the types that they fit.
+# A label may have no Unicode form, and a hash tells as well whether an enum's labels have changed.
 _TYPES = """WITH RECURSIVE used (oid) AS (
         SELECT atttypid FROM pg_attribute WHERE attrelid = WANTED
         UNION SELECT unnest(ARRAY[typbasetype, typelem]) FROM pg_type JOIN used USING (oid))
     SELECT t.oid::bigint, typname AS name, typlen AS length, typbasetype::bigint AS base, typtypmod AS modifier,
         typelem::bigint AS element, typoutput = 'array_out'::regproc AND typdelim = ',' AS is_array,
         typnamespace = 'pg_catalog'::regnamespace AS is_built_in,
-        (SELECT array_agg(enumlabel ORDER BY enumsortorder)::text FROM pg_enum WHERE enumtypid = t.oid) AS labels,
+        (SELECT CASE WHEN getdatabaseencoding() IN ('UTF8', 'SQL_ASCII') THEN listed ELSE md5(listed) END
+         FROM (SELECT array_agg(enumlabel ORDER BY enumsortorder)::text FROM pg_enum WHERE enumtypid = t.oid)
+            AS labels (listed)) AS labels,
         typtype IN ('r', 'm') OR typname IN ('varchar', 'cidr') OR EXISTS (
             SELECT FROM pg_opclass JOIN pg_am a ON a.oid = opcmethod
             WHERE opcintype = t.oid AND opcdefault AND amname = 'btree') AS is_ordered
