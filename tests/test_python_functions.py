@@ -1,10 +1,19 @@
 """`<python>`."""
 
 import datetime as dt
+import re
 import textwrap
 
+import numpy as np
+import pyarrow as pa
 import pytest
 from bson import Decimal128, Int64
+
+from airflow_rdb2mongo.columns import dates
+from airflow_rdb2mongo.columns.cells import Cells, tagged
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT
+from airflow_rdb2mongo.rules.functions import apply_function, find_function
+from airflow_rdb2mongo.target import raw
 
 
 @pytest.fixture
@@ -81,6 +90,7 @@ def test_a_function_drops_rows_and_changes_columns(world, run_with):
         ("return pd.concat([frame, frame])", 1, "repeat no row"),
         ("frame.id", 1, "must return a DataFrame, not NoneType"),
         ("raise ValueError(frame.big.max())", 1, "raised ValueError at "),
+        ("raise TypeError(frame.big.max())", 1, "raised TypeError at "),
         ("return frame.assign(c=1)", 1, '"c", which clashes'),
         ("return frame.assign(_id=1)", 1, '"_id", which clashes'),
         ("return frame.assign(x=pd.Timedelta(1))", 1, "BSON cannot hold"),
@@ -126,3 +136,68 @@ def test_a_copy_is_stored_as_its_original_is(world):
             }
         ],
     )
+
+
+RENAMES = {
+    "renamed": "frame.rename(columns=lambda name: name + '2')",
+    "picked": "frame[frame.id > 0].sort_values('id', ascending=False).copy().add_suffix('2')",
+    "halves": "pd.concat([frame[frame.id == 1], frame[frame.id != 1]]).add_suffix('2')",
+    "joined": "frame.join(pd.DataFrame(index=frame.index)).add_suffix('2')",
+    "copied": "pd.DataFrame({name + '2': frame[name] for name in frame})",
+    "pickled": "pickle.loads(pickle.dumps(frame)).add_suffix('2')",
+}
+
+
+def test_a_renamed_column_keeps_its_type_and_values(world):
+    """A chunk of one row shows `odd`, `also` and `none` alike, and `note` as it does `doc`."""
+    world.sql(
+        """CREATE TABLE t (id INT PRIMARY KEY, doc JSON, note TEXT, place POINT, odd DATE, also DATE, none DATE,
+                           seen DATETIME(6), wide DECIMAL(65,2), huge BIGINT UNSIGNED, tags SET('a','b'), raw BLOB);
+           INSERT INTO t VALUES (1, '{"a": [1.10]}', '{"a": [1.10]}', POINT(1, 2), '2020-05-00', '2021-02-30', NULL,
+                                 '2020-01-01 01:02:03.456789', REPEAT('9', 50), 18446744073709551615, 'a,b', 'x'),
+                                (2, '7', '7', NULL, '2020-05-01', NULL, NULL, '2020-00-00', 1.5, 1, '', NULL)"""
+    )
+    functions = "".join(f"def {name}(frame):\n    return {body}\n" for name, body in RENAMES.items())
+    (world.folder / "names.py").write_text(f"import pickle\nimport pandas as pd\n{functions}")
+    collections = (
+        f'<collection name="{each}" table="t"><python call="names:{each}"/></collection>' for each in RENAMES
+    )
+    world.map('<collection table="t"/>' + "".join(collections))
+    world.run("--chunk-rows", 1)
+    expected = [
+        {name if name == "_id" else re.sub(r"(_micros)?$", r"2\1", name, count=1): value for name, value in row.items()}
+        for row in world.db.t.find()
+    ]
+    assert (expected[0]["doc2"], expected[0]["odd2"], expected[0]["seen2_micros"]) == ({"a": [1.1]}, "2020-05-00", 789)
+    for name in RENAMES:
+        world.assert_holds(name, expected)
+    world.cli("verify", "--collections", "renamed,halves")
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("frame.rename(columns={'a': 'b', 'b': 'a'})[['a', 'b']]", {"a": None, "b": "2020-05-00"}),
+        (
+            "frame.assign(c=frame.a, d=frame.doc)[['a', 'c', 'd']]",
+            {"a": "2020-05-00", "c": "2020-05-00", "d": {"n": 1}},
+        ),
+        ("frame.assign(a=frame.b.fillna(frame.a))[['a']]", {"a": "2020-05-00"}),
+        ("frame.assign(c=frame.a + pd.Timedelta(days=1))[['c']]", {"c": None}),
+        ("frame.assign(d=frame.doc.str.replace('1', '2'))[['d']]", {"d": {"n": 2}}),
+        ("frame.assign(d=frame.doc.str.slice(6, 7))[['d']]", {"d": "1"}),
+        ("frame.assign(d=frame.doc.str.upper())[['doc', 'd']]", {"doc": {"n": 1}, "d": '{"N": 1}'}),
+        ("frame.apply(lambda row: pd.Series({'Doc': row.doc}), axis=1)", {"Doc": {"n": 1}}),
+    ],
+)
+def test_a_column_is_known_by_where_it_came_from(tmp_path, body, expected):
+    (tmp_path / "f.py").write_text(f"import pandas as pd\ndef f(frame):\n    return {body}")
+    no_day = pa.nulls(1, dates.INSTANT)
+    fields = {
+        "a": Cells(no_day, pa.array([tagged("2020-05-00")], BYTES)),
+        "b": Cells(no_day),
+        "doc": Cells(pa.nulls(1), pa.array([tagged({"n": 1})], BYTES)),
+    }
+    shown = {"doc": pa.array(['{"n": 1}'], TEXT)}
+    columns = apply_function(find_function("f:f", tmp_path), fields, shown, np.arange(1), 1, dt.UTC).columns
+    assert {name: raw.decode(cells.encode().tagged()[0].as_py()) for name, cells in columns.items()} == expected

@@ -9,6 +9,7 @@ from airflow_rdb2mongo.columns.decoding import as_sent
 from airflow_rdb2mongo.columns.pieces import TEXT
 from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.phases.chunk import Chunk, staged
 from airflow_rdb2mongo.rules.functions import apply_function
 from airflow_rdb2mongo.rules.verdict import Verdict
@@ -27,6 +28,7 @@ def call_functions(chunk: Chunk, use: Use, verdicts: list[Verdict]) -> Bundle:
         for field in use.fields
         if field.column and field.column.kind is Kind.JSON and not field.rules.has_rules
     }
+    origins = {name: name for name in fields}
     for function in use.functions:
         if not len(rows):
             return {(use.path, "dropped"): pa.array(np.flatnonzero(dropped))}
@@ -35,10 +37,18 @@ def call_functions(chunk: Chunk, use: Use, verdicts: list[Verdict]) -> Bundle:
             for name, cells in fields.items()
             if pa.types.is_null(cells.values.type) and cells.rare is not None
         }
-        fields, rows = apply_function(function, fields, json_text, rows, count, chunk.collection.zone)
-        sent_json = {}
+        returned = apply_function(function, fields, json_text, rows, count, chunk.collection.zone)
+        fields, rows, sent_json = returned.columns, returned.rows, {}
+        origins = {name: origins[before] for name, before in returned.origins.items() if before in origins}
     dropped[rows] = False
     added: Bundle = {(use.path, "dropped"): pa.array(np.flatnonzero(dropped))}
     for name, cells in fields.items():
         added |= staged((use.path, name), cells, "returned")
-    return added
+    return added | {(use.path, "origin", name): pa.array([origin], TEXT) for name, origin in origins.items()}
+
+
+def rules_of(chunk: Chunk, use: Use, name: str) -> spec.Field | None:
+    """Those of the field that a returned column was, under whatever name."""
+    if (origin := chunk.data.get((use.path, "origin", name))) is not None:
+        name = origin[0].as_py()
+    return next((field.rules for field in reversed(use.fields) if field.name == name), None)

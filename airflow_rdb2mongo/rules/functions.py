@@ -1,8 +1,5 @@
 """`<python>`: the user's function, from one Arrow-backed DataFrame to another."""
 
-import hashlib
-import importlib
-import sys
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -23,12 +20,13 @@ from airflow_rdb2mongo.columns.exact import DIGITS, WIDE
 from airflow_rdb2mongo.columns.numbers import fit_decimals, long_decimal
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, mask
 from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.rules import user_code
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 # The frame's index starts here, so that a reset one is noticed and not taken for other rows.
 _FIRST_LABEL = 10**12
 # Other errors' messages tend to quote a row's contents, which stay out of logs.
-_QUOTABLE = (AttributeError, ImportError, NameError, TypeError)
+_QUOTABLE = (AttributeError, ImportError, NameError)
 _WIDER = {
     pa.string(): TEXT,
     pa.string_view(): TEXT,
@@ -41,30 +39,40 @@ _WIDER |= dict.fromkeys((pa.int8(), pa.uint8(), pa.int16(), pa.uint16()), pa.int
 
 @dataclass(frozen=True)
 class Function:
-    """`version` is a digest of its module's file, so that an edit starts a new pass."""
+    """`version` is a digest of the files that `call` runs, so that an edit starts a new pass."""
 
     name: str
     version: str
     call: Callable[[Any], Any] = field(repr=False, compare=False)
 
 
+@dataclass(frozen=True)
+class Returned:
+    """A function's columns, for all the rows, and the rows that it kept. `origins` has the field that a column was."""
+
+    columns: dict[str, Cells]
+    rows: Numbers
+    origins: dict[str, str]
+
+
 def find_function(name: str, folder: Path) -> Function:
     """The module is looked for on Python's path, and then beside the mapping."""
     module_name, _, attribute = name.partition(":")
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
     try:
-        importlib.invalidate_caches()
-        module = importlib.import_module(module_name)
+        code = user_code.load(module_name, folder)
     except Exception as error:
         raise RuleError(
             f'Cannot import "{module_name}", from Python\'s path or from {folder}: {type(error).__name__}: {error}'
         ) from None
-    if not callable(function := getattr(module, attribute, None)):
-        raise RuleError(f'The module "{module_name}" ({module.__file__}) has no function "{attribute}"')
-    return Function(
-        name, hashlib.sha256(Path(module.__file__).read_bytes() if module.__file__ else b"").hexdigest(), function
-    )
+    if not callable(function := getattr(code.module, attribute, None)):
+        place = getattr(code.module, "__file__", None)
+        raise RuleError(f'The module "{module_name}" ({place}) has no function "{attribute}"')
+
+    def call(frame: Any) -> Any:
+        with code.running():
+            return function(frame)
+
+    return Function(name, code.version, call)
 
 
 def apply_function(
@@ -74,34 +82,54 @@ def apply_function(
     rows: Numbers,
     count: int,
     zone: tzinfo,
-) -> tuple[dict[str, Cells], Numbers]:
-    """Call it on `rows` of the `count`. Gives its columns, for all the rows, and the rows that it kept."""
+) -> Returned:
+    """Call it on `rows` of the `count`."""
     import pandas as pd
+
+    from airflow_rdb2mongo.rules.frames import traced
 
     shown = {name: json_text.get(name, cells.values) for name, cells in fields.items()}
     frame = pd.DataFrame(
-        {name: pd.arrays.ArrowExtensionArray(values.take(rows)) for name, values in shown.items()},
-        index=rows + _FIRST_LABEL,
+        {name: traced(name, values.take(rows)) for name, values in shown.items()}, index=rows + _FIRST_LABEL
     )
     result = _call(function, frame)
     _refuse_promoted_integers(function, frame, result)
     kept = result.index.to_numpy(np.int64) - _FIRST_LABEL
     places = np.full(count, -1)
     places[kept] = np.arange(len(kept))
-    columns = {}
-    for name in result.columns:
+    arrays = {str(name): series.array for name, series in result.items()}
+    origins, columns = _origins(arrays, fields), {}
+    for label, series in result.items():
+        name, array = str(label), series.array
         try:
-            cells = _to_cells(result[name], zone).take(pa.array(places, mask=places < 0))
+            cells = _to_cells(series, zone).take(pa.array(places, mask=places < 0))
             cells = cells.stored_like(reversed(list(fields.values())))
-            if name in fields:
-                cells = _restore(cells, fields[name], shown[name], is_json=name in json_text)
+            if (origin := origins.get(name)) is not None:
+                cells = _restore(cells, fields[origin], shown[origin], is_json=origin in json_text)
+                if origin != name and name in fields and name not in json_text and getattr(array, "is_edited", False):
+                    cells = _with_unshown(cells, fields[name])  # As after `a = b.fillna(a)`.
+            elif (source := getattr(array, "made_from", "")) in json_text and source not in origins.values():
+                cells = _restore(cells, fields[source], shown[source], is_json=True, with_scalars=False)
         except (ValueError, TypeError, ArithmeticError, InvalidDocument, pa.ArrowException) as error:
             raise DataError(
                 f'The function {function.name} gave "{name}" values that BSON cannot hold exactly '
                 f"({type(error).__name__})."
             ) from None
-        columns[str(name)] = cells
-    return columns, kept
+        columns[name] = cells
+    return Returned(columns, kept, origins)
+
+
+def _origins(arrays: Mapping[str, Any], fields: Mapping[str, Cells]) -> dict[str, str]:
+    """A column that was built anew is known by its name: the same, or else the same in another case."""
+    origins = {name: array.origin for name, array in arrays.items() if getattr(array, "origin", None) in fields}
+    origins |= {name: name for name in arrays if name in fields and name not in origins}
+    gone = {_letters(name): name for name in fields if name not in origins.values()}
+    recased = {name: gone[_letters(name)] for name in arrays if name not in origins and _letters(name) in gone}
+    return origins | recased
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name)).casefold()
 
 
 def _call(function: Function, frame: Any) -> Any:
@@ -142,22 +170,39 @@ def _refuse_promoted_integers(function: Function, frame: Any, result: Any) -> No
                 )
 
 
-def _restore(returned: Cells, original: Cells, shown: pa.Array, is_json: bool) -> Cells:
-    """A value that comes back as it went in is stored as it would have been, though the frame could not show it."""
+def _restore(returned: Cells, original: Cells, shown: pa.Array, is_json: bool, with_scalars: bool = True) -> Cells:
+    """A value that comes back as it went in is stored as it would have been, though the frame could not show it.
+
+    Without `with_scalars`, changed text is JSON only as an object or an array: it may be a piece that was cut out.
+    """
     values = returned.values
-    if original.rare is None or values.type != shown.type or pa.types.is_null(values.type):
+    if values.type != shown.type or pa.types.is_null(values.type) or (original.rare is returned.rare is None):
         return returned
     if pa.types.is_large_list(values.type):
         same = np.array([a == b for a, b in zip(values.to_pylist(), shown.to_pylist(), strict=True)], bool)
     else:
         same = mask(pc.equal(values, shown)) | (mask(values.is_null()) & mask(shown.is_null()))
     if not is_json:
-        return Cells(
-            values,
-            only(same, original.rare) if returned.rare is None else pc.if_else(same, original.rare, returned.rare),
-        )
-    edited = each_distinct(only(~same, values), lambda text: structured.from_json(text) or tagged(text), BYTES)
-    return Cells(pa.nulls(len(values)), pc.if_else(same, original.rare, edited))
+        return Cells(values, pc.if_else(same, _rare(original), _rare(returned)))
+
+    def parse(text: str) -> bytes:
+        may_be_json = with_scalars or text.lstrip().startswith(("{", "["))
+        return (structured.from_json(text) if may_be_json else None) or tagged(text)
+
+    edited = each_distinct(only(~same, values), parse, BYTES)
+    return Cells(pa.nulls(len(values)), pc.if_else(same, _rare(original), edited))
+
+
+def _with_unshown(cells: Cells, original: Cells) -> Cells:
+    """In place of nulls, the original's values that the frame showed as null."""
+    if cells.values.type != original.values.type or original.rare is None:
+        return cells
+    unshown = cells.is_null & mask(original.values.is_null())
+    return Cells(cells.values, pc.if_else(unshown, original.rare, _rare(cells)))
+
+
+def _rare(cells: Cells) -> pa.Array:
+    return pa.nulls(len(cells), BYTES) if cells.rare is None else cells.rare
 
 
 def _to_cells(series: Any, zone: tzinfo) -> Cells:
