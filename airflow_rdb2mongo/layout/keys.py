@@ -6,6 +6,7 @@ from itertools import takewhile
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind, Table, TableIndex
 from airflow_rdb2mongo.layout.fields import omitted_columns, usable
 from airflow_rdb2mongo.layout.groups import Groups, groups_of
+from airflow_rdb2mongo.layout.masking import is_plain_number, open_keys
 from airflow_rdb2mongo.layout.model import Id
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
@@ -54,14 +55,16 @@ def cut_on(
     """The columns that chunks are cut on, and further ones for cutting inside a value that is too large for a chunk.
 
     Bounds are stored, so they avoid omitted columns, except those in `_id` and an embedded table's integer keys.
+    Of a table with a function, which may be masking, they hold only keys.
     """
     if isinstance(table, Groups):  # Only its own order keeps all the spellings of a value in one chunk.
         return table.columns, ()
     omitted = omitted_columns(node, table, names)
+    masked = _masked(node, table, root_id)
 
     def may_store(column: Column) -> bool:
         public = column in root_id.columns and not root_id.hashed if root_id else column.kind in INTEGERS
-        return column.sortable and (column.name not in omitted or public)
+        return column.sortable and column not in masked and (column.name not in omitted or public)
 
     # Rows that share an ObjectId's hash must share a chunk.
     usable_columns = root_id.columns if root_id and root_id.numbered else read
@@ -78,16 +81,34 @@ def cut_on(
     short = tuple(filter(sorts_well, distinct or allowed))[: len(distinct) or 3]
     rest = tuple(c for c in distinct or usable_columns if c not in short and (distinct or c.name not in omitted))
     fine = short + (Digest(of=rest),) * bool(rest)
+    if not distinct and masked.intersection(table.key) and not omitted.intersection(c.name for c in table.key):
+        fine = (Digest(of=table.key),)  # No update of another column then moves a row.
     coarse = fine if key else tuple(column for column in indexed if column in allowed)[:1] or fine
     if isinstance(node, spec.Collection) and node.chunk_by:
-        coarse = names.key_columns(table, [node.chunk_by], node.line) or coarse
-        if coarse and coarse[0] not in indexed:
+        chosen = names.key_columns(table, [node.chunk_by], node.line) or coarse
+        if chosen and chosen[0] not in indexed:
             choices = ", ".join(dict.fromkeys(column.name for column in indexed)) or "none"
             names.wrong(
                 node.line, f'chunk-by needs a column that starts an index. Those of "{table.name}" are: {choices}.'
             )
-        elif coarse and not may_store(coarse[0]):
+        elif chosen and not may_store(chosen[0]) and (chosen[0].name in omitted or chosen[0] not in masked):
             names.wrong(
-                node.line, f'chunk-by cannot use the omitted "{coarse[0].name}": the ledger stores chunks\' bounds.'
+                node.line, f'chunk-by cannot use the omitted "{chosen[0].name}": the ledger stores chunks\' bounds.'
             )
+        if not masked.intersection(chosen):  # It changes no document, so `check` only warns where it is passed over.
+            coarse = chosen
     return coarse, tuple(column for column in fine if column not in coarse)
+
+
+def _masked(node: spec.Node, table: Table, root_id: Id | None) -> set[Column]:
+    """Where the key cannot be cut on, a number that the table is joined on or that chunk-by names stands in for it."""
+    if not node.functions:
+        return set()
+    shown = open_keys(table, root_id)
+    if not shown.intersection(table.key[:1]):
+        joining = [own for key in table.foreign_keys for own, _ in key.pairs]
+        joining += [own for own, _ in node.on] if isinstance(node, spec.Embed) else []
+        joining += [node.chunk_by] if isinstance(node, spec.Collection) and node.chunk_by else []
+        named = {match_name(name, [column.name for column in table.columns]) for name in joining}
+        shown |= {column for column in table.columns if column.name in named and is_plain_number(column)}
+    return set(table.columns) - shown

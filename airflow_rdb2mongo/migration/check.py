@@ -7,7 +7,10 @@ from pathlib import Path
 
 from airflow_rdb2mongo.errors import DataError, MappingError, Mistake, Rdb2MongoError
 from airflow_rdb2mongo.layout.clocks import runs_sql
-from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.masking import open_keys
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.layout.names import match_name
+from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_draft
 from airflow_rdb2mongo.migration.forecast import forecast
@@ -99,9 +102,27 @@ def check(
     return findings
 
 
+def _masking_warnings(node: spec.Collection, root: Use) -> Iterator[str]:
+    if not root.functions:
+        return
+    if root.is_grouped and root.key[0] not in open_keys(root.table, root.id):
+        yield (
+            f'The ledger stores some values of "{root.key[0].name}", as chunks\' bounds. If the function masks them, '
+            "group a view that masks them instead."
+        )
+    elif node.chunk_by and not match_name(node.chunk_by, [column.name for column in root.cut_on]):
+        yield (
+            f'chunk-by is passed over: the ledger would store values of "{node.chunk_by}", which the function may be '
+            "masking. Remove it, or name a key."
+        )
+
+
 def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
+    nodes = {node.name: node for node in mapping.collections}
     for use in (use for collection in collections for use in collection.root.walk()):
         table, found = use.table, list(use.table.notes)
+        if use.link is None:
+            found += _masking_warnings(nodes[use.path], use)
         joins = [use.link.columns] if use.link else []
         joins += [child.joined.parent_columns for child in use.children if not child.joined.lookup]
         for columns in joins:
@@ -120,6 +141,12 @@ def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
         if use.is_grouped and not (can_seek(use) or table.is_view):
             found.append(
                 f'group-by has no index on "{use.key[0].name}", so each chunk reads all of "{table.name}". Add one.'
+            )
+        elif use.functions and not can_seek(use) and any(index.ordered for index in table.indexes):
+            cost = "it is read in one long query" if is_scanned(use) else "each chunk reads all of it"
+            found.append(
+                f'The function may be masking the indexed columns of "{table.name}", so chunks are not cut on them and '
+                f"{cost}. A key that is a number, or that `_id` holds, avoids this."
             )
         elif is_scanned(use):
             lack = "is a view without chunk-by" if table.is_view else "has no index"

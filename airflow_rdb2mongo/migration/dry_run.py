@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.masking import is_withheld
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.accounts import add_up, describe_uses
 from airflow_rdb2mongo.migration.forecast import Scales
@@ -100,7 +101,9 @@ class _Tally:
                 self._found.add({name: kept.row_identities(chunk, use, rows[wanted])})
             else:
                 self._counts[name] += int(wanted.sum())
-            originals = chunk.data.get((use.path, "original", number, action, rule), ()) if self._with_values else ()
+            originals = chunk.data.get((use.path, "original", number, action, rule), ())
+            if not self._with_values or is_withheld(self._collection.lineage(use.path), use.fields[int(number)]):
+                originals = ()
             examples = self._examples[name]
             for at in wanted.nonzero()[0][: _EXAMPLES - len(examples)]:
                 value = {"value": raw.show(originals[at].as_py())[:_EXAMPLE_LENGTH]} if at < len(originals) else {}

@@ -12,6 +12,7 @@ from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.decoding import as_sent
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, cut, join, raw_items
 from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.layout.masking import is_withheld, withheld
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.identity import group_numbers, identities
@@ -44,18 +45,19 @@ def kept_ids(collection: str, path: str, label: str, rows: pa.Array) -> pa.Array
 
 def show_key(chunk: Chunk, use: Use, row: int) -> str:
     """For a message. A table without a key has nothing to show but its contents, which stay out of logs."""
-    key = _storable(use, use.table.key)
-    return raw.show(_row(chunk, use, key, np.array([row])).tagged()[0].as_py()) if key else "without a key"
+    if key := _key(chunk, use):
+        return raw.show(_row(chunk, use, key, np.array([row])).tagged()[0].as_py())
+    return "with a key that may be masked" if _storable(use, use.table.key) else "without a key"
 
 
 def source_rows(chunk: Chunk, use: Use, rows: Numbers) -> encoder.Values:
-    """The rows as the source sent them, without omitted columns."""
+    """The rows as the source sent them, without omitted columns. They are not masked, so they are for no ledger."""
     return _row(chunk, use, _storable(use, use.columns), rows)
 
 
 def set_aside_rows(chunk: Chunk, use: Use, reason: str, rows: Numbers) -> Kept:
     ids = kept_ids(chunk.collection.name, use.path, SET_ASIDE, row_identities(chunk, use, rows))
-    body = {"row": source_rows(chunk, use, rows)}
+    body = {"row": _kept_row(chunk, use, rows)}
     return _kept(chunk, use, rows, ids, {"kind": SET_ASIDE, "reason": reason}, body, owned=not use.shared)
 
 
@@ -70,9 +72,11 @@ def originals(
     else:
         places = row_identities(chunk, use, rows)
     ids = kept_ids(chunk.collection.name, use.path, f"{kind} {field} {rule}", places)
-    body = {"original": encoder.from_tagged(values)}
+    lineage, body = chunk.collection.lineage(use.path), {}
+    if not any(is_withheld(lineage, each) for each in use.fields if each.name == field):
+        body["original"] = encoder.from_tagged(values)
     if not use.table.key:
-        body["row"] = source_rows(chunk, use, rows)
+        body["row"] = _kept_row(chunk, use, rows)
     return _kept(chunk, use, rows, ids, {"kind": kind, "field": field, "reason": rule}, body, owned=not use.shared)
 
 
@@ -87,6 +91,21 @@ def _storable(use: Use, columns: Sequence[Column]) -> list[Column]:
     """An omitted column is stored nowhere, unless the documents have it anyway, as their `_id`."""
     in_id = use.id.columns if use.id and not use.id.hashed else ()
     return [column for column in columns if column.name not in use.omitted or column in in_id]
+
+
+def _key(chunk: Chunk, use: Use) -> list[Column]:
+    """Where a part of it is withheld, the row's `_id` or its parent's key helps to find the row."""
+    hidden, key = withheld(chunk.collection.lineage(use.path)), use.table.key
+    if hidden.intersection(key) or (use.functions and not key):
+        key += (use.id.columns if use.id else ()) + (use.link.columns if use.link else ())
+    return [column for column in _storable(use, list(dict.fromkeys(key))) if column not in hidden]
+
+
+def _kept_row(chunk: Chunk, use: Use, rows: Numbers) -> encoder.Values:
+    if use.functions:
+        return _row(chunk, use, _key(chunk, use), rows)
+    hidden = withheld(chunk.collection.lineage(use.path))
+    return _row(chunk, use, [column for column in _storable(use, use.columns) if column not in hidden], rows)
 
 
 def _row(chunk: Chunk, use: Use, columns: Sequence[Column], rows: Numbers) -> encoder.Values:
@@ -105,6 +124,6 @@ def _kept(
 ) -> Kept:
     # Several chunks may keep one shared row, so none of them may take it away again.
     head = {"chunk": chunk.span.number if owned else None, "path": use.path, "table": use.table.name, **about}
-    body = {"key": _row(chunk, use, _storable(use, use.table.key), rows), **body}
+    body = {"key": _row(chunk, use, _key(chunk, use), rows), **body}
     elements = [piece for name, values in body.items() for piece in values.named(encoder.c_string(name))]
     return Kept(ids, join([bson.encode(head)[4:-1]], len(rows)), join(elements, len(rows)))
