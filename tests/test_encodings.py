@@ -12,6 +12,7 @@ from airflow_rdb2mongo.phases.extract import extract
 from airflow_rdb2mongo.phases.misdeclared import Misdeclared
 from airflow_rdb2mongo.sources.mysql.source import MySqlSource
 from airflow_rdb2mongo.sources.settings import SourceSettings
+from tests.world import PostgresWorld
 
 
 def stored_as(charset, text, encoding="utf-8"):
@@ -115,3 +116,20 @@ def test_a_column_that_holds_utf8_is_found(world, charset, garbled, sound, rule,
         assert warning.endswith(f'<field name="name" {cure}')
     else:
         assert found.warnings() == []
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252", "SQL_ASCII"])
+def test_on_postgresql_the_stored_bytes_are_in_the_databases_encoding(postgres, mongo, tmp_path, encoding):
+    class Legacy(PostgresWorld):
+        charset = f"ENCODING '{encoding}' TEMPLATE template0 LOCALE 'C'"
+
+    def escaped(stored):
+        return "E'" + "".join(f"\\x{byte:02x}" for byte in stored) + "'"
+
+    with Legacy(postgres, mongo, tmp_path) as world:
+        stored = ["Zoë €".encode(), "ā".encode(), b"caf\xe9"]
+        rows = ", ".join(f"({n}, {escaped(value)})" for n, value in enumerate(stored))
+        world.sql(f"CREATE TABLE t (id int PRIMARY KEY, name text); INSERT INTO t VALUES {rows}")
+        world.map('<collection table="t"><field name="name" encoding="utf-8, latin1"/></collection>')
+        world.run()
+        world.assert_holds("t", [{"_id": n, "id": n, "name": name} for n, name in enumerate(["Zoë €", "ā", "café"])])

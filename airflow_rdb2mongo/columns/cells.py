@@ -16,6 +16,7 @@ from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
 ZERO_DATE = "zero date made null"
 KEPT_AS_TEXT = "kept as text"
 KEPT_AS_BYTES = "kept as bytes"
+REPEATED_HOUR = "clock time that repeats, read as the earlier"
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta, tzinfo
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.cells import each_distinct, only
-from airflow_rdb2mongo.columns.pieces import mask
+from airflow_rdb2mongo.columns.pieces import Mask, mask
 
 CLOCK = pa.timestamp("us")
 INSTANT = pa.timestamp("us", "UTC")
@@ -45,23 +46,34 @@ def in_utc(text: str) -> str:
 
 
 def localise(clock: pa.Array, zone: tzinfo) -> pa.Array:
-    """Clock readings in a zone as instants: the earlier where the clock repeats, null where it skips.
+    """Clock readings in a zone as instants: the earlier where the clock repeats, null where it skips."""
+    return read_clock(clock, zone)[0]
+
+
+def read_clock(clock: pa.Array, zone: tzinfo) -> tuple[pa.Array, Mask]:
+    """What `localise` gives, and the readings that the clock showed twice.
 
     Arrow's own `assume_timezone` reads the system's zone files and ignores their rules for the years after 2037.
     """
+    repeated = np.zeros(len(clock), bool)
     if zone is UTC:
-        return clock.view(INSTANT)
+        return clock.view(INSTANT), repeated
+    twice = []
 
     def offset(micros: int, fold: int) -> int:
         return _micros((_EPOCH + micros * _MICROSECOND).replace(tzinfo=zone, fold=fold).utcoffset())
 
     def at(micros: int) -> int | None:
-        earlier = offset(micros, 0)
-        return earlier if earlier >= offset(micros, 1) else None
+        earlier, later = offset(micros, 0), offset(micros, 1)
+        if earlier > later:
+            twice.append(micros)
+        return earlier if earlier >= later else None
 
     readings = clock.view(pa.int64())
     offsets = _offsets(readings, lambda start: offset(start, 0), lambda end: offset(end, 1), at)
-    return pc.subtract(readings, offsets).view(INSTANT)
+    if twice:
+        repeated = mask(pc.is_in(readings, pa.array(twice, pa.int64())))
+    return pc.subtract(readings, offsets).view(INSTANT), repeated
 
 
 def to_clock(instants: pa.Array, zone: tzinfo) -> pa.Array:

@@ -14,7 +14,16 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import dates, encoder, numbers, structured
 from airflow_rdb2mongo.columns.arrays import decode_arrays
-from airflow_rdb2mongo.columns.cells import KEPT_AS_BYTES, KEPT_AS_TEXT, ZERO_DATE, Cells, Decoded, each_distinct, only
+from airflow_rdb2mongo.columns.cells import (
+    KEPT_AS_BYTES,
+    KEPT_AS_TEXT,
+    REPEATED_HOUR,
+    ZERO_DATE,
+    Cells,
+    Decoded,
+    each_distinct,
+    only,
+)
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, from_hex, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
 
@@ -130,17 +139,20 @@ def _elements(column: Column, zone: tzinfo, printed: pa.Array) -> Decoded:
     # An element has no neighbour to hold its microseconds.
     values = decoded.cells.values
     as_text = decoded.cells.is_rare | (encoder.micros(values).each_tag() != encoder.ABSENT)
-    return Decoded(_or_text(only(~as_text, values), raw, as_text), {KEPT_AS_TEXT: as_text})
+    others = {how: rows & ~as_text for how, rows in decoded.corrections.items()}
+    return Decoded(_or_text(only(~as_text, values), raw, as_text), others | {KEPT_AS_TEXT: as_text})
 
 
 def _dates(raw: pa.Array, zone: tzinfo, days: bool) -> Decoded:
     clock = dates.parse_clock(raw)
-    instants = clock.cast(pa.date32()) if days else dates.localise(clock, zone)
+    instants, repeated = dates.read_clock(clock, zone)
+    instants = clock.cast(pa.date32()) if days else instants
+    guessed = {REPEATED_HOUR: repeated} if repeated.any() else {}
     if instants.null_count == raw.null_count:
-        return Decoded(Cells(instants))
+        return Decoded(Cells(instants), guessed)
     zero = mask(pc.equal(pc.utf8_ltrim(raw, "0-:. "), ""))
     impossible = mask(instants.is_null()) & mask(raw.is_valid()) & ~zero
-    return Decoded(_or_text(instants, raw, impossible), {ZERO_DATE: zero, KEPT_AS_TEXT: impossible})
+    return Decoded(_or_text(instants, raw, impossible), {ZERO_DATE: zero, KEPT_AS_TEXT: impossible} | guessed)
 
 
 def _or_text(values: pa.Array, raw: pa.Array, where: Mask) -> Cells:

@@ -55,6 +55,10 @@ class Column:
     element: "Column | None" = None
     # The type has no order or equality of its own.
     compared_as_text: bool = field(default=False, repr=False)
+    # The SQL of a generated column that is not stored: the reading session works it out.
+    expression: str = field(default="", repr=False)
+    # An instant that the source gives only as the session's clock time, which is ambiguous in an hour that repeats.
+    through_clock: bool = field(default=False, repr=False)
 
     @property
     def holds_micros(self) -> bool:

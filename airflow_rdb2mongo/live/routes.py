@@ -3,26 +3,13 @@
 from collections import defaultdict
 from itertools import takewhile
 
-import sqlglot
-from sqlglot import exp
-from sqlglot.errors import SqlglotError
-
 from airflow_rdb2mongo.columns.schema import Column, Digest, Kind, Table
+from airflow_rdb2mongo.layout.clocks import computed_columns, instant_key, joins_across_zones
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.sources.changes import Cascade, NoLogError
+from airflow_rdb2mongo.sources.mysql.expressions import is_steady, unsteady_columns
 from airflow_rdb2mongo.sources.mysql.keys import labels
 from airflow_rdb2mongo.sources.mysql.log import Log
-
-# What can change a condition's answer while its own row stays the same.
-_UNSTEADY = (exp.Select, exp.Rand, exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp, exp.Parameter)
-_UNSTEADY_NAMES = {
-    *("NOW", "SYSDATE", "CURDATE", "CURTIME", "LOCALTIME", "LOCALTIMESTAMP", "UTC_DATE", "UTC_TIME", "UTC_TIMESTAMP"),
-}
-# The server's own, which the parser does not know. Any other may be a stored function that reads tables.
-_STEADY_NAMES = {
-    *("FIND_IN_SET", "FIELD", "ELT", "CRC32", "STRCMP", "ISNULL", "MID", "INET_ATON", "WEEKDAY", "YEARWEEK"),
-    *("JSON_CONTAINS", "JSON_CONTAINS_PATH", "JSON_LENGTH", "JSON_UNQUOTE", "JSON_VALID", "JSON_VALUE", "OCTET_LENGTH"),
-}
 
 
 def cut_columns(root: Use) -> tuple[Column, ...]:
@@ -50,7 +37,7 @@ class Route:
         # The columns to take from the log, for each table that is watched.
         self.wanted: dict[str, set[str]] = defaultdict(set)
         for use in collection.root.walk():
-            _refuse_unless_followed(use)
+            _refuse_unless_followed(use, log)
             self.uses[use.table.name].append((use, tuple(column.name for column in address(use))))
             offered = (
                 column for child in use.children if not child.joined.lookup for column in child.joined.parent_columns
@@ -76,32 +63,25 @@ def wanted_columns(routes: list[Route], log: Log) -> dict[Table, set[str]]:
     return {table: wanted[name] for name, table in log.tables(wanted).items()}
 
 
-def _refuse_unless_followed(use: Use) -> None:
+def _refuse_unless_followed(use: Use, log: Log) -> None:
     table = use.table.name
     if use.table.is_view:
         raise NoLogError(f'"{table}" is a view, whose rows the binlog does not name')
     if not use.link and use.id and use.id.numbered:
         raise NoLogError(f'"{table}" has no key, and its <collection> no id="..."')
-    if use.where and not _is_steady(use.where):
+    if use.where and not is_steady(use.where):
         raise NoLogError(f'the condition on "{table}" may depend on the time, or on other tables')
+    for column in unsteady_columns(use.table):
+        if column in computed_columns(use) or column.name.lower() in (use.where or "").lower():
+            raise NoLogError(f'the generated column "{table}.{column.name}" depends on the time')
+    if use.session_zone and joins_across_zones(use):
+        raise NoLogError(f'"{table}" is joined between a TIMESTAMP and another type, outside UTC')
+    for column in (*address(use), *(column for child in use.children for column in child.joined.parent_columns)):
+        if column.expression and use.session_zone and log.depends_on_zone(table, column):
+            raise NoLogError(f'the key "{table}.{column.name}" is generated, and depends on the time zone')
     for column in address(use):
         if column.labels and labels(column) is None:
             raise NoLogError(f'the labels of the key "{table}.{column.name}" cannot be read exactly')
-        if column.kind is Kind.INSTANT and use.session_zone:
+        # Where an instant is a key, the session has one offset, and so no hour that repeats.
+        if column.kind is Kind.INSTANT and use.session_zone and not instant_key(use):
             raise NoLogError(f'"{table}.{column.name}" is a TIMESTAMP in an id, and conditions run outside UTC')
-
-
-def _is_steady(condition: str) -> bool:
-    try:
-        tree = sqlglot.parse_one(condition, read="mysql")
-    except (SqlglotError, RecursionError):
-        return False
-    for node in tree.walk():
-        name = node.name.upper() if isinstance(node, exp.Anonymous | exp.Column) else ""
-        name = node.sql_name() if isinstance(node, exp.Func) and not name else name
-        if isinstance(node, _UNSTEADY) or name in _UNSTEADY_NAMES:
-            return False
-        is_conversion = name == "UNIX_TIMESTAMP" and bool(node.expressions)
-        if isinstance(node, exp.Anonymous) and name not in _STEADY_NAMES and not is_conversion:
-            return False
-    return True

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.cells import ZERO_DATE, Cells, only
+from airflow_rdb2mongo.columns.cells import REPEATED_HOUR, ZERO_DATE, Cells, only
 from airflow_rdb2mongo.columns.decoding import as_sent, decode
 from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask, starts
 from airflow_rdb2mongo.columns.schema import Column, Kind
@@ -17,7 +17,7 @@ from airflow_rdb2mongo.rules.checks import apply_check, fall_back
 from airflow_rdb2mongo.rules.conversions import convert
 from airflow_rdb2mongo.rules.encodings import recode
 from airflow_rdb2mongo.rules.literals import literal, put_literal
-from airflow_rdb2mongo.rules.moments import to_dates
+from airflow_rdb2mongo.rules.moments import in_repeated_hour, to_dates
 from airflow_rdb2mongo.rules.text import STEPS, describe, to_text
 from airflow_rdb2mongo.rules.verdict import Action, RuleError, Verdict
 
@@ -71,7 +71,10 @@ def _apply(field: Field, cells: Cells, zone: tzinfo, no_value: Mask | None, in_a
             # An element has no neighbour to hold its microseconds.
             converted = converted.put(encoder.micros(converted.values).each_tag() != encoder.ABSENT, None)
         failures[f'type="{field.type}"'] = converted.is_null & ~verdict.cells.is_null
-        verdict = verdict.then(Verdict(converted))
+        guessed = {}
+        if field.type == "date":
+            guessed[REPEATED_HOUR] = in_repeated_hour(verdict.cells.values, converted, field.format, zone)
+        verdict = verdict.then(Verdict.of(converted, guessed))
     for rule, failing in failures.items():
         verdict = verdict.then(fall_back(field.otherwise, field.default, rule, failing, verdict.cells, zone))
     for check in field.checks:

@@ -3,12 +3,13 @@
 import re
 from datetime import UTC, datetime, tzinfo
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import dates, encoder, numbers
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.pieces import TEXT, mask
+from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 EPOCH_SECONDS = "%s"
@@ -36,6 +37,18 @@ def to_dates(text: pa.Array, pattern: str | None, zone: tzinfo) -> Cells:
     else:
         cells = _iso(distinct.dictionary, zone) if pattern is None else _formatted(distinct.dictionary, pattern, zone)
     return cells.take(distinct.indices)
+
+
+def in_repeated_hour(before: pa.Array, after: Cells, pattern: str | None, zone: tzinfo) -> Mask:
+    """Of the values that were converted to dates, those that named a clock time which the zone showed twice."""
+    was_read = pattern is not None or not pa.types.is_temporal(before.type)
+    has_times = pa.types.is_timestamp(after.values.type)
+    if not (was_read and has_times and needs_zone(pattern) and zone.utcoffset(None) is None):
+        return np.zeros(len(after), bool)
+    repeated = dates.read_clock(dates.to_clock(after.values, zone), zone)[1] & ~after.is_rare
+    if pattern is None and repeated.any():
+        return repeated & ~mask(pc.match_substring_regex(before, rf"{_TIME}{_OFFSET}\z"))
+    return repeated
 
 
 def _matching(text: pa.Array, pattern: str) -> pa.Array:

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
 from typing import Any
 
 import MySQLdb
 
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError, UsageError
-from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.mysql import sql
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import SqlError
@@ -33,7 +31,9 @@ class Connection:
         self.run(
             "SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_auto_is_null = 0, sql_big_selects = 1, "
             "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, max_sort_length = 8192, "
-            "net_write_timeout = 600, lock_wait_timeout = 60, wait_timeout = 86400, group_concat_max_len = 1000000, "
+            "net_write_timeout = 600, lock_wait_timeout = 60, wait_timeout = 86400, "
+            # Far more than a document holds. Only a warning tells of a cut, so as many are kept as can be.
+            f"group_concat_max_len = {256 << 20}, max_error_count = 65535, sql_notes = 0, "
             # MySQL fails a sort whose buffer cannot hold its widest rows; it allocates the buffer as needed.
             f"sort_buffer_size = {(8 if self.is_mariadb else 512) << 20}"
         )
@@ -58,10 +58,6 @@ class Connection:
         except MySQLdb.Error as error:
             raise self._translate(error) from None
 
-    def was_warned(self) -> bool:
-        """By the last statement."""
-        return bool(self._driver.warning_count())
-
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
         return list(self.run(statement).fetch_row(0))
 
@@ -69,12 +65,11 @@ class Connection:
         """For the data dictionary and counts: text, with NULL as empty text."""
         return [[(value or b"").decode(errors="replace") for value in row] for row in self.raw_rows(statement)]
 
-    def fetch(self, statements: list[str]) -> Iterator[tuple[tuple[Any, ...], ...]]:
-        """The rows of several statements, end to end, a few hundred at a time."""
-        for statement in statements:
-            result = self.run(statement)
-            while rows := result.fetch_row(_ROWS_A_FETCH):
-                yield rows
+    def fetch(self, statement: str) -> Iterator[tuple[tuple[Any, ...], ...]]:
+        """A few hundred rows at a time."""
+        result = self.run(statement)
+        while rows := result.fetch_row(_ROWS_A_FETCH):
+            yield rows
 
     def stream(self, statement: str, rows: int) -> Iterator[tuple[tuple[Any, ...], ...]]:
         """So many rows at a time, as they arrive. The caller must not wait long, or the server gives up."""
@@ -97,7 +92,7 @@ class Connection:
                 self.run("SET timestamp = DEFAULT")
                 self.run("SET timestamp = @@timestamp")
         if zone:
-            self._enter_zone(zone)
+            self.run(f"SET time_zone = {sql.text(zone)}")
         self.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
         try:
             yield
@@ -106,18 +101,6 @@ class Connection:
                 self.run("ROLLBACK AND NO CHAIN NO RELEASE")
                 if zone:
                     self.run("SET time_zone = '+00:00'")
-
-    def _enter_zone(self, name: str) -> None:
-        """Most servers have no table of named zones. Their own zone is then usually the one meant."""
-        try:
-            self.run(f"SET time_zone = {sql.text(name)}")
-        except SqlError:
-            self.run("SET time_zone = @@global.time_zone")
-            if known := vocabulary.zone(name):
-                now = datetime.now(known)
-                seconds = int(self.rows("SELECT TIMESTAMPDIFF(SECOND, UTC_TIMESTAMP(), NOW())")[0][0])
-                if now.utcoffset() != timedelta(seconds=seconds):
-                    self.run(f"SET time_zone = '{now.isoformat()[-6:]}'")
 
     def _translate(self, error: Exception) -> Rdb2MongoError:
         code, message = _parts(error)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 from airflow_rdb2mongo.columns.schema import Column, ForeignKey, Kind, Table, TableIndex
 from airflow_rdb2mongo.sources.mysql import sql
@@ -52,11 +53,12 @@ def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table
             grouped[table].append(row)
         return grouped
 
-    sizes = by_table("TABLES", "ENGINE, TABLE_ROWS, AVG_ROW_LENGTH")
+    sizes = by_table("TABLES", "ENGINE, TABLE_ROWS, AVG_ROW_LENGTH, TABLE_TYPE")
     columns = by_table(
         "COLUMNS",
         "COLUMN_NAME, DATA_TYPE, COLUMN_TYPE, IS_NULLABLE, NUMERIC_PRECISION, "
-        "COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH",
+        "COALESCE(NUMERIC_SCALE, DATETIME_PRECISION), CHARACTER_SET_NAME, COLLATION_NAME, CHARACTER_MAXIMUM_LENGTH, "
+        "EXTRA, GENERATION_EXPRESSION",
         "ORDINAL_POSITION",
     )
     indexes = by_table(
@@ -70,21 +72,37 @@ def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table
     )
     tables = {}
     for name in wanted:
-        [(engine, rows, row_bytes)] = sizes[name]
+        [(engine, rows, row_bytes, table_type)] = sizes[name]
         may_hold_json = connection.is_mariadb and any(row[1] == "longtext" for row in columns[name])
         json_columns = _json_columns(connection, name) if may_hold_json and engine else set()
-        own = tuple(_column(row, row[0] in json_columns) for row in columns[name])
+        own = tuple(_column(row, row[0] in json_columns, connection.is_mariadb) for row in columns[name])
+        if not engine and not connection.is_mariadb:  # In MySQL's views, even UNIX_TIMESTAMP goes by the clock.
+            own = tuple(replace(column, through_clock=column.kind is Kind.INSTANT) for column in own)
+        is_versioned = table_type == "SYSTEM VERSIONED"
+        row_end = next((row[0] for row in columns[name] if row[-1] == "ROW END"), "row_end") if is_versioned else None
         tables[name] = Table(
             name,
             own,
-            _indexes(indexes[name], {column.name for column in own}),
+            _indexes(indexes[name], {column.name for column in own}, row_end),
             _foreign_keys(references[name]),
             is_view=not engine,
             transactional=engine.lower() not in ("myisam", "aria", "memory", "csv", "archive", "mrg_myisam"),
             estimated_rows=int(rows or 0),
             estimated_row_bytes=int(row_bytes or 0),
+            notes=_notes(name, engine, is_versioned),
         )
     return tables
+
+
+def _notes(table: str, engine: str, is_versioned: bool) -> tuple[str, ...]:
+    if is_versioned:
+        return (
+            f'"{table}" is system-versioned. Its current rows are carried, and its history is not. To carry that too, '
+            f"map a view of SELECT ... FROM {sql.quote(table)} FOR SYSTEM_TIME ALL.",
+        )
+    if engine.lower() == "mrg_myisam":
+        return (f'"{table}" is a MERGE table, so its keys are unique only within each of its member tables.',)
+    return ()
 
 
 def _json_columns(connection: Connection, table: str) -> set[str]:
@@ -93,8 +111,10 @@ def _json_columns(connection: Connection, table: str) -> set[str]:
     return {name.replace("``", "`") for name in _JSON_CHECK.findall(definition)}
 
 
-def _column(row: list[str], is_json: bool) -> Column:
-    name, type_name, declared, nullable, precision, scale, charset, collation, length = row
+def _column(row: list[str], is_json: bool, is_mariadb: bool) -> Column:
+    name, type_name, declared, nullable, precision, scale, charset, collation, length, extra, expression = row
+    if not is_mariadb:  # MySQL escapes the whole expression once more.
+        expression = re.sub(r"\\(['\\])", r"\1", expression)
     kind = _KINDS.get(type_name, Kind.UNSUPPORTED)
     if is_json and type_name == "longtext":
         kind = Kind.JSON
@@ -117,6 +137,7 @@ def _column(row: list[str], is_json: bool) -> Column:
         labels,
         is_long=int(length or 0) > 255 or kind in (Kind.JSON, Kind.GEOMETRY),
         unsigned="unsigned" in declared,
+        expression=expression if "VIRTUAL" in extra else "",
     )
 
 
@@ -127,11 +148,12 @@ def _by_name(rows: list[list[str]]) -> dict[str, list[list[str]]]:
     return grouped
 
 
-def _indexes(rows: list[list[str]], columns: set[str]) -> tuple[TableIndex, ...]:
+def _indexes(rows: list[list[str]], columns: set[str], row_end: str | None) -> tuple[TableIndex, ...]:
     indexes = []
     for name, parts in _by_name(rows).items():
-        # MariaDB adds the hidden row_end to a system-versioned table's unique keys; current rows all share it.
-        parts = [part for part in parts if part[0] in columns or part[0] != "row_end"]
+        # MariaDB adds the end of a row's period to a system-versioned table's unique keys; current rows all share it.
+        if len(parts) > 1 and parts[0][0] != row_end:
+            parts = [part for part in parts if part[0] != row_end]
         # An index on an expression has no column name.
         if all(part[0] in columns for part in parts) and parts[0][3] not in ("FULLTEXT", "SPATIAL"):
             ordered = parts[0][3] != "HASH" and not any(part[2] for part in parts)

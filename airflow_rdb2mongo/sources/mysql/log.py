@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from airflow_rdb2mongo.columns.schema import Table
+from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.sources.changes import Cascade, Position
 from airflow_rdb2mongo.sources.mysql import dictionary
@@ -47,6 +47,13 @@ class Log:
 
     def tables(self, names: Iterable[str]) -> dict[str, Table]:
         return dictionary.read_tables(self._connection, names)
+
+    def depends_on_zone(self, table: str, column: Column) -> bool:
+        """Of a generated column."""
+        from airflow_rdb2mongo.sources.mysql.expressions import Conversions  # sqlglot takes 0.2 s to import
+
+        conversions = Conversions(self._connection)
+        return conversions.in_column(conversions.table(table), column)
 
     def reader(self, wanted: dict[Table, set[str]]) -> "Binlog":
         """The library is loaded only now: a load needs no more than `end`."""

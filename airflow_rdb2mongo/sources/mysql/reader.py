@@ -4,23 +4,28 @@ The driver makes a Python object of every value, which is most of the cost of re
 whose text cannot hold a comma into one line of CSV, and Arrow parses that.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES, from_wire
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers
 from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind
+from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.mysql.connection import Connection
-from airflow_rdb2mongo.sources.mysql.sql import DIALECT
+from airflow_rdb2mongo.sources.mysql.cuts import RAISE_PACKET, Cut
+from airflow_rdb2mongo.sources.mysql.sql import AMBIGUOUS, DIALECT, TOO_LONG, UNICODE
 from airflow_rdb2mongo.sources.source import Fetched
 
 _JOINABLE = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, *MOMENTS, Kind.TIME)
+# A last field ends the line, which spares the server another CONCAT.
+_LINE_END = "'\\n'"
 
 
 class Projection:
@@ -28,52 +33,75 @@ class Projection:
 
     def __init__(self, use: Use, columns: Sequence[Column], others: Sequence[str]) -> None:
         joined = [column for column in columns if column.kind in _JOINABLE]
+        self._table = use.table.name
+        self._through_clock = [column for column in columns if column.through_clock and use.session_zone]
         self._joined = joined = joined if len(joined) > 1 else []
         self._apart = {c: DIALECT.value(use, c) for c in columns if c.kind not in _JOINABLE or not joined}
-        # A last field ends the line, which spares the server another CONCAT.
-        line = [_line(use, joined, "'\\n'")] if joined else []
+        line = [_line(use, joined, _LINE_END)] if joined else []
         self._terms = list(dict.fromkeys([*self._apart.values(), *others, *line]))
         self.select = f"SELECT {', '.join(self._terms)}"
 
     def read(self, batches: Iterable[Sequence[tuple[Any, ...]]]) -> Fetched:
         joined, terms = self._joined, self._terms
         if joined and len(terms) == 1:
-            sent, lines = {}, _joined(batches, b"")
+            sent, lines = {}, b"".join([b"".join([line for (line,) in rows]) for rows in batches])
         else:
             row_type = pa.struct([(str(position), BYTES) for position in range(len(terms))])
             parts = [pa.array(rows, row_type, from_pandas=False) for rows in chain([()], batches)]
             sent = dict(zip(terms, pa.concat_arrays(parts).flatten(), strict=True))
             lines = sent[terms[-1]].buffers()[2]
+        for column, term in self._apart.items():
+            self._refuse_if_too_long(column, sent[term])
         raw = {column.name: from_wire(column, sent[term]) for column, term in self._apart.items()}
-        return raw | (_parse(joined, lines, "") if joined else {}), sent
+        raw |= _parse(joined, lines, "") if joined else {}
+        for column in self._through_clock:
+            self._refuse_if_ambiguous(column, raw[column.name])
+        return raw, sent
+
+    def _refuse_if_ambiguous(self, column: Column, raw: pa.Array) -> None:
+        if pc.equal(raw, AMBIGUOUS).true_count:
+            raise DataError(
+                f'"{self._table}.{column.name}" has a TIMESTAMP in an hour that the clock repeats, and through a view '
+                "MySQL does not say which of the two it is. If the view converts no TIMESTAMP, grant SHOW VIEW and "
+                "SELECT on its tables to let that show. Otherwise have it give UNIX_TIMESTAMP of the column, and read "
+                'that with type="date" format="%s".'
+            )
+
+    def _refuse_if_too_long(self, column: Column, sent: pa.Array) -> None:
+        """MySQL sends a JSON value that is past max_allowed_packet as empty text, which no JSON is."""
+        stand_in = b"" if column.type_name == "json" else TOO_LONG if column.charset not in UNICODE else None
+        if column.is_long and stand_in is not None and pc.equal(sent, pa.scalar(stand_in, BYTES)).true_count:
+            raise Cut("a value is longer than max_allowed_packet", RAISE_PACKET).error(f'"{self._table}.{column.name}"')
 
 
 def read_by_parent(
-    connection: Connection, use: Use, columns: Sequence[Column], clauses: Sequence[str]
+    connection: Connection, use: Use, columns: Sequence[Column], clauses: Sequence[str], after: Callable[[str], None]
 ) -> Fetched | None:
-    """A parent's children as one value, in order of their key. None where they cannot be, or the server cut one."""
+    """A parent's children as one value, in order of their key. None where they cannot be, or the server cut one.
+
+    `after` is called with each clause, once it has been read whole.
+    """
     link, key = use.joined, use.table.key
     if link.shape != "array" or link.order or not key or any(column.kind not in INTEGERS for column in key):
         return None
     if any(column.kind not in _JOINABLE for column in columns) or not set(key) <= set(columns):
         return None
-    select = f"SELECT GROUP_CONCAT({_line(use, columns)} SEPARATOR '\\n')"
+    select = f"SELECT GROUP_CONCAT({_line(use, columns, _LINE_END)} SEPARATOR ''), COUNT(*)"
     grouping, parts = f"GROUP BY {DIALECT.qualified(use, link.columns[0])}", []
     for clause in clauses:
-        parts.append(_joined(connection.fetch([f"{select} {clause} {grouping}"]), b"\n"))
-        if connection.was_warned():  # Nothing else tells of a cut.
-            return None
-    raw = _parse(columns, b"\n".join(filter(None, parts)))
+        for rows in connection.fetch(f"{select} {clause} {grouping}"):
+            lines, counts = zip(*rows, strict=True)
+            parts.append(b"".join(lines))
+            if parts[-1].count(b"\n") != sum(map(int, counts)):  # Any cut takes at least the end of the last line.
+                return None
+        after(clause)
+    raw = _parse(columns, b"".join(parts), "")
     # An ORDER BY within GROUP_CONCAT costs the server a sort of each group, and the index mostly gives this order.
     sorting = {column.name: raw[column.name].to_numpy() for column in (*link.columns, *key)}
     if not _is_ascending(list(sorting.values())):
         order = np.lexsort(list(sorting.values())[::-1])
         raw = {name: values.take(order) for name, values in raw.items()}
     return raw, {}
-
-
-def _joined(batches: Iterable[Sequence[tuple[Any, ...]]], between: bytes) -> bytes:
-    return between.join([between.join([lines for (lines,) in rows]) for rows in batches])
 
 
 def _is_ascending(columns: Sequence[Numbers]) -> bool:

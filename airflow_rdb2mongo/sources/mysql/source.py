@@ -1,19 +1,22 @@
 """A MySQL or MariaDB database."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
 
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import RefusedError, did_you_mean
-from airflow_rdb2mongo.layout.clocks import runs_sql
+from airflow_rdb2mongo.layout.clocks import has_sql, runs_sql
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.sources.mysql import dictionary
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
+from airflow_rdb2mongo.sources.mysql.cuts import Cut, last_cut, refuse_if_cut
 from airflow_rdb2mongo.sources.mysql.log import Log
 from airflow_rdb2mongo.sources.mysql.reader import Projection, read_by_parent
 from airflow_rdb2mongo.sources.mysql.sql import DIALECT, quote
+from airflow_rdb2mongo.sources.mysql.zones import Zones
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, SqlError, is_utc
 
@@ -26,7 +29,10 @@ class MySqlSource(Source):
 
     def __init__(self, settings: SourceSettings, database: str) -> None:
         self._connection = Connection(settings)
-        self._database = database
+        self._database, self._zones = database, Zones(self._connection)
+        # Whether the open snapshot runs SQL of the user's, and the first value that a count found cut in it.
+        self._runs_sql = False
+        self._cut: Cut | None = None
         try:
             self._connection.run(f"USE {quote(self._database)}")
         except SqlError as error:
@@ -82,8 +88,18 @@ class MySqlSource(Source):
         user, _, host = self._connection.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
         return f"{quote(user)}@{quote(host)}"
 
-    def snapshot(self, top: Use) -> AbstractContextManager[None]:
-        return self._connection.snapshot(runs_sql(top), top.session_zone)
+    @contextmanager
+    def snapshot(self, top: Use) -> Iterator[None]:
+        """A cut that a count meets waits for the end, since reading the rows can tell which column it is in."""
+        with self._connection.snapshot(runs_sql(top), self._zones.for_reading(top)):
+            self._runs_sql, self._cut = runs_sql(top), None
+            try:
+                yield
+            finally:
+                self._runs_sql = False
+        if self._cut:
+            tables = " or ".join(dict.fromkeys(f'"{use.table.name}"' for use in top.walk() if has_sql(use)))
+            raise self._cut.error(f"a value in the SQL that chooses the rows of {tables}")
 
     def threads_running(self) -> int:
         return int(self._connection.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
@@ -122,15 +138,30 @@ class MySqlSource(Source):
         return f"If the source is a replica, its lag is not watched. Ask for: GRANT {grant} ON *.* TO {self._user()};"
 
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
-        return self._connection.raw_rows(statement)
+        rows = self._connection.raw_rows(statement)
+        if self._runs_sql and not self._cut and (cut := last_cut(self._connection)) and cut.certain:
+            self._cut = cut
+        return rows
 
     def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
         projection = Projection(use, columns, others)
-        return projection.read(self._connection.fetch([f"{projection.select} {clause}" for clause in clauses]))
+
+        def batches() -> Iterator[Sequence[tuple[Any, ...]]]:
+            for clause in clauses:
+                yield from self._connection.fetch(f"{projection.select} {clause}")
+                self._refuse_if_cut(use, columns, clause)
+
+        return projection.read(batches())
 
     def fetch_by_parent(self, use: Use, columns: Sequence[Column], clauses: Sequence[str]) -> Fetched | None:
-        return read_by_parent(self._connection, use, columns, clauses)
+        return read_by_parent(self._connection, use, columns, clauses, partial(self._refuse_if_cut, use, columns))
 
     def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
         projection = Projection(use, use.columns, others)
-        return (projection.read([block]) for block in self._connection.stream(f"{projection.select} {clause}", rows))
+        for block in self._connection.stream(f"{projection.select} {clause}", rows):
+            yield projection.read([block])
+        self._refuse_if_cut(use, use.columns, clause)
+
+    def _refuse_if_cut(self, use: Use, columns: Sequence[Column], clause: str) -> None:
+        if has_sql(use):
+            refuse_if_cut(self._connection, use, columns, clause)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
@@ -10,6 +11,11 @@ from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.dialect import Dialect
 
 UNICODE = ("utf8", "utf8mb3", "utf8mb4", None)
+# Sent in place of a text with no Unicode form that is past max_allowed_packet. It is not UTF-8.
+TOO_LONG = b"\xfe"
+# Sent in place of an instant that is known only by a clock time which the session's zone shows twice.
+AMBIGUOUS = "ambiguous"
+_CLOCK_SHIFTS = (1800, 3600, 7200, -1800, -3600, -7200)
 _BY_POSITION = ("enum", "set")
 _NUMBERS = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
 _PLAIN = re.compile(rb"[-+.: 0-9a-fA-F]+")
@@ -23,11 +29,33 @@ def text(value: str) -> str:
     return f"_utf8mb4 X'{value.encode().hex()}'"
 
 
+def _as_bytes(value: str, name: str, column: Column) -> str:
+    """`value` is the column `name` in some character set.
+
+    Past max_allowed_packet, which is at least 1,024 bytes, MariaDB's CAST gives NULL. CONVERT has no limit, but its
+    type allows one byte a character, to which a temporary table would cut it. The IF has the wider of the two types.
+    """
+    cast = f"CAST({value} AS BINARY)"
+    return f"IF(LENGTH({name}) > 255, CONVERT({value} USING binary), {cast})" if column.is_long else cast
+
+
 def as_unicode(name: str, column: Column) -> str:
     """The server turns a character with no Unicode form into "?", which a round trip reveals."""
-    stored, unicode = f"CAST({name} AS BINARY)", f"CONVERT({name} USING utf8mb4)"
-    same = f"CAST(CONVERT({unicode} USING {column.charset}) AS BINARY) = {stored}"
-    return f"IF({same}, CAST({unicode} AS BINARY), CONCAT(X'{NOT_UNICODE.hex()}', {stored}))"
+    stored, unicode = _as_bytes(name, name, column), f"CONVERT({name} USING utf8mb4)"
+    back = _as_bytes(f"CONVERT({unicode} USING {column.charset})", name, column)
+    marked = f"IFNULL(CONCAT(X'{NOT_UNICODE.hex()}', {stored}), X'{TOO_LONG.hex()}')"
+    return (
+        f"CASE WHEN {back} = {stored} THEN {_as_bytes(unicode, name, column)} WHEN {name} IS NOT NULL THEN {marked} END"
+    )
+
+
+def _instant(clock: str) -> str:
+    """From a reading of UTC's clock, a literal that means the same in a session at any offset."""
+    try:
+        since = datetime.fromisoformat(clock) - datetime(1970, 1, 1)
+    except (ValueError, TypeError):
+        return text(clock)  # A zero date is the same in every zone.
+    return f"FROM_UNIXTIME({since // timedelta(seconds=1)}.{since.microseconds:06})"
 
 
 class MySqlDialect(Dialect):
@@ -51,13 +79,17 @@ class MySqlDialect(Dialect):
                 f"CAST(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP({name}) SECOND AS "
                 f"DATETIME({column.scale}))"
             )
+            if column.through_clock:
+                others = ", ".join(f"FROM_UNIXTIME(UNIX_TIMESTAMP({name}) + {shift})" for shift in _CLOCK_SHIFTS)
+                utc = f"IF({name} IN ({others}), '{AMBIGUOUS}', {utc})"
             return f"IF(UNIX_TIMESTAMP({name}) > 0, CONCAT({utc}), CONCAT({name}))"
         if column.type_name in ("bit", "zerofill decimal"):
             return f"{name} + 0"
         return name
 
     def exact(self, use: Use, column: Column) -> str:
-        return f"CAST({self.qualified(use, column)} AS BINARY)" if column.charset else self.value(use, column)
+        name = self.qualified(use, column)
+        return _as_bytes(name, name, column) if column.charset else self.value(use, column)
 
     def size(self, name: str, column: Column) -> str:
         return f"{'JSON_STORAGE_SIZE' if column.type_name == 'json' else 'LENGTH'}({name})"
@@ -79,6 +111,8 @@ class MySqlDialect(Dialect):
             raise RefusedError(f'A chunk\'s bound is no value of "{column.name}": the ledger or the XCom is damaged.')
         if column.kind in (Kind.FLOAT, Kind.DOUBLE):
             return f"{float(raw):.17e}"
+        if column.kind is Kind.INSTANT:
+            return _instant(raw.decode())
         return raw.decode() if column.kind in _NUMBERS or column.type_name in _BY_POSITION else f"'{raw.decode()}'"
 
     def compared(self, name: str, column: Column, raw: bytes, operator: str) -> str:
@@ -91,6 +125,8 @@ class MySqlDialect(Dialect):
         return f"{name} IN ({', '.join(map(str, positions))})" if positions else "FALSE"
 
     def key_literal(self, column: Column, part: int | str | bytes) -> str:
+        if column.kind is Kind.INSTANT and isinstance(part, str):
+            return _instant(part)
         return f"X'{part.hex()}'" if isinstance(part, bytes) else text(part) if isinstance(part, str) else f"{part:d}"
 
     def tie_breakers(self, use: Use, column: Column) -> list[str]:
