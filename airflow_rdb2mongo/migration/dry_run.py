@@ -1,7 +1,7 @@
 """Build every document and write nothing: what a run would do to the rows, rule by rule."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -10,10 +10,11 @@ from airflow_rdb2mongo.layout.masking import is_withheld
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.accounts import add_up, describe_uses
 from airflow_rdb2mongo.migration.forecast import Scales
-from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
-from airflow_rdb2mongo.migration.plan import ranges, read_all, rows_per_chunk
+from airflow_rdb2mongo.migration.pipeline import TRANSFORMS, transform
+from airflow_rdb2mongo.migration.plan import ranges, read, read_all, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.rejects import too_many
+from airflow_rdb2mongo.migration.repeats import Repeats
 from airflow_rdb2mongo.migration.row_sets import RowSets
 from airflow_rdb2mongo.migration.summary import with_problems
 from airflow_rdb2mongo.phases import clean, kept, nest
@@ -43,7 +44,7 @@ def dry_run(
     progress, results = progress or Progress(), []
     progress.begin(collections)
     for collection in collections:
-        tally = _Tally(collection, with_values, (validators or {}).get(collection.name))
+        tally = _Tally(source, collection, with_values, (validators or {}).get(collection.name))
         for use in collection.root.walk():
             whole = Span(collection.name, use.path, 0, None, None)
             spans = ranges(source, use, whole, chunk_rows or rows_per_chunk(source, collection, use))
@@ -57,8 +58,9 @@ def dry_run(
 
 
 class _Tally:
-    def __init__(self, collection: Collection, with_values: bool, validator: Validator | None) -> None:
-        self._validator = validator
+    def __init__(self, source: Source, collection: Collection, with_values: bool, validator: Validator | None) -> None:
+        self._source, self._validator = source, validator
+        self._repeats = Repeats(collection, self._build_again)
         self._collection, self._with_values, self._started = collection, with_values, datetime.now(UTC)
         self._counts: Counter[tuple[str, ...]] = Counter()
         # The identities of shared rows, by (path, label) for the account and by (path, field, action, rule).
@@ -77,6 +79,7 @@ class _Tally:
             chunk = screen(chunk, self._validator)
             problems = nest.problems(chunk)
             self.scales.add(chunk)
+            self._repeats.add(chunk)
         except DataError as error:
             if (chunk.top.path, "fate") not in chunk.data:  # There is no account to go on with.
                 raise
@@ -92,6 +95,10 @@ class _Tally:
         self._marks.add(clean.marks(chunk))
         for use in chunk.top.walk():
             self._add_findings(chunk, use)
+
+    def _build_again(self, span: Span) -> Iterator[Chunk]:
+        for chunk in read(self._source, self._collection, span):
+            yield screen(transform(replace(chunk, dry=True)), self._validator)
 
     def _add_findings(self, chunk: Chunk, use: Use) -> None:
         for (number, action, rule), found in chunk.each(use, "found"):
@@ -130,6 +137,7 @@ class _Tally:
             if rule.action == Action.FAILED
         ]
         stops += [] if self._problems else too_many(self._collection, accounts)
+        errors = [Problem("error", stop) for stop in stops] + list(self._repeats.problems())
         result = CollectionResult(
             self._collection.name,
             "done",
@@ -139,6 +147,4 @@ class _Tally:
             accounts=accounts,
             rules=rules,
         )
-        return with_problems(
-            result, [Problem("error", stop) for stop in stops] + self._problems, len(stops) + self._problem_count
-        )
+        return with_problems(result, errors + self._problems, len(errors) + self._problem_count)

@@ -68,7 +68,7 @@ class RowSets:
                 self._file.flush()
             except OSError as error:
                 raise TransientError(
-                    f"Cannot write the temporary file in which looked-up rows are counted: {error.strerror}. "
+                    f"Cannot write the temporary file in which rows are counted: {error.strerror}. "
                     "Make room, or set TMPDIR to another folder."
                 ) from None
             self._pieces.append((name, start + items.itemsize * starts(np.bincount(buckets, minlength=_BUCKETS))))
