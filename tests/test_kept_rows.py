@@ -2,6 +2,7 @@
 
 import bson
 import pytest
+from bson import json_util
 
 from airflow_rdb2mongo.target.store import Store
 
@@ -131,3 +132,15 @@ def test_an_omitted_key_is_not_in_the_ledger(world):
     assert not any(
         b"hunter2" in document for name in world.db.list_collection_names() for document in world.stored(name)
     )
+
+
+def test_a_long_value_is_listed_by_its_length_unless_asked_for(world):
+    world.sql(
+        """CREATE TABLE t (id INT PRIMARY KEY, n TEXT, fits TEXT, body BLOB);
+           INSERT INTO t VALUES (1, 'no', REPEAT('x', 10000), REPEAT('y', 10001)), (2, '2', '', '')"""
+    )
+    world.map('<collection table="t"><field name="n" type="int"/></collection>')
+    world.run()
+    row = world.cli("rejects").json["row"]
+    assert (row["fits"], row["body"]) == ("x" * 10_000, {"not shown": "10,001 bytes; --json and --csv give them"})
+    assert json_util.loads(world.cli("rejects", "--json").out)["rows"][0]["row"]["body"] == b"y" * 10_001

@@ -11,6 +11,7 @@ from typing import Any
 from bson import json_util
 
 _PLAIN, _FROM_DATA = ("collection", "path", "table", "kind", "field", "reason"), ("key", "original", "row")
+_LONGEST = 10_000
 # A spreadsheet runs a cell that starts so. Where it splits at semicolons, a cell may start after one.
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@＝＋－＠])""")
 
@@ -26,7 +27,20 @@ def as_text(value: Any) -> str:
 
 
 def as_lines(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
-    return (f"{as_text(item)}\n".encode() for item in entries)
+    """For a terminal, so a long value gives way to its length. Keys stay whole."""
+    for item in entries:
+        if "row" in item:
+            item = item | {"row": {name: _shortened(value) for name, value in item["row"].items()}}
+        if "original" in item:
+            item = item | {"original": _shortened(item["original"])}
+        yield f"{as_text(item)}\n".encode()
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, str | bytes) and len(value) > _LONGEST:
+        unit = "characters" if isinstance(value, str) else "bytes"
+        return {"not shown": f"{len(value):,} {unit}; --json and --csv give them"}
+    return value
 
 
 def as_json(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
