@@ -53,10 +53,10 @@ def test_rows_that_the_sample_misses_are_weighed(any_world, monkeypatch):
     assert [(each["documents"], each["bytes"], each["exact"]) for each in sizes(any_world)] == [(40, 840, False)] * 2
 
 
-def test_data_that_would_fail_a_run_is_a_warning(world):
+def test_data_that_would_fail_a_run_is_an_error(world):
     world.sql("CREATE TABLE t (a INT); INSERT INTO t VALUES (1), (1)")
     world.map('<collection table="t" id="a"/>')
-    assert 'warning: A run would fail on the data of "t": Two rows' in world.cli("check").out
+    assert 'error: A run would fail on the data of "t": Two rows' in world.cli("check", status=1).out
 
 
 def test_a_huge_table_is_not_read_through(world, monkeypatch):
@@ -81,5 +81,21 @@ def test_a_document_over_the_limit_is_named(world, monkeypatch, fits_in_memory):
            INSERT INTO file SELECT n, IF(n > 182, 150, n), REPEAT('x', IF(n > 182, 1 << 20, 1)) FROM numbers"""
     )
     world.map('<collection table="numbers"><embed table="file" on="n"/></collection>')
-    about = "" if fits_in_memory else "about "
-    assert f'warning: The document 150 of "numbers" would be {about}18.0 MiB' in world.cli("check").out
+    said = world.cli("check", status=int(fits_in_memory)).out
+    if fits_in_memory:
+        assert 'error: A run would fail on the data of "numbers": _id 150: the document would be 18.0 MiB' in said
+    else:
+        assert 'warning: The document 150 of "numbers" would be about 18.0 MiB' in said
+    assert "Use <ref>" in said
+
+
+@pytest.mark.parametrize("fits_in_memory", [True, False])
+def test_a_value_over_the_limit_is_an_error(world, monkeypatch, fits_in_memory):
+    if not fits_in_memory:
+        monkeypatch.setattr(extract, "MAX_BYTES", 2**20)
+    world.sql("CREATE TABLE f (id INT PRIMARY KEY, body LONGBLOB); INSERT INTO f VALUES (1, ''), (2, SPACE(17 << 20))")
+    world.map('<collection table="f"/>')
+    said = world.cli("check", status=1).out
+    assert '"body"' in said and "Omit that column" in said and "<ref>" not in said and "1 error, 0 warnings" in said
+    world.map('<collection table="f"><omit column="body"/></collection>')
+    assert "no problems found" in world.cli("check").out

@@ -45,7 +45,7 @@ def check(args: Namespace) -> int:
     from airflow_rdb2mongo.live.trail import sync_warnings
 
     found = checking.check(
-        args.mapping, partial(connections.source, args), partial(connections.target, args), not args.data, sync_warnings
+        args.mapping, partial(connections.source, args), partial(connections.target, args), args.data, sync_warnings
     )
     lines = [f"error: {error}" for error in found.errors] + [f"warning: {warning}" for warning in found.warnings]
     closing = (

@@ -13,8 +13,9 @@ from airflow_rdb2mongo.layout.names import match_name
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_draft
-from airflow_rdb2mongo.migration.forecast import forecast
+from airflow_rdb2mongo.migration.forecast import Forecast, forecast
 from airflow_rdb2mongo.migration.ownership import bound_head
+from airflow_rdb2mongo.migration.references import reference_warnings
 from airflow_rdb2mongo.migration.session import open_source, open_target, survey
 from airflow_rdb2mongo.phases.scan import can_seek, is_scanned
 from airflow_rdb2mongo.report.sizes import Size
@@ -47,12 +48,13 @@ class Findings:
 
     def predict(self, source: Source, collection: Collection) -> None:
         try:
-            size = forecast(source, collection)
+            found = forecast(source, collection)
         except DataError as error:
-            self.warnings.append(f'A run would fail on the data of "{collection.name}": {error}')
             size = Size(collection.name, exact=False, unknown="its documents cannot be built.")
-        self.sizes.append(size)
-        self.warnings += size.warnings
+            found = Forecast(size, [f'A run would fail on the data of "{collection.name}": {error}'], [])
+        self.sizes.append(found.size)
+        self.refusals += found.errors
+        self.warnings += found.warnings
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -69,9 +71,10 @@ def check(
     path: Path,
     source: Callable[[Mapping], SourceSettings],
     target: Callable[[Mapping], MongoSettings],
-    with_sizes: bool = True,
+    before_dry_run: bool = False,
     of_sync: Callable[[Source, list[Collection]], list[str]] = lambda source, collections: [],
 ) -> Findings:
+    """`before_dry_run` leaves the sizes to the dry run, and lifts the bound on the rows that are read."""
     findings, origins, shards = Findings(), {}, {}
     with findings.noting():
         mapping, findings.mistakes = read_draft(path)
@@ -85,7 +88,9 @@ def check(
             # A <shard> with a mistake in it has no layout, and must not be taken for none.
             unsharded = {node.name for node in mapping.collections if node.shard is None}
             shards = {each.name: each.shard for each in collections if each.shard or each.name in unsharded}
-            for collection in collections if with_sizes and findings.is_source_ready else ():
+            if findings.is_source_ready:
+                findings.warnings += reference_warnings(opened, mapping.file, collections, whole=before_dry_run)
+            for collection in collections if findings.is_source_ready and not before_dry_run else ():
                 findings.predict(opened, collection)
             if mapping.sync_every and findings.is_source_ready:
                 findings.warnings += of_sync(opened, collections)

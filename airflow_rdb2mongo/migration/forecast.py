@@ -1,20 +1,22 @@
 """Predict a collection's size by building documents: all of a small one's, and otherwise a sample and the heaviest."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.schema import INTEGERS
+from airflow_rdb2mongo.columns.encoder import MAX_DOCUMENT_BYTES
+from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.migration.pipeline import transform
 from airflow_rdb2mongo.phases import extract, nest
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import make_ids
 from airflow_rdb2mongo.phases.scan import can_seek
-from airflow_rdb2mongo.report.sizes import Size
+from airflow_rdb2mongo.report.sizes import Size, show_bytes
+from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.sources import weighing
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.source import Selection, Source
@@ -27,6 +29,7 @@ _MOST_ROWS, _MOST_BYTES = 1_000_000, 256 * 2**20
 _PLACES, _ROWS_A_PLACE = 16, 100
 # For a document that is too heavy to build: a value with its type and the end of its name, and an element's frame.
 _VALUE_BYTES = 10
+_NAMED = 3
 
 
 class Scales:
@@ -50,8 +53,20 @@ class Scales:
             self.size = replace(self.size, largest_bytes=largest, largest_id=key)
 
 
-def forecast(source: Source, collection: Collection) -> Size:
-    return _Forecast(source, collection).size()
+@dataclass(frozen=True)
+class Forecast:
+    """`errors` are of documents that are certain to be too large, and `warnings` of those that were only weighed."""
+
+    size: Size
+    errors: list[str]
+    warnings: list[str]
+
+
+def forecast(source: Source, collection: Collection) -> Forecast:
+    made = _Forecast(source, collection)
+    size = made.size()
+    errors, warnings = (list(map(printable, found.values()))[:_NAMED] for found in (made.errors, made.warnings))
+    return Forecast(size, errors, warnings)
 
 
 class _Forecast:
@@ -60,6 +75,9 @@ class _Forecast:
         self._uses = list(self._root.walk())
         self._rows = {use.path: self._count(use) for use in self._uses}
         self._scales = Scales(collection.name)
+        # By `_id`: a document may be both in the sample and among the heaviest.
+        self.errors: dict[str | None, str] = {}
+        self.warnings: dict[str | None, str] = {}
 
     def size(self) -> Size:
         is_small = all(self._rows[use.path] <= min(_SMALL_ROWS, _reach(use)) for use in self._uses)
@@ -162,8 +180,27 @@ class _Forecast:
             columns = source.read(selection).columns
             rough = _rough_bytes(source, selection, parents=1)
         ids = make_ids(root.id, [columns[column.name] for column in root.id.columns], self._collection.zone, None)
-        if ids.count:
-            self._scales.note(0, 0, rough // ids.count, raw.show(ids.tagged()[0].as_py()))
+        if not ids.count:
+            return
+        key, length = raw.show(ids.tagged()[0].as_py()), rough // ids.count
+        self._scales.note(0, 0, length, key)
+        if length > MAX_DOCUMENT_BYTES:
+            self._advise(key, length, columns)
+
+    def _advise(self, key: str, length: int, columns: dict[str, pa.Array]) -> None:
+        """For a document that was too heavy to build. `columns` are of its own row."""
+        root, name = self._root, self._collection.name
+        said = f'The document {key} of "{name}" would be about {show_bytes(length)}, over MongoDB\'s 16 MiB'
+        for field in root.fields:
+            if field.column and not field.hidden and columns[field.column.name].nbytes > MAX_DOCUMENT_BYTES:
+                is_certain = field.column.kind in (Kind.TEXT, Kind.BINARY) and _takes_every_row_whole(root)
+                found = self.errors if is_certain and len(columns[field.column.name]) == 1 else self.warnings
+                found[key] = f'{said}. Its field "{field.name}" is too large alone. Omit that column.'
+                return
+        cure = "Omit its long columns"
+        if root.children:
+            cure = "Use <ref> in place of <embed>, or give the rows a collection of their own"
+        self.warnings[key] = f"{said}, and the run would fail. {cure}."
 
     def _build(self, low: Bound | None, high: Bound | None) -> Chunk | None:
         """None where the rows are too heavy to read."""
@@ -173,7 +210,16 @@ class _Forecast:
         except extract.TooHeavy:
             return None
         self._scales.add(chunk := transform(replace(chunk, dry=True)))
+        for problem in nest.problems(chunk):
+            said = f'A run would fail on the data of "{self._collection.name}": _id {problem.key}: {problem.message}'
+            self.errors[problem.key] = said
         return chunk
+
+
+def _takes_every_row_whole(root: Use) -> bool:
+    """No rule, function or inner join could shorten a value or keep its row out."""
+    has_rules = any(field.rules.has_rules for field in root.fields)
+    return not (has_rules or root.functions or any(child.joined.inner for child in root.children))
 
 
 def _reach(use: Use) -> int:

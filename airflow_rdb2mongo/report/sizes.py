@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from rich.filesize import pick_unit_and_suffix
 
-from airflow_rdb2mongo.columns.encoder import MAX_DOCUMENT_BYTES
 from airflow_rdb2mongo.report.text import printable, table
 
 
@@ -20,18 +19,6 @@ class Size:
     largest_id: str | None = None
     exact: bool = True
     unknown: str | None = None
-
-    @property
-    def warnings(self) -> list[str]:
-        if self.largest_bytes <= MAX_DOCUMENT_BYTES:
-            return []
-        return [
-            printable(
-                f'The document {self.largest_id} of "{self.collection}" would be {"" if self.exact else "about "}'
-                f"{show_bytes(self.largest_bytes)}, over MongoDB's 16 MiB, and the run would fail. Use <ref> in place "
-                "of <embed>, or give the rows a collection of their own."
-            )
-        ]
 
 
 def show_bytes(count: int) -> str:
