@@ -44,7 +44,7 @@ class Findings:
 
     @property
     def exit_status(self) -> int:
-        return 2 if self.mistakes else max(self.worst_refusal, bool(self.refusals))
+        return 2 if self.mistakes else max(self.worst_refusal, int(bool(self.refusals)))
 
     def predict(self, source: Source, collection: Collection) -> None:
         try:

@@ -189,5 +189,5 @@ class _Reference:
         cure = f"To store that document's _id in its place, write <omit column={quoteattr(holder.column.name)}/>{ref}"
         alike = [field for field in self._places(self.parent, other) if field.type == holder.type]
         if alike and holder.type != self._targets(other)[0].type:
-            cure += f' Or join on "{alike[0].name}", and give "{self.parent.path}" an <index> on it.'
+            cure += f', or else join on "{alike[0].name}" and give "{self.parent.path}" an <index> on it.'
         return cure
