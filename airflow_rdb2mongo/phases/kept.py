@@ -72,9 +72,7 @@ def originals(
     else:
         places = row_identities(chunk, use, rows)
     ids = kept_ids(chunk.collection.name, use.path, f"{kind} {field} {rule}", places)
-    lineage, body = chunk.collection.lineage(use.path), {}
-    if not any(is_withheld(lineage, each) for each in use.fields if each.name == field):
-        body["original"] = encoder.from_tagged(values)
+    body = {} if _may_be_masked(chunk, use, field) else {"original": encoder.from_tagged(values)}
     if not use.table.key:
         body["row"] = _kept_row(chunk, use, rows)
     return _kept(chunk, use, rows, ids, {"kind": kind, "field": field, "reason": rule}, body, owned=not use.shared)
@@ -91,6 +89,17 @@ def _storable(use: Use, columns: Sequence[Column]) -> list[Column]:
     """An omitted column is stored nowhere, unless the documents have it anyway, as their `_id`."""
     in_id = use.id.columns if use.id and not use.id.hashed else ()
     return [column for column in columns if column.name not in use.omitted or column in in_id]
+
+
+def _may_be_masked(chunk: Chunk, use: Use, name: str) -> bool:
+    """The name is that of a field, or of a joined table, whose original is the value that it was joined on."""
+    lineage = chunk.collection.lineage(use.path)
+    joins = (child.joined for child in use.children if ".".join(child.joined.name) == name)
+    return (
+        bool(use.functions)
+        or any(is_withheld(lineage, field) for field in use.fields if field.name == name)
+        or any(withheld(lineage).intersection(link.parent_columns) for link in joins)
+    )
 
 
 def _key(chunk: Chunk, use: Use) -> list[Column]:
