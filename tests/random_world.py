@@ -170,6 +170,18 @@ class RandomTable:
             attributes["as"] = "merge"
         return self.element("embed", attributes)
 
+    def own_collections(self):
+        """For some of the tables below, a collection of their own, with other conditions, rules and joins."""
+        found = ""
+        for child in self.children:
+            if self.rng.random() < 0.7:
+                attributes = {"table": child.name, "max-rejects": "100%"}
+                if self.rng.random() < 0.6:
+                    attributes["where"] = f"{self.rng.choice(list(child.columns))} IS NOT NULL"
+                found += child.element("collection", attributes)
+            found += child.own_collections()
+        return found
+
     def added(self, written):
         """From the columns whose rules leave them text, or numbers of their own scale."""
         usable = {

@@ -1,6 +1,6 @@
 """How two tables are joined, and what the data dictionary says follows from that."""
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
+from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.layout.fields import usable
 from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.layout.model import Link, Order
@@ -10,7 +10,7 @@ from airflow_rdb2mongo.mapping import model as spec
 _Pairs = tuple[tuple[str, str], ...]
 
 
-def resolve_link(embed: spec.Embed, table: Table, parent: Table, names: Names, stands_alone: bool) -> Link | None:
+def resolve_link(embed: spec.Embed, table: Table, parent: Table, names: Names) -> Link | None:
     pairs = embed.on or _from_foreign_key(embed, table, parent, names)
     columns = names.key_columns(table, (own for own, _ in pairs), embed.line)
     parent_columns = names.key_columns(parent, (other for _, other in pairs), embed.line)
@@ -22,26 +22,27 @@ def resolve_link(embed: spec.Embed, table: Table, parent: Table, names: Names, s
         return None
     # A view has no keys to show, so its shape says whether a parent has one row of it.
     single = table.is_unique(columns) or (table.is_view and embed.shape in ("object", "merge") and not embed.limit)
+    shape = embed.shape or ("object" if single and not embed.is_ref else "array")
+    lookup = single and not _belongs(table, columns, parent, parent_columns)
+    # The table need not declare the key that the parent's value is meant to be.
+    names_one = shape != "array" and not (embed.limit or parent.is_unique(parent_columns))
     return Link(
         name=name,
         columns=columns,
         parent_columns=parent_columns,
-        shape=embed.shape or ("object" if single and not embed.is_ref else "array"),
+        shape=shape,
         inner=embed.inner,
         limit=embed.limit,
         order=tuple(Order(column, key.descending) for column, key in zip(ordered, embed.order_by, strict=True)),
         omit_null=embed.omit_nulls,
-        lookup=single and not _belongs(table, columns, parent, parent_columns),
-        stands_alone=stands_alone,
+        lookup=lookup,
+        is_pointer=lookup or names_one,
     )
 
 
 def has_one_parent(link: Link, parent: Table) -> bool:
     """A unique key is unique only under its own type and collation: the texts '1' and '01' both equal the number 1."""
-    return parent.is_unique(link.parent_columns) and all(
-        (own.kind in INTEGERS and other.kind in INTEGERS) or (own.kind, own.collation) == (other.kind, other.collation)
-        for own, other in zip(link.columns, link.parent_columns, strict=True)
-    )
+    return parent.is_unique(link.parent_columns) and link.same_types
 
 
 def _belongs(table: Table, columns: tuple[Column, ...], parent: Table, parent_columns: tuple[Column, ...]) -> bool:

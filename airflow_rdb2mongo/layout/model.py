@@ -1,7 +1,7 @@
 """Everything that decides a collection's documents, with every name resolved."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
 
@@ -65,8 +65,19 @@ class Link:
     omit_null: bool
     # The parent points at this table, so a row here needs no parent.
     lookup: bool
-    # The table is a collection of its own, so a row without a parent is not lost.
-    stands_alone: bool
+    # The parent's value names one row of this table, and dangles if there is none.
+    is_pointer: bool
+    # A collection of the table's own takes every row, so one without a parent is not lost.
+    stands_alone: bool = False
+
+    @property
+    def same_types(self) -> bool:
+        """The source converts neither side to compare them, so an index of either side serves."""
+        return all(
+            (own.kind in INTEGERS and other.kind in INTEGERS)
+            or (own.kind, own.collation) == (other.kind, other.collation)
+            for own, other in zip(self.columns, self.parent_columns, strict=True)
+        )
 
     @property
     def by_integer(self) -> bool:
@@ -102,6 +113,10 @@ class Use:
     ties_on: tuple[Column, ...]
     # The zone of the session that reads it; None is UTC.
     session_zone: str | None = None
+    # Other collections, each read as a sibling of this use to learn which of its rows they hold: those that may
+    # hold its orphans or the rows below them, and those whose documents a `ref` names. See `layout.homes`.
+    homes: tuple["Use", ...] = ()
+    targets: tuple["Use", ...] = ()
 
     @property
     def joined(self) -> Link:
@@ -120,6 +135,19 @@ class Use:
         yield self
         for child in self.children:
             yield from child.walk()
+
+    def owned(self) -> Iterator["Use"]:
+        """This use, and those below it whose rows would be lost with its own. A looked-up row would not."""
+        yield self
+        for child in self.children:
+            if not child.joined.lookup:
+                yield from child.owned()
+
+    @cached_property
+    def with_others(self) -> "Use":
+        """With every home and target as one more child: all that a chunk may read."""
+        others = [other for use in self.walk() for other in (*use.homes, *use.targets)]
+        return replace(self, children=(*self.children, *others))
 
     @cached_property
     def scope(self) -> str:
@@ -179,6 +207,15 @@ class Collection:
             return (use, *below) if below or use.path == path else ()
 
         return find(self.root)
+
+    def swept_again(self, paths: Iterable[str]) -> list[Use]:
+        """The uses whose sweeps are outdated by a change to the rows at these paths.
+
+        A sweep counts the rows that those above lead to, and reads the rows below its orphans.
+        """
+        lineages = [self.lineage(path) for path in paths]
+        related = {use.path for lineage in lineages for use in (*lineage, *lineage[-1].walk())}
+        return [use for use in self.root.walk() if use.link and use.path in related]
 
 
 def _index_name(keys: Iterable[tuple[str, int | str]]) -> str:

@@ -3,14 +3,17 @@
 from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, tzinfo
+from functools import cache
 from pathlib import Path
 
 from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.layout.clocks import demand_zone, in_session_zone
 from airflow_rdb2mongo.layout.fields import omitted_columns, resolve_fields
+from airflow_rdb2mongo.layout.homes import in_zone, with_homes
 from airflow_rdb2mongo.layout.keys import cut_on, resolve_id, root_table
 from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
+from airflow_rdb2mongo.layout.masking import with_open_bounds
 from airflow_rdb2mongo.layout.members import check_clashes, resolve_index, with_plain_twins
 from airflow_rdb2mongo.layout.model import Collection, Field, Id, Use
 from airflow_rdb2mongo.layout.names import Catalog, Names
@@ -26,7 +29,15 @@ def _chosen(mapping: spec.Mapping, only: Container[str] | None) -> list[spec.Col
 
 
 def nodes(mapping: spec.Mapping, only: Container[str] | None = None) -> Iterator[spec.Node]:
-    pending: list[spec.Node] = list(_chosen(mapping, only))
+    """With `only`, those of the named collections, and of the collections that their embedded tables have."""
+    chosen = _chosen(mapping, only)
+    embedded = {node.table.lower() for node in _walk(chosen) if isinstance(node, spec.Embed)}
+    homes = [node for node in mapping.collections if node not in chosen and node.table.lower() in embedded]
+    return _walk(chosen + homes)
+
+
+def _walk(collections: list[spec.Collection]) -> Iterator[spec.Node]:
+    pending: list[spec.Node] = list(collections)
     for node in pending:
         yield node
         pending += node.children
@@ -38,17 +49,34 @@ def resolve(
     """The collections, or `only` those named. They are fit to migrate only where there are no mistakes."""
     names = Names(mapping.file, catalog)
     zone = vocabulary.zone(mapping.timezone or "UTC") or UTC
-    own: dict[str, spec.Collection] = {}
+    own: dict[str, list[spec.Collection]] = {}
     for node in mapping.collections:
         if not node.group_by and (table := names.known_table(node.table)):
-            own.setdefault(table.name, node)
+            own.setdefault(table.name, []).append(node)
+
+    @cache
+    def own_collections(table: str) -> list[Use]:
+        """One that has mistakes holds nothing. They are reported where it is itself resolved."""
+        roots = []
+        for node in own.get(table, ()):
+            aside = Names(mapping.file, catalog)
+            if (root := _Resolver(aside, zone, own).use(node, node.name, None, shared=False)) and not aside.mistakes:
+                roots.append(root)
+        return roots
+
+    masked = {table.name for node in nodes(mapping) if node.functions and (table := names.known_table(node.table))}
     collections = []
     for node in _chosen(mapping, only):
         if root := _Resolver(names, zone, own).use(node, node.name, None, shared=False):
+            root = with_open_bounds(root, masked)
             indexes = tuple(resolve_index(index, root, names) for index in node.indexes)
             shard = resolve_shard(node, root, indexes, names)
             indexes = with_plain_twins(indexes)
-            root = in_session_zone(root, mapping, zone, names)
+            root = with_homes(in_session_zone(root, mapping, zone, names), own_collections)
+            # Another collection's `where` must mean here what it means there.
+            widest = in_session_zone(root.with_others, mapping, zone, Names(mapping.file, catalog))
+            if session_zone := root.session_zone or widest.session_zone:
+                root = in_zone(root, session_zone)
             collections.append(Collection(node.name, root, zone, indexes, node.max_rejects, node.keep_existing, shard))
     demand_zone(mapping, collections, names)
     return collections, names.mistakes
@@ -58,8 +86,8 @@ def resolve(
 class _Resolver:
     names: Names
     zone: tzinfo
-    # The first collection made from each table's rows.
-    own: dict[str, spec.Collection]
+    # The collections made from each table's rows.
+    own: dict[str, list[spec.Collection]]
 
     def use(self, node: spec.Node, path: str, parent: Table | None, shared: bool) -> Use | None:
         table = self.names.table(node.table, node.line)
@@ -67,7 +95,7 @@ class _Resolver:
             table = root_table(node, table, self.names)
         link = None
         if table and parent and isinstance(node, spec.Embed):
-            link = resolve_link(node, table, parent, self.names, stands_alone=table.name in self.own)
+            link = resolve_link(node, table, parent, self.names)
             shared = shared or not link or link.lookup or not has_one_parent(link, parent)
         children = self._children(node, path, table, shared)
         if table is None:
@@ -98,7 +126,7 @@ class _Resolver:
             fields=tuple(fields),
             functions=tuple(self._functions(node)),
             omit_nulls=node.omit_nulls,
-            children=tuple(_without_repeats(child, fields) for child in children),
+            children=tuple(_under_id(_without_repeats(child, fields), id_rule, table) for child in children),
             id=id_rule,
             value=value,
             link=link,
@@ -136,7 +164,7 @@ class _Resolver:
             if node.value:
                 return None, self.names.column(table, node.value, node.line), []
             # The references must equal the ids in that table's own collection, where it has one.
-            return resolve_id(self.own.get(table.name), table, self.names), None, []
+            return resolve_id(next(iter(self.own.get(table.name, ())), None), table, self.names), None, []
         fields = resolve_fields(node, table, omitted, self.names, self.zone)
         return resolve_id(node, table, self.names) if isinstance(node, spec.Collection) else None, None, fields
 
@@ -148,6 +176,13 @@ class _Resolver:
             return plain and field.path == ("_id",) and id_rule.columns == (field.column,) and not id_rule.hashed
 
         return [replace(field, hidden=True) if is_the_id(field) else field for field in fields]
+
+
+def _under_id(child: Use, id_rule: Id | None, table: Table) -> Use:
+    """Where a table declares no key, its `id` stands for one: rows that are joined on that are not pointed at."""
+    if table.key or not id_rule or id_rule.numbered or set(child.joined.parent_columns) != set(id_rule.columns):
+        return child
+    return replace(child, link=replace(child.joined, is_pointer=False))
 
 
 def _without_repeats(child: Use, fields: list[Field]) -> Use:

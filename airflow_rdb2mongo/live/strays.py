@@ -1,14 +1,19 @@
 """Set-aside rows that no document leads to: those that were deleted, and orphans."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 
+import numpy as np
+
 from airflow_rdb2mongo.columns.schema import Column
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.live.touched import VALUES_A_QUERY, Touched
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.live.touched import MAX_FOUND, VALUES_A_QUERY, Touched
 from airflow_rdb2mongo.migration.pipeline import transform
-from airflow_rdb2mongo.phases.chunk import Span
+from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
+from airflow_rdb2mongo.phases.fates import Fate
 from airflow_rdb2mongo.phases.identity import identities
+from airflow_rdb2mongo.phases.kept import row_identities
 from airflow_rdb2mongo.phases.load import keep_rows, unlist
 from airflow_rdb2mongo.sources.changes import Image
 from airflow_rdb2mongo.sources.dialect import Bound
@@ -30,25 +35,52 @@ def unlist_deleted(collection: Collection, touched: Touched, keys: Keys, store: 
 def list_orphans(
     source: Source, collection: Collection, touched: Touched, keys: Keys, store: Store, head: Head
 ) -> bool:
-    """Among the rows that changed, and those whose parent went. Whether there were any."""
+    """Among the rows that changed, those above them, and those whose parent went. Whether there were any."""
     found = False
     for parent, use in ((above, child) for above in collection.root.walk() for child in above.children):
         link = use.joined
-        if link.lookup or link.inner or link.stands_alone:
+        if link.lookup or link.inner or all(each.joined.stands_alone for each in use.owned()):
             continue
-        own, lost = (
-            list(touched.addresses.get(use.path, ())),
-            _values(touched.vanished[parent.path], link.parent_columns),
-        )
-        for start in range(0, max(len(own), len(lost)), VALUES_A_QUERY):
-            changed = keys.among(use, link.columns, own[start : start + VALUES_A_QUERY])
-            bereft = keys.matching(use, parent, use, lost[start : start + VALUES_A_QUERY])
-            only = f"({changed} OR {bereft}) AND {source.sql.has_no_parent(use, parent)}"
+        for changed in _changed(use, touched, keys, parent):
+            only = f"{changed} AND {source.sql.has_no_parent(use, parent)}"
             if keys.find(use, link.columns, only, 1):
                 found, span = True, Span(collection.name, use.path, FROM_SYNC, None, None)
                 with suppress(TooHeavy):  # So many are left to the sweep, which is stale.
-                    keep_rows(transform(extract(source, collection, span, bounded=True, only=only)), store, head)
+                    chunk = transform(extract(source, collection, span, bounded=True, only=only))
+                    keep_rows(chunk, store, head)
+                    _unlist_held(chunk, store)
     return found
+
+
+def _changed(use: Use, touched: Touched, keys: Keys, parent: Use) -> Iterator[str]:
+    """Conditions that between them find the use's rows which changed, lost a parent, or have a changed row below."""
+    for some in _batches(list(touched.addresses.get(use.path, ()))):
+        yield keys.among(use, use.joined.columns, some)
+    for some in _batches(_values(touched.vanished[parent.path], use.joined.parent_columns)):
+        yield keys.matching(use, parent, use, some)
+    yield from _above_changed(use, touched, keys)
+
+
+def _above_changed(use: Use, touched: Touched, keys: Keys) -> Iterator[str]:
+    for child in (child for child in use.children if not child.joined.lookup):
+        addresses = set(touched.addresses.get(child.path, ()))
+        for condition in _above_changed(child, touched, keys):
+            addresses.update(keys.find(child, child.joined.columns, condition, MAX_FOUND))
+        for some in _batches(list(addresses)):
+            yield keys.matching(use, child, child, some)
+
+
+def _batches(values: list[Bound]) -> Iterator[list[Bound]]:
+    return (values[start : start + VALUES_A_QUERY] for start in range(0, len(values), VALUES_A_QUERY))
+
+
+def _unlist_held(chunk: Chunk, store: Store) -> None:
+    """An orphan may have come to meet its own collection's `where`."""
+    for use in chunk.top.owned():
+        # Under another parent, a shared row may still be set aside. An orphan has no other.
+        if use is chunk.top or not use.shared:
+            rows = np.flatnonzero(chunk.numbers(use, "fate") != Fate.SET_ASIDE)
+            unlist(store, use.path, row_identities(chunk, use, rows))
 
 
 def _values(images: list[Image], columns: tuple[Column, ...]) -> list[Bound]:

@@ -10,7 +10,18 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.pieces import mask
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.phases.clean import CORRECTED, LEFT_OUT, MIGRATED, REPLACED, SET_ASIDE, TOTAL, UNREFERENCED
+from airflow_rdb2mongo.phases.clean import (
+    CORRECTED,
+    DANGLING,
+    LEFT_OUT,
+    MIGRATED,
+    REPLACED,
+    SEARCHED,
+    SET_ASIDE,
+    TOTAL,
+    UNREACHED,
+    UNREFERENCED,
+)
 from airflow_rdb2mongo.report.model import Account
 from airflow_rdb2mongo.target.raw import DIGEST
 
@@ -50,9 +61,10 @@ def _count_once(
 ) -> dict[str, int]:
     counts = {label: len(rows) for label, rows in labelled.items()}
     seen = migrated = labelled.get(MIGRATED, pa.array([], DIGEST))
-    for label in [*sorted(label for label in labelled if label.startswith(SET_ASIDE)), *({LEFT_OUT} & labelled.keys())]:
+    set_aside = sorted(label for label in labelled if label.startswith(SET_ASIDE))
+    for label in [*set_aside, *(label for label in (LEFT_OUT, UNREFERENCED) if label in labelled)]:
         rows = labelled[label]
-        if label != LEFT_OUT:
+        if label in set_aside:
             migrated_elsewhere(path, rows.filter(pc.is_in(rows, migrated)))
         rows = rows.filter(~mask(pc.is_in(rows, seen)))
         counts[label], seen = len(rows), pa.concat_arrays([seen, rows])
@@ -69,11 +81,13 @@ def _account(use: dict[str, Any], totals: Counter[str], is_root: bool, complete:
 
     set_aside, unreferenced = sum(under(SET_ASIDE).values()), totals[UNREFERENCED]
     accounted = totals[MIGRATED] + totals[LEFT_OUT] + set_aside + unreferenced
-    # The root's chunks were each balanced against the source's count; any other table's count is its sweep's.
-    source_rows = totals[TOTAL] if complete and not is_root else accounted
-    if use["shared"]:
-        unreferenced = max(source_rows - accounted, 0)
-        accounted += unreferenced
+    source_rows = totals[TOTAL] if complete else accounted
+    if is_root:  # A chunk recorded in ledger format 1 has outcomes and no total.
+        source_rows = max(totals[TOTAL], accounted)
+    if use["shared"] and complete:
+        # Only where the source could not afford to count them are they taken to be the rest.
+        unread = totals[UNREACHED] if totals[SEARCHED] == source_rows else max(source_rows - accounted, 0)
+        unreferenced, accounted = unreferenced + unread, accounted + unread
     return Account(
         use["path"],
         use["table"],
@@ -86,4 +100,5 @@ def _account(use: dict[str, Any], totals: Counter[str], is_root: bool, complete:
         under(SET_ASIDE),
         under(REPLACED),
         under(CORRECTED),
+        under(DANGLING),
     )

@@ -6,7 +6,9 @@ Each phase adds named arrays to `data`. Those about one use of a table are named
               groups          where each parent's rows start; the last group is empty
               slot            for each row of the parent, its group
               unread          how many rows a `where` or a NULL group kept out; for a shared use also `unread-keys`
-              total           in a sweep, the source's count of the whole range
+              counted         the source's count of the rows, read or not
+              missing         the parent's rows whose pointer is not NULL and matches no row
+              total           in a sweep, the source's count of the whole range; `unreached` of them no chunk reads
     validate  value / rare value, n   field n after its rules, unless that is the raw column
               returned / rare returned, name   a column from the user's function; `dropped` has the rows it left out
               found / original, n, action, rule   the rows that a rule acted on, and their values before
@@ -87,6 +89,12 @@ class Chunk:
     def is_sweep(self) -> bool:
         """A sweep goes over an embedded table for the rows that no parent leads to. It makes no documents."""
         return self.span.path != self.collection.root.path
+
+    @property
+    def others(self) -> list[Use]:
+        """The homes and targets that were read. Their arrays are named as those of any use."""
+        listed = (other for use in self.top.walk() for other in (use.homes if self.is_sweep else use.targets))
+        return [other for other in listed if (other.path, "unread") in self.data]
 
     @property
     def reading(self) -> str:

@@ -1,22 +1,30 @@
 """Act on what validate found: set rows aside, keep originals, and account for every row."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.bundle import Bundle
-from airflow_rdb2mongo.columns.pieces import Numbers, mask
+from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, mask
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.phases import kept
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.fates import Fate, Fates, decide
+from airflow_rdb2mongo.phases.identity import identities
+from airflow_rdb2mongo.phases.references import dangling, lost_pointers
 from airflow_rdb2mongo.rules.verdict import Action
 from airflow_rdb2mongo.target import kept_rows
 
-# The labels of the row account. The last three are followed by ": " and a reason.
-TOTAL, MIGRATED, LEFT_OUT, UNREFERENCED = "total", "migrated", "left out", "unreferenced"
+# The labels of the row account: the source's own counts; outcomes; and those that ": " and a reason follow.
+# Of a shared use's `TOTAL`, the source has `SEARCHED` some or all for the `UNREACHED`, which no row leads to.
+TOTAL, SEARCHED, UNREACHED = "total", "searched", "unreached"
+MIGRATED, LEFT_OUT, UNREFERENCED = "migrated", "left out", "unreferenced"
 SET_ASIDE, REPLACED, CORRECTED = kept_rows.SET_ASIDE, Action.REPLACED.value, Action.CORRECTED.value
+DANGLING = "dangling"
 
 _PLAIN_LABELS = {Fate.MIGRATED: MIGRATED, Fate.LEFT_OUT: LEFT_OUT, Fate.UNREFERENCED: UNREFERENCED}
 
@@ -26,6 +34,10 @@ def clean(chunk: Chunk) -> Bundle:
     added: Bundle = {name: array[:0] for name, array in chunk.data.items() if name[1:2] in (("count",), ("mark",))}
     keeping: list[kept.Kept] = []
     fates = decide(chunk)
+    failures = [message for use in chunk.top.walk() for message in _blank_failures(chunk, use, fates[use.path])]
+    if failures and not chunk.dry:
+        raise DataError(failures[0])
+    added["blank failures",] = pa.array(failures, TEXT)
     for use in chunk.top.walk():
         own = fates[use.path]
         if not chunk.dry:
@@ -35,11 +47,24 @@ def clean(chunk: Chunk) -> Bundle:
         for reason, rows in own.by_reason().items():
             labelled[f"{SET_ASIDE}: {reason}"] = rows
             keeping.append(kept.set_aside_rows(chunk, use, reason, rows))
-        labelled |= _changes(chunk, use, own, keeping)
+        _balance(chunk, use, labelled)
+        labelled |= _changes(chunk, use, own, keeping) | _filled_blanks(chunk, use, own, keeping)
         added |= _marks(chunk, use, labelled) if use.shared else _counts(chunk, use, labelled)
-        if (use.path, "total") in chunk.data:
-            added[use.path, "count", TOTAL] = chunk.data[use.path, "total"]
-    return added | kept.to_bundle(keeping)
+        for child in use.children:
+            added |= _dangling(chunk, use, child, fates, keeping)
+    return added | _source_counts(chunk) | kept.to_bundle(keeping)
+
+
+def imbalance(use: Use, found: str) -> DataError:
+    return DataError(
+        f'The rows of "{use.table.name}" do not balance: {found}. The chunk was not written. '
+        "This is a fault in rdb2mongo, not in the data: please report it."
+    )
+
+
+def blank_failures(chunk: Chunk) -> list[str]:
+    """What would have stopped a run, in a dry one."""
+    return [str(message) for message in chunk.data["blank failures",].to_pylist()]
 
 
 def counts(chunk: Chunk) -> list[tuple[str, str, int]]:
@@ -56,15 +81,39 @@ def marks(chunk: Chunk) -> Bundle:
     return {(name[0], name[2]): array for name, array in chunk.data.items() if name[1:2] == ("mark",) and len(array)}
 
 
+def _source_counts(chunk: Chunk) -> Bundle:
+    path, data = chunk.top.path, chunk.data
+    found = {TOTAL: data.get((path, "total" if chunk.is_sweep else "counted"))}
+    if (path, "unreached") in data:
+        found |= {SEARCHED: found[TOTAL], UNREACHED: data[path, "unreached"]}
+    return {(path, "count", label): count for label, count in found.items() if count is not None}
+
+
+def _balance(chunk: Chunk, use: Use, outcomes: dict[str, Numbers]) -> None:
+    counted = int(chunk.numbers(use, "counted")[0])
+    settled = sum(chunk.stands_for(use, rows) for rows in outcomes.values()) + int(chunk.numbers(use, "unread")[0])
+    if settled != counted:
+        raise imbalance(use, f"the source counted {counted:,} in a chunk, and {settled:,} have an outcome")
+
+
 def _stop_on_failure(chunk: Chunk, use: Use, own: Fates) -> None:
     for (number, action, rule), found in chunk.each(use, "found"):
         rows = found.to_numpy()
         if action == Action.FAILED and len(rows := rows[own.of[rows] == Fate.SET_ASIDE]):
-            raise DataError(
-                f'In "{use.table.name}", the row {kept.show_key(chunk, use, int(rows[0]))} has a '
-                f'"{use.fields[int(number)].name}" '
-                f'that fails {rule}, and the mapping says else="fail". Mend the row or the rule, and run again.'
-            )
+            raise DataError(_failure(chunk, use, int(rows[0]), use.fields[int(number)].name, rule))
+
+
+def _blank_failures(chunk: Chunk, use: Use, own: Fates) -> Iterator[str]:
+    for finding, rows in own.blanks:
+        if finding.action is Action.FAILED and len(rows := rows[own.of[rows] == Fate.SET_ASIDE]):
+            yield _failure(chunk, use, int(rows[0]), finding.field.name, finding.rule)
+
+
+def _failure(chunk: Chunk, use: Use, row: int, field: str, rule: str) -> str:
+    return (
+        f'In "{use.table.name}", the row {kept.show_key(chunk, use, row)} has a "{field}" that fails {rule}, '
+        'and the mapping says else="fail". Mend the row or the rule, and run again.'
+    )
 
 
 def _changes(chunk: Chunk, use: Use, own: Fates, keeping: list[kept.Kept]) -> dict[str, Numbers]:
@@ -85,6 +134,34 @@ def _changes(chunk: Chunk, use: Use, own: Fates, keeping: list[kept.Kept]) -> di
     return labelled
 
 
+def _filled_blanks(chunk: Chunk, use: Use, own: Fates, keeping: list[kept.Kept]) -> dict[str, Numbers]:
+    """A merged table has no row to count these under, so they are its parent's."""
+    labelled = {}
+    for finding, rows in own.blanks:
+        if finding.action is Action.REPLACED and len(rows := rows[own.of[rows] == Fate.MIGRATED]):
+            labelled[f"{REPLACED}: {finding.field.name}: {finding.rule}"] = rows
+            nulls = encoder.nulls(len(rows)).tagged()
+            keeping.append(kept.originals(chunk, use, REPLACED, finding.field.name, finding.rule, rows, nulls, False))
+    return labelled
+
+
+def _dangling(chunk: Chunk, parent: Use, use: Use, fates: dict[str, Fates], keeping: list[kept.Kept]) -> Bundle:
+    added: Bundle = {}
+    for found in dangling(chunk, parent, use, fates):
+        label = f"{DANGLING}: {found.reason}"
+        if parent.shared:
+            ends = [kept.row_identities(chunk, parent, found.parents)]
+            if found.rows is not None:
+                ends.append(kept.row_identities(chunk, use, found.rows))
+            added[use.path, "mark", label] = pc.unique(identities([end.cast(BYTES) for end in ends], numbered=False))
+        else:
+            added[use.path, "count", label] = pa.array([len(found.parents)])
+        if (pointers := lost_pointers(chunk, parent, use, found)) is not None:
+            name = ".".join(use.joined.name)
+            keeping.append(kept.originals(chunk, parent, REPLACED, name, label, found.parents, pointers, False))
+    return added
+
+
 def _counts(chunk: Chunk, use: Use, labelled: dict[str, Numbers]) -> Bundle:
     totals = {label: chunk.stands_for(use, rows) for label, rows in labelled.items()}
     totals[LEFT_OUT] += int(chunk.numbers(use, "unread")[0])
@@ -94,7 +171,7 @@ def _counts(chunk: Chunk, use: Use, labelled: dict[str, Numbers]) -> Bundle:
 def _marks(chunk: Chunk, use: Use, labelled: dict[str, Numbers]) -> Bundle:
     """Other chunks may hold the same rows, so the account needs to know which rows, not just how many."""
     everyone = kept.row_identities(chunk, use, np.arange(chunk.size(use)))
-    marked = {label: everyone.take(rows) for label, rows in labelled.items() if label != UNREFERENCED}
+    marked = {label: everyone.take(rows) for label, rows in labelled.items()}
     if (reachable := chunk.data.get((use.path, "unread-keys"))) is not None:
         marked[LEFT_OUT] = pa.concat_arrays([marked[LEFT_OUT], reachable.filter(~mask(pc.is_in(reachable, everyone)))])
     return {(use.path, "mark", label): pc.unique(rows) for label, rows in marked.items() if len(rows)}

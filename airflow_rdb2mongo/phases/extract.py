@@ -9,12 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.bundle import Bundle
-from airflow_rdb2mongo.columns.pieces import TEXT, Numbers, starts
+from airflow_rdb2mongo.columns.pieces import TEXT, Numbers, mask, starts
 from airflow_rdb2mongo.errors import DataError, TransientError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.identity import identities, spelling
+from airflow_rdb2mongo.sources.reach import count_unreached
 from airflow_rdb2mongo.sources.source import Rows, Selection, Source
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
@@ -43,16 +44,19 @@ def extract(
     `bounded` raises `TooHeavy` for rows that can be cut, and with `uncut_too` even for a single one.
     """
     *above, top = collection.lineage(span.path)
-    reader = _Reader(source, new_reading(), bounded, uncut_too)
-    with source.snapshot(top):
+    reader = _Reader(source, new_reading(), bounded, uncut_too, is_sweep=bool(above))
+    with source.snapshot(top.with_others):
         if above and not only:
-            reader.top_rows = source.count(source.select(top, span.low, span.high))
-            reader.data[top.path, "total"] = pa.array([reader.top_rows])
+            _count_range(reader, (*above, top), span)
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
         selection = Selection((top,), only) if only else selection
         # A looked-up row needs no parent, so its sweep has only to count.
         _read(reader, selection, None, exists=not (above and top.joined.lookup))
     return Chunk(collection, span, reader.data)
+
+
+def counted(use: Use, total: int, read: int) -> Bundle:
+    return {(use.path, "counted"): pa.array([total]), (use.path, "unread"): pa.array([total - read])}
 
 
 def new_reading() -> Bundle:
@@ -77,6 +81,7 @@ class _Reader:
     data: Bundle
     bounded: bool
     uncut_too: bool
+    is_sweep: bool
     top_rows: int = 0
     weight: int = 0
 
@@ -87,12 +92,26 @@ class _Reader:
             raise TooHeavy(max(self.top_rows * MAX_BYTES // (3 * self.weight), 1))
 
 
-def _read(reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool) -> None:
+def _count_range(reader: _Reader, lineage: tuple[Use, ...], span: Span) -> None:
+    source, use = reader.source, lineage[-1]
+    selection = source.select(use, span.low, span.high)
+    reader.top_rows = source.count(selection)
+    reader.data[use.path, "total"] = pa.array([reader.top_rows])
+    if use.shared:
+        whole = span.low is None and span.high is None
+        if (unreached := count_unreached(source, lineage, selection, reader.top_rows, whole)) is not None:
+            reader.data[use.path, "unreached"] = pa.array([unreached])
+
+
+def _read(
+    reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool, accounted: bool = True
+) -> None:
+    """A use that is not `accounted` belongs to another collection, which counts the rows that it does not read."""
     source, data, use = reader.source, reader.data, selection.lineage[-1]
     wanted, long_bytes = source.measure(selection) if exists else (0, 0)
-    total = source.count(selection) if exists and (selection.is_filtered or use.is_grouped) else wanted
+    total = source.count(selection) if exists and accounted and (selection.is_filtered or use.is_grouped) else wanted
     reader.top_rows = reader.top_rows or total
-    reader.weigh(use, wanted, long_bytes, len(offered[0]) if offered and use.joined.lookup else 0)
+    reader.weigh(use, wanted, long_bytes, len(offered[0]) if offered and accounted and use.joined.lookup else 0)
     if selection.lineage[0].is_grouped and use.link and weight(use, wanted, long_bytes) > _MAX_GROUP_BYTES:
         root = selection.lineage[0]
         raise DataError(
@@ -107,11 +126,21 @@ def _read(reader: _Reader, selection: Selection, offered: list[pa.Array] | None,
     balance(use, wanted, len(rows))
     data.update({(use.path, "raw", name): values for name, values in rows.columns.items()})
     read = int(rows.columns[GROUP_SIZE.name].to_numpy().sum()) if use.is_grouped else wanted
-    data[use.path, "unread"] = pa.array([total - read])
-    if use.shared and total > wanted:
-        data[use.path, "unread-keys"] = _identities(use, source.keys(selection), offered is not None)
+    data.update(counted(use, total, read))
+    unfiltered = source.keys(selection) if use.shared and total > wanted else None
+    if unfiltered is not None:
+        data[use.path, "unread-keys"] = _identities(use, unfiltered, offered is not None)
+    if offered is not None and accounted and use.joined.is_pointer and not reader.is_sweep:
+        # A row that the use's own `where` keeps out is there all the same.
+        if use.where and unfiltered is not None:
+            _, groups, slots = _link(unfiltered.matched, offered)
+        missing = np.logical_and.reduce([np.diff(groups)[slots] == 0, *(mask(part.is_valid()) for part in offered)])
+        data[use.path, "missing"] = pa.array(np.flatnonzero(missing))
     for child in use.children:
-        _read(reader, selection.below(child), rows.offered[child.path], exists=total > 0)
+        _read(reader, selection.below(child), rows.offered[child.path], total > 0, accounted)
+    if wanted:
+        for other in use.homes if reader.is_sweep else use.targets:
+            _read(reader, Selection((*selection.lineage[:-1], other), selection.top), offered, True, accounted=False)
 
 
 def _identities(use: Use, rows: Rows, linked: bool) -> pa.Array:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -18,19 +18,24 @@ from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, join, sizes
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.fields import usable
 from airflow_rdb2mongo.layout.members import micros_path
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import Link, Use
 from airflow_rdb2mongo.phases import kept
+from airflow_rdb2mongo.phases.blanks import blank_row
+from airflow_rdb2mongo.phases.calls import rules_of
 from airflow_rdb2mongo.phases.chunk import Chunk
-from airflow_rdb2mongo.phases.clean import clean
+from airflow_rdb2mongo.phases.clean import MIGRATED, blank_failures, clean, imbalance
 from airflow_rdb2mongo.phases.fates import Fate
 from airflow_rdb2mongo.phases.identity import group_numbers, make_ids
 from airflow_rdb2mongo.report.model import Problem
 from airflow_rdb2mongo.target import raw
 
 _Members: TypeAlias = list[tuple[tuple[str, ...], Values]]
+_ABSENT = Values(1, encoder.ABSENT, [])
 
 
 def nest(chunk: Chunk) -> Bundle:
+    for message in blank_failures(chunk):  # In a dry run, which has its account by now and can go on.
+        raise DataError(message)
     if chunk.is_sweep:
         return _output(pa.array([], BYTES), pa.array([], BYTES), [])
     root = chunk.top
@@ -41,6 +46,7 @@ def nest(chunk: Chunk) -> Bundle:
     documents = _document([(("_id",), ids), *_members(chunk, root, rows)], len(rows))
     too_large = sizes(documents.payload, len(rows)) > encoder.MAX_DOCUMENT_BYTES
     built = join(documents.payload, len(rows))
+    _balance(chunk, root, chunk.stands_for(root, rows) if root.is_grouped else len(built))
     if not too_large.any():
         return _output(tagged, built, [])
     problems = [_too_large(built[row].as_py(), root) for row in np.flatnonzero(too_large)]
@@ -67,6 +73,13 @@ def _migrated(chunk: Chunk, use: Use) -> Numbers:
     return np.flatnonzero(chunk.numbers(use, "fate") == Fate.MIGRATED.value)
 
 
+def _balance(chunk: Chunk, use: Use, placed: int) -> None:
+    """What the account calls migrated, against what went into the documents."""
+    migrated = sum(chunk.data.get((use.path, "count", MIGRATED), pa.array([])).to_pylist())
+    if placed != migrated:
+        raise imbalance(use, f"{migrated:,} of a chunk count as migrated, and {placed:,} are in its documents")
+
+
 def _ids(chunk: Chunk, use: Use, rows: Numbers) -> Values:
     assert use.id is not None
     groups = group_numbers(chunk.numbers(use, "groups")) if use.link and use.id.numbered else None
@@ -80,9 +93,8 @@ def _fields(chunk: Chunk, use: Use) -> Iterator[tuple[tuple[str, ...], Cells, bo
         for position, field in enumerate(use.fields):
             if not field.hidden:
                 yield field.path, chunk.field(use, position), field.rules.omit_nulls, field.has_micros
-    declared = {field.name: field.rules for field in use.fields}
     for name, cells in chunk.returned(use).items():
-        path, rules = tuple(name.split(".")), declared.get(name)
+        path, rules = tuple(name.split(".")), rules_of(chunk, use, name)
         if not all(map(usable, path)):
             raise DataError(
                 f'A <python> function of "{use.path}" gave the column "{name}", a name that MongoDB cannot use.'
@@ -111,11 +123,15 @@ def _joined(chunk: Chunk, parent: Use, parent_rows: Numbers, use: Use) -> _Membe
         groups = np.searchsorted(rows, groups)
     if len(parent_rows) < len(slots):
         slots = slots[parent_rows]
+    lengths = np.diff(groups)
+    if not use.shared:
+        placed = np.zeros(len(lengths), bool)
+        placed[slots] = True
+        _balance(chunk, use, int(lengths[placed].sum()))
     if link.shape == "array":
         if np.array_equal(slots, np.arange(len(groups) - 2)):  # each parent has the next group: nothing to gather
             return [(link.name, encoder.arrays(_items(chunk, use, rows), groups[:-1]))]
         return [(link.name, encoder.arrays(_items(chunk, use, rows), groups).take(slots))]
-    lengths = np.diff(groups)
     if lengths.max() > 1:
         row = int(parent_rows[np.argmax(lengths[slots])])
         raise DataError(
@@ -126,34 +142,33 @@ def _joined(chunk: Chunk, parent: Use, parent_rows: Numbers, use: Use) -> _Membe
     # A parent without a match takes the extra item at the end.
     chosen = np.where(lengths > 0, groups[:-1], len(rows))[slots]
     if link.shape == "object":
-        return [
-            (link.name, _gather(_items(chunk, use, rows), chosen, encoder.ABSENT if link.omit_null else encoder.NULL))
-        ]
-    blanks = dict(_blanks(use))
-    return [
-        (path, _gather(values, chosen, blanks.get(path, encoder.ABSENT))) for path, values in _members(chunk, use, rows)
-    ]
+        return [(link.name, _gather(_items(chunk, use, rows), chosen, _no_match(link)))]
+    blanks = dict(_blanks(chunk, use)) if chosen.max(initial=-1) == len(rows) else {}
+    if not len(rows):  # A function that has seen no rows has given no columns.
+        return [(path, blank.take(chosen)) for path, blank in blanks.items()]
+    return [(path, _gather(values, chosen, blanks.get(path, _ABSENT))) for path, values in _members(chunk, use, rows)]
 
 
-def _blanks(use: Use) -> list[tuple[tuple[str, ...], int]]:
-    """What the fields of a merged table hold where it has no row."""
-    blanks = [(field.path, encoder.NULL) for field in use.fields if not (field.rules.omit_nulls or use.functions)]
+def _no_match(link: Link) -> Values:
+    if link.shape == "array":
+        return encoder.document([], 1, encoder.ARRAY)
+    return _ABSENT if link.omit_null else encoder.nulls(1)
+
+
+def _blanks(chunk: Chunk, use: Use) -> _Members:
+    """What the fields of a merged table hold where it has no row: one value each."""
+    blanks = _members(blank_row(chunk, use), replace(use, children=()), np.arange(1))
     for child in use.children:
         link = child.joined
-        if link.shape == "merge":
-            blanks += _blanks(child)
-        elif link.shape == "array" or not link.omit_null:
-            blanks.append((link.name, encoder.ARRAY if link.shape == "array" else encoder.NULL))
+        blanks += _blanks(chunk, child) if link.shape == "merge" else [(link.name, _no_match(link))]
     return blanks
 
 
-def _gather(items: Values, chosen: Numbers, blank: int) -> Values:
+def _gather(items: Values, chosen: Numbers, blank: Values) -> Values:
     if chosen.max(initial=-1) < items.count:
         return items.take(chosen)
-    payload = pa.concat_arrays(
-        [join(items.payload, items.count), pa.array([b"\5\0\0\0\0" if blank == encoder.ARRAY else b""], BYTES)]
-    )
-    return Values(items.count + 1, np.append(items.each_tag(), np.uint8(blank)), [payload]).take(chosen)
+    payload = pa.concat_arrays([join(items.payload, items.count), join(blank.payload, 1)])
+    return Values(items.count + 1, np.append(items.each_tag(), blank.each_tag()), [payload]).take(chosen)
 
 
 def _items(chunk: Chunk, use: Use, rows: Numbers) -> Values:

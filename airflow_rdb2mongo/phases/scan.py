@@ -75,7 +75,7 @@ class Scan:
                     continue
                 data = _joined([empty, *(_read(file, *place) for place in places[number])])
                 extract.balance(root, wanted, len(next(iter(data.values()))))
-                yield reading | data | {(root.path, "unread"): pa.array([total - wanted])}
+                yield reading | data | extract.counted(root, total, wanted)
 
 
 def _adjoining(spans: list[Span]) -> list[Span]:

@@ -20,20 +20,27 @@ _SAMPLE_ORIGINALS = 50
 
 def validate(chunk: Chunk) -> Bundle:
     added: Bundle = {}
-    for use in chunk.top.walk():
-        verdicts: list[Verdict] = []
-        for position, field in enumerate(use.fields):
-            before, verdict = _judge(chunk, use, field, verdicts)
-            verdicts.append(verdict)
-            if (
-                verdict.cells.rare is not None
-                or not field.column
-                or verdict.cells.values is not chunk.raw(use, field.column)
-            ):
-                added |= staged((use.path, str(position)), verdict.cells)
-            added |= _findings(use, position, verdict, before)
-        if use.functions:
-            added |= call_functions(chunk, use, verdicts)
+    for top in (chunk.top, *chunk.others):
+        for use in top.walk():
+            added |= validate_use(chunk, use)
+    return added
+
+
+def validate_use(chunk: Chunk, use: Use) -> Bundle:
+    added: Bundle = {}
+    verdicts: list[Verdict] = []
+    for position, field in enumerate(use.fields):
+        before, verdict = _judge(chunk, use, field, verdicts)
+        verdicts.append(verdict)
+        if (
+            verdict.cells.rare is not None
+            or not field.column
+            or verdict.cells.values is not chunk.raw(use, field.column)
+        ):
+            added |= staged((use.path, str(position)), verdict.cells)
+        added |= _findings(use, position, verdict, before)
+    if use.functions:
+        added |= call_functions(chunk, use, verdicts)
     return added
 
 

@@ -31,6 +31,8 @@ class Account:
     reasons: dict[str, int] = field(default_factory=dict)
     replaced: dict[str, int] = field(default_factory=dict)
     corrected: dict[str, int] = field(default_factory=dict)
+    # The references to this table, in the documents, that lead nowhere.
+    dangling: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -127,16 +127,22 @@ def _notes(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
 
 
 def remarks(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
+    shown = {(rule.path, f"{rule.field}: {rule.rule}") for rule in collection.rules} if rules_shown else set()
     for account in collection.accounts:
         for what, noun, counts in (
             ("set aside", "row", account.reasons),
             ("replaced", "value", account.replaced),
             ("corrected", "value", account.corrected),
+            ("dangling", "reference", account.dangling),
         ):
-            for reason, count in () if rules_shown and noun == "value" else counts.items():
-                yield f"{account.path}: {plural(count, noun)} {what}: {reason}"
+            for reason, count in counts.items():
+                if (account.path, reason) not in shown:
+                    yield f"{account.path}: {plural(count, noun)} {what}: {reason}"
         if account.drift:
-            yield f"{account.path}: drift of {plural(abs(account.drift), 'row')}: the table changed while it was read"
+            yield (
+                f"{account.path}: drift of {plural(abs(account.drift), 'row')} against the source's count. "
+                "A table may have changed while it was read: run again."
+            )
     if collection.outdated:
         yield f"{collection.name}: rows have changed since they were counted. `sync --recount` counts them again."
     if own := collection.sync:

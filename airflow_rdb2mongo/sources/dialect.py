@@ -136,6 +136,11 @@ class Dialect(ABC):
         match = every(f"{self.column(_PARENTS, other)} = {self.qualified(use, own)}" for own, other in pairs)
         return f"NOT EXISTS (SELECT 1 FROM {self.table(parent.table)} AS {_PARENTS} WHERE {match})"
 
+    def probe(self, query: str) -> str:
+        """A condition: the query, which depends on the row and which an index serves, finds anything."""
+        # A server that must be told where a join starts would start EXISTS by reading the whole of the other table.
+        return f"EXISTS ({query})" if self.ordered_join == "JOIN" else f"(({query} LIMIT 1) IS NOT NULL)"
+
     def rows_of(self, lineage: Sequence[Use], top: str, filtered: bool) -> str:
         """FROM and WHERE for the last use's rows under those of the first that meet `top`.
 

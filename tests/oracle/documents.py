@@ -20,12 +20,16 @@ def migrate(server, path):
         server, mapping.findtext("sdb").strip()
     )
     documents, accounts = {}, {}
-    for element in mapping.findall("collection"):
-        root = Node(database, mapping, element, None, mapping.get("nulls"))
+    roots = [Node(database, mapping, element, None, mapping.get("nulls")) for element in mapping.findall("collection")]
+    for root in roots:
         documents[root.name] = [root.document(row) for row in root.rows if root.fate(row) == MIGRATED]
         for row in root.rows:
             root.visit(row, root.fate(row))
-        root.account(accounts)
+    # What the documents hold and what they list, before any orphan is looked at.
+    plain = [root for root in roots if not root.element.get("group-by")]
+    held = {node: node.held() for root in plain for node in root.walk()}
+    for root in roots:
+        root.account(accounts, held)
     database.connection.close()
     return documents, accounts
 
@@ -60,7 +64,8 @@ class Node:
         self.rows = [Row(position, *row) for position, row in enumerate(found)]
         if element.get("group-by"):
             self.group(database, element.get("group-by"))
-        for row in self.rows:
+        self.blank = Row(None, True, dict.fromkeys(self.columns))
+        for row in [*self.rows, *([self.blank] if element.get("as") == "merge" else [])]:
             try:
                 row.fields = list(self.fields(row))
             except rules.Rejected:
@@ -68,6 +73,33 @@ class Node:
         if parent:
             self.join(database)
         self.children = [Node(database, mapping, e, self, self.nulls) for e in element if e.tag in ("embed", "ref")]
+
+    def walk(self):
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def top(self):
+        return self.parent.top() if self.parent else self
+
+    def held(self):
+        return [row.sent for row in self.rows if row.fates & {MIGRATED, SET_ASIDE}]
+
+    def is_held(self, row, held):
+        """Whether the collection of this table, or of one that it hangs under, has the row or lists it."""
+        tables, node = set(), self
+        while node.parent:
+            tables, node = tables | {node.table}, node.parent
+        twins_before = sum(other.sent == row.sent for other in self.rows[: row.position])
+        return any(
+            rows.count(row.sent) > twins_before
+            for node, rows in held.items()
+            if node.table == self.table and node.top().table in tables
+            if node.element.tag != "ref" or self.element.tag == "ref"
+        )
+
+    def refuses_nulls(self):
+        return self.blank.rejected or any(child.refuses_nulls() for child in self.children if child.shape == "merge")
 
     def group(self, database, name):
         """Of the wanted rows whose values the server takes as equal, the one with the least bytes stands for all."""
@@ -155,6 +187,8 @@ class Node:
             for child in self.children:
                 if child.inner:
                     fates.append(min([LEFT_OUT, *(fate for _, fate in child.under(row))], key=FATES.index))
+                elif child.shape == "merge" and child.refuses_nulls():
+                    fates.append(MIGRATED if any(fate == MIGRATED for _, fate in child.under(row)) else SET_ASIDE)
             row.own_fate = max(fates, key=FATES.index)
         return row.own_fate
 
@@ -171,10 +205,7 @@ class Node:
         return {"_id": parts if len(parts) > 1 else parts[name]}
 
     def members(self, row):
-        blanks = [
-            (f.get("name"), None, f.get("nulls", self.nulls) == "omit") for f, _, stored in self.declared() if stored
-        ]
-        yield from row.fields if row else blanks
+        yield from (row or self.blank).fields
         for child in self.children:
             rows = [found for found, fate in child.under(row) if fate == MIGRATED] if row else []
             if child.shape == "array":
@@ -204,24 +235,28 @@ class Node:
                 place[last] = values.storable(value)
         return document
 
-    def visit(self, row, fate, filtered=False):
-        """Below a row that a `where` keeps out, every row is left out."""
+    def visit(self, row, fate, filtered=False, held=None):
+        """Below a row that a `where` keeps out, every row is left out. `held` is given for an orphan and its parts."""
         filtered = filtered or not row.wanted
         row.fates.add(LEFT_OUT if filtered else fate)
         for child in self.children:
             for found, own in child.under(row):
-                spared = child.lookup and fate == SET_ASIDE and own == MIGRATED
-                child.visit(found, LEFT_OUT if spared else max(fate, own, key=FATES.index), filtered)
+                inherited, parts_held = fate, None if child.lookup else held
+                if child.lookup and fate == SET_ASIDE and own == MIGRATED:
+                    inherited = LEFT_OUT
+                elif parts_held and fate == UNREFERENCED and not child.is_held(found, held):
+                    inherited = SET_ASIDE
+                child.visit(found, max(inherited, own, key=FATES.index), filtered, parts_held)
 
-    def account(self, accounts):
+    def account(self, accounts, held):
         if self.parent and not self.lookup:
             parented = {row for rows in self.by_parent.values() for row in rows}
-            fate = LEFT_OUT if self.inner else SET_ASIDE if self.own_collection is None else UNREFERENCED
             for row in set(self.rows) - parented:
-                self.visit(row, max(fate, self.fate(row), key=FATES.index))
+                fate = LEFT_OUT if self.inner else UNREFERENCED if self.is_held(row, held) else SET_ASIDE
+                self.visit(row, max(fate, self.fate(row), key=FATES.index), held=held)
         counts = Counter(
             min(row.fates or {UNREFERENCED}, key=FATES.index) for row in self.rows for _ in range(row.copies)
         )
         accounts[self.path] = {"source_rows": counts.total(), **{fate: counts[fate] for fate in FATES}}
         for child in self.children:
-            child.account(accounts)
+            child.account(accounts, held)
