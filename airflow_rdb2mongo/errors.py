@@ -27,6 +27,10 @@ class DataError(Rdb2MongoError):
     """The source's rows cannot become the documents that the mapping describes."""
 
 
+class GuardError(DataError):
+    """Too many rows were to be set aside or removed. The source may be only half there."""
+
+
 class UsageError(Rdb2MongoError):
     exit_status = 2
 

@@ -237,3 +237,26 @@ def test_a_table_altered_midway_is_never_done(tasks, world):
     world.sql("ALTER TABLE t ADD w INT")
     with pytest.raises(RefusedError, match="changed during the run"):
         tasks.finish()
+
+
+@pytest.mark.parametrize(
+    ("definition", "attributes", "label"),
+    [
+        ("n INT PRIMARY KEY, word CHAR(9)", "", "t [first .. 3)"),
+        ("n INT PRIMARY KEY, word CHAR(9), KEY (word)", 'chunk-by="word"', "t, 1 chunk"),
+        ("n INT, word CHAR(9), KEY (word)", "", "t, 1 chunk"),
+        ("n INT, word CHAR(9)", "", "t, 1 chunk"),
+    ],
+)
+def test_batches_show_keys_and_no_other_contents(world, monkeypatch, definition, attributes, label):
+    monkeypatch.setattr("airflow_rdb2mongo.migration.plan.rows_per_chunk", lambda *_: 2)
+    world.numbers(5)
+    world.sql(f"CREATE TABLE t ({definition}); INSERT INTO t SELECT n, CONCAT('secret', n) FROM numbers")
+    world.map(f'<collection table="t" {attributes}/>')
+    tasks = Tasks(world)
+    with tasks.session() as session:
+        batches = plan_batches(session, 1, 256)
+    assert len(batches) == 3 and batches[0]["label"] == f"000 {label}"
+    done = [tasks.run(batch, *BUILD, "load", "verify") for batch in batches]
+    assert "secret" not in repr([batches, done])
+    tasks.finish()

@@ -5,13 +5,6 @@ import pytest
 
 from airflow_rdb2mongo.columns import charsets
 from airflow_rdb2mongo.columns.schema import Column, Kind
-from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.session import survey
-from airflow_rdb2mongo.phases.chunk import Span
-from airflow_rdb2mongo.phases.extract import extract
-from airflow_rdb2mongo.phases.misdeclared import Misdeclared
-from airflow_rdb2mongo.sources.mysql.source import MySqlSource
-from airflow_rdb2mongo.sources.settings import SourceSettings
 from tests.world import PostgresWorld
 
 
@@ -106,16 +99,13 @@ def test_a_column_that_holds_utf8_is_found(world, charset, garbled, sound, rule,
             INSERT INTO t (name) VALUES ({"), (".join(values)})"""
     )
     world.map(f'<collection table="t">{rule}</collection>')
-    source, found = MySqlSource(SourceSettings.from_url(world.source.url), world.name), Misdeclared()
-    [collection], _, _ = survey(read_mapping(world.path), source)
-    found.add(extract(source, collection, Span("t", "t", 0, None, None)))
-    source.close()
+    warnings = world.cli("check", "--data", "--json").json["warnings"]
     if cure:
-        [warning] = found.warnings()
+        [warning] = warnings
         assert f"t.name is declared {charset}, but {garbled} of its {garbled + sound} " in warning
         assert warning.endswith(f'<field name="name" {cure}')
     else:
-        assert found.warnings() == []
+        assert warnings == []
 
 
 @pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252", "SQL_ASCII"])

@@ -45,7 +45,7 @@ def test_groups_match_the_oracle_and_follow_the_source(each_world):
     mapping = read_mapping(world.path)
     with open_source(mapping, SourceSettings.from_url(world.source.url)) as source:
         collection, span = lay_out(mapping, source)[0], Span("who", "who", 0, None, None)
-        chunk = extract.extract(source, collection, span, only=source.sql.any_key(collection.root, [["ann"]]))
+        chunk = extract.extract(source, collection, span, only="who = 'ann'")
     assert Built.of(transform(chunk)).bson.to_pylist() == [d for d in world.stored("who") if b"ANN" in d]
 
     world.sql("DELETE FROM t WHERE who = 'bo' OR CAST(who AS BINARY) = 'ANN'; UPDATE t SET who = 'new' WHERE id = 6")

@@ -65,3 +65,18 @@ def test_rows_that_are_joined_on_a_masked_value_do_not_give_it_away(people):
     )
     rows = [row["row"] for row in assert_nothing_shows(people) if row["table"] != "person"]
     assert sorted(rows, key=str) == [{"id": 1, "city": "Oslo"}, {"id": 2, "city": "Rome"}, {"person": 2}]
+
+
+def test_other_tables_are_not_cut_on_a_masked_value(people):
+    people.sql(
+        """CREATE TABLE person (PRIMARY KEY (email), KEY (id)) SELECT * FROM everyone;
+           CREATE TABLE login (who VARCHAR(30), n INT, PRIMARY KEY (who, n)) SELECT email AS who, 1 AS n FROM everyone;
+           CREATE TABLE team (id INT PRIMARY KEY) SELECT id FROM everyone"""
+    )
+    people.map(
+        f"""<collection table="person" id="objectid" max-rejects="100%">{RULES}
+              <embed table="login" on="who=email"><field name="who" clean="upper"/></embed></collection>
+            <collection table="team"><ref table="person" on="id=id"/></collection>"""
+    )
+    assert_nothing_shows(people)
+    assert people.cli("status", "--json").accounts["person/login"]["migrated"] == 2

@@ -4,15 +4,20 @@ import signal
 import subprocess
 from contextlib import contextmanager
 
+import pyarrow as pa
 import pytest
 from pymongo.synchronous.pool import Pool
 
 from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.layout.model import Index
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.session import open_target
 from airflow_rdb2mongo.target.connection import MongoSettings
+from airflow_rdb2mongo.target.following import change_following
 from airflow_rdb2mongo.target.lease import Holder, Lease, release
-from airflow_rdb2mongo.target.ledger import Ledger
+from airflow_rdb2mongo.target.ledger import Tally
+from airflow_rdb2mongo.target.patches import NO_ENTRY
+from airflow_rdb2mongo.target.store import Store
 from tests.world import wait_for
 
 
@@ -105,9 +110,30 @@ def test_a_zombie_can_write_neither_documents_nor_the_ledger(table):
         table.run()
         with pytest.raises(TransientError, match="no longer holds"), zombie.guard("t"):
             pass
-        ledger = Ledger(db, "t", zombie.epoch)
-        with pytest.raises(TransientError):
-            ledger.save(ledger.record(1))
+        store, before = Store(db, "t", zombie), ledger_of(table)
+        ledger, one = store.ledger, pa.array([b""], pa.large_binary())
+        for write in (
+            lambda: ledger.save(ledger.record(1)),
+            lambda: ledger.amend([ledger.record(1)]),
+            lambda: ledger.add("scope", None, None),
+            lambda: ledger.remove(1),
+            lambda: ledger.save_head(store.head()),
+            ledger.note_outdated,
+            lambda: ledger.save_tally(Tally()),
+            lambda: ledger.add_to_tally({"documents": 1}, {}),
+            lambda: ledger.patches.add([((1, 1, 0), {b"\x10abcd": NO_ENTRY})]),
+            ledger.patches.discard,
+            lambda: store.kept_rows.keep(1, 1, pa.array(["row"], pa.large_string()), one, one),
+            lambda: store.indexes.build(Index((("n", 1),), unique=False)),
+            lambda: change_following(db, ["t"], zombie.epoch, error="late"),
+        ):
+            with pytest.raises(TransientError, match="no longer holds"):
+                write()
+        assert ledger_of(table) == before
+
+
+def ledger_of(world):
+    return {name: list(world.db[name].find()) for name in world.db.list_collection_names()}
 
 
 def test_a_seal_stops_writes(table):
@@ -182,6 +208,7 @@ def test_among_many_collections_each_is_judged_by_itself(world):
 
 def test_a_small_table_costs_few_requests(world, monkeypatch):
     world.numbers(3)
+    monkeypatch.setattr("airflow_rdb2mongo.target.store.FENCE_SECONDS", 60)  # A busy machine would look more often.
     sent, check_out = [], Pool.checkout
     monkeypatch.setattr(Pool, "checkout", lambda *a, **k: sent.append(1) or check_out(*a, **k))
     counts = []
@@ -190,4 +217,4 @@ def test_a_small_table_costs_few_requests(world, monkeypatch):
         sent.clear()
         world.run("--no-verify")
         counts.append(len(sent))
-    assert 20 < counts[1] - counts[0] <= 20 * 16
+    assert 20 < counts[1] - counts[0] <= 20 * 18

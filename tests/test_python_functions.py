@@ -201,3 +201,18 @@ def test_a_column_is_known_by_where_it_came_from(tmp_path, body, expected):
     shown = {"doc": pa.array(['{"n": 1}'], TEXT)}
     columns = apply_function(find_function("f:f", tmp_path), fields, shown, np.arange(1), 1, dt.UTC).columns
     assert {name: raw.decode(cells.encode().tagged()[0].as_py()) for name, cells in columns.items()} == expected
+
+
+def test_a_renamed_column_keeps_its_precision_and_its_nulls(world):
+    world.sql(
+        """CREATE TABLE t (id INT PRIMARY KEY, a DATETIME(6), b INT);
+           INSERT INTO t VALUES (1, '2020-01-01 00:00:00.123456', NULL)"""
+    )
+    (world.folder / "names.py").write_text("def upper(frame):\n    return frame.rename(columns=str.upper)")
+    world.map(
+        """<collection table="t">
+             <field name="a" precision="ms"/><field name="b" nulls="omit"/><python call="names:upper"/>
+           </collection>"""
+    )
+    world.run()
+    world.assert_holds("t", [{"_id": 1, "ID": 1, "A": dt.datetime(2020, 1, 1, microsecond=123000)}])

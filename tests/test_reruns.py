@@ -105,8 +105,9 @@ def test_unique_values_may_pass_between_rows(school):
     assert run(school).writes == (0, 2, 0)
     assert school.db.student.index_information()["email_1_unique"]["unique"]
     school.sql("UPDATE student SET email = 's5' WHERE id = 30")
-    assert "cannot be unique" in run(school, status=1).text
-    school.assert_matches_oracle(school.cli("status", "--json", status=1))
+    assert problems(run(school, status=1)) == [("30", "duplicate", "email")]
+    assert school.db.student.index_information()["email_1_unique"]["unique"]
+    assert (school.db.student.count_documents({}), school.db.student.find_one(30)["email"]) == (300, "s3")
 
 
 def test_we_drop_our_own_obsolete_indexes_and_no_other(school):

@@ -140,3 +140,12 @@ def test_chunks_of_ledger_format_1_add_up_alone_and_beside_later_ones():
         *(("a/b", label, 1) for label in ("total", "searched", "unreached")),
     ]
     assert added(*old, *later) == [(5, 0, 0), (5, 5, 0)]
+
+
+def test_a_recount_after_a_sync_balances_the_lookups_far_from_the_change(world):
+    world.sql(SHOP + INDEXES)
+    world.map(MAPPING)
+    world.run()
+    for change in ("UPDATE line SET product_id = 4 WHERE id = 1", "DELETE FROM maker WHERE id = 3"):
+        world.sql(change)
+        world.assert_matches_oracle(world.sync("--recount"))

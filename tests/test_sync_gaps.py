@@ -5,6 +5,7 @@ from urllib.parse import quote
 import pytest
 
 from airflow_rdb2mongo.live import settle
+from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
 from airflow_rdb2mongo.sources.mysql.statements import gap_of
 from tests.world import World, cli
@@ -132,6 +133,21 @@ def test_a_changed_mapping(world):
     outcome = world.sync(compared="the mapping")
     assert compared(outcome) == ["p"]
     world.assert_matches_oracle(outcome)
+
+
+@pytest.mark.parametrize("second", ["ADD b INT", "DROP a"])
+def test_a_table_is_altered_again_while_it_is_compared(world, monkeypatch, second):
+    loaded(world).sql("ALTER TABLE p ADD a INT")
+    take_turn, changes = Pace.take_turn, [f"ALTER TABLE p {second}"]
+
+    def altering(pace):
+        if changes and "a" in world.db.p.find_one():
+            world.sql(changes.pop())
+        return take_turn(pace)
+
+    monkeypatch.setattr(Pace, "take_turn", altering)
+    world.assert_matches_oracle(world.sync(compared="its tables"))
+    assert not changes
 
 
 def test_a_gap_does_not_restart_a_load(world):

@@ -6,30 +6,21 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
 
 import MySQLdb
 import pytest
 
 from airflow_rdb2mongo.live import book, rebuild, settle, syncer, touched, trail
 from airflow_rdb2mongo.migration import plan
-from airflow_rdb2mongo.migration.pace import Pace
-from airflow_rdb2mongo.target.documents import Documents
-from airflow_rdb2mongo.target.ledger import Ledger
-from airflow_rdb2mongo.target.patches import Patches
 from tests.random_world import RandomTable
 from tests.test_sync import ORDERS, SHOP
-from tests.world import cli, wait_for
+from tests.weather import Weather
+from tests.world import wait_for
 
 VISITS = """
 CREATE TABLE visit (id VARCHAR(9) NOT NULL, at DATETIME, v INT, KEY (at));
 INSERT INTO visit SELECT CONCAT('v', n), TIMESTAMP '2024-01-01 00:00:00' + INTERVAL n DAY, n FROM numbers WHERE n <= 20;
 """
-WRITES = {
-    Ledger: ("save", "amend", "add", "save_head", "note_outdated"),
-    Patches: ("add", "discard"),
-    Documents: ("insert", "replace", "delete"),
-}
 DUPLICATE_KEY, NO_PARENT = 1062, 1452
 NEVER_RECOUNTING = """
 import sys
@@ -38,10 +29,6 @@ from airflow_rdb2mongo.live import settle
 settle.SMALL_ROWS = -1
 sys.exit(main())
 """
-
-
-class Killed(BaseException):
-    pass
 
 
 def open_shop(world, rng):
@@ -101,47 +88,11 @@ def open_random_schema(world, rng):
     return lambda: world.sql(rng.choice(tables).churn(deep=False))
 
 
-class Weather:
-    """Changes the source before a chunk or a round is read, and kills the command before or after one of its writes."""
-
-    def __init__(self, monkeypatch, rng, change):
-        self.rng, self.change, self.changes_left, self.steps_left = rng, change, 0, None
-        take_turn = Pace.take_turn
-
-        def change_first(*arguments, **named):
-            if self.changes_left and rng.random() < 0.6:
-                self.changes_left -= 1
-                change()
-            return take_turn(*arguments, **named)
-
-        monkeypatch.setattr(Pace, "take_turn", change_first)
-        for owner, names in WRITES.items():
-            for name in names:
-                monkeypatch.setattr(owner, name, self._mortal(getattr(owner, name)))
-
-    def _mortal(self, write):
-        def mortal(*arguments, **named):
-            self._step()
-            result = write(*arguments, **named)
-            self._step()
-            return result
-
-        return mortal
-
-    def _step(self):
-        if self.steps_left is not None:
-            self.steps_left -= 1
-            if self.steps_left < 0:
-                raise Killed
-
-    def endure(self, arguments, steps):
-        for _ in range(self.rng.randint(1, 4)):
-            self.change()
-        self.changes_left, self.steps_left = 4, steps
-        with suppress(Killed):
-            outcome = cli(*arguments)
-            assert "Comparing all" not in outcome.text and outcome.status in (0, 1, 3), outcome.text
-        self.changes_left, self.steps_left = 0, None
+def endure(weather, arguments, steps):
+    for _ in range(weather.rng.randint(1, 4)):
+        weather.change()
+    if outcome := weather.endure(arguments, steps):
+        assert "Comparing all" not in outcome.text and outcome.status in (0, 1, 3), outcome.text
 
 
 def assert_converges(world):
@@ -171,11 +122,11 @@ def test_changes_and_kills_at_every_step(each_world, monkeypatch, open_schema, s
         for module in modules:
             monkeypatch.setattr(module, name, value)
     load = world.arguments("run", "--chunk-rows", rng.choice([4, 9]))
-    weather.endure(load, rng.randrange(10, 60))
-    weather.endure(world.arguments("sync"), rng.choice([None, rng.randrange(30)]))
-    weather.endure(load, None)
+    endure(weather, load, rng.randrange(10, 60))
+    endure(weather, world.arguments("sync"), rng.choice([None, rng.randrange(30)]))
+    endure(weather, load, None)
     for _ in range(3):
-        weather.endure(world.arguments("sync"), rng.choice([None, rng.randrange(15), rng.randrange(40)]))
+        endure(weather, world.arguments("sync"), rng.choice([None, rng.randrange(15), rng.randrange(40)]))
     assert_converges(world)
 
 

@@ -114,7 +114,7 @@ class World:
 
     def cli(self, command, *flags, status=0):
         outcome = cli(*self.arguments(command, *flags))
-        assert outcome.status == status, outcome.text
+        assert status in (outcome.status, None), outcome.text
         return outcome
 
     def run(self, *flags, status=0):

@@ -47,30 +47,29 @@ def check(args: Namespace) -> int:
     found = checking.check(
         args.mapping, partial(connections.source, args), partial(connections.target, args), args.data, sync_warnings
     )
+    result = _dry_run(args, found) if args.data and found.is_source_ready else None
     lines = [f"error: {error}" for error in found.errors] + [f"warning: {warning}" for warning in found.warnings]
-    closing = (
-        f"{plural(len(found.errors), 'error')}, {plural(len(found.warnings), 'warning')}"
-        if lines
-        else "no problems found"
-    )
-    as_json, as_text = (
-        {"ok": not found.errors, "errors": found.errors, "warnings": found.warnings},
-        "\n".join([*lines, closing]),
-    )
-    if not (args.data and found.is_source_ready):
-        emit(args, as_json | {"sizes": list(map(asdict, found.sizes))}, render_sizes(found.sizes) + as_text)
+    closing = f"{plural(len(found.errors), 'error')}, {plural(len(found.warnings), 'warning')}"
+    findings = "\n".join([*lines, closing]) if lines else "no problems found"
+    as_json = {"errors": found.errors, "warnings": found.warnings, "sizes": list(map(asdict, found.sizes))}
+    if result is None:
+        emit(args, {"ok": not found.errors} | as_json, render_sizes(found.sizes) + findings)
         return found.exit_status
-    mapping = read_mapping(args.mapping)
+    as_text = (f"{findings}\n\n" if lines else "") + render_sizes(found.sizes) + render(result)
+    emit(args, result.to_json() | as_json | {"ok": not (found.errors or result.failed)}, as_text)
+    return found.exit_status or int(result.failed)
+
+
+def _dry_run(args: Namespace, found: checking.Findings) -> Result:
+    mapping, validators = read_mapping(args.mapping), {}
     with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source, ExitStack() as stack:
-        validators = {}
         if found.is_target_ready:
             db = stack.enter_context(open_target(mapping, connections.target(args, mapping)))
             validators = read_validators(db, mapping.names)
-        result = dry_run(source, lay_out(mapping, source), progress=progress, sizes=found.sizes, validators=validators)
-    as_json = result.to_json() | as_json | {"ok": not (found.errors or result.failed)}
-    as_json["sizes"] = list(map(asdict, found.sizes))
-    emit(args, as_json, f"{as_text}\n\n" * bool(lines) + render_sizes(found.sizes) + render(result))
-    return found.exit_status or int(result.failed)
+        collections = lay_out(mapping, source)
+        return dry_run(
+            source, collections, progress=progress, sizes=found.sizes, validators=validators, warnings=found.warnings
+        )
 
 
 def preview(args: Namespace) -> int:

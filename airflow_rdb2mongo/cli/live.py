@@ -13,7 +13,7 @@ from airflow_rdb2mongo.live.shadow import check_dual_write
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.session import Options, open_session, open_target
 from airflow_rdb2mongo.report.readiness import DualWrite, Readiness
-from airflow_rdb2mongo.target.following import change_following, read_following
+from airflow_rdb2mongo.target.following import change_sealed, read_following
 
 
 def sync(args: Namespace) -> int:
@@ -53,7 +53,8 @@ def unseal(args: Namespace) -> int:
     with open_target(mapping, connections.target(args, mapping)) as db:
         following = read_following(db, mapping.names)
         sealed = [name for name, own in following.items() if own.sealed_at]
-        change_following(db, sealed, None, sealed_at=None, written_to=None, checks=None)
+        for name in sealed:
+            change_sealed(db, name, following[name].sealed_at, sealed_at=None, written_to=None, checks=None)
     said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"
     emit(args, {"ok": True, "unsealed": sealed}, said if sealed else "it was not sealed")
     return 0

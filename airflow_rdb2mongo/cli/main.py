@@ -122,7 +122,7 @@ def _parser() -> argparse.ArgumentParser:
             "--repair", action="store_true", help="mend every difference, also what someone else changed"
         )
         command.add_argument(
-            "--allow-deletes", action="store_true", help="allow deleting over 100 documents and 10%% of a collection"
+            "--allow-deletes", action="store_true", help="allow deleting over 100 rows and 10%% of any mapped table"
         )
         command.add_argument(
             "--new-source", action="store_true", help="accept another source server, database or table"

@@ -6,6 +6,7 @@ from datetime import UTC, tzinfo
 from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.layout.names import Names
+from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.rules.moments import needs_zone
 
@@ -58,7 +59,7 @@ def demand_zone(mapping: Mapping, collections: list[Collection], names: Names) -
     if mapping.timezone or names.catalog.is_utc:
         return
     server = names.catalog.server_zone
-    example = server if server[0] in "+-" or "/" in server else "Area/City"
+    example = server if server[0] in "+-" or ("/" in server and vocabulary.zone(server)) else "Area/City"
     for use in (use for collection in collections for use in collection.root.walk()):
         in_id = use.id.columns if use.id and not use.id.hashed else ()
         columns = (*(field.column for field in use.fields if field.rules.type != "string"), *in_id, use.value)

@@ -1,17 +1,152 @@
-"""The hashes by which the ledger tells whether a layout has changed."""
+"""The hashes by which the ledger tells whether a layout has changed.
+
+They are stored, so what goes into them is spelled out here, under labels that never change. A part that is empty or
+false is left out: a new feature then changes no hash of a mapping that does not use it.
+"""
 
 import hashlib
+import json
+from typing import TYPE_CHECKING, Any
 
-from airflow_rdb2mongo.columns.schema import Column, Table
+from airflow_rdb2mongo.columns.schema import Column, Digest, Table
+from airflow_rdb2mongo.layout.groups import Groups
+from airflow_rdb2mongo.mapping import model as spec
+
+if TYPE_CHECKING:
+    from airflow_rdb2mongo.layout.model import Collection, Field, Id, Link, Use
+
+_Parts = dict[str, Any]
 
 
-def fingerprint(collection: object) -> str:
-    return _digest(repr(collection))
+def fingerprint(collection: "Collection") -> str:
+    """Of all that decides the collection's documents."""
+    parts = {"name": collection.name, "zone": str(collection.zone), "root": _use(collection.root)}
+    return _digest(json.dumps(_without_blanks(parts), sort_keys=True))
 
 
 def scope(path: str, table: Table, cut: tuple[Column, ...]) -> str:
-    return _digest(repr((path, table.name, [(each.name, each.kind, each.collation, each.labels) for each in cut])))
+    """Of the columns that a table's chunks are cut on. Another text here would orphan every stored chunk."""
+    columns = ", ".join(
+        f"({column.name!r}, <Kind.{column.kind.upper()}: '{column.kind}'>, {column.collation!r}, {column.labels!r})"
+        for column in cut
+    )
+    return _digest(f"({path!r}, {table.name!r}, [{columns}])")
 
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _without_blanks(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            label: _without_blanks(part)
+            for label, part in value.items()
+            if not (part is None or part is False or part in ([], ()))
+        }
+    return list(map(_without_blanks, value)) if isinstance(value, list) else value
+
+
+def _use(use: "Use") -> _Parts:
+    return {
+        "path": use.path,
+        "table": _table(use.table),
+        "where": use.where,
+        "read": _names(use.columns),
+        "fields": list(map(_field, use.fields)),
+        "functions": [[function.name, function.version] for function in use.functions],
+        "omit nulls": use.omit_nulls,
+        "children": list(map(_use, use.children)),
+        "homes": list(map(_use, use.homes)),
+        "targets": list(map(_use, use.targets)),
+        "id": use.id and _id(use.id),
+        "value": use.value and use.value.name,
+        "link": use.link and _link(use.link),
+        "shared": use.shared,
+        "cut on": _names(use.cut_on),
+        "ties on": _names(use.ties_on),
+        "session zone": use.session_zone,
+    }
+
+
+def _names(columns: tuple[Column, ...]) -> list[Any]:
+    return [_names(column.of) if isinstance(column, Digest) else column.name for column in columns]
+
+
+def _table(table: Table) -> _Parts:
+    return {
+        "name": table.name,
+        "location": table.location,
+        "grouped": isinstance(table, Groups),
+        "columns": list(map(_column, table.columns)),
+    }
+
+
+def _column(column: Column) -> _Parts:
+    return {
+        "name": column.name,
+        "kind": column.kind.value,
+        "type": column.type_name,
+        "nullable": column.nullable,
+        "precision": column.precision,
+        "scale": column.scale,
+        "charset": column.charset,
+        "collation": column.collation,
+        "labels": column.labels,
+        "expression": column.expression or None,
+        "contents of": getattr(column, "pointer", None),
+        "element": column.element and _column(column.element),
+    }
+
+
+def _field(field: "Field") -> _Parts:
+    return {
+        "rules": _rules(field.rules),
+        "path": field.path,
+        "column": field.column and field.column.name,
+        "hidden": field.hidden,
+        "inputs": field.inputs,
+        "private": field.is_private,
+        "micros": field.has_micros,
+    }
+
+
+def _rules(rules: spec.Field) -> _Parts:
+    return {
+        "name": rules.name,
+        "from": rules.column,
+        "omit nulls": rules.omit_nulls,
+        "drop micros": rules.drop_micros,
+        "encodings": rules.encodings,
+        "merge": rules.merge,
+        "calc": rules.calc,
+        "split": rules.split,
+        "part": rules.part,
+        "clean": rules.clean,
+        "replace": rules.replacements,
+        "type": rules.type,
+        "format": rules.format,
+        "else": rules.otherwise,
+        "default": rules.default,
+        "checks": [{"tests": each.tests, "else": each.otherwise, "default": each.default} for each in rules.checks],
+    }
+
+
+def _id(rule: "Id") -> _Parts:
+    return {"columns": _names(rule.columns), "names": rule.names, "hashed": rule.hashed, "numbered": rule.numbered}
+
+
+def _link(link: "Link") -> _Parts:
+    return {
+        "name": link.name,
+        "columns": _names(link.columns),
+        "parent columns": _names(link.parent_columns),
+        "shape": link.shape,
+        "inner": link.inner,
+        "limit": link.limit,
+        "order": [[order.column.name, order.descending] for order in link.order],
+        "omit null": link.omit_null,
+        "lookup": link.lookup,
+        "pointer": link.is_pointer,
+        "stands alone": link.stands_alone,
+    }

@@ -8,6 +8,7 @@ import pyarrow as pa
 from airflow_rdb2mongo.columns.pieces import BYTES
 from airflow_rdb2mongo.target.entries import Entries
 from airflow_rdb2mongo.target.ledger import ChunkRecord
+from airflow_rdb2mongo.target.pages import ChunkPage
 from airflow_rdb2mongo.target.patches import Patch, merged
 from airflow_rdb2mongo.target.store import Store
 
@@ -52,19 +53,16 @@ class Book:
             self.amend(replace(r, stale=True, patched=r.patched or r.version * patching) for r in marking)
 
     def amend(self, records: Iterable[ChunkRecord]) -> None:
-        with self._store.guard():
-            self.records |= {record.number: record for record in self._store.ledger.amend(list(records))}
+        self.records |= {record.number: record for record in self._store.ledger.amend(list(records))}
 
     def write(self, patches: dict[int, Patch]) -> None:
         if not patches:
             return
         pages = {number: self._page(number) for number in patches}
         self.mark_stale(patches, patching=True)
-        with self._store.guard():
-            self._store.ledger.patches.add(
-                ((number, self.records[number].patched, pages[number].patches), patch)
-                for number, patch in patches.items()
-            )
+        self._store.ledger.patches.add(
+            ((number, self.records[number].patched, pages[number].patches), patch) for number, patch in patches.items()
+        )
         for number, page in pages.items():
             page.patch |= patches[number]
             page.patches += 1
@@ -76,8 +74,9 @@ class Book:
         for number in [number for number, page in self._pages.items() if page.weight >= _FOLD_AT]:
             page, record = self._pages[number], self.records[number]
             entries = page.entries.patched(page.patch)
-            record = replace(record, documents=entries.gone.false_count, gone=entries.gone.true_count)
-            self.records[number] = self._store.save_entries(record, entries)
+            whole = ChunkPage(self._store, self.head, record)
+            whole.save(replace(record, documents=entries.gone.false_count), entries)
+            self.records[number] = whole.record
             self._pages[number] = _Page(entries, {}, 0, 0)
             folded.append(self.records[number])
         return folded

@@ -105,7 +105,7 @@ class _Cutover:
                 break
             time.sleep(min(max(until - time.time(), 0), 1))
         if compare and not live.syncer.changed:
-            live.syncer.settle()
+            live.settle()
             live.catch_up()
         return live.syncer.changed | (set(live.session.names) if self._tally.behind else set())
 

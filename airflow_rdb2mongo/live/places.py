@@ -23,6 +23,10 @@ class Places:
         self._sorted_by: list[Callable[[bytes], Any]] | None = None
         self._sorted_lows: list[tuple[Any, ...]] = []
 
+    def bounds(self, number: int) -> tuple[Bound | None, Bound | None]:
+        at = self._numbers.index(number)
+        return tuple(self._lows[at - 1]) if at else None, tuple(self._lows[at]) if at < len(self._lows) else None
+
     def locate(self, addresses: Sequence[Bound]) -> list[list[int]]:
         """For each, one chunk; several only where they are cut inside its value, on a hash that the source makes."""
         if not self._lows:

@@ -2,7 +2,7 @@
 
 import time
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Collection
@@ -11,12 +11,13 @@ from airflow_rdb2mongo.migration.compare import Comparison
 from airflow_rdb2mongo.migration.ownership import bound_heads
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.migration.stored_results import stored_result
 from airflow_rdb2mongo.report.model import CollectionResult, Result
 from airflow_rdb2mongo.sources.changes import Position
 from airflow_rdb2mongo.target.connection import best_effort
 from airflow_rdb2mongo.target.following import Following, read_following
+from airflow_rdb2mongo.target.format import current_epoch
 from airflow_rdb2mongo.target.lease import LeaseHeldError, Manner, active_holder
-from airflow_rdb2mongo.target.ledger import current_epoch
 
 _ROUNDS, _CATCH_UP_SECONDS = 10, 60
 
@@ -37,10 +38,10 @@ def verify(session: Session, progress: Progress) -> Result:
             result = _recheck(session, collection, comparison, result, progress)
         if is_synced and result.foreign and _following(session, collection).changed_at != own.changed_at:
             result = replace(result, foreign=0)  # Documents that arrived meanwhile cannot be told from others'.
-        if not own.sealed_at:  # The application's own changes must not make `status` fail.
+        if head and not own.sealed_at:  # The application's own changes must not make `status` fail.
             with best_effort():  # A user who may only read can verify too.
                 ledger = session.store(collection).ledger
-                ledger.note_verification(asdict(result), 0 if result.problem_count else epoch)
+                ledger.note_verification(head, stored_result(result), 0 if result.problem_count else epoch)
         results.append(result)
     return Result("verification", results)
 

@@ -1,14 +1,17 @@
 """After the cutover: a write to the source is one that the application's new database will never see."""
 
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
 
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.live.trail import Trail
 from airflow_rdb2mongo.migration.ownership import bound_head
-from airflow_rdb2mongo.migration.pipeline import transform
+from airflow_rdb2mongo.migration.pipeline import build
 from airflow_rdb2mongo.migration.plan import read, recorded_spans, with_scan
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.migration.status import status
@@ -18,7 +21,8 @@ from airflow_rdb2mongo.phases.differences import Built
 from airflow_rdb2mongo.report.model import Problem, Result
 from airflow_rdb2mongo.sources.changes import Position
 from airflow_rdb2mongo.target.connection import best_effort
-from airflow_rdb2mongo.target.following import change_following, read_following
+from airflow_rdb2mongo.target.following import change_sealed, read_following
+from airflow_rdb2mongo.target.format import UNKNOWN_FINGERPRINT
 
 _CHANGES_A_LOOK = 1000
 
@@ -44,16 +48,16 @@ def _later_writes(session: Session) -> dict[str, str]:
         for collection in sealed:
             name, start = collection.name, following[collection.name].position
             bound_head(session.store(collection), session.source.origin(collection.root), keep_existing=True)
-            changed = None
+            changed, since = None, following[name].sealed_at
             if end and start and name in trail.routes:
                 changed = _log_has_changes(trail, name, Position(**start), end)
             if _differs_from_ledger(session, collection) if changed is None else changed:
                 written[name] = "the source has been written to since the cutover, and MongoDB lacks those changes"
             with best_effort():
                 if name in written:
-                    change_following(session.db, [name], None, written_to=written[name])
+                    change_sealed(session.db, name, since, written_to=written[name])
                 elif end and changed is False:
-                    change_following(session.db, [name], None, position=asdict(end), synced_to=end.at)
+                    change_sealed(session.db, name, since, position=asdict(end), synced_to=end.at)
     return written
 
 
@@ -69,20 +73,25 @@ def _log_has_changes(trail: Trail, name: str, start: Position, end: Position) ->
 
 def _differs_from_ledger(session: Session, collection: Collection) -> bool:
     """The documents themselves are the application's by now, but the ledger has their digests as they were."""
-    store, source = session.store(collection), session.source
+    store, source, validator = session.store(collection), session.source, session.validators.get(collection.name)
     head, records = store.head(), store.ledger.records()
-    if head.fingerprint != collection.fingerprint:
+    if head.fingerprint not in (collection.fingerprint, UNKNOWN_FINGERPRINT):
         return True
     for use in collection.root.walk():
         recorded = recorded_spans(collection, use, records)
         _, scan = with_scan(source, collection, [span for _, span in recorded])
         for record, span in recorded:
             entries, documents, rows = store.entries(record, head), 0, 0
-            for chunk in map(transform, read(source, collection, span, scan=scan)):
+            for chunk in map(partial(build, validator=validator), read(source, collection, span, scan=scan)):
                 built = Built.of(chunk)
-                documents, rows = documents + len(built), rows + sum(count for *_, count in clean.counts(chunk))
+                documents, rows = documents + len(built), rows + _rows(clean.counts(chunk))
                 if pc.is_in(built.digest, entries.digest).false_count:
                     return True
-            if (documents, rows) != (len(entries), sum(count for *_, count in record.counts)):
+            if (documents, rows) != (len(entries), _rows(record.counts)):
                 return True
     return False
+
+
+def _rows(counts: Iterable[Sequence[Any]]) -> int:
+    outcomes = (clean.MIGRATED, clean.LEFT_OUT, clean.UNREFERENCED, clean.SET_ASIDE)
+    return sum(rows for _, label, rows in counts if label.startswith(outcomes))

@@ -1,33 +1,40 @@
-"""Some documents from anywhere in a collection, which the load and verify phases take for one chunk."""
+"""Some documents from anywhere in a collection, whose entries sync keeps together while it writes them."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import pyarrow as pa
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.live.book import Book
-from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.target.entries import Entries
 from airflow_rdb2mongo.target.kept_rows import FROM_SYNC
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.ledger import ChunkRecord
+from airflow_rdb2mongo.target.pages import Disputes
 from airflow_rdb2mongo.target.patches import NO_ENTRY, Entry, Patch
-from airflow_rdb2mongo.target.store import Store
 
 
 @dataclass(slots=True)
 class Target:
-    """A document that may have changed. It has a `home` chunk if its row exists, and that chunk has been loaded."""
+    """A document that may have changed. Its entry belongs in its `home` chunk; without one, its row is gone."""
 
     addresses: list[Bound] = field(default_factory=list)
     chunks: list[int] = field(default_factory=list)
     home: int | None = None
+    # Its row was found, and not only named by the log.
+    is_found: bool = False
     # What the ledger says of it, and in which chunks.
     entry: Entry = NO_ENTRY
     holders: tuple[int, ...] = ()
 
 
-def look_up(book: Book, targets: dict[bytes, Target]) -> None:
+Targets: TypeAlias = dict[bytes, Target]
+
+
+def look_up(book: Book, targets: Targets) -> None:
     wanted: dict[int, list[bytes]] = defaultdict(list)
     for key, target in targets.items():
         target.entry, target.holders = NO_ENTRY, ()
@@ -40,7 +47,7 @@ def look_up(book: Book, targets: dict[bytes, Target]) -> None:
             target.holders += (number,)
 
 
-def record_entries(book: Book, targets: dict[bytes, Target], entries: Iterable[tuple[bytes, Entry]]) -> None:
+def record_entries(book: Book, targets: Targets, entries: Iterable[tuple[bytes, Entry]]) -> None:
     """In their home chunks, and in any that they are leaving: after a crash, either may be the one that is asked."""
     patches: dict[int, Patch] = defaultdict(dict)
     for key, entry in entries:
@@ -54,35 +61,34 @@ def record_entries(book: Book, targets: dict[bytes, Target], entries: Iterable[t
     book.write(patches)
 
 
-class SelectionStore(Store):
-    """Its one chunk is the `targets`, and what is saved goes to their own chunks as patches."""
+class Selection:
+    """The `Page` of these targets. What is saved goes to their own chunks, as patches."""
 
-    def __init__(self, session: Session, name: str, book: Book, targets: dict[bytes, Target]) -> None:
-        super().__init__(session.db, name, session.lease, session.inserted.get(name))
-        self._book, self._targets, self._record = book, targets, ChunkRecord(FROM_SYNC, "")
+    def __init__(self, book: Book, targets: Targets, gone: bool = False) -> None:
+        self._book, self._targets, self.record = book, targets, ChunkRecord(FROM_SYNC, "")
         look_up(book, targets)
         known = Entries.from_patch({key: target.entry for key, target in targets.items() if target.holders})
-        self._saved = known.to_bundle()
+        self._entries, self._disputes = known.flagged(gone), Disputes()
 
-    def record(self, number: int) -> ChunkRecord:
-        return self._record
+    def entries(self) -> Entries:
+        return self._entries
 
-    def entries(self, record: ChunkRecord, head: Head) -> Entries:
-        return Entries.from_bundle(self._saved)
+    def borrow(self, ids: pa.Array) -> Entries:
+        return Entries.from_bundle({})
 
-    def _with_blocked(self, record: ChunkRecord) -> Bundle:
-        return self._saved
+    def disputes(self) -> Disputes:
+        return self._disputes
 
-    def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
-        """Between the load and its verification, what is pending already says enough."""
-        self._record, self._saved = record, bundles["documents"]
-        if record.state == "loaded":
-            return record
-        entries = Entries.from_bundle(self._saved).to_patch()
-        record_entries(self._book, self._targets, ((key, entries.get(key, NO_ENTRY)) for key in self._targets))
+    def save(
+        self, record: ChunkRecord, entries: Entries, disputes: Disputes | None = None, marks: Bundle | None = None
+    ) -> None:
+        self.record, self._entries, self._disputes = record, entries, disputes or self._disputes
+        if record.state == "loaded":  # Between the load and its verification, what is pending already says enough.
+            return
+        patch = entries.to_patch()
+        record_entries(self._book, self._targets, ((key, patch.get(key, NO_ENTRY)) for key in self._targets))
         if record.state == "verified":
             self._leave_old_chunks()
-        return record
 
     def _leave_old_chunks(self) -> None:
         patches: dict[int, Patch] = defaultdict(dict)

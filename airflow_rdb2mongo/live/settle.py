@@ -4,13 +4,15 @@ from dataclasses import replace
 
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration import plan
+from airflow_rdb2mongo.migration.door import Door
 from airflow_rdb2mongo.migration.finish import finish
+from airflow_rdb2mongo.migration.moves import follow_moves
 from airflow_rdb2mongo.migration.ownership import open_passes
 from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pauses import end_paused
-from airflow_rdb2mongo.migration.pipeline import deliver, transform
+from airflow_rdb2mongo.migration.pipeline import build
 from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.reconcile import Reconciler
+from airflow_rdb2mongo.migration.rereading import Chunks
 from airflow_rdb2mongo.migration.run import migrate
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.migration.summary import is_complete
@@ -53,18 +55,19 @@ def read_again(
 
 def is_unsettled(head: Head, records: list[ChunkRecord]) -> bool:
     """An earlier sync stopped while it read chunks again."""
-    pending = head.state == "done" and any(record.gone or record.blocked or record.problem_count for record in records)
+    pending = head.state == "done" and any(record.has_loose_ends or record.problem_count for record in records)
     return pending or not is_complete(head, records, verifying=False)
 
 
 def cut_overgrown(session: Session, collection: Collection, head: Head, number: int, pace: Pace) -> None:
-    """Inserts mostly land in the last chunk. Only its own pieces are reconciled, so the cost is that of one chunk."""
-    store = session.store(collection)
-    store.ledger.amend([replace(store.record(number), state="planned")])
+    """Inserts mostly land in the last chunk. Its entries go to its pieces; the rest waits for the reconciler."""
+    door, validator = Door(session, collection, head), session.validators.get(collection.name)
+    ledger = door.store.ledger
+    ledger.amend([replace(ledger.record(number), state="planned")])
     pieces = set()
     for span in plan.unfinished(session, collection, head):
-        for chunk in map(transform, pace.read(collection, span)):
-            pieces.add(deliver(chunk, store, head, session.options).number)
+        for chunk in pace.read(collection, span):
+            pieces.add(door.deliver(build(chunk, validator)).number)
         if pace.ran_out:
             return
-    Reconciler(session, collection, head, store.ledger.records(), only=pieces).run(may_delete=True)
+    follow_moves(Chunks(session, collection, head, ledger.records(), only=pieces))

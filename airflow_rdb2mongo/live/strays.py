@@ -1,7 +1,6 @@
 """Set-aside rows that no document leads to: those that were deleted, and orphans."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 
@@ -14,13 +13,12 @@ from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.fates import Fate
 from airflow_rdb2mongo.phases.identity import identities
 from airflow_rdb2mongo.phases.kept import row_identities
-from airflow_rdb2mongo.phases.load import keep_rows, unlist
+from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.sources.changes import Image
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.mysql.keys import Keys
 from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target.kept_rows import FROM_SYNC
-from airflow_rdb2mongo.target.ledger import Head
 from airflow_rdb2mongo.target.store import Store
 
 
@@ -32,11 +30,8 @@ def unlist_deleted(collection: Collection, touched: Touched, keys: Keys, store: 
             unlist(store, use.path, identities(columns, False))
 
 
-def list_orphans(
-    source: Source, collection: Collection, touched: Touched, keys: Keys, store: Store, head: Head
-) -> bool:
-    """Among the rows that changed, those above them, and those whose parent went. Whether there were any."""
-    found = False
+def orphans(source: Source, collection: Collection, touched: Touched, keys: Keys) -> Iterator[tuple[Use, Chunk | None]]:
+    """Among the rows that changed, those above them, and those whose parent went. None stands for too many to read."""
     for parent, use in ((above, child) for above in collection.root.walk() for child in above.children):
         link = use.joined
         if link.lookup or link.inner or all(each.joined.stands_alone for each in use.owned()):
@@ -44,12 +39,11 @@ def list_orphans(
         for changed in _changed(use, touched, keys, parent):
             only = f"{changed} AND {source.sql.has_no_parent(use, parent)}"
             if keys.find(use, link.columns, only, 1):
-                found, span = True, Span(collection.name, use.path, FROM_SYNC, None, None)
-                with suppress(TooHeavy):  # So many are left to the sweep, which is stale.
-                    chunk = transform(extract(source, collection, span, bounded=True, only=only))
-                    keep_rows(chunk, store, head)
-                    _unlist_held(chunk, store)
-    return found
+                span = Span(collection.name, use.path, FROM_SYNC, None, None)
+                try:
+                    yield use, transform(extract(source, collection, span, bounded=True, only=only))
+                except TooHeavy:
+                    yield use, None
 
 
 def _changed(use: Use, touched: Touched, keys: Keys, parent: Use) -> Iterator[str]:
@@ -74,7 +68,7 @@ def _batches(values: list[Bound]) -> Iterator[list[Bound]]:
     return (values[start : start + VALUES_A_QUERY] for start in range(0, len(values), VALUES_A_QUERY))
 
 
-def _unlist_held(chunk: Chunk, store: Store) -> None:
+def unlist_held(chunk: Chunk, store: Store) -> None:
     """An orphan may have come to meet its own collection's `where`."""
     for use in chunk.top.owned():
         # Under another parent, a shared row may still be set aside. An orphan has no other.

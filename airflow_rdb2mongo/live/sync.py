@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from airflow_rdb2mongo.errors import DataError, Rdb2MongoError, RefusedError, TransientError
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.live.rebuild import Stopped
 from airflow_rdb2mongo.live.syncer import Syncer, Tally
 from airflow_rdb2mongo.mapping.model import Mapping
@@ -21,9 +23,11 @@ from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
 from airflow_rdb2mongo.target.following import change_following
 from airflow_rdb2mongo.target.lease import LeaseHeldError, Manner, SealedError, active_holder
 from airflow_rdb2mongo.target.ledger import read_heads
+from airflow_rdb2mongo.target.validator import read_validators
 
 # A round has a fixed cost, which waiting this long spreads over more changes.
 _ROUND_SECONDS = 0.2
+_Outcome = TypeVar("_Outcome")
 # A follower reads whole chunks once the log has been quiet for the first of these, and after the second in any case.
 _QUIET_SECONDS, _SETTLE_SECONDS = 1, 60
 _STOPPED = "its time was up, or it gave way to another run"
@@ -33,7 +37,7 @@ class Live:
     """A `Syncer` that is made anew whenever a table may have been altered."""
 
     def __init__(self, session: Session, progress: Progress, tally: Tally) -> None:
-        self.session = replace(session, options=replace(session.options, verify=True, rereads_unverified=False))
+        self.session = replace(session, options=replace(session.options, verify=True, by_sync=True))
         self._progress, self._tally = progress, tally
         self.syncer = Syncer(self.session, progress, tally)
 
@@ -41,14 +45,13 @@ class Live:
         self.syncer.trail.close()
 
     def catch_up(self) -> bool:
-        seen = self.syncer.catch_up()
+        seen = self._despite_alters(lambda: self.syncer.catch_up())
         if self.syncer.is_outdated:
-            self.close()
-            changed = self.syncer.changed
-            self.session = replace(self.session, collections=lay_out(self.session.mapping, self.session.source))
-            self.syncer = Syncer(self.session, self._progress, self._tally)
-            self.syncer.changed = changed
+            self._renew(lay_out(self.session.mapping, self.session.source))
         return seen
+
+    def settle(self, unfollowed: bool = True, recount: bool = False, thorough: bool = False) -> None:
+        self._despite_alters(lambda: self.syncer.settle(unfollowed, recount, thorough))
 
     def up_to_now(self, recount: bool = False, thorough: bool = False) -> None:
         """Catch up, and compare what the log cannot name."""
@@ -56,9 +59,28 @@ class Live:
         heads = read_heads(self.session.db, [each.name for each in self.session.collections])
         if any(head.result is None and self.syncer.following[name].comparing for name, head in heads.items()):
             # A comparison that was cut short goes on from there, so it says nothing of the chunks that it had read.
-            self.syncer.settle(unfollowed=False)
+            self.settle(unfollowed=False)
             self.catch_up()
-        self.syncer.settle(recount=recount, thorough=thorough)
+        self.settle(recount=recount, thorough=thorough)
+
+    def _despite_alters(self, step: Callable[[], _Outcome]) -> _Outcome:
+        """A deployment may alter a table again while its last change is being dealt with."""
+        while True:
+            try:
+                return step()
+            except (RefusedError, DataError):
+                collections = lay_out(self.session.mapping, self.session.source)
+                if [each.fingerprint for each in collections] == [
+                    each.fingerprint for each in self.session.collections
+                ]:
+                    raise
+                self._renew(collections)
+
+    def _renew(self, collections: list[Collection]) -> None:
+        self.close()
+        changed, self.session = self.syncer.changed, replace(self.session, collections=collections)
+        self.syncer = Syncer(self.session, self._progress, self._tally)
+        self.syncer.changed = changed
 
 
 @contextmanager
@@ -72,7 +94,8 @@ def live_turn(session: Session, attempts: Attempts, progress: Progress, tally: T
             raise
         except Rdb2MongoError as error:
             with best_effort():
-                change_following(session.db, session.names, None, error=str(error))
+                assert session.lease is not None
+                change_following(session.db, session.names, session.lease.epoch, error=str(error))
             raise
 
 
@@ -150,11 +173,14 @@ def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
         began = time.monotonic()
         if live.catch_up():
             changed_at = time.monotonic()
-        now, owes = time.monotonic(), any(own.owed for own in live.syncer.following.values())
+        now, owes = time.monotonic(), live.syncer.has_work_left
         is_quiet, is_due = changed_at >= settled_at and now - changed_at > _QUIET_SECONDS, now - compared_at > every
         # It rests for as long as it last took, so that reading whole chunks is never all that the source does.
         if (is_quiet or is_due or owes) and now - settled_at > rest:
-            live.syncer.settle(unfollowed=is_due)
+            if is_due:  # The application's team may have changed one.
+                live.session.validators.clear()
+                live.session.validators.update(read_validators(live.session.db, live.session.names))
+            live.settle(unfollowed=is_due)
             settled_at = time.monotonic()
             rest, compared_at = max(settled_at - now, _QUIET_SECONDS), settled_at if is_due else compared_at
         got_through()

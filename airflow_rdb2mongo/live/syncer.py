@@ -15,14 +15,14 @@ from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.plan import MAX_ROWS
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.migration.stored_results import read_result
 from airflow_rdb2mongo.report.model import CollectionResult
 from airflow_rdb2mongo.sources.changes import Position
 from airflow_rdb2mongo.sources.source import SqlError
 from airflow_rdb2mongo.target.following import change_following, read_following
+from airflow_rdb2mongo.target.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.target.ledger import Head
 
-# How often a blocked write is tried, each time after reading the log to its end again.
-_TRIES = 3
 # With nothing in the log, the ledger is still told this often that sync is alive.
 _IDLE_SECONDS = 2
 
@@ -61,7 +61,9 @@ class Syncer:
         self._settled: set[str] = set()
         for name, head in self._started.items():
             collection = session.collection(name)
-            if (head.fingerprint, head.source) != (collection.fingerprint, session.source.origin(collection.root)):
+            if head.fingerprint == UNKNOWN_FINGERPRINT:
+                self._owe(name, "it was loaded by an earlier release")
+            elif (head.fingerprint, head.source) != (collection.fingerprint, session.source.origin(collection.root)):
                 self._owe(name, "the mapping, its tables or its source have changed")
             elif name in self.trail.routes and not self.following[name].position:
                 self._owe(name, "no place in the binlog was recorded when it was loaded")
@@ -86,37 +88,30 @@ class Syncer:
         for start, names in groups.items():
             if start != end or time.monotonic() - self._saved_at > _IDLE_SECONDS:
                 seen |= self._follow(names, start, end)
-        for rebuilder in self._rebuilders.values():
-            rebuilder.deleted_lately = 0
+        for rebuilder in self._rebuilders.values() if self._session.options.allow_deletes else ():
+            rebuilder.accept_losses()
         return seen
 
     def _follow(self, names: list[str], start: Position, end: Position) -> bool:
         seen = False
-        for tries in range(1, _TRIES + 1):
-            for touched, reached in self.trail.rounds(names, start, end):
-                changed = [name for name, each in touched.items() if each]
-                self.changed.update(changed)
-                seen |= bool(changed)
-                for name in changed:
-                    self._apply(name, touched[name])
-                if changed:
-                    self._save(changed, changed_at=time.time())
-                if not self._blocked():
-                    self._advance(names, reached)
-                    self._keep_chunks_small()
-            for rebuilder in self._blocked():
-                rebuilder.retry(evicting=tries > 1)
-            if tries == _TRIES or not self._blocked():
-                break
-            start, end = reached, self.trail.log.end()
-        for rebuilder in self._blocked():
-            rebuilder.give_up_blocked()
-        self._advance(names, reached)
+        for touched, reached in self.trail.rounds(names, start, end):
+            changed = [name for name, each in touched.items() if each]
+            self.changed.update(changed)
+            seen |= bool(changed)
+            for name in changed:
+                self._apply(name, touched[name])
+            if changed:
+                self._save(changed, changed_at=time.time())
+            self._advance(names, reached)
+            self._keep_chunks_small()
         self._tally.behind = "an XA transaction is prepared, and has not ended" if reached < end else None
         return seen
 
-    def _blocked(self) -> list[Rebuilder]:
-        return [rebuilder for rebuilder in self._rebuilders.values() if rebuilder.blocked]
+    @property
+    def has_work_left(self) -> bool:
+        """For `settle`: a collection is to be compared, or a chunk to be read again."""
+        owes = any(own.owed for own in self.following.values())
+        return owes or any(rebuilder.has_left_trouble for rebuilder in self._rebuilders.values())
 
     def _advance(self, names: list[str], reached: Position) -> None:
         position = asdict(reached)
@@ -189,8 +184,8 @@ class Syncer:
                 raise Stopped
             return  # The window has closed. The other collections go on.
         result = self._note(name, found)
-        accounts = [asdict(account) for account in result.accounts]
-        if result.inserted or result.updated or result.deleted or accounts != (before.result or {}).get("accounts"):
+        accounts = before.result and read_result(before.result).accounts
+        if result.inserted or result.updated or result.deleted or accounts != result.accounts:
             self.changed.add(name)
 
     def _read_again(self, collection: Collection, head: Head, stale: bool, everything: bool) -> None:
@@ -204,7 +199,7 @@ class Syncer:
             for record in records
             if everything
             or (record.stale and (stale or record.problem_count))
-            or (retrying and (record.blocked or record.gone or (record.problem_count and forced)))
+            or (retrying and (record.has_loose_ends or (record.problem_count and forced)))
         }
         if numbers or retrying or settle.is_unsettled(head, records) or (head.outdated and stale):
             self._note(collection.name, settle.read_again(self._session, collection, head, numbers, self._progress))

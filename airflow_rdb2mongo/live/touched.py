@@ -24,10 +24,15 @@ class Touched:
     def __init__(self, route: Route) -> None:
         self._route, self._root = route, route.collection.root
         self.gap: str | None = None
+        assert self._root.id is not None
+        self._id_length, self._is_placed = len(self._root.id.columns), is_placed_by_address(self._root)
         # The paths of the uses that changed, each with the addresses that its rows had or have.
         self.addresses: dict[str, set[Bound]] = defaultdict(set)
         # By path, the rows that were deleted or given another key.
         self.vanished: dict[str, list[Image]] = defaultdict(list)
+        # The addresses at which root rows took an `_id`, and by the values of each `_id`, where its row was last seen.
+        self.entered: set[Bound] = set()
+        self.last_seen: dict[Bound, Bound | None] = {}
         # Rows whose address the log leaves out: by path and the names of other columns, those columns' values.
         self._probes: dict[tuple[str, tuple[str, ...]], set[Bound]] = defaultdict(set)
 
@@ -46,6 +51,8 @@ class Touched:
                 after is None or (before != after and _differ((c.name for c in use.table.key), before, after))
             ):
                 self.vanished[use.path].append(before)
+            if self._is_placed and not use.link:
+                self._note_places(names, before, after)
             if not (through and self._is_under(use, through[-1])) and not self._place(
                 use, names, found, change, through
             ):
@@ -58,6 +65,18 @@ class Touched:
             # A second time round a cycle, no values are known any more, and a third tells nothing new.
             if through.count(cascade) < 2 and (effect := _effect(cascade, change)):
                 self.add(effect, (*through, cascade))
+
+    def _note_places(self, names: tuple[str, ...], before: Image | None, after: Image | None) -> None:
+        def known(image: Image | None) -> Bound | None:
+            return tuple([image[name] for name in names]) if image and image.keys() >= set(names) else None
+
+        was, now = known(before), None if after is None else known(before | after if before else after)
+        if was:
+            self.last_seen[was[: self._id_length]] = None
+        if now:
+            self.last_seen[now[: self._id_length]] = now
+            if not was or was[: self._id_length] != now[: self._id_length]:
+                self.entered.add(now)
 
     def _is_under(self, use: Use, cascade: Cascade) -> bool:
         """The rows hang under the very row that changed, whose documents are rebuilt anyway."""
@@ -105,6 +124,8 @@ class Touched:
             for (path, names), values in self._probes.items():
                 if path == use.path:
                     self._find(keys, use, partial(keys.among, use, use.table.pick(names)), values, found)
+            if use is root:
+                self.entered |= found
             for child in use.children:
                 parents = partial(keys.matching, use, child, child)
                 self._find(keys, use, parents, below[child.path], found)
@@ -121,6 +142,12 @@ class Touched:
                 found.update(keys.find(use, address(use), condition(listed[start : start + VALUES_A_QUERY]), MAX_FOUND))
             if len(found) >= MAX_FOUND:
                 self.gap = self.gap or f'the changes reach over {MAX_FOUND:,} rows of "{use.table.name}"'
+
+
+def is_placed_by_address(root: Use) -> bool:
+    """No index finds a row by its `_id`, so one that has moved on is not found, nor is a second with that `_id`."""
+    assert root.id is not None
+    return address(root) != root.id.columns and not root.table.is_indexed(root.id.columns)
 
 
 def select_roots(keys: Keys, root: Use, addresses: list[Bound]) -> str:

@@ -1,7 +1,7 @@
 """The phases as separate tasks: each takes a batch of chunks from staging and hands it on.
 
 A batch is plain JSON, for XCom: the run's options, where it was staged, and for each chunk its offsets, lease
-epoch, files and counts.
+epoch, files and counts. The offsets are shown only where they are keys; tasks take the bounds from the ledger.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,17 +14,14 @@ from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration import ownership
+from airflow_rdb2mongo.migration.batch_items import Items, label
+from airflow_rdb2mongo.migration.door import Door
 from airflow_rdb2mongo.migration.pace import Pace
-from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
+from airflow_rdb2mongo.migration.pipeline import TRANSFORMS, fit_to_target, for_delivery
 from airflow_rdb2mongo.migration.plan import CHUNK_BYTES, recorded_spans, unfinished
-from airflow_rdb2mongo.migration.rejects import RejectWatch
 from airflow_rdb2mongo.migration.session import Options, Session
 from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
-from airflow_rdb2mongo.phases.load import load
-from airflow_rdb2mongo.phases.verify import verify
-from airflow_rdb2mongo.report.text import printable
-from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.weighing import count_up_to
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
@@ -45,7 +42,7 @@ def plan_batches(
     assert session.lease is not None
     heads = ownership.open_passes(session)
     pairs = zip(session.collections, heads, strict=True)
-    batches: list[list[dict[str, Any]]] = [[]]
+    batches: list[list[Span]] = [[]]
     pace, staged, filled = Pace(session, say), 0.0, 0.0
     work_left = not pace.take_turn()
     for span in (span for collection, head in pairs if not work_left for span in unfinished(session, collection, head)):
@@ -61,28 +58,13 @@ def plan_batches(
         if is_full:
             batches.append([])
         filled = weight if is_full else filled + weight
-        batches[-1].append({**span.to_json(), "epoch": session.lease.epoch, "files": []})
+        batches[-1].append(span)
+    items = Items(session)
+    planned = [[items.of(span) | {"epoch": session.lease.epoch, "files": []} for span in spans] for spans in batches]
     return [
-        empty_batch(session.options) | {"work_left": work_left, "chunks": chunks, "label": _label(number, chunks)}
-        for number, chunks in enumerate(batches)
+        empty_batch(session.options) | {"work_left": work_left, "chunks": chunks, "label": label(number, chunks)}
+        for number, chunks in enumerate(planned)
     ]
-
-
-def _label(number: int, chunks: list[dict[str, Any]]) -> str:
-    """For Airflow's UI, which takes 250 characters. The number keeps the batches in order there."""
-
-    def shown(bound: Bound | None, otherwise: str) -> str:
-        parts = ("NULL" if part is None else part.decode(errors="backslashreplace") for part in bound or ())
-        return ", ".join(parts)[:40] if bound else otherwise
-
-    spans = list(map(Span.from_json, chunks))
-    spans = [span for span in spans if span.path == span.collection] or spans
-    paths = list(dict.fromkeys(span.path for span in spans))
-    if len(paths) == 1:
-        label = f"{paths[0]} [{shown(spans[0].low, 'first')} .. {shown(spans[-1].high, 'last')})"
-    else:
-        label = ", ".join(paths[:2]) + f" and {len(paths) - 2} more" * (len(paths) > 2)
-    return printable(f"{number:03d} {label or 'nothing to do'}")[:250]
 
 
 def _share(session: Session, span: Span) -> float:
@@ -99,7 +81,7 @@ def _share(session: Session, span: Span) -> float:
 
 
 def empty_batch(options: Options) -> Batch:
-    return {"options": asdict(options), "work_left": False, "chunks": [], "label": _label(0, [])}
+    return {"options": asdict(options), "work_left": False, "chunks": [], "label": label(0, [])}
 
 
 def run_phase(
@@ -118,8 +100,9 @@ def run_phase(
     batch = batch | {"staged_in": staging.sign()}
     if phase != "verify" or session.options.verify:
         collections = list(map(session.collection, {item["collection"] for item in chunks}))
+        items = Items(session, chunks)
         steps = {
-            collection.name: _Phase(phase, session, collection, head, staging, pace, first_try)
+            collection.name: _Phase(phase, session, collection, head, staging, pace, items, first_try)
             for collection, head in zip(collections, ownership.current_heads(session, collections), strict=True)
         }
         for name in steps if phase == "extract" else ():
@@ -144,18 +127,19 @@ class _Phase:
         head: Head,
         staging: Staging,
         pace: Pace,
+        items: Items,
         first_try: bool,
     ) -> None:
         assert session.lease is not None
         self._name, self._session, self._staging, self._epoch = name, session, staging, session.lease.epoch
-        self._collection, self._pace = collection, pace
-        self._store, self._head = session.store(collection), head
-        self._watch = RejectWatch(session, self._collection, self._head)
+        self._collection, self._pace, self._items = collection, pace, items
+        self._door, self._validator = Door(session, collection, head), session.validators.get(collection.name)
+        self._ledger = self._door.store.ledger
         self._reads_first = first_try and name == "extract"
 
     def run(self, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Gives nothing where the time is up, and several chunks where this one had to be cut."""
-        span = Span.from_json(item)
+        span = self._items.span(item)
         # After another run has been here, what was staged is out of date.
         if item["epoch"] == self._epoch and item["files"]:
             if chunk := self._staged(span, item["files"]):
@@ -165,28 +149,25 @@ class _Phase:
                 yield item | {"files": [nested]}
                 return
         for chunk in self._from_the_source(self.spans(item)):
-            files = self._stage(chunk.span, (chunk.for_delivery() if self._name in _DELIVERING else chunk).data)
+            files = self._stage(chunk.span, (for_delivery(chunk) if self._name in _DELIVERING else chunk).data)
             staged = {"epoch": self._epoch, "files": files, "rows": chunk.size(chunk.top)}
-            yield from self._work(chunk, chunk.span.to_json() | staged)
+            yield from self._work(chunk, self._items.of(chunk.span) | staged)
 
     def spans(self, item: dict[str, Any]) -> list[Span]:
         """Only a reading cuts a planned chunk, so the first need not look through all the ledger's chunks for cuts."""
-        span = Span.from_json(item)
+        span = self._items.span(item)
         return [span] if self._reads_first and item["epoch"] == self._epoch else self._spans_now(span)
 
     def _work(self, chunk: Chunk, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
         if self._name == "nest":  # Its file holds all that load and verify need, so the rows can go.
-            nested = chunk.plus(TRANSFORMS[self._name](chunk)).for_delivery()
+            nested = for_delivery(fit_to_target(chunk.plus(TRANSFORMS[self._name](chunk)), self._validator))
             yield item | {"files": [self._staging.replace(item["files"], nested.data)]}
         elif self._name in TRANSFORMS:
             yield item | {"files": item["files"] + self._stage(chunk.span, TRANSFORMS[self._name](chunk))}
         elif self._name == "extract":
             yield item
         elif self._pace.may_write():
-            self._watch.admit(chunk)
-            record = (load if self._name == "load" else verify)(
-                chunk, self._store, self._head, self._session.options.repair
-            )
+            record = self._door.deliver(chunk, verifying=False) if self._name == "load" else self._door.verify(chunk)
             yield item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
 
     def _staged(self, span: Span, files: list[str]) -> Chunk | None:
@@ -194,7 +175,7 @@ class _Phase:
             return None
         chunk = Chunk(self._collection, span, data)
         # A task that was cleared or given up for dead must not put an earlier reading over a later one.
-        is_outdated = self._name in _DELIVERING and chunk.reading < self._store.record(span.number).reading
+        is_outdated = self._name in _DELIVERING and chunk.reading < self._ledger.record(span.number).reading
         return None if is_outdated else chunk
 
     def _from_the_source(self, spans: list[Span]) -> Iterator[Chunk]:
@@ -203,7 +184,7 @@ class _Phase:
             for chunk in self._pace.read(self._collection, span):
                 for name in takewhile(lambda name: self._name not in ("extract", name), TRANSFORMS):
                     chunk = chunk.plus(TRANSFORMS[name](chunk))
-                yield chunk
+                yield fit_to_target(chunk, self._validator) if self._name in _DELIVERING else chunk
 
     def _stage(self, span: Span, data: Bundle) -> list[str]:
         """A phase that changes nothing adds no file."""
@@ -222,4 +203,4 @@ class _Phase:
 
     @cached_property
     def _records(self) -> list[ChunkRecord]:
-        return self._store.ledger.records()
+        return self._ledger.records()

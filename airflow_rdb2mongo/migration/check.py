@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from airflow_rdb2mongo.errors import DataError, MappingError, Mistake, Rdb2MongoError
-from airflow_rdb2mongo.layout.clocks import runs_sql
 from airflow_rdb2mongo.layout.masking import open_keys
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.layout.names import match_name
@@ -22,7 +21,7 @@ from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.target.connection import MongoSettings, missing_grants
-from airflow_rdb2mongo.target.ledger import HEADS
+from airflow_rdb2mongo.target.format import HEADS
 from airflow_rdb2mongo.target.store import Store
 
 
@@ -158,10 +157,6 @@ def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
             found.append(f'"{table.name}" {lack}, so it is read in one long query, through a temporary file.')
         elif not (can_seek(use) or table.is_view) and (use.link is None or table.is_indexed(use.joined.columns)):
             found.append(f'"{table.name}" has no key or index to cut chunks on, so each chunk reads all of it.')
-        if use.link is None and runs_sql(use) and mapping.timezone not in (None, "UTC") and not use.session_zone:
-            found.append(
-                "A TIMESTAMP is a key here, so views and conditions run in UTC: mind NOW() and DATE() in them."
-            )
         if not table.transactional:
             found.append(
                 f'"{table.name}" has no transactions, so its rows may not match the other tables\' while it '

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.migration.pipeline import transform
+from airflow_rdb2mongo.migration.pipeline import build
 from airflow_rdb2mongo.migration.plan import ranges, read, read_all, recorded_spans, rows_per_chunk
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Session
@@ -71,7 +71,7 @@ class Comparison:
                 chunks = read(source, collection, whole, scan=scan)
             else:
                 chunks = read_all(source, collection, ranges(source, root, whole, rows + rows // 2))
-            for chunk in map(transform, chunks):
+            for chunk in (build(each, self._session.validators.get(collection.name)) for each in chunks):
                 if self._only is None and (problems := nest.problems(chunk)):
                     self._lasting = (self._lasting + problems)[:MAX_LISTED]
                     self._lasting_count += len(problems)
@@ -103,7 +103,9 @@ class Comparison:
     def _entries(self, record: ChunkRecord) -> Entries:
         if not (self._head and record.number):
             return Entries.from_bundle({})
-        entries = self._store.entries(self._store.record(record.number), self._head)  # A sync may have been here.
+        entries = self._store.entries(
+            self._store.ledger.record(record.number), self._head
+        )  # A sync may have been here.
         return settle(self._store.documents, entries.filter(self._is_wanted(entries.id)))
 
     def _is_wanted(self, ids: pa.Array) -> Mask:

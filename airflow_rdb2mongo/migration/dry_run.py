@@ -20,6 +20,7 @@ from airflow_rdb2mongo.migration.summary import with_problems
 from airflow_rdb2mongo.phases import clean, kept, nest
 from airflow_rdb2mongo.phases.chunk import Chunk, Span
 from airflow_rdb2mongo.phases.fates import Fate
+from airflow_rdb2mongo.phases.misdeclared import Misdeclared
 from airflow_rdb2mongo.phases.screen import screen
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
 from airflow_rdb2mongo.report.sizes import Size
@@ -39,8 +40,9 @@ def dry_run(
     with_values: bool = True,
     sizes: list[Size] | None = None,
     validators: Mapping[str, Validator] | None = None,
+    warnings: list[str] | None = None,
 ) -> Result:
-    """Each collection's exact size is added to `sizes`. `validators` are the target's, by collection."""
+    """It adds to `sizes` and `warnings`. `validators` are the target's, by collection."""
     progress, results = progress or Progress(), []
     progress.begin(collections)
     for collection in collections:
@@ -54,6 +56,8 @@ def dry_run(
         results.append(tally.result())
         if sizes is not None:
             sizes.append(tally.scales.size)
+        if warnings is not None:
+            warnings += tally.misdeclared.warnings()
     return Result("dry run", results)
 
 
@@ -69,10 +73,11 @@ class _Tally:
         self._problems: list[Problem] = []
         self._documents = 0
         self._problem_count = 0
-        self.scales = Scales(collection.name)
+        self.scales, self.misdeclared = Scales(collection.name), Misdeclared()
 
     def add(self, chunk: Chunk) -> None:
         chunk = replace(chunk, dry=True)
+        self.misdeclared.add(chunk)
         try:
             for phase in TRANSFORMS.values():
                 chunk = chunk.plus(phase(chunk))

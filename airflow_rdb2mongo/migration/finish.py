@@ -1,15 +1,17 @@
 """Close a pass: make sure that every chunk was done, then delete, build indexes and record the result."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from airflow_rdb2mongo.errors import DataError, RefusedError
+from airflow_rdb2mongo.errors import DataError, GuardError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.ownership import current_heads
 from airflow_rdb2mongo.migration.reconcile import Reconciler
 from airflow_rdb2mongo.migration.rejects import too_many
+from airflow_rdb2mongo.migration.rereading import Chunks
 from airflow_rdb2mongo.migration.session import Session, lay_out
+from airflow_rdb2mongo.migration.stored_results import stored_result
 from airflow_rdb2mongo.migration.summary import current, is_complete, summarise, with_problems
 from airflow_rdb2mongo.phases.kept import kept_ids
 from airflow_rdb2mongo.phases.load import unlist
@@ -37,14 +39,15 @@ def finish(session: Session) -> Result:
             store.kept_rows.drop_before(head.pass_number)
             if head.outdated and not any(record.stale for record in records):
                 _drop_outdated_rows(store, records)
-        if any(record.problem_count for record in current(head, records)):
-            succeeded = False
+        if troubled := [record for record in current(head, records) if record.problem_count]:
+            # The reconciler may yet explain a problem of a chunk that has changed, or that shares an id.
+            succeeded &= all(record.stale or record.contested for record in troubled)
         elif (
             keeps_rows
             and store.kept_rows.has_set_aside()
             and (messages := too_many(collection, summarise(store, head, records).accounts))
         ):
-            raise DataError("\n".join(messages))
+            raise GuardError("\n".join(messages))
     return Result("migration", [_finish(session, *each, may_delete=succeeded) for each in passes])
 
 
@@ -63,11 +66,13 @@ def _finish(
     session: Session, collection: Collection, head: Head, records: list[ChunkRecord], may_delete: bool
 ) -> CollectionResult:
     store = session.store(collection)
-    reconciler = Reconciler(session, collection, head, records)
+    chunks = Chunks(session, collection, head, records)
+    reconciler = Reconciler(chunks)
     reconciler.run(may_delete)
-    result = summarise(store, head, reconciler.records, partial(unlist, store))
+    records = chunks.records
+    result = summarise(store, head, records, partial(unlist, store))
     result = with_problems(result, reconciler.problems, reconciler.problem_count)
-    if reconciler.gone() and not may_delete and not result.problem_count:
+    if any(record.gone or record.withheld for record in records) and not result.problem_count:
         result = with_problems(
             result, [Problem("deletes", "its deletes wait until no other collection of the mapping fails.")]
         )
@@ -83,11 +88,19 @@ def _finish(
     result = replace(
         result,
         deleted=reconciler.deleted,
-        foreign=store.documents.count_besides(result.documents + reconciler.gone()),
+        foreign=store.documents.count_besides(result.documents + sum(record.gone for record in records)),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+        outdated=any(record.stale for record in records),
     )
-    head = replace(head, outdated=any(record.stale for record in reconciler.records))
-    store.ledger.save_head(
-        replace(head, state=result.state, result=asdict(result), redefined=head.redefined and result.state != "done")
+    is_done, options = result.state == "done", session.options
+    head = replace(
+        head,
+        state=result.state,
+        result=stored_result(result),
+        outdated=result.outdated,
+        redefined=head.redefined and not is_done,
+        distrusted=any(problem.kind == "deletes" for problem in result.problems),
     )
+    accepted = is_done and (options.allow_deletes or not options.by_sync)
+    store.ledger.save_head(head, chunks.door.deletes.closing_tally(records, accepted))
     return result

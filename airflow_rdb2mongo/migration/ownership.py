@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
+from airflow_rdb2mongo.errors import GuardError, Rdb2MongoError, RefusedError, TransientError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.accounts import describe_uses
 from airflow_rdb2mongo.migration.session import Session
@@ -16,9 +16,10 @@ from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.target.connection import best_effort, translated_errors
 from airflow_rdb2mongo.target.documents import uuids
 from airflow_rdb2mongo.target.following import Following
+from airflow_rdb2mongo.target.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.target.kept_rows import with_kept_rows
 from airflow_rdb2mongo.target.lease import Holder, Lease, holds
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, read_heads, with_chunks
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Tally, read_heads, with_chunks
 from airflow_rdb2mongo.target.store import Store
 
 # After a failure people mend the source, anywhere in it. Up to this many chunks, reading it all again is cheap.
@@ -86,7 +87,8 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
         with best_effort():
             for store in () if isinstance(error, TransientError) else map(session.store, session.collections):
                 if (head := store.ledger.head()) and head.state == "running":
-                    store.ledger.save_head(replace(head, state="failed", error=str(error)))
+                    distrusted = isinstance(error, GuardError)
+                    store.ledger.save_head(replace(head, state="failed", error=str(error), distrusted=distrusted))
         raise
 
 
@@ -106,9 +108,9 @@ def _start_afresh(session: Session, collections: list[Collection]) -> dict[str, 
     for store in map(session.store, collections):
         if store.name in keeping:
             store.kept_rows.drop()
+        if store.name in chunked:
+            store.ledger.remove()
         with store.guard():
-            if store.name in chunked:
-                store.ledger.remove()
             store.documents.create()
     made = uuids(session.db, names)
     return {each.name: Head(made.get(each.name, b""), session.source.origin(each.root)) for each in collections}
@@ -129,13 +131,17 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
     assert session.lease is not None
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
     unchanged = (head.fingerprint, head.source) == (collection.fingerprint, source)
+    is_same = unchanged or (head.fingerprint, head.source) == (UNKNOWN_FINGERPRINT, source)
     resuming = unchanged and head.repairing >= repair
     if resuming and head.state == "failed":
         done = [record for record in store.ledger.records() if record.pass_number == head.pass_number]
-        resuming = len(done) > _RESTART_UP_TO_CHUNKS
+        resuming = len(done) > _RESTART_UP_TO_CHUNKS and not (head.distrusted or repair)
         for record in filter(_had_trouble, done) if resuming else ():
             store.ledger.save(replace(record, state="planned"))
-    is_new = not resuming or head.state == "done" or bool(session.options.because and head.result)
+    is_first, is_new = (
+        head.state == "new",
+        not resuming or head.state == "done" or bool(session.options.because and head.result),
+    )
     if is_new:
         head = replace(
             head, pass_number=head.pass_number + 1, started_at=datetime.now(UTC), repairing=repair, carried_over=0
@@ -145,8 +151,7 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
         head = replace(head, carried_over=len(done))
     wanted = {index.name for index in collection.indexes}
     for name in set(head.indexes) - wanted:
-        with store.guard():
-            store.indexes.drop(name)
+        store.indexes.drop(name)
     if collection.shard:
         store.sharding.shard(collection.shard)
         wanted.discard(collection.shard.index_name)  # It is the cluster's now, and can no longer be dropped.
@@ -155,7 +160,7 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
         source=source,
         fingerprint=collection.fingerprint,
         state="running",
-        redefined=head.redefined or (head.state != "new" and not unchanged),
+        redefined=head.redefined or not (is_first or is_same),
         uses=describe_uses(collection),
         indexes=sorted(wanted.intersection(head.indexes)),
         shard_key=list(collection.shard.fields if collection.shard else ()),
@@ -164,8 +169,9 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
         result=None,
         verification=None,
         outdated=False,
+        distrusted=False,
     )
-    store.ledger.save_head(head, **(start if is_new else {}))
+    store.ledger.save_head(head, Tally() if is_first else None, **(start if is_new else {}))
     return head
 
 
@@ -173,8 +179,8 @@ def _had_trouble(record: ChunkRecord) -> bool:
     return bool(
         record.problem_count
         or record.stale
-        or record.gone
-        or record.blocked
+        or record.has_loose_ends
+        or record.updated
         or any(label.startswith(SET_ASIDE) for _, label, _ in record.counts)
     )
 

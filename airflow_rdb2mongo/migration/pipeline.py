@@ -1,23 +1,18 @@
-"""The one way to build documents and make the target hold them. Every command and operator comes through here."""
+"""From a chunk's rows to its documents. Every command and operator builds them here."""
 
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.migration.session import Options
-from airflow_rdb2mongo.phases.chunk import Chunk, Span
+from dataclasses import replace
+
+from airflow_rdb2mongo.columns.bundle import Bundle
+from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.clean import clean
-from airflow_rdb2mongo.phases.extract import extract
-from airflow_rdb2mongo.phases.load import load
+from airflow_rdb2mongo.phases.holdings import holdings
 from airflow_rdb2mongo.phases.nest import nest
+from airflow_rdb2mongo.phases.screen import screen
 from airflow_rdb2mongo.phases.validate import validate
-from airflow_rdb2mongo.phases.verify import verify
-from airflow_rdb2mongo.sources.source import Source
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
-from airflow_rdb2mongo.target.store import Store
+from airflow_rdb2mongo.target.validator import Validator
 
 TRANSFORMS = {"validate": validate, "clean": clean, "nest": nest}
-
-
-def build(source: Source, collection: Collection, span: Span) -> Chunk:
-    return transform(extract(source, collection, span))
+_FOR_DELIVERY = ("count", "mark", "ids", "heads", "bodies", "id", "bson", "digest", "problems", "rows", "passed over")
 
 
 def transform(chunk: Chunk) -> Chunk:
@@ -26,6 +21,18 @@ def transform(chunk: Chunk) -> Chunk:
     return chunk
 
 
-def deliver(chunk: Chunk, store: Store, head: Head, options: Options) -> ChunkRecord:
-    record = load(chunk, store, head, options.repair)
-    return verify(chunk, store, head, options.repair) if options.verify and record.state != "verified" else record
+def build(chunk: Chunk, validator: Validator | None) -> Chunk:
+    """As `transform`, for a target."""
+    return fit_to_target(transform(chunk), validator)
+
+
+def fit_to_target(chunk: Chunk, validator: Validator | None) -> Chunk:
+    """After `nest`, while the chunk still has its rows."""
+    chunk = screen(chunk, validator)
+    return chunk.plus(holdings(chunk))
+
+
+def for_delivery(chunk: Chunk) -> Chunk:
+    """Without the rows, which load and verify do not need."""
+    wanted: Bundle = {name: array for name, array in chunk.data.items() if len(name) == 1 or name[1] in _FOR_DELIVERY}
+    return replace(chunk, data=wanted)

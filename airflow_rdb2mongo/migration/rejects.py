@@ -1,19 +1,19 @@
 """`max-rejects`: stop before a wrong rule empties the collection."""
 
 import math
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable
 
-from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.errors import GuardError
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.mapping.model import MaxRejects
-from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases import clean, nest
 from airflow_rdb2mongo.phases.chunk import Chunk
-from airflow_rdb2mongo.phases.load import keep_rows
 from airflow_rdb2mongo.report.model import Account
+from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.target.kept_rows import FROM_SYNC
 from airflow_rdb2mongo.target.ledger import Head
+from airflow_rdb2mongo.target.store import Store
 
 
 def _is_passed(limit: MaxRejects, rejects: int, table_has: Callable[[int], bool]) -> bool:
@@ -42,49 +42,54 @@ def too_many(collection: Collection, accounts: list[Account]) -> list[str]:
     ]
 
 
-class RejectWatch:
-    """Sees each chunk before it is loaded, and stops the run as soon as the limit is certain to be passed."""
+class RejectGuard:
+    """Counts the set-aside rows in the ledger, so that those of every task and every sync add up."""
 
-    def __init__(self, session: Session, collection: Collection, head: Head) -> None:
-        self._session, self._collection, self._head = session, collection, head
-        self._store = session.store(collection)
-        self._totals: dict[str, Counter[str]] = defaultdict(Counter)
-        self._by_chunk: dict[int, list[Any]] | None = None
+    def __init__(self, source: Source, store: Store, collection: Collection, head: Head) -> None:
+        self._source, self._store, self._limit, self._head = source, store, collection.max_rejects, head
+        # By path, a number that its set-aside rows do not exceed. It spares most chunks the counting.
+        self._at_most: dict[str, int] = {}
 
-    def admit(self, chunk: Chunk) -> None:
-        if nest.problems(chunk):  # A document that is too large fails the run anyway, after the rest is migrated.
+    def check(self, chunk: Chunk) -> None:
+        """Once the chunk's set-aside rows are in the ledger, and before its documents are written."""
+        # A document that is too large fails the run anyway, after the rest is migrated.
+        if self._limit.share >= 1 or nest.problems(chunk):
             return
-        counts = _set_aside(clean.counts(chunk))
-        # Other chunks may hold the same looked-up rows, so only this chunk's are certain.
-        lookups = _set_aside((path, label, len(rows)) for (path, label), rows in clean.marks(chunk).items())
-        if counts:
-            self._tally(chunk.span.number, counts)
-        for use in chunk.top.walk() if counts or lookups else ():
-            reasons = dict(+self._totals[use.path])
-            if use.link and use.link.lookup:
-                reasons = {reason: count for path, reason, count in lookups if path == use.path}
+        marked = [(path, label, len(rows)) for (path, label), rows in clean.marks(chunk).items()]
+        added = Counter[str]()
+        for path, label, count in [*clean.counts(chunk), *marked]:
+            if label.startswith(f"{clean.SET_ASIDE}: "):
+                added[path] += count
+        for use in (use for use in chunk.top.walk() if added[use.path]):
+            if use.path in self._at_most and not self._is_passed(use, self._at_most[use.path] + added[use.path]):
+                self._at_most[use.path] += added[use.path]
+                continue
+            reasons = self._reasons(use, [])
+            self._at_most[use.path] = sum(reasons.values())
+            if self._is_passed(use, sum(reasons.values())):
+                reasons = self._reasons(use, self._uncertain_chunks(chunk.span.number))
+                if self._is_passed(use, sum(reasons.values())):
+                    said = _message(self._limit, use.table.name, reasons)
+                    raise GuardError(f"{said} `rdb2mongo rejects` lists them.")
 
-            def table_has(rows: int, use: Use = use) -> bool:
-                return use.table.estimated_rows > 2 * rows + 1000 or self._session.source.has_rows(use, rows)
+    def _reasons(self, use: Use, besides: list[int]) -> dict[str, int]:
+        found = self._store.kept_rows.reasons(self._head.pass_number, use.path, besides)
+        # Another parent may yet take a shared row into a document.
+        return {reason: rows for reason, rows in found.items() if not (use.shared and reason.startswith("its parent"))}
 
-            if _is_passed(self._collection.max_rejects, sum(reasons.values()), table_has):
-                keep_rows(chunk, self._store, self._head)
-                raise DataError(
-                    _message(self._collection.max_rejects, use.table.name, reasons) + " `rdb2mongo rejects` lists them."
-                )
+    def _uncertain_chunks(self, current: int) -> list[int]:
+        """Those whose rows are about to be read again, or lie under a document that is too large."""
+        records = self._store.ledger.records(["number", "scope", "pass_number", "state", "problems"])
+        numbers = {
+            record.number
+            for record in records
+            if not record.is_done(self._head.pass_number, verifying=False)
+            or any(problem["kind"] == "too large" for problem in record.problems)
+        }
+        return sorted((numbers | {FROM_SYNC}) - {current})
 
-    def _tally(self, number: int, counts: list[tuple[str, str, int]]) -> None:
-        if self._by_chunk is None:
-            self._by_chunk = {}
-            for record in self._store.ledger.records():
-                if record.is_done(self._head.pass_number, verifying=False) and not record.problem_count:
-                    self._tally(record.number, _set_aside(record.counts))
-        for sign, items in ((-1, self._by_chunk.get(number, [])), (1, counts)):
-            for path, reason, count in items:
-                self._totals[path][reason] += sign * count
-        self._by_chunk[number] = counts
+    def _is_passed(self, use: Use, rejects: int) -> bool:
+        def table_has(rows: int) -> bool:
+            return use.table.estimated_rows > 2 * rows + 1000 or self._source.has_rows(use, rows)
 
-
-def _set_aside(counts: Iterable[Iterable[Any]]) -> list[tuple[str, str, int]]:
-    prefix = f"{clean.SET_ASIDE}: "
-    return [(path, label.removeprefix(prefix), count) for path, label, count in counts if label.startswith(prefix)]
+        return _is_passed(self._limit, rejects, table_has)

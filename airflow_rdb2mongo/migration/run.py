@@ -6,21 +6,20 @@ from functools import partial
 
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.attempts import Attempts
+from airflow_rdb2mongo.migration.door import Door
 from airflow_rdb2mongo.migration.finish import finish
 from airflow_rdb2mongo.migration.ownership import open_passes
 from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.migration.pauses import end_paused, untouched
-from airflow_rdb2mongo.migration.pipeline import deliver, transform
+from airflow_rdb2mongo.migration.pipeline import build, for_delivery
 from airflow_rdb2mongo.migration.plan import unfinished
 from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.rejects import RejectWatch
 from airflow_rdb2mongo.migration.session import Options, Session, open_session
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
-from airflow_rdb2mongo.target.store import Store
 
 
 def run(
@@ -49,12 +48,11 @@ def migrate(
     progress.begin(session.collections)
     with ThreadPoolExecutor(1) as writer:
         writing: Future[ChunkRecord] | None = None
-        for chunk, store, head, watch in _chunks(session, heads, pace):
+        for chunk, door in _chunks(session, heads, pace):
             if writing:
                 writing.result()
                 got_through()
-            watch.admit(chunk)
-            writing = writer.submit(deliver, chunk.for_delivery(), store, head, session.options)
+            writing = writer.submit(door.prepare(for_delivery(chunk)))
             progress.did(chunk)
             del chunk
         if writing:
@@ -62,10 +60,12 @@ def migrate(
     return not pace.ran_out
 
 
-def _chunks(session: Session, heads: list[Head], pace: Pace) -> Iterator[tuple[Chunk, Store, Head, RejectWatch]]:
+def _chunks(session: Session, heads: list[Head], pace: Pace) -> Iterator[tuple[Chunk, Door]]:
     for collection, head in zip(session.collections, heads, strict=True):
-        store, watch = session.store(collection), RejectWatch(session, collection, head)
+        door, validator = Door(session, collection, head), session.validators.get(collection.name)
         for span in pace.expect(collection, unfinished(session, collection, head)):
-            yield from ((chunk, store, head, watch) for chunk in map(transform, pace.read(collection, span)))
+            yield from (
+                (chunk, door) for chunk in map(partial(build, validator=validator), pace.read(collection, span))
+            )
             if pace.ran_out:
                 return

@@ -16,9 +16,10 @@ from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import NoDatabaseError, Source
 from airflow_rdb2mongo.target import connection
 from airflow_rdb2mongo.target.connection import Db, MongoSettings
+from airflow_rdb2mongo.target.format import check_version
 from airflow_rdb2mongo.target.lease import Lease
-from airflow_rdb2mongo.target.ledger import check_format
 from airflow_rdb2mongo.target.store import Store
+from airflow_rdb2mongo.target.validator import Validator, read_validators
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,15 @@ class Options:
     # Only these, and not all the mapping's.
     collections: Sequence[str] | None = None
     until: float | None = None
-    # For sync: it leaves chunks that were loaded without verification as they are, and says why it starts a pass.
-    rereads_unverified: bool = True
+    # Sync leaves chunks that were loaded without verification as they are, and says why it starts a pass.
+    by_sync: bool = False
     because: str | None = None
     # As `until`, but only for a sync's comparisons of whole collections.
     whole_until: float | None = None
 
     @property
     def wants_verified(self) -> bool:
-        return self.verify and self.rereads_unverified
+        return self.verify and not self.by_sync
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Session:
     db: Db
     collections: list[Collection]
     options: Options
+    # Of the collections that have one.
+    validators: dict[str, Validator]
     lease: Lease | None = None
     # For each collection named here, the ids of the documents that are inserted.
     inserted: dict[str, list[Any]] = field(default_factory=dict)
@@ -109,7 +112,7 @@ def open_database(settings: MongoSettings, name: str) -> Iterator[Db]:
     _same_database(settings.database, name, "target")
     db = connection.connect(settings, name)
     with db.client, connection.translated_errors():
-        check_format(db)
+        check_version(db)
         yield db
 
 
@@ -124,7 +127,7 @@ def open_session(
     with open_source(mapping, source) as opened:
         collections = lay_out(mapping, opened, only or options.collections)
         with open_target(mapping, target) as db:
-            yield Session(mapping, opened, db, collections, options)
+            yield Session(mapping, opened, db, collections, options, read_validators(db, mapping.names))
 
 
 def survey(

@@ -9,9 +9,11 @@ from typing import Any
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.accounts import add_up
+from airflow_rdb2mongo.migration.stored_results import read_result
 from airflow_rdb2mongo.migration.summary import summarise, with_problems
 from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
-from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result, SyncState
+from airflow_rdb2mongo.phases.differences import PROBLEM
+from airflow_rdb2mongo.report.model import Account, CollectionResult, Problem, Result, SyncState
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.controls import HELD, read_controls
 from airflow_rdb2mongo.target.following import Following, read_following
@@ -80,19 +82,27 @@ def _status(db: Db, name: str, with_verification: bool, workers: tuple[Manner, .
         rate, left = _rate(head, records), result.rows_estimated - result.rows_done
         result = replace(result, rows_per_second=rate, seconds_left=left // rate if rate and left > 0 else None)
         return replace(result, state="running")
-    result = CollectionResult.from_json(head.result)
+    result = read_result(head.result)
     if head.outdated:
         result = replace(result, outdated=True, documents=max(store.documents.estimate() - result.foreign, 0))
+        if result.set_aside or store.kept_rows.has_set_aside():
+            result = replace(result, accounts=[_with_listed(store, head, each) for each in result.accounts])
         troubled = [record for record in store.ledger.records() if record.stale and record.problem_count]
-        result = with_problems(result, [Problem(**problem) for record in troubled for problem in record.problems])
+        result = with_problems(result, [PROBLEM.decode(problem) for record in troubled for problem in record.problems])
     if head.verification is None or (head.verification["problem_count"] and not with_verification):
         return result
-    later = CollectionResult.from_json(head.verification)
+    later = read_result(head.verification)
     if later.problem_count:
         known = {problem.key for problem in result.problems}
         new = [problem for problem in later.problems if problem.key not in known]
         return with_problems(result, new, later.problem_count - len(later.problems) + len(new))
     return replace(result, verified=result.state == "done")
+
+
+def _with_listed(store: Store, head: Head, account: Account) -> Account:
+    """Sync keeps the list of set-aside rows up to date, where the other counts wait."""
+    reasons = dict(sorted(store.kept_rows.reasons(head.pass_number, account.path, []).items()))
+    return replace(account, set_aside=sum(reasons.values()), reasons=reasons)
 
 
 def _rate(head: Head, records: list[ChunkRecord]) -> int | None:

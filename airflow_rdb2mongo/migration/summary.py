@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.migration.accounts import add_up
 from airflow_rdb2mongo.migration.row_sets import distinct
+from airflow_rdb2mongo.phases.differences import PROBLEM
 from airflow_rdb2mongo.report.model import MAX_LISTED, CollectionResult, Problem
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
 from airflow_rdb2mongo.target.store import Store
@@ -52,9 +53,9 @@ def summarise(
             is_complete(head, records, verifying=False),
             migrated_elsewhere,
         ),
-        problems=[Problem(**problem) for record in done for problem in record.problems][:MAX_LISTED],
+        problems=[PROBLEM.decode(problem) for record in done for problem in record.problems][:MAX_LISTED],
         problem_count=problem_count,
-        repairs=[Problem(**repair) for record in done for repair in record.repairs][:MAX_LISTED],
+        repairs=[PROBLEM.decode(repair) for record in done for repair in record.repairs][:MAX_LISTED],
         repair_count=sum(record.repair_count for record in done),
     )
 

@@ -15,7 +15,7 @@ from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.dry_run import dry_run
 from airflow_rdb2mongo.migration.ownership import writing
 from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.session import Options, Session, lay_out, open_session, open_source, open_target
+from airflow_rdb2mongo.migration.session import Options, Session, open_session, open_target
 from airflow_rdb2mongo.operators.storage import open_staging
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -74,9 +74,14 @@ class TaskRun:
 
     def dry_run(self, options: dict[str, Any]) -> Result:
         """With keys for examples, and no values: the result goes into XCom and the log."""
-        with open_source(self.mapping, self.source) as source:
-            collections = lay_out(self.mapping, source, options["collections"])
-            return dry_run(source, collections, options["chunk_rows"], with_values=False)
+        with self.reading(options) as session:
+            return dry_run(
+                session.source,
+                session.collections,
+                options["chunk_rows"],
+                with_values=False,
+                validators=session.validators,
+            )
 
     def reading(self, options: dict[str, Any], only: Collection[str] | None = None) -> AbstractContextManager[Session]:
         """With `only`, no other collection is laid out."""

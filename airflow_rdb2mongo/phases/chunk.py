@@ -21,7 +21,6 @@ and the rest are ("reading",), ("kept", ...) from clean, and ("documents", ...) 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pyarrow as pa
 
@@ -33,8 +32,6 @@ from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.sources.dialect import Bound
 
-_FOR_DELIVERY = ("count", "mark", "ids", "heads", "bodies", "id", "bson", "digest", "problems")
-
 
 @dataclass(frozen=True)
 class Span:
@@ -45,32 +42,6 @@ class Span:
     number: int
     low: Bound | None
     high: Bound | None
-
-    def to_json(self) -> dict[str, Any]:
-        def offsets(bound: Bound | None) -> list[str | None] | None:
-            # Latin-1 gives each byte one character, and leaves numbers and dates readable.
-            return (
-                None
-                if bound is None
-                else [
-                    None if part is None else part.decode("latin-1").encode("unicode_escape").decode() for part in bound
-                ]
-            )
-
-        return {**vars(self), "low": offsets(self.low), "high": offsets(self.high)}
-
-    @staticmethod
-    def from_json(data: dict[str, Any]) -> "Span":
-        def bound(parts: list[str | None] | None) -> Bound | None:
-            return (
-                None
-                if parts is None
-                else tuple(
-                    None if part is None else part.encode().decode("unicode_escape").encode("latin-1") for part in parts
-                )
-            )
-
-        return Span(data["collection"], data["path"], data["number"], bound(data["low"]), bound(data["high"]))
 
 
 @dataclass(frozen=True)
@@ -119,11 +90,6 @@ class Chunk:
 
     def plus(self, added: Bundle) -> "Chunk":
         return replace(self, data=self.data | added)
-
-    def for_delivery(self) -> "Chunk":
-        """Without the rows, which load and verify do not need."""
-        wanted = {name: array for name, array in self.data.items() if len(name) == 1 or name[1] in _FOR_DELIVERY}
-        return replace(self, data=wanted)
 
     def size(self, use: Use) -> int:
         return len(self.raw(use, use.columns[0]))

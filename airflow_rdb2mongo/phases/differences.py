@@ -16,8 +16,10 @@ from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.report.model import MAX_LISTED, Problem
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.documents import Documents, batches
+from airflow_rdb2mongo.target.format import Codec
 from airflow_rdb2mongo.target.ids import id_order
 
+PROBLEM = Codec(Problem, "kind message key field")
 SOMEONE_ELSE = "Someone else did this after it was verified; --repair overwrites it."
 
 
@@ -28,10 +30,14 @@ class Built:
     ids: pa.Array
     bson: pa.Array
     digest: pa.Array
+    # Under each embedded table's key, how many of its rows each document holds.
+    rows: dict[str, Numbers]
 
     @staticmethod
     def of(chunk: Chunk) -> "Built":
-        return Built(*(chunk.data["documents", name] for name in ("id", "bson", "digest")))
+        ids, bson, digest = (chunk.data["documents", name] for name in ("id", "bson", "digest"))
+        rows = {name[2]: counts.to_numpy() for name, counts in chunk.data.items() if name[:2] == ("documents", "rows")}
+        return Built(ids, bson, digest, rows)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -40,7 +46,8 @@ class Built:
         return self if rows.all() else self.take(np.flatnonzero(rows))
 
     def take(self, rows: Numbers) -> "Built":
-        return Built(self.ids.take(rows), self.bson.take(rows), self.digest.take(rows))
+        counts = {key: each[rows] for key, each in self.rows.items()}
+        return Built(self.ids.take(rows), self.bson.take(rows), self.digest.take(rows), counts)
 
 
 def differing(documents: Documents, built: Built, among: Mask) -> Mask:

@@ -2,23 +2,21 @@
 
 from dataclasses import replace
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import mask
+from airflow_rdb2mongo.layout.moves import can_move
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.differences import SOMEONE_ELSE, Built, describe, differing
-from airflow_rdb2mongo.phases.load import load, with_problems, with_repairs
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
-from airflow_rdb2mongo.target.store import Store
+from airflow_rdb2mongo.phases.load import with_problems, with_repairs
+from airflow_rdb2mongo.target.documents import Documents
+from airflow_rdb2mongo.target.pages import Page
 
 
-def verify(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
-    built, documents, record = Built.of(chunk), store.documents, store.record(chunk.span.number)
-    if record.reading != chunk.reading or not record.is_done(head.pass_number, verifying=False):
-        record = load(chunk, store, head, repair)
-    if record.state == "verified":
-        return record
-    known = store.entries(record, head)
+def verify(chunk: Chunk, page: Page, documents: Documents, repair: bool) -> None:
+    """For a chunk that has been loaded."""
+    built, record, known = Built.of(chunk), page.record, page.entries()
     entries = known.matching(built.ids)
     # The rest were not written, and load has recorded why.
     ours = mask(pc.equal(entries.digest, built.digest))
@@ -39,4 +37,7 @@ def verify(chunk: Chunk, store: Store, head: Head, repair: bool) -> ChunkRecord:
         )
 
     known = known.where(known.among(built.ids.filter(ours & ~held & ~failed)), verified=True)
-    return store.save_entries(replace(record, state="verified"), known)
+    disputes = page.disputes()
+    if held.any() and can_move(chunk.top):  # Another chunk may have written them.
+        disputes = replace(disputes, contested=pa.concat_arrays([disputes.contested, built.ids.filter(held)]).unique())
+    page.save(replace(record, state="verified"), known, disputes)

@@ -11,8 +11,6 @@ from airflow_rdb2mongo.layout.model import Order, Use
 # A position in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
 Bound: TypeAlias = tuple[bytes | None, ...]
 
-# The values of a root row's id columns.
-Key: TypeAlias = Sequence[int | str | bytes | None]
 
 _PARENTS = "_rdb2mongo_parents"
 
@@ -54,9 +52,6 @@ class Dialect(ABC):
     @abstractmethod
     def bound_literal(self, column: Column, raw: bytes) -> str:
         """For what `bound_value` gave."""
-
-    @abstractmethod
-    def key_literal(self, column: Column, part: int | str | bytes) -> str: ...
 
     @abstractmethod
     def tie_breakers(self, use: Use, column: Column) -> list[str]:
@@ -119,14 +114,6 @@ class Dialect(ABC):
         middle = len(cuts) // 2
         before, after = self.piece(use, cuts[:middle], first), self.piece(use, cuts[middle + 1 :], first + middle + 1)
         return f"CASE WHEN {self.beyond(use, cuts[middle], after=False)} THEN {before} ELSE {after} END"
-
-    def any_key(self, use: Use, keys: Iterable[Key]) -> str:
-        def equal(column: Column, part: int | str | bytes | None) -> str:
-            test = "IS NULL" if part is None else f"= {self.key_literal(column, part)}"
-            return f"{self.qualified(use, column)} {test}"
-
-        assert use.id is not None
-        return "(" + " OR ".join(f"({every(map(equal, use.id.columns, key))})" for key in keys) + ")"
 
     def has_no_parent(self, use: Use, parent: Use) -> str:
         if parent.is_grouped and (use.table.name, use.joined.columns) == (parent.table.name, parent.key):

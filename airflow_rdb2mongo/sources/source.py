@@ -98,7 +98,8 @@ class Source(ABC):
         """The dictionary of the wanted tables, and the grants that are missing to read them whole."""
 
     @abstractmethod
-    def snapshot(self, top: Use) -> AbstractContextManager[None]: ...
+    def snapshot(self, top: Use) -> AbstractContextManager[None]:
+        """Inside another, it is that one."""
 
     @abstractmethod
     def threads_running(self) -> int: ...

@@ -167,8 +167,14 @@ def _translate(error: PyMongoError) -> Rdb2MongoError:
     return RefusedError(f"MongoDB refused a request: {_brief(error)}")
 
 
+def without_values(message: str) -> str:
+    """The server's message, up to where it may begin to quote a document: those stay out of logs."""
+    return re.split(r"[{\"']", message)[0].rstrip(": ")
+
+
 def _brief(error: PyMongoError) -> str:
     """Without the server's whole reply, which may quote documents."""
     if isinstance(error, BulkWriteError):
-        return str(_first_failure(error)["errmsg"])
-    return str(error).partition(", full error:")[0].partition(" (configured timeouts")[0].partition(", Timeout:")[0]
+        return without_values(_first_failure(error)["errmsg"])
+    said = str(error).partition(", full error:")[0].partition(" (configured timeouts")[0].partition(", Timeout:")[0]
+    return said.partition("{")[0].rstrip(": ")

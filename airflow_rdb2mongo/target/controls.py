@@ -6,7 +6,7 @@ from typing import Any
 from pymongo import UpdateOne
 
 from airflow_rdb2mongo.target.connection import Db
-from airflow_rdb2mongo.target.ledger import HEADS, head_id, heads_of
+from airflow_rdb2mongo.target.format import HEADS, Codec, head_id, heads_of
 
 HELD = "paused until `rdb2mongo resume`"
 
@@ -23,17 +23,20 @@ class Controls:
     waiting: str | None = None
 
 
+CONTROLS = Codec(Controls, "paused max_rows_per_second max_threads_running max_source_lag max_target_lag waiting")
+
+
 def read_controls(db: Db, collections: list[str]) -> Controls:
     """The strictest of these collections' controls, so that adding one to a mapping lifts nothing."""
     heads = db[HEADS].find(heads_of(collections) | {"controls": {"$exists": True}}, ["controls"])
     found: dict[str, Any] = {}
     for name, value in (item for head in heads for item in head["controls"].items()):
         found[name] = min(filter(None, (value, found.get(name))), default=value)
-    return Controls(**found)
+    return CONTROLS.decode(found)
 
 
 def change_controls(db: Db, collections: list[str], **changes: Any) -> None:
-    change: dict[str, Any] = {"$set": {f"controls.{name}": value for name, value in changes.items()}}
+    change: dict[str, Any] = {"$set": {f"controls.{CONTROLS.name(name)}": value for name, value in changes.items()}}
     if "max_rows_per_second" in changes:  # What was owed at the old rate says nothing about the new one.
         change["$unset"] = {"free_at": ""}
     db[HEADS].bulk_write([UpdateOne({"_id": head_id(name)}, change, upsert=True) for name in collections])

@@ -18,10 +18,11 @@ from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.pieces import BYTES, Mask, end_to_end, join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
 from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently
+from airflow_rdb2mongo.target.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently, without_values
 from airflow_rdb2mongo.target.ids import any_of, around, listing
 
 WRITE_COMMENT = "rdb2mongo"
+_INVALID = 121
 _BATCH_BYTES = 8 * 2**20
 # Few enough for a batch of updates to end well within the lease on a slow server.
 _BATCH_COUNT = 10_000
@@ -170,7 +171,8 @@ class Documents:
                 rows.update(start + each["row"] for each in found)
         return sorted(rows)
 
-    def replace(self, ids: pa.Array, documents: pa.Array, upsert: bool = False) -> list[Clash]:
+    def replace(self, ids: pa.Array, documents: pa.Array, upsert: bool = False, in_order: bool = False) -> list[Clash]:
+        """`in_order` stops at the first clash, and takes a validator's refusal for one."""
         # Only a bare value, without $eq, spares the server its query planner. No field in an `_id` starts with "$".
         count, query, upserting = len(ids), {"_id": encoder.from_tagged(ids)}, np.full(len(ids), upsert)
         if self._routing:  # With the whole shard key, a write goes to one shard and needs no transaction.
@@ -184,7 +186,8 @@ class Documents:
             "u": encoder.Values(count, encoder.DOCUMENT, [documents]),
             "upsert": encoder.encode(pa.array(upserting)),
         }
-        return self._write("update", "updates", ids, join(encoder.document_of(statement, count).payload, count))
+        statements = join(encoder.document_of(statement, count).payload, count)
+        return self._write("update", "updates", ids, statements, in_order)
 
     def _delete_misrouted(self, ids: pa.Array, routes: list[list[bytes]]) -> Mask:
         """A batch of updates may not change a document's shard key, so such a document is written anew."""
@@ -201,7 +204,7 @@ class Documents:
                 with self._guard():
                     self._collection.delete_many(query, comment=WRITE_COMMENT)
 
-    def _write(self, verb: str, field: str, ids: pa.Array, items: pa.Array) -> list[Clash]:
+    def _write(self, verb: str, field: str, ids: pa.Array, items: pa.Array, in_order: bool = False) -> list[Clash]:
         """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
         clashes: list[Clash] = []
         for start, part in batches(items):
@@ -209,26 +212,29 @@ class Documents:
             command = {
                 verb: self.name,
                 field: batch,
-                "ordered": False,
+                "ordered": in_order,
                 "writeConcern": {"w": "majority"},
                 "comment": WRITE_COMMENT,
             }
             with self._guard():
                 reply = self._db.command(command, codec_options=raw.ANY_DATE)
-            clashes += self._clashes(reply, ids, start)
+            clashes += self._clashes(reply, ids, start, (DUPLICATE_KEY, _INVALID) if in_order else (DUPLICATE_KEY,))
+            if in_order and clashes:
+                break
         return clashes
 
-    def _clashes(self, reply: dict[str, Any], ids: pa.Array, start: int) -> Sequence[Clash]:
+    def _clashes(self, reply: dict[str, Any], ids: pa.Array, start: int, expected: Sequence[int]) -> list[Clash]:
         if concern := reply.get("writeConcernError"):
             raise TransientError(f"MongoDB did not confirm a write: {concern['errmsg']}")
         errors = reply.get("writeErrors", [])
         for error in errors:
-            if error["code"] != DUPLICATE_KEY:
-                kind = TransientError if error["code"] in PASSING_CODES else DataError
-                key = raw.show(ids[start + error["index"]].as_py())
-                raise kind(
-                    f'MongoDB refused the document {key} of "{self.name}": {error["errmsg"]} (code {error["code"]})'
-                )
+            if (code := error["code"]) not in expected:
+                said = f'MongoDB refused the document {raw.show(ids[start + error["index"]].as_py())} of "{self.name}"'
+                if code == _INVALID:  # The next try sets it aside.
+                    raise TransientError(f"{said}: its validator has changed since the document was built.")
+                if code in PASSING_CODES:
+                    raise TransientError(f"{said}: {error['errmsg']} (code {code})")
+                raise DataError(f"{said}: {without_values(error['errmsg'])} (code {code})")
         return [Clash(start + error["index"], ", ".join(error.get("keyPattern", ()))) for error in errors]
 
 

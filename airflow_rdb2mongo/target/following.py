@@ -5,7 +5,7 @@ from typing import Any
 
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.target.connection import Db
-from airflow_rdb2mongo.target.ledger import HEADS, head_id, heads_of
+from airflow_rdb2mongo.target.format import HEADS, Codec, head_id, heads_of
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,29 @@ class Following:
     written_to: str | None = None
 
 
+FOLLOWING = Codec(
+    Following,
+    "position synced_to retention_seconds owed comparing changed_at is_used error checks sealed_at written_to",
+)
+
+
+def stored_following(changes: dict[str, Any]) -> dict[str, Any]:
+    return {f"sync.{FOLLOWING.name(name)}": value for name, value in changes.items()}
+
+
 def read_following(db: Db, collections: list[str]) -> dict[str, Following]:
     found = {head["_id"]: head.get("sync", {}) for head in db[HEADS].find(heads_of(collections), ["sync"])}
-    return {name: Following(**found.get(head_id(name), {})) for name in collections}
+    return {name: FOLLOWING.decode(found.get(head_id(name), {})) for name in collections}
 
 
-def change_following(db: Db, collections: list[str], epoch: int | None, **changes: Any) -> None:
-    """With an `epoch`, only while that lease is held."""
-    held = {} if epoch is None else {"lease.epoch": epoch}
-    change = {"$set": {f"sync.{name}": value for name, value in changes.items()}}
-    if db[HEADS].update_many(heads_of(collections) | held, change).matched_count < len(collections) and held:
+def change_following(db: Db, collections: list[str], epoch: int, **changes: Any) -> None:
+    """Only while the lease of that epoch is held."""
+    held = heads_of(collections) | {"lease.epoch": epoch}
+    if db[HEADS].update_many(held, {"$set": stored_following(changes)}).matched_count < len(collections):
         raise TransientError("This sync no longer holds the lease.")
+
+
+def change_sealed(db: Db, collection: str, since: float | None, **changes: Any) -> None:
+    """Nobody can hold the lease on a sealed collection, so the seal stands in for it: it must still be that one."""
+    sealed = {"_id": head_id(collection), "sync.sealed_at": {"$eq": since, "$ne": None}}
+    db[HEADS].update_one(sealed, {"$set": stored_following(changes)})

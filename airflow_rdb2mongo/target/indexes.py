@@ -1,11 +1,15 @@
 """The indexes of a migrated collection. The ledger names those that we built; we drop no other."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
+from bson import json_util
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Index
+from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.connection import Db, patiently
 
 _NOT_FOUND, _CONFLICTS = 27, (85, 86)
@@ -14,8 +18,8 @@ _A_VALUE = {"$type": ["number", "string", "object", "binData", "objectId", "bool
 
 
 class Indexes:
-    def __init__(self, db: Db, collection: str) -> None:
-        self._collection = db[collection]
+    def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        self._collection, self._guard = db[collection], guard
 
     def names(self) -> set[str]:
         return set(self._collection.index_information())
@@ -25,6 +29,8 @@ class Indexes:
         options: dict[str, Any] = {"name": index.name, "unique": index.unique}
         if index.partial:
             options["partialFilterExpression"] = {name: _A_VALUE for name, _ in index.keys}
+        with self._guard():  # Only before it: a build may outlast the lease.
+            pass
         try:
             with patiently():
                 self._collection.create_index(list(index.keys), **options)
@@ -32,15 +38,26 @@ class Indexes:
             value = (error.details or {}).get("keyValue") or {}
             nulls = "In an array that also holds values, MongoDB counts nulls as equal: remove"
             cure = nulls if None in value.values() else "Mend the rows, or remove"
-            raise DataError(f'{what} cannot be unique: several documents have {value}. {cure} unique="true".') from None
+            raise DataError(
+                f'{what} cannot be unique: {self._holders(value)} share a value. {cure} unique="true".'
+            ) from None
         except OperationFailure as error:
             if error.code not in _CONFLICTS:
                 raise
             raise DataError(f"{what} exists with other options. Drop it, or change the <index>.") from None
 
+    def _holders(self, value: dict[str, Any]) -> str:
+        """By their ids: the value is a row's contents, which stay out of logs."""
+        query = {name: {"$eq": part} for name, part in value.items()}
+        with patiently():
+            found = self._collection.with_options(raw.ANY_DATE).find(query, ["_id"]).limit(2 if value else 1)
+            ids = [json_util.dumps(each["_id"], ensure_ascii=False) for each in found]
+        return f"the documents {' and '.join(ids)}" if len(ids) == 2 else "several documents"
+
     def drop(self, name: str) -> None:
         try:
-            self._collection.drop_index(name)
+            with self._guard():
+                self._collection.drop_index(name)
         except OperationFailure as error:
             if error.code != _NOT_FOUND:
                 raise

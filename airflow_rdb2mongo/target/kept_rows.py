@@ -13,7 +13,7 @@ from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, join, offsets_of
 from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
 from airflow_rdb2mongo.target import parts, raw
-from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.connection import Db, patiently
 from airflow_rdb2mongo.target.documents import Documents
 
 ROWS = f"{LEDGER_PREFIX}_rows"
@@ -42,7 +42,8 @@ class KeptRows:
         if chunk != FROM_SYNC:
             self._remove({"chunk": chunk})
         if count:
-            self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
+            with self._guard():
+                self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
             large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
             if len(large):
                 inline = bodies.to_pylist()
@@ -59,6 +60,14 @@ class KeptRows:
 
     def has_set_aside(self) -> bool:
         return self._rows.find_one({"collection": self._collection, "kind": SET_ASIDE}, ["_id"]) is not None
+
+    def reasons(self, pass_number: int, path: str, besides: Sequence[int]) -> dict[str, int]:
+        """How many rows of one use of a table this pass has set aside, by reason, outside some chunks."""
+        query = {"collection": self._collection, "kind": SET_ASIDE, "chunk": {"$nin": list(besides)}}
+        counting = {"$group": {"_id": "$reason", "rows": {"$sum": 1}}}
+        with patiently():
+            found = self._rows.aggregate([{"$match": query | {"pass_number": pass_number, "path": path}}, counting])
+            return {each["_id"]: each["rows"] for each in found}
 
     def drop_before(self, pass_number: int) -> None:
         self._remove({"pass_number": {"$lt": pass_number}})
@@ -86,8 +95,9 @@ class KeptRows:
 
     def _stow(self, key: str, body: bytes) -> bytes:
         document = (len(body) + 5).to_bytes(4, "little") + body + b"\0"
-        parts.discard(self._db, f"${key}", keep=[])
-        return bson.encode({"stowed": parts.stow(self._db, f"${key}", document)})[4:-1]
+        with self._guard():
+            parts.discard(self._db, f"${key}", keep=[])
+            return bson.encode({"stowed": parts.stow(self._db, f"${key}", document)})[4:-1]
 
     def _remove(self, query: dict[str, Any]) -> None:
         query = {"collection": self._collection, **query}

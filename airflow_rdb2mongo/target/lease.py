@@ -1,5 +1,6 @@
 """One writer at a time. The lease is on each collection, so only mappings that overlap exclude each other."""
 
+import math
 import threading
 import time
 from collections.abc import Container, Iterator, Sequence
@@ -14,7 +15,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, is_router
 from airflow_rdb2mongo.target.documents import WRITE_COMMENT
-from airflow_rdb2mongo.target.ledger import HEADS, head_id, heads_of, next_epoch
+from airflow_rdb2mongo.target.format import HEADS, VERSION, head_id, heads_of, next_epoch, upgrade
 from airflow_rdb2mongo.target.processes import has_died, this_process
 
 _RENEW_SECONDS = 10
@@ -22,6 +23,8 @@ _RENEW_SECONDS = 10
 _TURN_SECONDS, _WANTED_SECONDS = 0.25, 5
 # A write must time out this long before the lease could pass on.
 _MARGIN_SECONDS = 20
+# Ledger writes that follow each other this closely share one look at the lease.
+FENCE_SECONDS = 0.25
 _WANTED = {"$gt": ["$wanted_until", "$$NOW"]}
 _UNEXPIRED = {"$gt": ["$lease.expires", "$$NOW"]}
 
@@ -63,6 +66,7 @@ class Lease:
         self._collections, self.holder = collections, holder
         self._all = heads_of(collections)
         self._renewed_at = 0.0
+        self._seen_at: dict[str, float] = {}
         # Another run is waiting for this one to yield.
         self.is_wanted = False
         self.epoch = self._take_in_turn()
@@ -87,14 +91,17 @@ class Lease:
             ended.set()
 
     @contextmanager
-    def guard(self, collection: str) -> Iterator[None]:
-        """Around each write to a collection."""
+    def guard(self, collection: str, seen_within: float = 0) -> Iterator[None]:
+        """Around each write for a collection. It makes sure of the lease, and ends the write before that lapses."""
         if time.monotonic() - self._renewed_at > 2 * _RENEW_SECONDS:
             self._renew(self.epoch)
-        deadline = self._renewed_at + self.holder.seconds - _MARGIN_SECONDS
+        deadline, now = self._renewed_at + self.holder.seconds - _MARGIN_SECONDS, time.monotonic()
+        is_seen = now - self._seen_at.get(collection, -math.inf) < seen_within
         ours = {"_id": head_id(collection), **self._mine(self.epoch), "sync.sealed_at": None}
-        if deadline <= time.monotonic() or not self._heads.find_one(ours, {"_id": 1}):
+        if deadline <= now or not (is_seen or self._heads.find_one(ours, {"_id": 1})):
             raise TransientError(f'This run no longer holds the lease on "{collection}".')
+        if not is_seen:
+            self._seen_at[collection] = now
         with pymongo.timeout(max(deadline - time.monotonic(), 0.001)):
             yield
 
@@ -137,7 +144,7 @@ class Lease:
         return self.holder.manner is not Manner.FOLLOWS and all(other["manner"] != Manner.KEEPS for other in others)
 
     def _take(self) -> int:
-        heads = list(self._heads.find(self._all, ["lease", "sync.sealed_at"]))
+        heads = list(self._heads.find(self._all, ["lease", "sync.sealed_at", "format", "head.state"]))
         if any(head.get("sync", {}).get("sealed_at") for head in heads):
             raise SealedError(
                 "This migration is sealed: its collections belong to the application now. Nothing was written. "
@@ -145,7 +152,8 @@ class Lease:
             )
         leases = [head["lease"] for head in heads if head.get("lease")]
         own = [lease["epoch"] for lease in leases if lease["token"] == self.holder.token]
-        if own and self._renew(max(own)):
+        is_old = any("head" in head and head.get("format", 1) < VERSION for head in heads)
+        if own and not is_old and self._renew(max(own)):
             return int(max(own))
         if absent := {head_id(name) for name in self._collections} - {head["_id"] for head in heads}:
             self._heads.bulk_write(
@@ -167,6 +175,9 @@ class Lease:
             self._heads.update_many({**self._all, **self._mine(epoch)}, {"$set": {"lease": None}})
             raise self._refusal()
         self.outwait_earlier_writes()
+        for stored in self._heads.find(self._all) if is_old else ():
+            if change := upgrade(stored):
+                self._heads.update_one({"_id": stored["_id"], **self._mine(epoch)}, {"$set": change})
         return epoch
 
     def _refusal(self) -> Exception:

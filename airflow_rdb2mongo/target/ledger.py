@@ -1,25 +1,26 @@
 """The ledger: for each collection a head, and a record of each chunk. docs/architecture.md has the stored format."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NoReturn, TypeAlias
 
-from pymongo import ReturnDocument, UpdateOne
+from pymongo import UpdateOne
 from pymongo.errors import DuplicateKeyError
 
 from airflow_rdb2mongo.columns.bundle import Bundle, pack, unpack
 from airflow_rdb2mongo.errors import RefusedError, TransientError
-from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
 from airflow_rdb2mongo.target import parts
 from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.following import stored_following
+from airflow_rdb2mongo.target.format import HEADS, VERSION, Codec, head_id, heads_of, upgrade
 from airflow_rdb2mongo.target.patches import Patches
 from airflow_rdb2mongo.target.raw import digest
 
-FORMAT_VERSION = 1
-HEADS = LEDGER_PREFIX
-CHUNKS = f"{LEDGER_PREFIX}_chunks"
+CHUNKS = f"{HEADS}_chunks"
+# Numbers of rows: under `DOCUMENTS`, and under the `table_key` of each embedded table.
+Rows: TypeAlias = dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ class Head:
     verified_epoch: int = 0
     # Sync has changed documents since the result was added up.
     outdated: bool = False
+    # A guard stopped the pass, so the source may have been in no state to be read.
+    distrusted: bool = False
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The rows that a collection's documents hold `now`, and the most that they have held since a run last ended."""
+
+    peak: Rows = field(default_factory=dict)
+    now: Rows = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -72,8 +83,17 @@ class ChunkRecord:
     documents: int = 0
     inserted: int = 0
     updated: int = 0
+    # What is left for the reconciler: documents that no row gives, writes that a unique index refused, ids that another
+    # chunk may have too, and writes that wait because they take embedded rows away.
     gone: int = 0
     blocked: int = 0
+    contested: int = 0
+    withheld: int = 0
+    # The rows in its entries' documents, and how the blocked and withheld writes would change that.
+    rows: Rows = field(default_factory=dict)
+    unwritten: Rows = field(default_factory=dict)
+    # A checksum of the ids of the root rows that gave no document, where rows can move.
+    passed_over: str = ""
     # Each is [path, label, rows].
     counts: list[list[Any]] = field(default_factory=list)
     problems: list[dict[str, Any]] = field(default_factory=list)
@@ -92,22 +112,30 @@ class ChunkRecord:
             ("verified",) if verifying else ("loaded", "verified")
         )
 
-
-_RECORD_FIELDS = [item.name for item in fields(ChunkRecord)]
-
-
-def head_id(collection: str) -> str:
-    return f"collection${collection}"  # No collection's name holds "$".
+    @property
+    def has_loose_ends(self) -> bool:
+        return bool(self.gone or self.blocked or self.contested or self.withheld)
 
 
-def heads_of(collections: Iterable[str]) -> dict[str, Any]:
-    return {"_id": {"$in": [head_id(name) for name in collections]}}
+HEAD = Codec(
+    Head,
+    "uuid source fingerprint pass_number state repairing started_at uses indexes shard_key holder carried_over "
+    "redefined error result verification verified_epoch outdated distrusted",
+)
+TALLY = Codec(Tally, "peak now")
+RECORD = Codec(
+    ChunkRecord,
+    "number scope after low donors version epoch pass_number state reading documents inserted updated gone blocked "
+    "contested withheld rows unwritten passed_over counts problems problem_count repairs repair_count stale patched "
+    "checksums",
+)
 
 
 def read_heads(db: Db, collections: Sequence[str]) -> dict[str, Head]:
     """Of those that have one."""
-    found = {each["_id"]: each.get("head") for each in db[HEADS].find(heads_of(collections), ["head"])}
-    return {name: Head(**head) for name in collections if (head := found.get(head_id(name)))}
+    stored = db[HEADS].find(heads_of(collections), ["head", "format"])
+    found = {each["_id"]: (each | upgrade(each)).get("head") for each in stored}
+    return {name: HEAD.decode(head) for name in collections if (head := found.get(head_id(name)))}
 
 
 def with_chunks(db: Db, collections: Sequence[str]) -> set[str]:
@@ -116,57 +144,71 @@ def with_chunks(db: Db, collections: Sequence[str]) -> set[str]:
     return {each["_id"].partition("$")[0] for each in found}
 
 
-def check_format(db: Db) -> None:
-    found = db[HEADS].find_one({"_id": "format"})
-    if found and found["version"] > FORMAT_VERSION:
-        raise RefusedError(
-            f'The ledger in "{db.name}" has format {found["version"]}, from a later release. Upgrade airflow-rdb2mongo.'
-        )
-
-
-def current_epoch(db: Db) -> int:
-    return int((db[HEADS].find_one({"_id": "format"}) or {}).get("epoch", 0))
-
-
-def next_epoch(db: Db) -> int:
-    change = {"$inc": {"epoch": 1}, "$setOnInsert": {"version": FORMAT_VERSION}}
-    found = db[HEADS].find_one_and_update({"_id": "format"}, change, upsert=True, return_document=ReturnDocument.AFTER)
-    assert found is not None
-    return int(found["epoch"])
+def read_only() -> NoReturn:
+    raise AssertionError("a write without the lease")
 
 
 class Ledger:
-    """One collection's part of the ledger. Writes need the lease's `epoch`, and are refused after a later one."""
+    """One collection's part of the ledger. Each write is made inside `fence`, or names the lease's `epoch` itself."""
 
-    def __init__(self, db: Db, collection: str, epoch: int = 0) -> None:
+    def __init__(
+        self, db: Db, collection: str, epoch: int = 0, fence: Callable[[], AbstractContextManager[None]] = read_only
+    ) -> None:
         self.collection, self.epoch = collection, epoch
-        self._db, self._chunks = db, db[CHUNKS]
-        self.patches = Patches(db, collection)
+        self._db, self._chunks, self._fence = db, db[CHUNKS], fence
+        self.patches = Patches(db, collection, fence)
         self._own = {"_id": parts.starting_with(f"{collection}$")}
 
     def head(self) -> Head | None:
         return read_heads(self._db, [self.collection]).get(self.collection)
 
-    def save_head(self, head: Head, **following: Any) -> None:
-        """With it, at once, any fields of its `Following`."""
-        ours = {"_id": head_id(self.collection), "lease.epoch": self.epoch}
-        change = {"head": vars(head)} | {f"sync.{name}": value for name, value in following.items()}
-        if not self._db[HEADS].update_one(ours, {"$set": change}).matched_count:
-            raise TransientError(f'This run no longer holds the lease on "{self.collection}".')
+    def save_head(self, head: Head, tally: Tally | None = None, **following: Any) -> None:
+        """With it, at once, the tally and any fields of its `Following`."""
+        change = {"format": VERSION, "head": HEAD.encode(head)} | stored_following(following)
+        self._change({"$set": change | ({"tally": TALLY.encode(tally)} if tally else {})})
 
     def note_outdated(self) -> None:
-        self._db[HEADS].update_one({"_id": head_id(self.collection)}, {"$set": {"head.outdated": True}})
+        self._change({"$set": {"head.outdated": True}})
 
-    def note_verification(self, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
+    def note_verification(self, head: Head, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
+        """`verify` takes no lease. Its outcome is dropped if another pass has begun since it read `head`."""
+        same = {"_id": head_id(self.collection), "head.uuid": head.uuid, "head.pass_number": head.pass_number}
         change = {"$set": {"head.verification": outcome}, "$max": {"head.verified_epoch": clean_up_to_epoch}}
-        self._db[HEADS].update_one({"_id": head_id(self.collection), "head": {"$exists": True}}, change)
+        self._db[HEADS].update_one(same, change)
 
-    def records(self, only: list[str] = _RECORD_FIELDS) -> list[ChunkRecord]:
+    def tally(self) -> Tally:
+        return TALLY.decode(
+            (self._db[HEADS].find_one({"_id": head_id(self.collection)}, ["tally"]) or {}).get("tally", {})
+        )
+
+    def save_tally(self, tally: Tally) -> None:
+        self._change({"$set": {"tally": TALLY.encode(tally)}})
+
+    def add_to_tally(self, change: Rows, least: Rows) -> bool:
+        """Only where it then stands at `least` at the lowest. That is one step, as several tasks may write at once."""
+        enough = {f"tally.now.{key}": {"$gte": rows - change[key]} for key, rows in least.items()}
+        adding = {"$inc": {f"tally.now.{key}": rows for key, rows in change.items()}}
+        if self._db[HEADS].update_one(self._leased | enough, adding).matched_count:
+            return True
+        with self._fence():
+            return False
+
+    @property
+    def _leased(self) -> dict[str, Any]:
+        return {"_id": head_id(self.collection), "lease.epoch": self.epoch}
+
+    def _change(self, change: dict[str, Any]) -> None:
+        if not self._db[HEADS].update_one(self._leased, change).matched_count:
+            raise TransientError(f'This run no longer holds the lease on "{self.collection}".')
+
+    def records(self, only: list[str] | None = None, numbers: Sequence[int] | None = None) -> list[ChunkRecord]:
         """Other fields than `only` have their defaults."""
-        return [_record(found) for found in self._chunks.find(self._own, only).sort("_id")]
+        query = self._own if numbers is None else {"_id": {"$in": list(map(self._id, numbers))}}
+        names = RECORD.names if only is None else list(map(RECORD.name, only))
+        return list(map(RECORD.decode, self._chunks.find(query, names).sort("_id")))
 
     def record(self, number: int) -> ChunkRecord:
-        return _record(self._find(number, _RECORD_FIELDS))
+        return RECORD.decode(self._find(number, RECORD.names))
 
     def bundle(self, number: int, name: str) -> Bundle:
         """A chunk's "documents" or "marks"; empty where it has none."""
@@ -190,13 +232,18 @@ class Ledger:
                 record, after=after.number, donors=[*after.donors, *([after.number] if after.version else [])]
             )
         try:
-            self._chunks.insert_one({"_id": self._id(record.number), **vars(record)})
+            with self._fence():
+                self._chunks.insert_one({"_id": self._id(record.number), **RECORD.encode(record)})
         except DuplicateKeyError:  # Another task cut another chunk at the same moment.
             return self.add(scope, after, low)
         return record
 
     def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
         """Succeeds only if nobody has saved the chunk since `record` was read."""
+        with self._fence():
+            return self._save(record, bundles)
+
+    def _save(self, record: ChunkRecord, bundles: dict[str, Bundle]) -> ChunkRecord:
         key, saved = self._id(record.number), replace(record, version=record.version + 1, epoch=self.epoch)
         saved = replace(saved, patched=0) if "documents" in bundles else saved
         packed = {name: pack(bundle) if bundle else b"" for name, bundle in bundles.items()}
@@ -208,7 +255,7 @@ class Ledger:
         }
         before = self._chunks.find_one_and_update(
             {"_id": key, "version": record.version, "epoch": {"$lte": self.epoch}},
-            {"$set": {**vars(saved), **{f"bundles.{name}": value for name, value in stowed.items()}}},
+            {"$set": {**RECORD.encode(saved), **{f"bundles.{name}": value for name, value in stowed.items()}}},
             {f"bundles.{name}.parts": 1 for name in ("documents", "marks")},
         )
         if before is None:
@@ -226,17 +273,23 @@ class Ledger:
         """Save several chunks whose bundles stay as they are. Their epochs still say when those were written."""
         amended = [replace(record, version=record.version + 1) for record in records]
         changes = [
-            UpdateOne({"_id": self._id(record.number), "version": record.version - 1}, {"$set": vars(record)})
+            UpdateOne(
+                {"_id": self._id(record.number), "version": record.version - 1, "epoch": {"$lte": self.epoch}},
+                {"$set": RECORD.encode(record)},
+            )
             for record in amended
         ]
-        if changes and self._chunks.bulk_write(changes).matched_count < len(changes):
-            raise TransientError(f'Another task wrote a chunk of "{self.collection}" at the same time.')
+        if changes:
+            with self._fence():
+                if self._chunks.bulk_write(changes).matched_count < len(changes):
+                    raise TransientError(f'Another task wrote a chunk of "{self.collection}" at the same time.')
         return amended
 
     def remove(self, number: int | None = None) -> None:
         """Forget one chunk, or all of them."""
-        self._chunks.delete_many(self._own if number is None else {"_id": self._id(number)})
-        parts.discard(self._db, self.collection if number is None else self._id(number), keep=[])
+        with self._fence():
+            self._chunks.delete_many(self._own if number is None else {"_id": self._id(number)})
+            parts.discard(self._db, self.collection if number is None else self._id(number), keep=[])
         self.patches.discard(number)
 
     def _id(self, number: int) -> str:
@@ -247,10 +300,6 @@ class Ledger:
         if found is None:
             raise RefusedError(f'The ledger has lost chunk {number} of "{self.collection}". Start the run again.')
         return found
-
-
-def _record(found: dict[str, Any]) -> ChunkRecord:
-    return ChunkRecord(**{name: found[name] for name in _RECORD_FIELDS if name in found})
 
 
 def in_key_order(records: list[ChunkRecord], scope: str) -> list[ChunkRecord]:

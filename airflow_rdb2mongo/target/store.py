@@ -1,21 +1,20 @@
 """Everything in the target that belongs to one collection."""
 
 from functools import cached_property, partial
-from typing import NoReturn
 
 import pyarrow as pa
 
-from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.target.connection import Db, is_router
 from airflow_rdb2mongo.target.documents import Documents
 from airflow_rdb2mongo.target.entries import Entries
 from airflow_rdb2mongo.target.indexes import Indexes
 from airflow_rdb2mongo.target.kept_rows import KeptRows
-from airflow_rdb2mongo.target.lease import Lease
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger
+from airflow_rdb2mongo.target.lease import FENCE_SECONDS, Lease
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Ledger, read_only
 from airflow_rdb2mongo.target.patches import merged
 from airflow_rdb2mongo.target.sharding import Sharding, beside_id
+from airflow_rdb2mongo.target.swaps import UniqueIndexes
 
 
 class Store:
@@ -23,12 +22,13 @@ class Store:
 
     def __init__(self, db: Db, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None) -> None:
         self.name, self._db, self._inserted = name, db, inserted
-        self.guard = partial(lease.guard, name) if lease else _read_only
+        self.guard = partial(lease.guard, name) if lease else read_only
+        self._fence = partial(lease.guard, name, FENCE_SECONDS) if lease else read_only
         self._epoch = lease.epoch if lease else 0
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self._db, self.name, self._epoch)
+        return Ledger(self._db, self.name, self._epoch, self._fence)
 
     @cached_property
     def documents(self) -> Documents:
@@ -36,7 +36,7 @@ class Store:
 
     @cached_property
     def indexes(self) -> Indexes:
-        return Indexes(self._db, self.name)
+        return Indexes(self._db, self.name, self.guard)
 
     @cached_property
     def sharding(self) -> Sharding:
@@ -44,30 +44,16 @@ class Store:
 
     @cached_property
     def kept_rows(self) -> KeptRows:
-        return KeptRows(self._db, self.name, self.guard)
+        return KeptRows(self._db, self.name, self._fence)
+
+    def unique_indexes(self) -> UniqueIndexes:
+        return UniqueIndexes(self._db, self.name)
 
     def head(self) -> Head:
         head = self.ledger.head()
         if head is None:
             raise RefusedError(f'The ledger has no plan for "{self.name}". Start the run again.')
         return head
-
-    def record(self, number: int) -> ChunkRecord:
-        return self.ledger.record(number)
-
-    def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
-        return self.ledger.save(record, **bundles)
-
-    def save_entries(self, record: ChunkRecord, entries: Entries) -> ChunkRecord:
-        """Its blocked writes stay."""
-        return self.save(record, documents=self.blocked(record) | entries.to_bundle())
-
-    def blocked(self, record: ChunkRecord) -> Bundle:
-        """The writes that a unique index refused."""
-        return {name: array for name, array in self._with_blocked(record).items() if name[0] == "blocked"}
-
-    def _with_blocked(self, record: ChunkRecord) -> Bundle:
-        return self.ledger.bundle(record.number, "documents") if record.blocked else {}
 
     def entries(self, record: ChunkRecord, head: Head) -> Entries:
         entries = self.unpatched_entries(record, head)
@@ -85,7 +71,3 @@ class Store:
         """From the ledger: asking the cluster takes a grant that a user who only verifies need not have."""
         head = self.ledger.head() if is_router(self._db) else None
         return beside_id(head.shard_key) if head else []
-
-
-def _read_only() -> NoReturn:
-    raise AssertionError("a write without the lease")

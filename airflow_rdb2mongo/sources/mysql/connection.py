@@ -23,7 +23,7 @@ _TLS_MODES = ("REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 
 class Connection:
     def __init__(self, settings: SourceSettings) -> None:
-        self.address = settings.address
+        self.address, self._in_snapshot = settings.address, False
         self.options = _options(settings)
         self._driver = _connect(self.options, self.address)
         self.is_mariadb = "MariaDB" in self._driver.get_server_info()
@@ -87,6 +87,9 @@ class Connection:
     @contextmanager
     def snapshot(self, stop_clock: bool, zone: str | None) -> Iterator[None]:
         """With `stop_clock`, NOW() is the same in every statement."""
+        if self._in_snapshot:
+            yield
+            return
         if stop_clock:
             with suppress(SqlError):  # MariaDB's secure_timestamp may forbid it
                 self.run("SET timestamp = DEFAULT")
@@ -95,8 +98,10 @@ class Connection:
             self.run(f"SET time_zone = {sql.text(zone)}")
         self.run("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
         try:
+            self._in_snapshot = True
             yield
         finally:
+            self._in_snapshot = False
             with suppress(Rdb2MongoError):
                 self.run("ROLLBACK AND NO CHAIN NO RELEASE")
                 if zone:

@@ -92,11 +92,12 @@ class MySqlSource(Source):
     def snapshot(self, top: Use) -> Iterator[None]:
         """A cut that a count meets waits for the end, since reading the rows can tell which column it is in."""
         with self._connection.snapshot(runs_sql(top), self._zones.for_reading(top)):
-            self._runs_sql, self._cut = runs_sql(top), None
+            outer, self._runs_sql = self._runs_sql, runs_sql(top)
+            self._cut = self._cut if outer else None
             try:
                 yield
             finally:
-                self._runs_sql = False
+                self._runs_sql = outer
         if self._cut:
             tables = " or ".join(dict.fromkeys(f'"{use.table.name}"' for use in top.walk() if has_sql(use)))
             raise self._cut.error(f"a value in the SQL that chooses the rows of {tables}")

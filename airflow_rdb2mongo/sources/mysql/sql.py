@@ -124,11 +124,6 @@ class MySqlDialect(Dialect):
         positions = range(int(raw)) if operator == "<" else range(int(raw) + (operator == ">"), most + 1)
         return f"{name} IN ({', '.join(map(str, positions))})" if positions else "FALSE"
 
-    def key_literal(self, column: Column, part: int | str | bytes) -> str:
-        if column.kind is Kind.INSTANT and isinstance(part, str):
-            return _instant(part)
-        return f"X'{part.hex()}'" if isinstance(part, bytes) else text(part) if isinstance(part, str) else f"{part:d}"
-
     def tie_breakers(self, use: Use, column: Column) -> list[str]:
         if not (column.charset or column.kind is Kind.BINARY):
             return []

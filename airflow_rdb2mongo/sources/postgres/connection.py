@@ -62,6 +62,9 @@ class Connection:
     @contextmanager
     def transaction(self, zone: str = "'UTC'", first: str = "") -> Iterator[None]:
         """`zone` is SQL for the session's zone. `first` runs before the snapshot is taken."""
+        if self._in_transaction:
+            yield
+            return
         settings = [f"SET LOCAL {name} = {text(value)}" for name, value in self._settings.items()]
         settings += [f"SET LOCAL search_path = {self.search_path}"] * bool(self.search_path)
         begin = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", *settings, f"SET LOCAL TIME ZONE {zone}", first]

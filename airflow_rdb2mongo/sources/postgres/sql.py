@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
+from airflow_rdb2mongo.columns.schema import Column, Kind, Table
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every
 from airflow_rdb2mongo.sources.postgres import large_objects
@@ -94,17 +94,6 @@ class PostgresDialect(Dialect):
         if self.unconvertible and raw.startswith(NOT_UNICODE):
             return _stored_literal(raw.removeprefix(NOT_UNICODE))
         return text(raw.decode(errors="surrogateescape"))
-
-    def key_literal(self, column: Column, part: int | str | bytes) -> str:
-        if isinstance(part, str):
-            return f"({text(part)}::timestamp AT TIME ZONE 'UTC')" if column.kind is Kind.INSTANT else text(part)
-        if isinstance(part, int):
-            if column.type_name == "bit":
-                return f"B'{part:0{column.precision}b}'"
-            return f"{part:d}" if column.kind in INTEGERS else f"'{part:d}'"
-        if column.kind is Kind.TEXT:
-            return _stored_literal(part)
-        return text(part.hex() if column.kind is Kind.UUID else f"\\x{part.hex()}")
 
     def tie_breakers(self, use: Use, column: Column) -> list[str]:
         return [self.exact(use, column)] if column.kind in (Kind.TEXT, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE) else []

@@ -1,0 +1,18 @@
+"""Whether a root row can go from one chunk to another and stay the same row."""
+
+from airflow_rdb2mongo.columns.schema import Digest
+from airflow_rdb2mongo.layout.model import Use
+
+
+def can_move(root: Use) -> bool:
+    """Its chunks are cut on a column that is not part of its `_id`. Two chunks may then give one `_id`, too."""
+    assert root.id is not None
+    if root.id.numbered:  # Any change gives it another `_id`, but it must not be missed under both.
+        return bool(root.cut_on) and root.table.is_indexed(root.cut_on[:1])
+    cut = (each.of if isinstance(each, Digest) else (each,) for each in root.cut_on + root.ties_on)
+    return not {column for columns in cut for column in columns} <= set(root.id.columns)
+
+
+def is_apt_to_move(root: Use) -> bool:
+    """An ordinary update moves it. A row whose primary key changes counts as deleted and inserted."""
+    return can_move(root) and not set(root.cut_on + root.ties_on) <= set(root.table.key)
