@@ -165,7 +165,7 @@ def test_format_2_has_these_names_and_hashes(world):
     ]:
         assert now.keys() == was.keys() - {"controls"} | added
     assert orders["tally"]["now"] == {"documents": 6, "34e39687b247": 119, "857d5b2aa583": 6}
-    assert [each["head"]["fingerprint"] for each in (orders, visit)] == ["F1", "F2"]
+    assert [each["head"]["fingerprint"] for each in (orders, visit)] == ["cbbdfb8f70c66e74", "3cee3845705cf72a"]
 
 
 # What decides no document by itself, or follows from what the fingerprint has.

@@ -21,7 +21,7 @@ def _count(title: str, description: str, default: int | None) -> Param:
 
 
 def _allow_deletes() -> Param:
-    return _flag("Allow many deletes", "Allow deleting over 100 documents and 10% of a collection.", **_CONSENT)
+    return _flag("Allow many deletes", "Allow deleting over 100 rows and 10% of any mapped table.", **_CONSENT)
 
 
 def migration_form(mapping: Mapping) -> dict[str, Param]:
