@@ -110,3 +110,52 @@ def test_a_repeated_id_is_found_when_its_chunk_is_cut_between_the_rows(world):
     for _ in range(2):
         [problem] = world.run("--chunk-rows", 3, status=1).collection["problems"]
         assert (problem["kind"], problem["key"]) == ("duplicate", '"secret1"')
+
+
+def test_a_unique_index_stands_while_it_changes_its_form(world, apply):
+    load(world, inside='<index keys="seat" unique="true"/>')
+    for change, names in [("NOT NULL", {"seat_1_unique"}), ("NULL", {"seat_1", "seat_1_unique_partial"})]:
+        world.sql(f"ALTER TABLE u MODIFY seat INT {change}; UPDATE u SET seat = 2 WHERE id = 1")
+        apply(status=1)
+        assert world.db.u.count_documents({"seat": 2}) == 1
+        assert world.db.u.index_information().keys() == {"_id_", *names}
+        world.sql("UPDATE u SET seat = 1 WHERE id = 1")
+        apply()
+
+
+def test_a_keyless_row_that_clashes_keeps_its_last_good_document(world, apply):
+    load(world, inside='<index keys="email" unique="true"/>', key="KEY (seat)")
+    world.sql("UPDATE u SET email = 'secret2' WHERE id = 1; UPDATE u SET seat = 99 WHERE id = 3")
+    assert apply(status=1).collection["problem_count"] == 1
+    assert [(each["id"], each["email"], each["seat"]) for each in world.db.u.find({"id": {"$lte": 3}}).sort("id")] == [
+        (1, "secret1", 1),
+        (2, "secret2", 2),
+        (3, "secret3", 99),
+    ]
+    world.sql("UPDATE u SET email = 'new' WHERE id = 1")
+    apply()
+    world.assert_documents_match_oracle()
+
+
+@pytest.mark.parametrize(
+    ("kind", "one", "other", "rule"),
+    [
+        ("DATE", "2020-01-01", "2020-01-02", {"bsonType": "date"}),
+        ("VARCHAR(30)", "ann@example.com", "bob@example.com", {"pattern": "^[a-z]+@[a-z.]+$"}),
+        ("DECIMAL(9, 2)", "1.25", "2.75", {"bsonType": "decimal"}),
+    ],
+)
+def test_values_swap_under_a_validator(world, kind, one, other, rule):
+    world.sql(f"CREATE TABLE u (id INT PRIMARY KEY, v {kind}); INSERT INTO u VALUES (1, '{one}'), (2, '{other}')")
+    world.db.create_collection("u", validator={"$jsonSchema": {"properties": {"v": rule}}})
+    world.map('<collection table="u"><index keys="v" unique="true"/></collection>')
+    world.run()
+    world.sql(f"UPDATE u SET v = IF(id = 1, '{other}', '{one}')")
+    world.assert_matches_oracle(world.run())
+
+
+def test_ids_that_only_mongodb_takes_as_equal_are_not_blamed_on_a_stranger(world):
+    world.sql("CREATE TABLE u (id VARCHAR(9) COLLATE utf8mb4_bin PRIMARY KEY); INSERT INTO u VALUES ('a'), ('A')")
+    world.db.create_collection("u", collation={"locale": "en", "strength": 2})
+    world.map('<collection table="u"/>')
+    assert [each["kind"] for each in world.run(status=1).collection["problems"]] == ["duplicate"]

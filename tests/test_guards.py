@@ -160,3 +160,25 @@ def test_a_validator_sets_documents_aside(shop, apply):
     apply()
     assert shop.kept() == []
     shop.assert_documents_match_oracle()
+
+
+def test_rows_that_the_last_sync_added_are_guarded(world, monkeypatch):
+    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    world.numbers(500)
+    world.sql("CREATE TABLE line (id INT PRIMARY KEY, o INT, KEY (o))")
+    world.map('<collection table="numbers" name="o"><embed table="line" on="o=n"/></collection>')
+    world.run()
+    world.sql("INSERT INTO line SELECT n, n FROM numbers")
+    world.sync()
+    world.sql("TRUNCATE line")
+    assert "500 of their 500" in world.cli("sync", status=1).text
+    assert len(lines(world)) >= 400
+
+
+def test_rows_that_a_failed_first_run_loaded_are_guarded(shop):
+    shop.db.o.drop()
+    shop.sql("UPDATE o SET q = -1 WHERE id > 250")
+    assert "max-rejects" in shop.run("--chunk-rows", 100, status=1).text
+    shop.sql("UPDATE o SET q = 1; TRUNCATE line")
+    assert "1,000 of their 1,000" in shop.run(status=1).text
+    assert len(lines(shop)) >= 900

@@ -84,6 +84,7 @@ class Rebuilder:
             left.blocked |= left.withheld | left.gone
         message = "the document could not be written: another has its _id, or its value of a unique index."
         self._trouble(left.blocked, lambda key: Problem("duplicate", message, raw.show(key)))
+        self._door.deletes.note_growth()
 
     def _outdate_sweeps(self, paths: set[str]) -> None:
         scopes = {use.scope for use in self._collection.swept_again(paths)}

@@ -39,6 +39,24 @@ def unblock(chunks: Chunks) -> None:
             chunks.read_again(chunks.having(lambda record: record.blocked))
 
 
+def deletes_that_help(chunks: Chunks) -> pa.Array | None:
+    """None, for all, unless a new document clashes whatever is deleted. Then only those that block another one.
+
+    Without a key, a changed row has a new `_id`, and one of the documents that are gone is that row's last good one.
+    """
+    rule = chunks.collection.root.id
+    if not (rule and rule.numbered and chunks.having(lambda record: record.blocked)):
+        return None
+    with tempfile.TemporaryFile() as file:
+        blocked = _Blocked(chunks, file)
+        chunks.read_again(chunks.having(lambda record: record.blocked), blocked.note)
+        waiting = blocked.blockers()
+    holders = pa.array({key for blockers in waiting.values() for key in blockers}, BYTES)
+    gone = {key for _, found in chunks.holding(holders) for key in found.id.filter(found.gone).to_pylist()}
+    helped = [blockers for blockers in waiting.values() if blockers.keys() <= gone]
+    return None if len(helped) == len(waiting) else pa.array({key for each in helped for key in each}, BYTES)
+
+
 class _Blocked:
     """The documents that an index other than `_id` refused. They wait in a temporary file."""
 
@@ -70,6 +88,10 @@ class _Blocked:
 def still_blocked(chunks: Chunks) -> Iterator[Problem]:
     for group, ids in in_groups(chunks.having(lambda record: record.blocked), lambda page: page.disputes().blocked):
         ours = {key for _, entries in chunks.holding(ids) for key in entries.id.to_pylist()}
+        # MongoDB takes some ids as equal that are spelt differently, such as 1.0 and 1.00.
+        holders = {raw.id_of(document) for document in chunks.door.store.documents.read(ids)} - ours
+        found = chunks.holding(pa.array(holders, BYTES)) if holders else ()
+        are_all_ours = holders and not holders.difference(*(entries.id.to_pylist() for _, entries in found))
         for disputes in (page.disputes() for page in group):
             for key, fields in zip(disputes.blocked.to_pylist(), disputes.indexes.to_pylist(), strict=True):
                 if fields != "_id":
@@ -78,7 +100,7 @@ def still_blocked(chunks: Chunks) -> Iterator[Problem]:
                         "rows, or remove the index."
                     )
                     yield Problem("duplicate", message, raw.show(key), fields)
-                elif key in ours:
+                elif key in ours or are_all_ours:
                     yield Problem("duplicate", _REPEATED, raw.show(key))
                 else:
                     yield Problem("foreign", _FOREIGN, raw.show(key))

@@ -76,6 +76,12 @@ class DeleteGuard:
         if (peak := self._peak(tally.peak, tally.now)) != tally.peak:
             self._store.ledger.save_tally(Tally(peak, tally.now))
 
+    def note_growth_before_pass(self) -> None:
+        """The last pass may have ended early, and the tally can be off after a crash. So growth is counted again."""
+        tally = self._store.ledger.tally()
+        if any(rows > tally.peak.get(key, 0) for key, rows in tally.now.items()):
+            self._store.ledger.save_tally(self.closing_tally(self._store.ledger.records(), accepted=False))
+
     def accept(self) -> None:
         """Further losses are measured from here."""
         now = self._store.ledger.tally().now

@@ -95,10 +95,17 @@ class Door:
             self.deletes.admit(_change(entries.filter(admitted), built.filter(admitted)), [])
         return admitted
 
-    def remove(self, pages: Sequence[Page], unwritten: Rows, returning: int = 0, exact: bool = True) -> Removal:
+    def remove(
+        self,
+        pages: Sequence[Page],
+        unwritten: Rows,
+        returning: int = 0,
+        exact: bool = True,
+        only: pa.Array | None = None,
+    ) -> Removal:
         """Delete the documents that are gone, unless they and the `unwritten` changes together take too much away.
 
-        So many of them are `returning` at once, under an `_id` of another type.
+        So many of them are `returning` at once, under an `_id` of another type. With `only`, no other ids go yet.
         """
         change = Counter(unwritten)
         change[DOCUMENTS] += returning
@@ -107,13 +114,14 @@ class Door:
         removal = Removal(self.deletes.refusal(change, exact))
         if removal.refusal is None:
             # After a move, an outdated entry may be left. The document has gone once the true one has had its turn.
-            doubtful = [page for page in pages if self._delete(page, removal)]
-            removal.changed = [key for page in doubtful for key in self._delete(page, removal)]
+            doubtful = [page for page in pages if self._delete(page, removal, only)]
+            removal.changed = [key for page in doubtful for key in self._delete(page, removal, only)]
         return removal
 
-    def _delete(self, page: Page, removal: Removal) -> list[bytes]:
+    def _delete(self, page: Page, removal: Removal, only: pa.Array | None) -> list[bytes]:
         documents, entries = self.store.documents, page.entries()
-        staying, leaving = entries.filter(~mask(entries.gone)), settle(documents, entries.filter(mask(entries.gone)))
+        going = mask(entries.gone) if only is None else mask(entries.gone) & entries.among(only)
+        staying, leaving = entries.filter(~going), settle(documents, entries.filter(going))
         stored = stored_digests(documents, leaving.id, np.ones(len(leaving), bool))
         held = mask(pc.not_equal(stored, leaving.digest)) & (not self._options.repair)
         deleting = mask(stored.is_valid()) & ~held

@@ -6,6 +6,7 @@ from functools import partial
 
 from airflow_rdb2mongo.errors import DataError, GuardError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration.indexes import drop_unwanted
 from airflow_rdb2mongo.migration.ownership import current_heads
 from airflow_rdb2mongo.migration.reconcile import Reconciler
 from airflow_rdb2mongo.migration.rejects import too_many
@@ -85,6 +86,7 @@ def _finish(
             store.indexes.build(index)
         except DataError as error:
             result = with_problems(result, [Problem("index", str(error))])
+    head = replace(head, indexes=sorted(drop_unwanted(store, collection, head.indexes)))
     result = replace(
         result,
         deleted=reconciler.deleted,

@@ -10,6 +10,8 @@ from typing import Any
 from airflow_rdb2mongo.errors import GuardError, Rdb2MongoError, RefusedError, TransientError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.accounts import describe_uses
+from airflow_rdb2mongo.migration.deletes import DeleteGuard
+from airflow_rdb2mongo.migration.indexes import drop_unwanted
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.phases.clean import SET_ASIDE
 from airflow_rdb2mongo.sources.changes import NoLogError
@@ -149,12 +151,12 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
     elif head.holder != session.lease.holder.token:
         done = [record for record in store.ledger.records() if record.is_done(head.pass_number, session.options.verify)]
         head = replace(head, carried_over=len(done))
-    wanted = {index.name for index in collection.indexes}
-    for name in set(head.indexes) - wanted:
-        store.indexes.drop(name)
+    if is_new and not is_first:
+        DeleteGuard(store, collection, head, allow_deletes=False).note_growth_before_pass()
+    indexes = drop_unwanted(store, collection, head.indexes)
     if collection.shard:
         store.sharding.shard(collection.shard)
-        wanted.discard(collection.shard.index_name)  # It is the cluster's now, and can no longer be dropped.
+        indexes.discard(collection.shard.index_name)  # It is the cluster's now, and can no longer be dropped.
     head = replace(
         head,
         source=source,
@@ -162,7 +164,7 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
         state="running",
         redefined=head.redefined or not (is_first or is_same),
         uses=describe_uses(collection),
-        indexes=sorted(wanted.intersection(head.indexes)),
+        indexes=sorted(indexes),
         shard_key=list(collection.shard.fields if collection.shard else ()),
         holder=session.lease.holder.token,
         error=None,

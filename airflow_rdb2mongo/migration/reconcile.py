@@ -44,17 +44,21 @@ class Reconciler:
             if self._removes_anything(len(changed)):
                 if not may_delete:
                     return
-                unwritten = Counter[str]()
+                only, unwritten = clashes.deletes_that_help(chunks), Counter[str]()
                 for record in chunks.records:
                     unwritten.update(record.unwritten)
                 gone = chunks.having(lambda record: record.gone)
-                removal = chunks.door.remove(gone, unwritten, clashes.retyped(chunks))
+                removal = chunks.door.remove(gone, unwritten, clashes.retyped(chunks), only=only)
                 if removal.refusal:
                     self._report([Problem("deletes", removal.refusal)])
                     return
                 self.deleted, changed = self.deleted + removal.deleted, removal.changed
                 moves.retire(chunks)
                 chunks.read_again(chunks.having(lambda record: record.withheld))
+                if only is not None:
+                    clashes.unblock(chunks)
+                    if chunks.having(lambda record: record.blocked):
+                        break
             if chunks.having(lambda record: record.blocked):
                 clashes.unblock(chunks)
             if chunks.having(lambda record: record.contested) or self._removes_anything(len(changed)):

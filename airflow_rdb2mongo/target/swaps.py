@@ -4,15 +4,18 @@ They are written in an order in which each value is free when it is needed. In a
 document first gets a stand-in for its value, in the same request. None is deleted, and no index is dropped.
 """
 
+import random
 import secrets
+import string
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any, TypeAlias
 
 import bson
 import pyarrow as pa
-from bson import Int64, ObjectId
+from bson import Decimal128, Int64, ObjectId
 from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
 
@@ -27,6 +30,7 @@ Blockers: TypeAlias = dict[bytes, set[str]]
 Step: TypeAlias = tuple[bytes, set[str]]
 _MOST_BLOCKERS = 1000
 _STEPS_A_REQUEST = 1000
+_RING_TRIES = 12
 
 
 @dataclass(frozen=True)
@@ -131,7 +135,8 @@ def carry_out(documents: Documents, groups: list[list[Step]], wanted: Callable[[
             single += group
         else:
             _write_singly(documents, single, wanted)
-            _write_ring(documents, group, wanted)
+            # A validator may refuse a stand-in, and another document may hold it.
+            any(_write_ring(documents, group, wanted, _similar if tried else _unlikely) for tried in range(_RING_TRIES))
             single = []
     _write_singly(documents, single, wanted)
 
@@ -142,18 +147,22 @@ def _write_singly(documents: Documents, steps: list[Step], wanted: Callable[[byt
         done += min(_write(documents, some) + 1, len(some))
 
 
-def _write_ring(documents: Documents, steps: list[Step], wanted: Callable[[bytes], bytes]) -> None:
+def _write_ring(
+    documents: Documents, steps: list[Step], wanted: Callable[[bytes], bytes], stand_in: Callable[[Any], Any]
+) -> bool:
+    """Whether another try would be of no use."""
     ids = pa.array({key for key, _ in steps}, BYTES)
     stored = {raw.id_of(document): document for document in documents.read(ids)}
     if len(stored) < len(ids):
-        return
+        return True
     writes, undoing = [], []
     for key, fields in steps:
         undoing.append((key, stored[key]))
-        stored[key] = _with_stand_ins(stored[key], fields) if fields else wanted(key)
+        stored[key] = _with_stand_ins(stored[key], fields, stand_in) if fields else wanted(key)
         writes.append((key, stored[key]))
     if 0 < (done := _write(documents, writes)) < len(writes):
         _write(documents, undoing[:done][::-1])
+    return done == len(writes)
 
 
 def _write(documents: Documents, writes: list[tuple[bytes, bytes]]) -> int:
@@ -162,29 +171,49 @@ def _write(documents: Documents, writes: list[tuple[bytes, bytes]]) -> int:
     return next((clash.row for clash in documents.replace(ids, bodies, in_order=True)), len(writes))
 
 
-def _with_stand_ins(document: bytes, fields: set[str]) -> bytes:
+def _with_stand_ins(document: bytes, fields: set[str], stand_in: Callable[[Any], Any]) -> bytes:
     values = bson.decode(document, raw.ANY_DATE)
     for name in fields:
         if name.partition(".")[0] != "_id":
-            values = _changed(values, name.split("."))
+            values = _changed(values, name.split("."), stand_in)
     return bson.encode(values, codec_options=raw.ANY_DATE)
 
 
-def _changed(value: Any, path: Sequence[str]) -> Any:
+def _changed(value: Any, path: Sequence[str], stand_in: Callable[[Any], Any]) -> Any:
     if isinstance(value, list) and value:
-        return [_changed(element, path) for element in value]
+        return [_changed(element, path, stand_in) for element in value]
     if path:
         inner = value if isinstance(value, dict) else {}
-        return inner | {path[0]: _changed(inner.get(path[0]), path[1:])}
-    # Of the value's own type where that is a usual one, for the sake of a validator.
-    with suppress(KeyError):
-        return _STAND_INS[type(value)]()
-    return ObjectId()
+        return inner | {path[0]: _changed(inner.get(path[0]), path[1:], stand_in)}
+    return stand_in(value)
 
 
-_STAND_INS: dict[type, Callable[[], Any]] = {
+def _unlikely(value: Any) -> Any:
+    """One that no document holds, and of the value's own type where that is a usual one."""
+    return _UNLIKELY.get(type(value), ObjectId)()
+
+
+_UNLIKELY: dict[type, Callable[[], Any]] = {
     str: lambda: secrets.token_hex(6),
     int: lambda: 2**31 - 1 - secrets.randbelow(2**28),
     Int64: lambda: Int64(2**63 - 1 - secrets.randbelow(2**60)),
     bytes: lambda: secrets.token_bytes(16),
 }
+
+
+def _similar(value: Any) -> Any:
+    """One that a validator's type, pattern, length or range is likely to let pass."""
+    step = random.choice((-1, 1)) * random.randint(1, 10 ** random.randint(1, 4))
+    if isinstance(value, str) and value:
+        at = random.randrange(len(value))
+        kinds = (string.digits, string.ascii_lowercase, string.ascii_uppercase)
+        alike = next((kind for kind in kinds if value[at] in kind), string.ascii_lowercase)
+        return value[:at] + random.choice(alike) + value[at + 1 :]
+    with suppress(ArithmeticError):
+        if isinstance(value, datetime):
+            return value + timedelta(milliseconds=step)
+        if isinstance(value, Decimal128):
+            return Decimal128(value.to_decimal() + step)
+    if isinstance(value, float) or (type(value) in (int, Int64) and abs(value) < 2**62):
+        return type(value)(value + step)
+    return _unlikely(value)
