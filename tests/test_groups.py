@@ -84,7 +84,7 @@ def test_a_large_group_is_one_chunk_and_a_huge_one_is_refused(world, monkeypatch
     monkeypatch.setattr(extract, "_MAX_GROUP_BYTES", 5000)
     assert 'One value of "a" has about' in world.run(status=1).text
     world.map('<collection table="t" group-by="a" where="a != 20"><ref name="all" table="t"/></collection>')
-    world.assert_matches_oracle(world.run())
+    world.assert_matches_oracle(world.run("--allow-deletes"))
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,9 @@ def restore(world, state):
     create(world)
     if state in ("synced", "sealed"):
         world.sql((LEDGERS / "changes.sql").read_text())
+    if state == "synced":  # The release listed the row that its sync had set aside, and did not count it.
+        dump["status"]["headline"] = "done, 2 rows not migrated, verified"
+        dump["status"]["collections"][0]["accounts"][0] |= {"set_aside": 1, "reasons": {}}
     with world.source.connect() as connection, connection.cursor() as cursor:
         cursor.execute("SELECT CONCAT(@@hostname, ':', @@datadir)")
         [server] = cursor.fetchone()

@@ -5,7 +5,6 @@ from urllib.parse import quote
 import pytest
 
 from airflow_rdb2mongo.live import settle
-from airflow_rdb2mongo.migration.pace import Pace
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
 from airflow_rdb2mongo.sources.mysql.statements import gap_of
 from tests.world import World, cli
@@ -138,14 +137,14 @@ def test_a_changed_mapping(world):
 @pytest.mark.parametrize("second", ["ADD b INT", "DROP a"])
 def test_a_table_is_altered_again_while_it_is_compared(world, monkeypatch, second):
     loaded(world).sql("ALTER TABLE p ADD a INT")
-    take_turn, changes = Pace.take_turn, [f"ALTER TABLE p {second}"]
+    finish, changes = settle.finish, [f"ALTER TABLE p {second}"]
 
-    def altering(pace):
-        if changes and "a" in world.db.p.find_one():
+    def altering(session):
+        if changes:
             world.sql(changes.pop())
-        return take_turn(pace)
+        return finish(session)
 
-    monkeypatch.setattr(Pace, "take_turn", altering)
+    monkeypatch.setattr(settle, "finish", altering)
     world.assert_matches_oracle(world.sync(compared="its tables"))
     assert not changes
 
