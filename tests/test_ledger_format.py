@@ -159,14 +159,14 @@ def test_format_2_has_these_names_and_hashes(world):
         (orders, old["_rdb2mongo"][0], {"format", "tally"}),
         (orders["head"], old["_rdb2mongo"][0]["head"], {"distrusted"}),
         (orders["head"]["result"], old["_rdb2mongo"][0]["head"]["result"], set()),
-        (orders["sync"], old["_rdb2mongo"][0]["sync"], set()),
+        (orders["sync"], old["_rdb2mongo"][0]["sync"], {"trusted_log"}),
         (
             world.db["_rdb2mongo_chunks"].find_one(),
             old["_rdb2mongo_chunks"][0],
-            {"contested", "withheld", "rows", "unwritten", "passed_over"},
+            {"contested", "withheld", "rows", "unwritten", "passed_over", "doubted"},
         ),
     ]:
-        assert now.keys() == was.keys() - {"controls"} | added
+        assert now.keys() == was.keys() - {"controls", "checks"} | added
     assert orders["tally"]["now"] == {"documents": 6, "34e39687b247": 119, "857d5b2aa583": 6}
     assert [each["head"]["fingerprint"] for each in (orders, visit)] == ["cbbdfb8f70c66e74", "3cee3845705cf72a"]
 

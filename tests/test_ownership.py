@@ -160,7 +160,7 @@ def test_a_stopped_run_goes_on_at_once(table, stop):
         assert table.cli("status", "--json").collection["state"] == "running"
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
-    assert table.cli("status", "--json").collection["state"] == "interrupted"
+    assert table.cli("status", "--json").collection["state"] == "stopped"
     first = table.db["_rdb2mongo_chunks"].find_one({"number": 1})
     outcome = table.run()
     table.assert_matches_oracle(outcome)

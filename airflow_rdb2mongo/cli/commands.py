@@ -24,6 +24,7 @@ from airflow_rdb2mongo.migration import check as checking
 from airflow_rdb2mongo.migration import run as running
 from airflow_rdb2mongo.migration import status as reading
 from airflow_rdb2mongo.migration.dry_run import dry_run
+from airflow_rdb2mongo.migration.failures import noting_failure
 from airflow_rdb2mongo.migration.overview import overview
 from airflow_rdb2mongo.migration.preview import first_rows
 from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, open_source, open_target
@@ -155,7 +156,8 @@ def verify(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     source, target = connections.source(args, mapping), connections.target(args, mapping)
     options = Options(chunk_rows=args.chunk_rows, collections=args.collections)
-    with shown() as progress, open_session(mapping, source, target, options) as session:
+    noting = noting_failure(mapping, target, "verify", only=args.collections)
+    with noting, shown() as progress, open_session(mapping, source, target, options) as session:
         result = recheck.verify(session, progress)
     status = conclude(args, result)
     if result.failed:

@@ -13,6 +13,7 @@ from airflow_rdb2mongo.live.shadow import check_dual_write
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.session import Options, open_session, open_target
 from airflow_rdb2mongo.report.readiness import DualWrite, Readiness
+from airflow_rdb2mongo.target.cutovers import save_cutover
 from airflow_rdb2mongo.target.following import change_sealed, read_following
 
 
@@ -38,9 +39,9 @@ def cutover(args: Namespace) -> int:
     found: Readiness | DualWrite
     with shown() as progress:
         if args.shadow is None:
-            found = cutting.cutover(
-                mapping, source, target, progress, args.quiet_for, args.accept_rejects, not args.dry_run
-            )
+            accepting = args.accept_rejects, args.accept_unmapped
+            terms = cutting.Terms(args.quiet_for, *accepting, args.trust_log, seal=not args.dry_run)
+            found = cutting.cutover(mapping, source, target, progress, terms)
         else:
             with open_session(mapping, source, target, Options()) as session:
                 found = check_dual_write(session, args.shadow, args.seconds or args.quiet_for, progress)
@@ -54,7 +55,9 @@ def unseal(args: Namespace) -> int:
         following = read_following(db, mapping.names)
         sealed = [name for name, own in following.items() if own.sealed_at]
         for name in sealed:
-            change_sealed(db, name, following[name].sealed_at, sealed_at=None, written_to=None, checks=None)
+            change_sealed(db, name, following[name].sealed_at, sealed_at=None, trusted_log=False, written_to=None)
+        if sealed:
+            save_cutover(db, mapping.names, None)
     said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"
     emit(args, {"ok": True, "unsealed": sealed}, said if sealed else "it was not sealed")
     return 0

@@ -146,8 +146,13 @@ def _add_live_options(sync: argparse.ArgumentParser, cutover: argparse.ArgumentP
         metavar="60s",
         help="unless the source is read-only: for how long its mapped tables must have been quiet",
     )
-    cutover.add_argument("--accept-rejects", action="store_true", help="go although rows were set aside")
-    cutover.add_argument("--dry-run", action="store_true", help="catch up and check, but do not seal")
+    for flag, effect in (
+        ("--accept-rejects", "go although rows were set aside, or are unreferenced"),
+        ("--accept-unmapped", "go although tables with rows are in no collection"),
+        ("--trust-log", "do not compare everything; needs a passed verify and a complete log"),
+        ("--dry-run", "catch up, check and say how long the comparison takes, but do not seal"),
+    ):
+        cutover.add_argument(flag, action="store_true", help=effect)
     cutover.add_argument(
         "--shadow", metavar="COLLECTION[=SYNCED]", help="only check that the application writes each new key there too"
     )

@@ -1,17 +1,20 @@
 """Go or no-go. On go the migration is sealed, and its collections are the application's."""
 
 import time
-from dataclasses import asdict
-from functools import partial
+from dataclasses import dataclass, replace
 
+from airflow_rdb2mongo.live import checklist, source_checks
+from airflow_rdb2mongo.live.downtime import comparison_seconds
+from airflow_rdb2mongo.live.left_behind import left_behind
 from airflow_rdb2mongo.live.rebuild import Stopped
 from airflow_rdb2mongo.live.seal import sealed_status
 from airflow_rdb2mongo.live.sync import Live, live_turn
 from airflow_rdb2mongo.live.syncer import Tally
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.attempts import Attempts
+from airflow_rdb2mongo.migration.last_cutover import STILL_QUIET, keep_cutover, last_cutover
 from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.session import Options, Session, open_session
+from airflow_rdb2mongo.migration.session import Options, Session
 from airflow_rdb2mongo.migration.status import status
 from airflow_rdb2mongo.report.model import CollectionResult, plural
 from airflow_rdb2mongo.report.readiness import Check, Readiness
@@ -20,134 +23,174 @@ from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.controls import read_controls
 from airflow_rdb2mongo.target.following import change_following, read_following
 from airflow_rdb2mongo.target.lease import LeaseHeldError, active_holder
+from airflow_rdb2mongo.target.ledger import migrated_tables, read_heads
 
-_LOADED, _CAUGHT_UP, _QUIET = "the load is complete", "sync has caught up", "the source is read-only or quiet"
-_VERIFIED, _BALANCED = "every document is verified", "the row account balances"
-_INDEXED, _ACCEPTED = "the indexes are built", "set-aside rows are accepted"
+_QUIET = "the source is read-only or quiet"
 # `read_only` does not bind an administrator, and some applications log in as one.
 _READ_ONLY_SECONDS = 3
+# A dry run makes the comparison itself where that is expected to take no longer than this.
+DRY_COMPARISON_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the user asks of a cutover. Without `seal` it is a dry run."""
+
+    quiet_for: float = 60
+    accept_rejects: bool = False
+    accept_unmapped: bool = False
+    trust_log: bool = False
+    seal: bool = True
 
 
 def cutover(
-    mapping: Mapping,
-    source: SourceSettings,
-    target: MongoSettings,
-    progress: Progress,
-    quiet_for: float,
-    accept_rejects: bool,
-    seal: bool = True,
+    mapping: Mapping, source: SourceSettings, target: MongoSettings, progress: Progress, terms: Terms
 ) -> Readiness:
     attempts, tally = Attempts(progress, "cutover"), Tally()
 
     def attempt(session: Session) -> Readiness:
-        following = read_following(session.db, session.names).values()
-        if all(own.sealed_at for own in following):
+        db, names = session.db, session.names
+        if all(own.sealed_at for own in read_following(db, names).values()):
             return _already_sealed(session)
-        if read_controls(session.db, session.names).paused:
-            return Readiness([Check(_CAUGHT_UP, ["the migration is paused: `rdb2mongo resume` lets it go on"])])
+        if read_controls(db, names).paused:
+            return keep_cutover(
+                db,
+                names,
+                Readiness([Check("the migration is not paused", ["it is paused: `rdb2mongo resume` lets it go on"])]),
+            )
         try:
             with live_turn(session, attempts, progress, tally) as live:
-                checks = _Cutover(live, tally, progress, quiet_for, accept_rejects).checks()
-                readiness = Readiness(checks, sealed=seal and not any(check.missing for check in checks))
-                sealing = {"sealed_at": time.time(), "written_to": None} if readiness.sealed else {}
+                readiness = keep_cutover(db, names, _Cutover(live, tally, progress, terms).readiness())
+                if not (terms.seal and readiness.ok):
+                    return readiness
                 assert live.session.lease is not None
-                stored = [asdict(check) for check in checks]
-                change_following(session.db, session.names, live.session.lease.epoch, checks=stored, **sealing)
-                return readiness
+                seal = {"sealed_at": time.time(), "trusted_log": readiness.trusted_log, "written_to": None}
+                change_following(db, names, live.session.lease.epoch, **seal)
+                return replace(readiness, sealed=True)
         except (LeaseHeldError, Stopped):
-            holder = active_holder(session.db, session.names) or "another run"
-            return Readiness([Check(_LOADED, [f"a run is writing: {holder}"])])
+            holder = active_holder(db, names) or "another run"
+            return keep_cutover(db, names, Readiness([Check("no run is writing", [f"a run is writing: {holder}"])]))
 
-    return attempts.until_done(partial(open_session, mapping, source, target, Options()), attempt)
+    return attempts.until_done(lambda: mapping, source, target, Options(), attempt)
 
 
 def _already_sealed(session: Session) -> Readiness:
-    results = sealed_status(session).collections
+    result = sealed_status(session)
     written = [
-        f"{each.name}: {problem.message}" for each in results for problem in each.problems if problem.kind == "written"
+        f"{each.name}: {problem.message}"
+        for each in result.collections
+        for problem in each.problems
+        if problem.kind == "written"
     ]
-    return Readiness([Check("the source has been quiet since the migration was sealed", written)], sealed=True)
+    last = last_cutover(session.db, result) or Readiness([])
+    return replace(last, checks=[Check(STILL_QUIET, written)], sealed=True, comparison_seconds=None)
 
 
 class _Cutover:
-    def __init__(self, live: Live, tally: Tally, progress: Progress, quiet_for: float, accept_rejects: bool) -> None:
-        self._live, self._tally, self._progress = live, tally, progress
-        self._quiet_for, self._accept_rejects = quiet_for, accept_rejects
+    def __init__(self, live: Live, tally: Tally, progress: Progress, terms: Terms) -> None:
+        self._live, self._tally, self._progress, self._terms = live, tally, progress, terms
 
-    def checks(self) -> list[Check]:
-        live = self._live
+    def readiness(self) -> Readiness:
+        live, terms = self._live, self._terms
         was_read_only = live.session.source.is_read_only()
-        live.up_to_now(recount=True, thorough=True)
-        checks = self._of_the_target()
-        # Without a log, only a pass that finds nothing to change shows quiet, and it counts from the end of this one.
-        marks = [own.changed_at for own in live.syncer.following.values()]
-        quiet_since = time.time() if live.syncer.trail.unfollowed else max(marks)
-        needed = min(self._quiet_for, _READ_ONLY_SECONDS) if was_read_only else self._quiet_for
-        left = quiet_since + needed - time.time()
-        if any(check.missing for check in checks):  # It is no-go anyway, so there is no wait.
-            waiting = f"it takes writes, and is not known to have been quiet for {self._quiet_for:g} s"
-            return [*checks, Check(_QUIET, [waiting] * (left > 0 and not was_read_only))]
-        changed = self._changed_within(left, compare=not was_read_only)
-        if was_read_only and not live.session.source.is_read_only():
-            return [*checks, Check(_QUIET, ["it was read-only, and no longer is"])]
-        written = [f'the tables of "{name}" are still being written to' for name in sorted(changed)]
-        return [*checks, Check(_QUIET, written)]
-
-    def _changed_within(self, seconds: float, compare: bool) -> set[str]:
-        live, until = self._live, time.time() + seconds
+        live.up_to_now(recount=True)
+        found = self._look(compared=False)
+        is_loaded = not found.checks[0].missing
+        seconds = None
+        if is_loaded and not (terms.seal or terms.trust_log):
+            seconds = comparison_seconds(live.session, live.syncer.trail.unfollowed, self._progress)
+        left = self._seconds_until_quiet(was_read_only)
+        if not found.ok:  # It is no-go anyway, so there is no wait.
+            waiting = f"it takes writes, and is not known to have been quiet for {terms.quiet_for:g} s"
+            quiet = Check(_QUIET, [waiting] if left > 0 and not was_read_only else [])
+            return replace(found, checks=[*found.checks, quiet], comparison_seconds=seconds)
         live.syncer.changed.clear()
+        self._watch_the_log(left)
+        # What an open transaction has written would be in neither the comparison nor the log.
+        compares = not terms.trust_log and (seconds or 0) <= DRY_COMPARISON_SECONDS
+        is_open = source_checks.transactions_check(live.session.source, live.session.collections).missing
+        mended = self._compare() if compares and not is_open else None
+        found = self._look(compared=mended is not None)
+        live.catch_up()  # Last, so that it sees a transaction which was open until just before that look.
+        checks = [*found.checks, self._quiet(was_read_only, compared=mended is not None)]
+        if compares and mended is None and not any(check.missing for check in checks):
+            checks.append(Check("the comparison has been made", ["a transaction was open. Cut over again"]))
+        if mended:
+            checks.append(Check("the comparison found nothing to mend", mended))
+        return replace(found, checks=checks, comparison_seconds=seconds)
+
+    def _look(self, compared: bool) -> Readiness:
+        """Every check but that of quiet."""
+        session, terms = self._live.session, self._terms
+        result = status(session.mapping, session.db, with_sync=True)
+        trust = [self._trust()] if terms.trust_log else []
+        trusted = terms.trust_log and not trust[0].missing
+        elsewhere = migrated_tables(session.db, session.source.origin(session.collections[0].root))
+        behind = left_behind(session.source, session.collections, result, elsewhere)
+        checks = [
+            *checklist.target_checks(session, result, self._tally.behind, compared, trusted),
+            *trust,
+            checklist.rejects_check(result, behind, terms.accept_rejects),
+            checklist.unmapped_check(behind, terms.accept_unmapped),
+            source_checks.replica_check(session.source),
+            source_checks.transactions_check(session.source, session.collections),
+        ]
+        documents = sum(each.documents for each in result.collections)
+        return Readiness(checks, False, None, documents, result.set_aside, behind, compared, trusted)
+
+    def _trust(self) -> Check:
+        session = self._live.session
+        heads = read_heads(session.db, session.names)
+        missing = [
+            f"{name}: no `verify` has passed since it was loaded"
+            for name in session.names
+            if name not in heads or not heads[name].verification or heads[name].has_failed_verification
+        ]
+        missing += [f"{name}: {why}" for name, why in self._live.syncer.trail.unfollowed.items()]
+        missing += source_checks.log_doubts(session.source, session.collections)
+        return Check("the log can be trusted", missing)
+
+    def _seconds_until_quiet(self, was_read_only: bool) -> float:
+        """Without a log, only a comparison that finds no change shows quiet, and it counts from the last one's end."""
+        syncer, needed = self._live.syncer, self._terms.quiet_for
+        since = time.time() if syncer.trail.unfollowed else max(own.changed_at for own in syncer.following.values())
+        return since + (min(needed, _READ_ONLY_SECONDS) if was_read_only else needed) - time.time()
+
+    def _watch_the_log(self, seconds: float) -> None:
+        live, until = self._live, time.time() + seconds
         if seconds > 0:
             self._progress.say(f"Waiting {seconds:.0f} s to see that the source stays quiet.")
-        while True:
-            is_last = time.time() >= until
+        while (left := until - time.time()) > 0 and not live.syncer.changed:
+            time.sleep(min(left, 1))
             live.catch_up()
-            if is_last or live.syncer.changed:
-                break
-            time.sleep(min(max(until - time.time(), 0), 1))
-        if compare and not live.syncer.changed:
-            live.settle()
+
+    def _compare(self) -> list[str] | None:
+        """What it had to mend. None where a write to the source cut it short."""
+        live, mended = self._live, []
+        for name in live.session.names:
             live.catch_up()
-        return live.syncer.changed | (set(live.session.names) if self._tally.behind else set())
+            if live.syncer.changed:
+                return None
+            result = live.compare(name, "the cutover must prove it equal to the source")
+            if name not in live.syncer.trail.unfollowed:  # There, only the log says whether it is being written to.
+                live.syncer.changed.discard(name)
+            mended += _mended(result)
+        return mended
 
-    def _of_the_target(self) -> list[Check]:
-        session, found = self._live.session, dict[str, list[str]]()
-        for result in status(session.mapping, session.db, with_sync=True).collections:
-            for name, missing in self._missing(result).items():
-                found.setdefault(name, []).extend(f"{result.name}: {each}" for each in missing)
-        names = (_LOADED, _CAUGHT_UP, _VERIFIED, _BALANCED, _INDEXED, _ACCEPTED)
-        return [Check(name, found.get(name, [])) for name in names]
+    def _quiet(self, was_read_only: bool, compared: bool) -> Check:
+        live = self._live
+        if was_read_only and not live.session.source.is_read_only():
+            return Check(_QUIET, ["it was read-only, and no longer is"])
+        owing = {name for name, own in live.syncer.following.items() if own.owed or self._tally.behind}
+        written = [f'the tables of "{name}" are still being written to' for name in sorted(live.syncer.changed | owing)]
+        is_known = compared or was_read_only or not live.syncer.trail.unfollowed
+        return Check(_QUIET, written, None if is_known else "without a log, only the comparison can tell")
 
-    def _missing(self, result: CollectionResult) -> dict[str, list[str]]:
-        session = self._live.session
-        collection = session.collection(result.name)
-        store = session.store(collection)
-        head = store.ledger.head()
-        if result.state == "not started" or head is None or head.result is None:
-            cause = f": {result.problems[0].message}" if result.problems else ". `rdb2mongo run` goes on with it"
-            waits = ["it waits for the load"]
-            return {
-                _LOADED: [f"its load is {result.state}{cause}"],
-                _VERIFIED: waits,
-                _BALANCED: waits,
-                _INDEXED: waits,
-            }
-        assert result.sync is not None
-        problems = [f"_id {each.key}: {each.message}" if each.key else each.message for each in result.problems]
-        unverified = [] if result.verified or problems else ["it has not been read back: run `rdb2mongo verify`"]
-        if not problems and (lost := result.documents + result.foreign) > (held := store.documents.count(lost)):
-            unverified.append(f"it holds {held:,} documents, not {lost:,}: run `rdb2mongo verify`")
-        set_aside = 0 if self._accept_rejects else result.set_aside
-        return {
-            _LOADED: problems if head.state == "failed" else [],
-            _CAUGHT_UP: list(filter(None, [self._tally.behind or result.sync.behind])),
-            _VERIFIED: unverified + ([] if head.state == "failed" else problems),
-            _BALANCED: [
-                f"{each.path} is off by {plural(abs(each.drift), 'row')}" for each in result.accounts if each.drift
-            ],
-            _INDEXED: [
-                f"{name} is missing: `rdb2mongo run` builds it"
-                for name in sorted({index.name for index in collection.indexes} - store.indexes.names())
-            ],
-            _ACCEPTED: [f"{plural(set_aside, 'row')} not migrated: see `rdb2mongo rejects`, then add --accept-rejects"]
-            * bool(set_aside),
-        }
+
+def _mended(result: CollectionResult) -> list[str]:
+    if not (count := max(result.inserted + result.updated + result.deleted, result.repair_count)):
+        return []
+    return [
+        f"{result.name}: {plural(count, 'document')} differed from the source, with no such change in a log. "
+        "That is mended: make sure that nothing writes to the source, and cut over again"
+    ]

@@ -15,7 +15,7 @@ from airflow_rdb2mongo.migration.stored_results import stored_result
 from airflow_rdb2mongo.report.model import CollectionResult, Result
 from airflow_rdb2mongo.sources.changes import Position
 from airflow_rdb2mongo.target.connection import best_effort
-from airflow_rdb2mongo.target.following import Following, read_following
+from airflow_rdb2mongo.target.following import Following, forget_error, read_following
 from airflow_rdb2mongo.target.format import current_epoch
 from airflow_rdb2mongo.target.lease import LeaseHeldError, Manner, active_holder
 
@@ -35,13 +35,18 @@ def verify(session: Session, progress: Progress) -> Result:
         is_synced = bool(own.is_used or session.mapping.sync_every) and not own.sealed_at
         result = comparison.run(progress)
         if is_synced and result.problem_count:
-            result = _recheck(session, collection, comparison, result, progress)
+            comparison, result = _recheck(session, collection, comparison, result, progress)
         if is_synced and result.foreign and _following(session, collection).changed_at != own.changed_at:
             result = replace(result, foreign=0)  # Documents that arrived meanwhile cannot be told from others'.
         if head and not own.sealed_at:  # The application's own changes must not make `status` fail.
             with best_effort():  # A user who may only read can verify too.
                 ledger = session.store(collection).ledger
-                ledger.note_verification(head, stored_result(result), 0 if result.problem_count else epoch)
+                if result.problem_count:
+                    ledger.note_failed_verification(head, stored_result(result), comparison.troubled_chunks())
+                else:
+                    ledger.note_passed_verification(head, stored_result(result), epoch)
+                    if own.error:
+                        forget_error(session.db, collection.name, own.error)
         results.append(result)
     return Result("verification", results)
 
@@ -52,7 +57,7 @@ def _following(session: Session, collection: Collection) -> Following:
 
 def _recheck(
     session: Session, collection: Collection, first: Comparison, result: CollectionResult, progress: Progress
-) -> CollectionResult:
+) -> tuple[Comparison, CollectionResult]:
     """Each round reads again what still differs. It ends once a round explains none of that."""
     comparison, in_flight = first, 0
     with closing(Trail(session.source, [collection])) as trail:
@@ -74,7 +79,9 @@ def _recheck(
             result = replace(result, problems=listed, problem_count=count, in_flight=in_flight)
             if comparison.suspects.keys() == suspects.keys():
                 break
-    return replace(result, state="failed" if result.problem_count else "done", verified=not result.problem_count)
+    return comparison, replace(
+        result, state="failed" if result.problem_count else "done", verified=not result.problem_count
+    )
 
 
 def _applied_up_to(session: Session, collection: Collection, trail: Trail) -> Position | None:

@@ -17,7 +17,7 @@ from airflow_rdb2mongo.migration.run import migrate
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.migration.summary import is_complete
 from airflow_rdb2mongo.report.model import CollectionResult
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, PassState
 
 # Up to this many rows in all its tables, reading a collection again takes a moment, so its account is kept exact.
 SMALL_ROWS = 20_000
@@ -55,7 +55,7 @@ def read_again(
 
 def is_unsettled(head: Head, records: list[ChunkRecord]) -> bool:
     """An earlier sync stopped while it read chunks again."""
-    pending = head.state == "done" and any(record.has_loose_ends or record.problem_count for record in records)
+    pending = head.state is PassState.DONE and any(record.has_loose_ends or record.problem_count for record in records)
     return pending or not is_complete(head, records, verifying=False)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
-from airflow_rdb2mongo.errors import DataError, Rdb2MongoError, RefusedError, TransientError
+from airflow_rdb2mongo.errors import DataError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.live.rebuild import Stopped
 from airflow_rdb2mongo.live.syncer import Syncer, Tally
@@ -15,12 +15,11 @@ from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration.attempts import Attempts
 from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.session import Options, Session, lay_out, open_session
+from airflow_rdb2mongo.migration.session import Options, Session, lay_out
 from airflow_rdb2mongo.migration.status import status
-from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.report.model import CollectionResult, Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
-from airflow_rdb2mongo.target.following import change_following
+from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.lease import LeaseHeldError, Manner, SealedError, active_holder
 from airflow_rdb2mongo.target.ledger import read_heads
 from airflow_rdb2mongo.target.validator import read_validators
@@ -50,10 +49,13 @@ class Live:
             self._renew(lay_out(self.session.mapping, self.session.source))
         return seen
 
-    def settle(self, unfollowed: bool = True, recount: bool = False, thorough: bool = False) -> None:
-        self._despite_alters(lambda: self.syncer.settle(unfollowed, recount, thorough))
+    def settle(self, unfollowed: bool = True, recount: bool = False) -> None:
+        self._despite_alters(lambda: self.syncer.settle(unfollowed, recount))
 
-    def up_to_now(self, recount: bool = False, thorough: bool = False) -> None:
+    def compare(self, name: str, why: str) -> CollectionResult:
+        return self._despite_alters(lambda: self.syncer.compare(name, why))
+
+    def up_to_now(self, recount: bool = False) -> None:
         """Catch up, and compare what the log cannot name."""
         self.catch_up()
         heads = read_heads(self.session.db, [each.name for each in self.session.collections])
@@ -61,7 +63,7 @@ class Live:
             # A comparison that was cut short goes on from there, so it says nothing of the chunks that it had read.
             self.settle(unfollowed=False)
             self.catch_up()
-        self.settle(recount=recount, thorough=thorough)
+        self.settle(recount=recount)
 
     def _despite_alters(self, step: Callable[[], _Outcome]) -> _Outcome:
         """A deployment may alter a table again while its last change is being dealt with."""
@@ -85,18 +87,9 @@ class Live:
 
 @contextmanager
 def live_turn(session: Session, attempts: Attempts, progress: Progress, tally: Tally) -> Iterator[Live]:
-    """Under the lease. What ends it for good is left in the ledger, for `status`."""
-    with attempts.writing(session) as session:
-        try:
-            with closing(Live(session, progress, tally)) as live:
-                yield live
-        except TransientError:
-            raise
-        except Rdb2MongoError as error:
-            with best_effort():
-                assert session.lease is not None
-                change_following(session.db, session.names, session.lease.epoch, error=str(error))
-            raise
+    """Under the lease."""
+    with attempts.writing(session) as session, closing(Live(session, progress, tally)) as live:
+        yield live
 
 
 def sync(
@@ -115,7 +108,7 @@ def sync(
             behind = _STOPPED
         return _outcome(session, tally, behind or tally.behind)
 
-    return attempts.until_done(partial(open_session, mapping, source, target, options), attempt)
+    return attempts.until_done(lambda: mapping, source, target, options, attempt)
 
 
 def catch_up_mid_load(session: Session, progress: Progress) -> None:
@@ -159,9 +152,7 @@ def follow(
 
     while True:
         # Each turn reads the file again: the run that it gave way to may have had a newer one.
-        if found := attempts.until_done(
-            lambda: open_session(read_mapping(mapping.file), source, target, options), turn
-        ):
+        if found := attempts.until_done(partial(read_mapping, mapping.file), source, target, options, turn):
             return found
 
 
@@ -191,7 +182,7 @@ def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
 
 def _outcome(session: Session, tally: Tally, behind: str | None) -> Result:
     results = []
-    for result in status(session.mapping, session.db, with_sync=True, with_verification=False).collections:
+    for result in status(session.mapping, session.db, with_sync=True).collections:
         assert result.sync is not None
         writes = tally.writes[result.name]
         state = replace(result.sync, behind=behind or result.sync.behind, compared=tally.compared.get(result.name))

@@ -21,7 +21,7 @@ from airflow_rdb2mongo.sources.changes import Position
 from airflow_rdb2mongo.sources.source import SqlError
 from airflow_rdb2mongo.target.following import change_following, read_following
 from airflow_rdb2mongo.target.format import UNKNOWN_FINGERPRINT
-from airflow_rdb2mongo.target.ledger import Head
+from airflow_rdb2mongo.target.ledger import Head, PassState
 
 # With nothing in the log, the ledger is still told this often that sync is alive.
 _IDLE_SECONDS = 2
@@ -139,7 +139,7 @@ class Syncer:
         for name, rebuilder in list(self._rebuilders.items()):
             head, collection = rebuilder.book.head, self._session.collection(name)
             for record in rebuilder.book.fold():
-                if record.documents > 2 * MAX_ROWS and head.state == "done":
+                if record.documents > 2 * MAX_ROWS and head.state is PassState.DONE:
                     self._forget(name)
                     settle.cut_overgrown(self._session, collection, head, record.number, self._pace)
 
@@ -147,11 +147,11 @@ class Syncer:
         self._rebuilders.pop(name, None)
         self._settled.discard(name)
 
-    def settle(self, unfollowed: bool = True, recount: bool = False, thorough: bool = False) -> None:
+    def settle(self, unfollowed: bool = True, recount: bool = False) -> None:
         """Compare the collections that need it, and read again the chunks that do.
 
         Those are the chunks with trouble, and a small collection's stale ones. `recount` adds any collection's stale
-        chunks, and `thorough` all of a small one's. A load that a run has under way is left to that run.
+        chunks. A load that a run has under way is left to that run.
         """
         for name in self._started:
             collection, own = self._session.collection(name), self.following[name]
@@ -164,16 +164,25 @@ class Syncer:
             elif head.result and why:
                 self._compare(collection, why, head)
             elif head.result:
-                self._read_again(collection, head, recount or settle.is_small(head), thorough and settle.is_small(head))
+                self._read_again(collection, head, recount or settle.is_small(head))
             self._settled.add(name)
 
-    def _compare(self, collection: Collection, why: str, before: Head) -> None:
+    def compare(self, name: str, why: str) -> CollectionResult:
+        """One collection whole, though nothing is known to have changed. If nothing has, it counts as quiet still."""
+        collection, changed_at = self._session.collection(name), self.following[name].changed_at
+        if (result := self._compare(collection, why, self._session.store(collection).head())) is None:
+            raise Stopped
+        if not (result.inserted or result.updated or result.deleted or result.repair_count):
+            self._save([name], changed_at=changed_at)
+        return result
+
+    def _compare(self, collection: Collection, why: str, before: Head) -> CollectionResult | None:
         name = collection.name
         until = self._session.options.whole_until
         if until is not None and time.time() >= until:
             if before.result:
                 self._owe(name, why)
-            return
+            return None
         if self._tally.compared.get(name) != why:
             self._progress.say(f'Comparing all of "{name}", because {why}.')
         self._tally.compared[name] = why
@@ -182,25 +191,29 @@ class Syncer:
             self.following |= read_following(self._session.db, [name])
             if self._session.is_late:
                 raise Stopped
-            return  # The window has closed. The other collections go on.
+            return None  # The window has closed. The other collections go on.
         result = self._note(name, found)
         accounts = before.result and read_result(before.result).accounts
         if result.inserted or result.updated or result.deleted or accounts != result.accounts:
             self.changed.add(name)
+        return result
 
-    def _read_again(self, collection: Collection, head: Head, stale: bool, everything: bool) -> None:
+    def _read_again(self, collection: Collection, head: Head, stale: bool) -> None:
         known = self._rebuilders.get(collection.name)
         records = list(known.book.records.values()) if known else self._session.store(collection).ledger.records()
         forced = self._session.options.repair or self._session.options.allow_deletes
         # What stood in the way of a write, a delete or a unique index may have been in any chunk that has changed.
-        retrying = head.state == "failed" and (head.outdated or bool(known) or forced)
+        retrying = head.state is PassState.FAILED and (head.outdated or bool(known) or forced)
         numbers = {
             record.number
             for record in records
-            if everything
-            or (record.stale and (stale or record.problem_count))
+            if (record.stale and (stale or record.problem_count))
             or (retrying and (record.has_loose_ends or (record.problem_count and forced)))
         }
+        if head.has_failed_verification:  # What the rebuilder holds of the chunks may be from before it.
+            retrying |= head.state is PassState.DONE or any(
+                record.is_in_doubt(head) for record in self._session.store(collection).ledger.records()
+            )
         if numbers or retrying or settle.is_unsettled(head, records) or (head.outdated and stale):
             self._note(collection.name, settle.read_again(self._session, collection, head, numbers, self._progress))
 

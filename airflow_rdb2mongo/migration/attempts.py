@@ -4,15 +4,18 @@ import os
 import socket
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TypeVar
 from uuid import uuid4
 
 from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration import ownership
+from airflow_rdb2mongo.migration.failures import noting_failure
 from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.session import Session
-from airflow_rdb2mongo.target.connection import best_effort
+from airflow_rdb2mongo.migration.session import Options, Session, open_session
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.target.connection import MongoSettings, best_effort
 from airflow_rdb2mongo.target.lease import Holder, Manner, release
 
 _Outcome = TypeVar("_Outcome")
@@ -28,18 +31,26 @@ class Attempts:
         label = f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}"
         self._progress, self._holder, self._faults = progress, Holder(uuid4().hex, label, True, manner), 0
         self._has_connected, self._until = False, until
+        self._command = command
 
     def got_through(self) -> None:
         self._faults = 0
 
     def until_done(
         self,
-        connect: Callable[[], AbstractContextManager[Session]],
+        read: Callable[[], Mapping],
+        source: SourceSettings,
+        target: MongoSettings,
+        options: Options,
         work: Callable[[Session], _Outcome],
     ) -> _Outcome:
         while True:
+            mapping = read()
             try:
-                with connect() as session:
+                with (
+                    noting_failure(mapping, target, self._command, self._holder, options.collections),
+                    open_session(mapping, source, target, options) as session,
+                ):
                     self._has_connected = True
                     return work(session)
             except TransientError as error:

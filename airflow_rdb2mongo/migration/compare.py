@@ -40,6 +40,7 @@ class Comparison:
         # The problems that are of no one `_id`, and which a second look does not find again.
         self._lasting: list[Problem] = again._lasting if again else []
         self._lasting_count: int = again._lasting_count if again else 0
+        self._lasting_chunks: set[int] = again._lasting_chunks if again else set()
         self._head = head
         self.problems = list(self._lasting)
         self._problem_count, self._documents, self._present = self._lasting_count, 0, 0
@@ -75,6 +76,7 @@ class Comparison:
                 if self._only is None and (problems := nest.problems(chunk)):
                     self._lasting = (self._lasting + problems)[:MAX_LISTED]
                     self._lasting_count += len(problems)
+                    self._lasting_chunks.add(record.number)
                     self._note(problems, len(problems))
                 entries = self._compare(Built.of(chunk), entries, record.number)
                 progress.did(chunk)
@@ -94,6 +96,11 @@ class Comparison:
             problems=self.problems,
             problem_count=self._problem_count,
         )
+
+    def troubled_chunks(self) -> list[int] | None:
+        """Those with a difference. None where that may be any of them."""
+        found = self._lasting_chunks.union(*(self.suspects or {}).values())
+        return None if self.suspects is None or 0 in found else sorted(found)
 
     def excuse(self, ids: set[bytes]) -> None:
         self.suspects = self.suspects and {key: chunks for key, chunks in self.suspects.items() if key not in ids}

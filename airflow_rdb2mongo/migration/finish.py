@@ -18,7 +18,7 @@ from airflow_rdb2mongo.phases.kept import kept_ids
 from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result
 from airflow_rdb2mongo.target.kept_rows import SET_ASIDE, with_kept_rows
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, PassState
 from airflow_rdb2mongo.target.store import Store
 
 
@@ -96,13 +96,14 @@ def _finish(
     )
     is_done, options = result.state == "done", session.options
     head = replace(
-        head,
-        state=result.state,
+        head.becoming(PassState.DONE if is_done else PassState.FAILED),
         result=stored_result(result),
         outdated=result.outdated,
         redefined=head.redefined and not is_done,
         distrusted=any(problem.kind == "deletes" for problem in result.problems),
     )
     accepted = is_done and (options.allow_deletes or not options.by_sync)
-    store.ledger.save_head(head, chunks.door.deletes.closing_tally(records, accepted))
+    store.ledger.save_head(head, chunks.door.deletes.closing_tally(records, accepted), error=None)
+    if is_done and head.has_failed_verification:  # The reconciler has read its chunks back.
+        store.ledger.forget_verification(head)
     return result

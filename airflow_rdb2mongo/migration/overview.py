@@ -5,20 +5,30 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from airflow_rdb2mongo.mapping.outline import Branch, Outline
+from airflow_rdb2mongo.migration.last_cutover import last_cutover
 from airflow_rdb2mongo.migration.status import status_of
 from airflow_rdb2mongo.report.listing import as_text
 from airflow_rdb2mongo.report.model import CollectionResult, Result
 from airflow_rdb2mongo.report.overview import CHUNK_STATES, MAX_CELLS, MAX_ROWS_SHOWN, Detail, Overview, SetAside
-from airflow_rdb2mongo.report.readiness import Check, Readiness
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.controls import read_controls
-from airflow_rdb2mongo.target.following import Following, read_following
 from airflow_rdb2mongo.target.kept_rows import SET_ASIDE
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
 from airflow_rdb2mongo.target.store import Store
 
 _ROW_LENGTH = 2000
-_FOR_THE_MAP = ["number", "scope", "after", "pass_number", "state", "problem_count", "blocked", "stale"]
+_FOR_THE_MAP = [
+    "number",
+    "scope",
+    "after",
+    "pass_number",
+    "state",
+    "problem_count",
+    "blocked",
+    "stale",
+    "reading",
+    "doubted",
+]
 
 
 def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: bool = True) -> Overview:
@@ -36,20 +46,10 @@ def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: 
         replace(outline, collections=shaped),
         result,
         details,
-        _readiness(list(read_following(db, names).values()), result),
+        last_cutover(db, result) if result.kind == "migration" else None,
         read_controls(db, names).max_rows_per_second,
         datetime.now(UTC).isoformat(timespec="seconds"),
     )
-
-
-def _readiness(following: list[Following], result: Result) -> Readiness | None:
-    """The last cutover's, unless it was of other collections, or its go has been overtaken."""
-    first = following[0]
-    if not first.checks or any(own.checks != first.checks for own in following):
-        return None
-    readiness = Readiness([Check(**check) for check in first.checks], bool(first.sealed_at))
-    holds = all(each.state == "done" and each.verified and not each.outdated for each in result.collections)
-    return readiness if holds or not readiness.ok else None
 
 
 def _with_shapes(branches: list[Branch], head: Head | None) -> list[Branch]:
@@ -88,6 +88,8 @@ def _short(text: str) -> str:
 
 
 def _state(record: ChunkRecord, head: Head) -> str:
+    if head.has_failed_verification and record.reading and record.doubted == record.reading:
+        return "problem"
     if record.pass_number != head.pass_number or record.state == "planned":
         return "waiting"
     return "problem" if record.problem_count or record.blocked else "changed" if record.stale else record.state

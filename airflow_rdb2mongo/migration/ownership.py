@@ -21,7 +21,7 @@ from airflow_rdb2mongo.target.following import Following
 from airflow_rdb2mongo.target.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.target.kept_rows import with_kept_rows
 from airflow_rdb2mongo.target.lease import Holder, Lease, holds
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Tally, read_heads, with_chunks
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, PassState, Tally, read_heads, with_chunks
 from airflow_rdb2mongo.target.store import Store
 
 # After a failure people mend the source, anywhere in it. Up to this many chunks, reading it all again is cheap.
@@ -88,9 +88,9 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
     except Rdb2MongoError as error:
         with best_effort():
             for store in () if isinstance(error, TransientError) else map(session.store, session.collections):
-                if (head := store.ledger.head()) and head.state == "running":
-                    distrusted = isinstance(error, GuardError)
-                    store.ledger.save_head(replace(head, state="failed", error=str(error), distrusted=distrusted))
+                if (head := store.ledger.head()) and head.state is PassState.RUNNING:
+                    head = replace(head, error=str(error), distrusted=isinstance(error, GuardError))
+                    store.ledger.save_head(head.becoming(PassState.FAILED))
         raise
 
 
@@ -135,14 +135,14 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
     unchanged = (head.fingerprint, head.source) == (collection.fingerprint, source)
     is_same = unchanged or (head.fingerprint, head.source) == (UNKNOWN_FINGERPRINT, source)
     resuming = unchanged and head.repairing >= repair
-    if resuming and head.state == "failed":
+    if resuming and head.state is PassState.FAILED:
         done = [record for record in store.ledger.records() if record.pass_number == head.pass_number]
         resuming = len(done) > _RESTART_UP_TO_CHUNKS and not (head.distrusted or repair)
         for record in filter(_had_trouble, done) if resuming else ():
             store.ledger.save(replace(record, state="planned"))
     is_first, is_new = (
-        head.state == "new",
-        not resuming or head.state == "done" or bool(session.options.because and head.result),
+        head.state is PassState.NEW,
+        not resuming or head.state is PassState.DONE or bool(session.options.because and head.result),
     )
     if is_new:
         head = replace(
@@ -157,11 +157,13 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
     if collection.shard:
         store.sharding.shard(collection.shard)
         indexes.discard(collection.shard.index_name)  # It is the cluster's now, and can no longer be dropped.
+    if head.verification and not (head.has_failed_verification or session.options.by_sync):
+        store.ledger.forget_verification(head)  # It was of an earlier load.
+        head = replace(head, verification=None)
     head = replace(
-        head,
+        head.becoming(PassState.RUNNING),
         source=source,
         fingerprint=collection.fingerprint,
-        state="running",
         redefined=head.redefined or not (is_first or is_same),
         uses=describe_uses(collection),
         indexes=sorted(indexes),
@@ -169,11 +171,10 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
         holder=session.lease.holder.token,
         error=None,
         result=None,
-        verification=None,
         outdated=False,
         distrusted=False,
     )
-    store.ledger.save_head(head, Tally() if is_first else None, **(start if is_new else {}))
+    store.ledger.save_head(head, Tally() if is_first else None, is_first, **(start if is_new else {"error": None}))
     return head
 
 

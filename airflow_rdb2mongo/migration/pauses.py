@@ -6,11 +6,12 @@ from airflow_rdb2mongo.migration.ownership import bound_heads, current_heads
 from airflow_rdb2mongo.migration.session import Session
 from airflow_rdb2mongo.migration.status import status
 from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.target.ledger import PassState
 
 
 def end_paused(session: Session) -> Result:
     for collection, head in zip(session.collections, current_heads(session, session.collections), strict=True):
-        session.store(collection).ledger.save_head(replace(head, state="paused"))
+        session.store(collection).ledger.save_head(head.becoming(PassState.PAUSED), error=None)
     return status(session.mapping, session.db)
 
 
@@ -24,6 +25,7 @@ def is_migrated(session: Session) -> bool:
     """Whether the last pass ended well, with the mapping, the tables and the source as they are now."""
     return all(
         head
-        and (head.state, head.fingerprint, head.source) == ("done", each.fingerprint, session.source.origin(each.root))
+        and head.state is PassState.DONE
+        and (head.fingerprint, head.source) == (each.fingerprint, session.source.origin(each.root))
         for each, head in zip(session.collections, bound_heads(session, session.collections), strict=True)
     )

@@ -25,10 +25,11 @@ class Reconciler:
         self.problem_count = 0
 
     def run(self, may_delete: bool) -> None:
-        chunks, root = self._chunks, self._chunks.collection.root
+        chunks, root, head = self._chunks, self._chunks.collection.root, self._chunks.door.head
         chunks.read_again(chunks.having(lambda record: record.stale and record.problem_count))  # What sync gave up on.
+        chunks.read_again(chunks.having(lambda record: record.number in chunks.spans and record.is_in_doubt(head)))
         moves.follow_moves(chunks)
-        ends_a_pass = chunks.door.head.result is None
+        ends_a_pass = head.result is None
         with ExitStack() as snapshot:
             is_doubtful = chunks.having(lambda record: record.has_loose_ends) or (ends_a_pass and is_apt_to_move(root))
             if can_move(root) and len(chunks.roots()) > 1 and is_doubtful:

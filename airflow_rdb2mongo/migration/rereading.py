@@ -29,6 +29,8 @@ class Chunks:
         records: list[ChunkRecord],
         only: Container[int] | None = None,
     ) -> None:
+        if head.has_failed_verification:  # Only reading back can lift it.
+            session = replace(session, options=replace(session.options, verify=True))
         self.collection, self.door, self.source = collection, Door(session, collection, head), session.source
         self._validator = session.validators.get(collection.name)
         self._pace = Pace(replace(session, options=replace(session.options, until=None)), lambda message: None)

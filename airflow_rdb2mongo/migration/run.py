@@ -14,7 +14,7 @@ from airflow_rdb2mongo.migration.pauses import end_paused, untouched
 from airflow_rdb2mongo.migration.pipeline import build, for_delivery
 from airflow_rdb2mongo.migration.plan import unfinished
 from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.session import Options, Session, open_session
+from airflow_rdb2mongo.migration.session import Options, Session
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -37,7 +37,7 @@ def run(
             told.advance(0, "finishing")
             return finish(session)
 
-    return attempts.until_done(partial(open_session, mapping, source, target, options), attempt)
+    return attempts.until_done(lambda: mapping, source, target, options, attempt)
 
 
 def migrate(

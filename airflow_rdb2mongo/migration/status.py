@@ -1,4 +1,4 @@
-"""A collection's result, from the ledger alone."""
+"""The state of a migration, from the ledger alone. `status`, the tab, the report, the metrics and cutover show this."""
 
 import time
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.accounts import add_up
 from airflow_rdb2mongo.migration.stored_results import read_result
-from airflow_rdb2mongo.migration.summary import summarise, with_problems
+from airflow_rdb2mongo.migration.summary import current, summarise, with_problems
 from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
 from airflow_rdb2mongo.phases.differences import PROBLEM
 from airflow_rdb2mongo.report.model import Account, CollectionResult, Problem, Result, SyncState
@@ -18,22 +18,22 @@ from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.controls import HELD, read_controls
 from airflow_rdb2mongo.target.following import Following, read_following
 from airflow_rdb2mongo.target.lease import Manner, active_holder
-from airflow_rdb2mongo.target.ledger import ChunkRecord, Head
+from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, PassState
 from airflow_rdb2mongo.target.store import Store
 
 # Adding up a table whose rows the chunks share means reading each chunk's marks, too much for a glance at more.
 _MARKED_CHUNKS = 100
 
 
-def status(mapping: Mapping, db: Db, with_sync: bool = False, with_verification: bool = True) -> Result:
-    return status_of(mapping.names, db, with_sync or bool(mapping.sync_every), with_verification)
+def status(mapping: Mapping, db: Db, with_sync: bool = False) -> Result:
+    return status_of(mapping.names, db, with_sync or bool(mapping.sync_every))
 
 
-def status_of(names: list[str], db: Db, with_sync: bool, with_verification: bool = True) -> Result:
+def status_of(names: list[str], db: Db, with_sync: bool) -> Result:
     """`with_sync` shows where each collection stands in the log even before any sync has run."""
     results, controls = [], read_controls(db, names)
     for name, own in read_following(db, names).items():
-        result = _status(db, name, with_verification, tuple(Manner) if own.comparing else (Manner.KEEPS,))
+        result = _status(db, name, own)
         waiting = HELD if controls.paused else controls.waiting if result.state == "running" else result.waiting
         result = replace(result, waiting=waiting)
         results.append(_with_sync(result, own) if with_sync or own.is_used else result)
@@ -55,41 +55,70 @@ def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
     if why := own.owed or (own.comparing if result.finished_at is None else None):
         behind = f"it has yet to be compared whole, because {why}"
     left = round(own.retention_seconds - lag) if own.retention_seconds else None
-    result = replace(result, sync=SyncState(iso(own.synced_to), lag, left, behind, sealed_at=iso(own.sealed_at)))
-    problems = [Problem("written", f"{own.written_to}.")] if own.written_to else []
-    return with_problems(result, problems + [Problem("error", f"the last sync failed: {own.error}")] * bool(own.error))
+    sync = SyncState(iso(own.synced_to), lag, left, behind, sealed_at=iso(own.sealed_at), trusted_log=own.trusted_log)
+    written = [Problem("written", f"{own.written_to}.")] if own.written_to else []
+    return with_problems(replace(result, sync=sync), written)
 
 
-def _status(db: Db, name: str, with_verification: bool, workers: tuple[Manner, ...]) -> CollectionResult:
-    """`workers` are the holders of the lease that would be at work on an unfinished pass."""
+def _status(db: Db, name: str, own: Following) -> CollectionResult:
     store = Store(db, name)
     head = store.ledger.head()
     if head is None or head.uuid != store.documents.uuid():
         return CollectionResult(name, "not started")
     if head.result is None:
-        records = store.ledger.records()
-        try:
-            result = summarise(store, head, records, with_shared=len(records) <= _MARKED_CHUNKS)
-        except TransientError:  # A full temporary folder, which stops the run, must not hide its status too.
-            result = summarise(store, head, records, with_shared=False)
-        result = replace(
-            result, rows_done=result.accounts[0].source_rows, rows_estimated=head.uses[0]["estimated_rows"]
-        )
-        if head.state == "failed":
-            return with_problems(result, [Problem("error", head.error or "")])
-        if head.state == "paused" or not active_holder(db, [name], workers):
-            return replace(result, state="paused" if head.state == "paused" else "interrupted")
-        rate, left = _rate(head, records), result.rows_estimated - result.rows_done
-        result = replace(result, rows_per_second=rate, seconds_left=left // rate if rate and left > 0 else None)
-        return replace(result, state="running")
-    result = read_result(head.result)
-    if head.outdated:
-        result = replace(result, outdated=True, documents=max(store.documents.estimate() - result.foreign, 0))
-        if result.set_aside or store.kept_rows.has_set_aside():
-            result = replace(result, accounts=[_with_listed(store, head, each) for each in result.accounts])
-        troubled = [record for record in store.ledger.records() if record.stale and record.problem_count]
-        result = with_problems(result, [PROBLEM.decode(problem) for record in troubled for problem in record.problems])
-    if head.verification is None or (head.verification["problem_count"] and not with_verification):
+        # A sync that holds the lease is at work on the pass only if it began that pass.
+        is_at_work = active_holder(db, [name], tuple(Manner) if own.comparing else (Manner.KEEPS,))
+        result = _unfinished(store, head, bool(is_at_work), is_syncs=bool(own.comparing))
+    else:
+        result = _with_verification(_finished(store, head, head.result), head)
+    # A run that has failed at something and goes on is trying again.
+    if own.error and result.state != "running" and not (head.error and head.error[:100] in own.error):
+        result = with_problems(result, [Problem("error", own.error)])
+    return result
+
+
+def _unfinished(store: Store, head: Head, is_at_work: bool, is_syncs: bool) -> CollectionResult:
+    records = store.ledger.records()
+    try:
+        result = summarise(store, head, records, with_shared=len(records) <= _MARKED_CHUNKS)
+    except TransientError:  # A full temporary folder, which stops the run, must not hide its status too.
+        result = summarise(store, head, records, with_shared=False)
+    # Chunks that this pass has yet to reach hold documents too. So do those cut on an earlier key, until it ends.
+    held = sum(record.documents for record in current(head, records))
+    result = replace(
+        result,
+        documents=max(held, sum(record.documents for record in records) - held),
+        rows_done=result.accounts[0].source_rows,
+        rows_estimated=head.uses[0]["estimated_rows"],
+        verified=False,
+    )
+    if any(record.version and record.is_in_doubt(head) for record in records):
+        result = _with_verification(result, head)
+    if head.state is PassState.FAILED:
+        cure = "" if is_syncs else " A run began this pass, and only a run goes on with it."
+        return with_problems(result, [Problem("error", f"{head.error}{cure}")])
+    if head.state is PassState.PAUSED:
+        return replace(result, state="paused")
+    if not is_at_work:
+        return replace(result, state="stopped")
+    rate, left = _rate(head, records), result.rows_estimated - result.rows_done
+    result = replace(result, rows_per_second=rate, seconds_left=left // rate if rate and left > 0 else None)
+    return replace(result, state="running")
+
+
+def _finished(store: Store, head: Head, stored: dict[str, Any]) -> CollectionResult:
+    result = read_result(stored)
+    if not head.outdated:
+        return result
+    result = replace(result, outdated=True, documents=max(store.documents.estimate() - result.foreign, 0))
+    if result.set_aside or store.kept_rows.has_set_aside():
+        result = replace(result, accounts=[_with_listed(store, head, each) for each in result.accounts])
+    troubled = [record for record in store.ledger.records() if record.stale and record.problem_count]
+    return with_problems(result, [PROBLEM.decode(problem) for record in troubled for problem in record.problems])
+
+
+def _with_verification(result: CollectionResult, head: Head) -> CollectionResult:
+    if head.verification is None:
         return result
     later = read_result(head.verification)
     if later.problem_count:

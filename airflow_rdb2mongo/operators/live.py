@@ -72,12 +72,14 @@ class CutoverOperator(MigrationOperator):
         self.seal = seal
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.live.cutover import cutover
+        from airflow_rdb2mongo.live.cutover import Terms, cutover
 
         if (seconds := durations.seconds(str(self.quiet_for))) is None:
             raise UsageError(f"quiet_for must be {durations.EXAMPLES}.")
         accepts = flag("accept_rejects", self.accept_rejects)
-        readiness = cutover(run.mapping, run.source, run.mongo, run.progress(self.log), seconds, accepts, self.seal)
+        readiness = cutover(
+            run.mapping, run.source, run.mongo, run.progress(self.log), Terms(seconds, accepts, seal=self.seal)
+        )
         self.log.info("\n%s", readiness.render())
         if not readiness.ok:
             raise RefusedError(readiness.render())

@@ -29,6 +29,10 @@ def verify(chunk: Chunk, page: Page, documents: Documents, repair: bool) -> None
     if resending.any():
         found = describe(documents, built, resending)
         again = built.filter(resending)
+        # The others were counted when they were loaded.
+        stored = documents.digests(built.ids.filter(resending & mask(entries.verified)))
+        inserted, updated = stored.count(None), len(stored) - stored.count(None)
+        record = replace(record, inserted=record.inserted + inserted, updated=record.updated + updated)
         documents.replace(again.ids, again.bson, upsert=True)
         failed = differing(documents, built, resending)
         record = with_repairs(record, found, int(resending.sum()))

@@ -1,9 +1,12 @@
 """What happened to the rows and the documents. The terminal's table and `--json` both show this."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 MAX_LISTED = 20
+State: TypeAlias = Literal["not started", "running", "paused", "stopped", "failed", "done"]
+# The kinds of problem that leave rows out of the collection, or documents in it that should have gone.
+_UNLOADED = ("too large", "duplicate", "foreign", "deletes")
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,16 @@ class SyncState:
     behind: str | None = None
     compared: str | None = None
     sealed_at: str | None = None
+    # The cutover took the log's word, and did not compare.
+    trusted_log: bool = False
 
 
 @dataclass(frozen=True)
 class CollectionResult:
-    """`state` is "not started", "running", "paused", "interrupted", "failed" or "done". Times are ISO, in UTC."""
+    """Times are ISO, in UTC."""
 
     name: str
-    state: str
+    state: State
     documents: int = 0
     inserted: int = 0
     updated: int = 0
@@ -99,6 +104,20 @@ class CollectionResult:
     def set_aside(self) -> int:
         return sum(account.set_aside for account in self.accounts)
 
+    @property
+    def is_loaded(self) -> bool:
+        """Its last pass wrote every document, whatever has become of them since."""
+        is_whole = self.finished_at is not None and self.chunks_done == self.chunks
+        return is_whole and not any(problem.kind in _UNLOADED for problem in self.problems)
+
+    @property
+    def is_behind(self) -> bool:
+        return bool(self.sync and self.sync.behind)
+
+    @property
+    def is_green(self) -> bool:
+        return self.state == "done" and self.verified and not self.is_behind
+
     @staticmethod
     def from_json(data: dict[str, Any]) -> "CollectionResult":
         lists = {"accounts": Account, "problems": Problem, "repairs": Problem, "rules": RuleResult}
@@ -121,8 +140,12 @@ class Result:
     @property
     def paused(self) -> bool:
         if self.kind == "sync":
-            return any(collection.sync and collection.sync.behind for collection in self.collections)
+            return any(collection.is_behind for collection in self.collections)
         return any(collection.state == "paused" for collection in self.collections)
+
+    @property
+    def is_green(self) -> bool:
+        return all(collection.is_green for collection in self.collections)
 
     @property
     def set_aside(self) -> int:
@@ -145,9 +168,7 @@ class Result:
             words = ["partly done" if "not started" in states else "done"]
         else:
             words = [
-                next(
-                    state for state in ("failed", "running", "paused", "interrupted", "not started") if state in states
-                )
+                next(state for state in ("failed", "running", "paused", "stopped", "not started") if state in states)
             ]
         if self.set_aside:
             words.append(
@@ -155,6 +176,8 @@ class Result:
             )
         if self.kind == "migration" and states == {"done"}:
             words.append("verified" if all(collection.verified for collection in self.collections) else "not verified")
+            if any(collection.is_behind for collection in self.collections):
+                words.append("sync is behind")
         if all(collection.sync and collection.sync.sealed_at for collection in self.collections):
             words.append("sealed")
         return ", ".join(words)

@@ -36,7 +36,7 @@ class Overview:
     outline: Outline
     result: Result
     details: dict[str, Detail]
-    # What the last cutover found, if there has been one since the last pass began.
+    # What the last cutover found, if there has been one.
     readiness: Readiness | None
     max_rows_per_second: int
     made_at: str

@@ -148,7 +148,9 @@ def remarks(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
     if own := collection.sync:
         for label, said in (("behind:", own.behind), ("compared whole, because", own.compared)):
             yield from [f"{collection.name}: {label} {said}"] * bool(said)
-        yield from [f"{collection.name}: sealed at {shown_time(own.sealed_at)} UTC"] if own.sealed_at else ()
+        if own.sealed_at:
+            how = ", trusting the log in place of a comparison" if own.trusted_log else ""
+            yield f"{collection.name}: sealed at {shown_time(own.sealed_at)} UTC{how}"
     if collection.chunks_carried_over and collection.state == "done" and not collection.sync:
         carried = plural(collection.chunks_carried_over, "chunk")
         yield f"{collection.name}: {carried} came from an earlier run. If the source has changed since, run once more."

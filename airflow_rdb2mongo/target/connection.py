@@ -57,6 +57,10 @@ class MongoSettings:
         return MongoSettings(url, database=unquote(path) if path not in ("", "admin") else None)
 
 
+class NoTargetError(UnreachableError):
+    """MongoDB did not answer."""
+
+
 def connect(settings: MongoSettings, database: str) -> Db:
     given = f"{settings.uri} {' '.join(settings.options)}".lower()
     defaults = {name: value for name, value in _DEFAULTS.items() if name.lower() not in given}
@@ -85,7 +89,7 @@ def _not_connected(error: PyMongoError) -> Rdb2MongoError:
             f"{said}. Its certificate was not accepted: give the authority that signed it as tlsCAFile, and use a "
             "host name that it lists."
         )
-    return UnreachableError(said) if _is_passing(error) else RefusedError(said)
+    return NoTargetError(said) if _is_passing(error) else RefusedError(said)
 
 
 def is_router(db: Db) -> bool:

@@ -92,9 +92,9 @@ class Documents:
     def estimate(self) -> int:
         return self._collection.estimated_document_count()
 
-    def count(self, expected: int) -> int:
+    def count(self, expected: int | None = None) -> int:
         """They are counted only where the estimate is not what is `expected`."""
-        if self.estimate() == expected:
+        if expected is not None and self.estimate() == expected:
             return expected
         with patiently():
             return self._collection.count_documents({})

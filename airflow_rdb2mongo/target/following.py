@@ -23,17 +23,17 @@ class Following:
     # Its tables are not known to have been quiet for longer than since then.
     changed_at: float = 0
     is_used: bool = False
-    # What ended the last sync.
+    # Why the last run, sync, verification or cutover failed, until one gets further.
     error: str | None = None
-    # The last cutover's checks; once sealed, when, and any write to the source that has been seen since.
-    checks: list[dict[str, Any]] | None = None
+    # Once it is sealed: when, whether without a comparison, and any write to the source that has been seen since.
     sealed_at: float | None = None
+    trusted_log: bool = False
     written_to: str | None = None
 
 
 FOLLOWING = Codec(
     Following,
-    "position synced_to retention_seconds owed comparing changed_at is_used error checks sealed_at written_to",
+    "position synced_to retention_seconds owed comparing changed_at is_used error sealed_at trusted_log written_to",
 )
 
 
@@ -57,3 +57,14 @@ def change_sealed(db: Db, collection: str, since: float | None, **changes: Any) 
     """Nobody can hold the lease on a sealed collection, so the seal stands in for it: it must still be that one."""
     sealed = {"_id": head_id(collection), "sync.sealed_at": {"$eq": since, "$ne": None}}
     db[HEADS].update_one(sealed, {"$set": stored_following(changes)})
+
+
+def note_error(db: Db, collections: list[str], source_database: str, error: str) -> None:
+    """A command may fail before it has the lease. Collections that are sealed, or from elsewhere, are not its own."""
+    own = heads_of(collections) | {"head.source.database": source_database, "sync.sealed_at": None}
+    db[HEADS].update_many(own, {"$set": stored_following({"error": error})})
+
+
+def forget_error(db: Db, collection: str, error: str) -> None:
+    """This one, and no later one."""
+    db[HEADS].update_one({"_id": head_id(collection), "sync.error": error}, {"$set": stored_following({"error": None})})

@@ -88,7 +88,12 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     head = stored.get("head")
     if not head or stored.get("format", 1) >= VERSION:
         return {}
-    return {"format": VERSION, "head": head | {"fingerprint": UNKNOWN_FINGERPRINT}, "tally": _first_tally(head)}
+    change = {"format": VERSION, "head": head | {"fingerprint": UNKNOWN_FINGERPRINT}, "tally": _first_tally(head)}
+    if "sync" in stored:
+        change["sync"] = {name: value for name, value in stored["sync"].items() if name != "checks"}
+        if stored["sync"].get("checks") and "cutover" not in stored:
+            change["cutover"] = {"checks": stored["sync"]["checks"]}
+    return change
 
 
 def _first_tally(head: dict[str, Any]) -> dict[str, dict[str, int]]:

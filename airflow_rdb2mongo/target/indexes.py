@@ -1,6 +1,6 @@
 """The indexes of a migrated collection. The ledger names those that we built; we drop no other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -17,6 +17,10 @@ _NOT_FOUND, _CONFLICTS = 27, (85, 86)
 _A_VALUE = {"$type": ["number", "string", "object", "binData", "objectId", "bool", "date"]}
 
 
+def _filter(index: Index) -> dict[str, Any] | None:
+    return {name: _A_VALUE for name, _ in index.keys} if index.partial else None
+
+
 class Indexes:
     def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._collection, self._guard = db[collection], guard
@@ -24,11 +28,24 @@ class Indexes:
     def names(self) -> set[str]:
         return set(self._collection.index_information())
 
+    def faults(self, wanted: Iterable[Index]) -> Iterator[str]:
+        """Of each that is not there as the mapping asks."""
+        existing = self._collection.index_information()
+        for index in wanted:
+            if (found := existing.get(index.name)) is None:
+                yield f"{index.name} is missing: a run builds it"
+                continue
+            own = {"key": list(index.keys), "unique": index.unique or None, "partialFilterExpression": _filter(index)}
+            options = (*own, "expireAfterSeconds", "sparse", "hidden")
+            given = {name: value for name, value in found.items() if value is not False}
+            if other := [name for name in options if given.get(name) != own.get(name)]:
+                yield f"{index.name} differs from the <index> in {', '.join(other)}: drop it, and a run builds it"
+
     def build(self, index: Index) -> None:
         what = f'The index on {", ".join(name for name, _ in index.keys)} of "{self._collection.name}"'
         options: dict[str, Any] = {"name": index.name, "unique": index.unique}
         if index.partial:
-            options["partialFilterExpression"] = {name: _A_VALUE for name, _ in index.keys}
+            options["partialFilterExpression"] = _filter(index)
         with self._guard():  # Only before it: a build may outlast the lease.
             pass
         try:

@@ -219,8 +219,11 @@ def release(db: Db, holder: Holder) -> None:
     db[HEADS].update_many({"lease.token": holder.token}, {"$set": {"lease": None}})
 
 
-def active_holder(db: Db, collections: Sequence[str], manners: Container[Manner] = tuple(Manner)) -> str | None:
-    return next((lease["label"] for lease in _active(db, collections) if lease["manner"] in manners), None)
+def active_holder(
+    db: Db, collections: Sequence[str], manners: Container[Manner] = tuple(Manner), besides: Holder | None = None
+) -> str | None:
+    leases = _active(db, collections, besides.token if besides else "")
+    return next((lease["label"] for lease in leases if lease["manner"] in manners), None)
 
 
 def _active(db: Db, collections: Sequence[str], besides: str = "") -> list[dict[str, Any]]:

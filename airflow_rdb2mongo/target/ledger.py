@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from enum import StrEnum
 from typing import Any, NoReturn, TypeAlias
 
 from pymongo import UpdateOne
@@ -23,6 +24,26 @@ CHUNKS = f"{HEADS}_chunks"
 Rows: TypeAlias = dict[str, int]
 
 
+class PassState(StrEnum):
+    """Where a collection's latest pass over the source stands."""
+
+    NEW = "new"
+    RUNNING = "running"
+    PAUSED = "paused"
+    FAILED = "failed"
+    DONE = "done"
+
+
+# A DAG's task may be cleared and run again long after its pass was paused or had failed, and sync ends a pass anew.
+_NEXT_STATES = {
+    PassState.NEW: {PassState.RUNNING},
+    PassState.RUNNING: {PassState.RUNNING, PassState.PAUSED, PassState.FAILED, PassState.DONE},
+    PassState.PAUSED: {PassState.RUNNING, PassState.PAUSED, PassState.FAILED, PassState.DONE},
+    PassState.FAILED: {PassState.RUNNING, PassState.PAUSED, PassState.FAILED, PassState.DONE},
+    PassState.DONE: {PassState.RUNNING, PassState.FAILED, PassState.DONE},
+}
+
+
 @dataclass(frozen=True)
 class Head:
     """A collection's binding to its source, and its latest pass over that source."""
@@ -31,7 +52,7 @@ class Head:
     source: dict[str, str]
     fingerprint: str = ""
     pass_number: int = 0
-    state: str = "new"  # then running, and paused, failed or done
+    state: PassState = PassState.NEW
     repairing: bool = False
     started_at: datetime | None = None
     # For each use of a table: path, table, scope, shared, shape and estimated_rows.
@@ -47,13 +68,23 @@ class Head:
     redefined: bool = False
     error: str | None = None
     result: dict[str, Any] | None = None
-    # The outcome of the last `verify` command, and the start of the last one that found nothing wrong.
+    # The outcome of the last `verify` command, and the start of the last one that found nothing wrong. `verify` takes
+    # no lease, so saving a head leaves these two as they are.
     verification: dict[str, Any] | None = None
     verified_epoch: int = 0
     # Sync has changed documents since the result was added up.
     outdated: bool = False
     # A guard stopped the pass, so the source may have been in no state to be read.
     distrusted: bool = False
+
+    def becoming(self, state: PassState) -> "Head":
+        if state not in _NEXT_STATES[self.state]:
+            raise RefusedError(f"This task's pass is {self.state} by now, and cannot be {state}. Start a new run.")
+        return replace(self, state=state)
+
+    @property
+    def has_failed_verification(self) -> bool:
+        return bool(self.verification and self.verification["problem_count"])
 
 
 @dataclass(frozen=True)
@@ -106,6 +137,13 @@ class ChunkRecord:
     patched: int = 0
     # Of each bundle, so that one that has not changed is not written again.
     checksums: dict[str, bytes] = field(default_factory=dict)
+    # The reading that it had when `verify` last found a difference in it. Saving a chunk leaves this as it is.
+    doubted: str | None = None
+
+    def is_in_doubt(self, head: Head) -> bool:
+        """A failed verification found a difference here, and the chunk has not been read back since."""
+        is_unread = self.doubted == self.reading or self.state != "verified"
+        return head.has_failed_verification and self.doubted is not None and is_unread
 
     def is_done(self, pass_number: int, verifying: bool) -> bool:
         return self.pass_number == pass_number and self.state in (
@@ -127,15 +165,31 @@ RECORD = Codec(
     ChunkRecord,
     "number scope after low donors version epoch pass_number state reading documents inserted updated gone blocked "
     "contested withheld rows unwritten passed_over counts problems problem_count repairs repair_count stale patched "
-    "checksums",
+    "checksums doubted",
 )
+_LEFT_TO_VERIFY = ("verification", "verified_epoch", "doubted")
+
+
+def _own_fields(stored: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in stored.items() if name not in _LEFT_TO_VERIFY}
+
+
+def _read_head(stored: dict[str, Any]) -> Head:
+    return replace(HEAD.decode(stored), state=PassState(stored["state"]))
 
 
 def read_heads(db: Db, collections: Sequence[str]) -> dict[str, Head]:
     """Of those that have one."""
     stored = db[HEADS].find(heads_of(collections), ["head", "format"])
     found = {each["_id"]: (each | upgrade(each)).get("head") for each in stored}
-    return {name: HEAD.decode(head) for name in collections if (head := found.get(head_id(name)))}
+    return {name: _read_head(head) for name in collections if (head := found.get(head_id(name)))}
+
+
+def migrated_tables(db: Db, source: dict[str, str]) -> set[str]:
+    """Those of this source's database that any mapping has moved into this target."""
+    same = {"head.source.server": source["server"], "head.source.database": source["database"]}
+    found = db[HEADS].find(same | {"head.state": PassState.DONE}, ["head.uses.table"])
+    return {use["table"] for each in found for use in each["head"]["uses"]}
 
 
 def with_chunks(db: Db, collections: Sequence[str]) -> set[str]:
@@ -162,19 +216,36 @@ class Ledger:
     def head(self) -> Head | None:
         return read_heads(self._db, [self.collection]).get(self.collection)
 
-    def save_head(self, head: Head, tally: Tally | None = None, **following: Any) -> None:
-        """With it, at once, the tally and any fields of its `Following`."""
-        change = {"format": VERSION, "head": HEAD.encode(head)} | stored_following(following)
+    def save_head(self, head: Head, tally: Tally | None = None, is_first: bool = False, **following: Any) -> None:
+        """With it, at once, the tally and any fields of its `Following`. The first takes the place of any other."""
+        stored = HEAD.encode(head)
+        change = {"head": stored} if is_first else {f"head.{name}": each for name, each in _own_fields(stored).items()}
+        change |= {"format": VERSION} | stored_following(following)
         self._change({"$set": change | ({"tally": TALLY.encode(tally)} if tally else {})})
 
     def note_outdated(self) -> None:
         self._change({"$set": {"head.outdated": True}})
 
-    def note_verification(self, head: Head, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
-        """`verify` takes no lease. Its outcome is dropped if another pass has begun since it read `head`."""
+    def note_passed_verification(self, head: Head, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
+        """`verify` takes no lease. This outcome is dropped if another pass has begun since it read `head`."""
         same = {"_id": head_id(self.collection), "head.uuid": head.uuid, "head.pass_number": head.pass_number}
         change = {"$set": {"head.verification": outcome}, "$max": {"head.verified_epoch": clean_up_to_epoch}}
         self._db[HEADS].update_one(same, change)
+
+    def note_failed_verification(self, head: Head, outcome: dict[str, Any], chunks: Sequence[int] | None) -> None:
+        """It stands until these chunks, or with None all of them, have been read back and are right."""
+        doubted = self._own if chunks is None else {"_id": {"$in": list(map(self._id, chunks))}}
+        self._chunks.update_many(doubted, [{"$set": {"doubted": "$reading"}}])
+        same = {"_id": head_id(self.collection), "head.uuid": head.uuid}
+        self._db[HEADS].update_one(same, {"$set": {"head.verification": outcome}})
+        if chunks is not None:  # Those of an earlier verification have just been found right.
+            others = {"$and": [self._own, {"$nor": [doubted]}], "doubted": {"$ne": None}}
+            self._chunks.update_many(others, {"$set": {"doubted": None}})
+
+    def forget_verification(self, head: Head) -> None:
+        """The one that `head` has, and no later one."""
+        same = self._leased | {"head.verification": {"$eq": head.verification}}
+        self._db[HEADS].update_one(same, {"$set": {"head.verification": None}})
 
     def tally(self) -> Tally:
         return TALLY.decode(
@@ -228,9 +299,8 @@ class Ledger:
         last = None if is_first else self._chunks.find_one(self._own, ["number"], sort=[("_id", -1)])
         record = ChunkRecord(last["number"] + 1 if last else 1, scope, low=low, epoch=self.epoch)
         if after:
-            record = replace(
-                record, after=after.number, donors=[*after.donors, *([after.number] if after.version else [])]
-            )
+            donors = [*after.donors, *([after.number] if after.version else [])]
+            record = replace(record, after=after.number, donors=donors, doubted=after.doubted)
         try:
             with self._fence():
                 self._chunks.insert_one({"_id": self._id(record.number), **RECORD.encode(record)})
@@ -255,7 +325,7 @@ class Ledger:
         }
         before = self._chunks.find_one_and_update(
             {"_id": key, "version": record.version, "epoch": {"$lte": self.epoch}},
-            {"$set": {**RECORD.encode(saved), **{f"bundles.{name}": value for name, value in stowed.items()}}},
+            {"$set": _own_fields(RECORD.encode(saved)) | {f"bundles.{name}": each for name, each in stowed.items()}},
             {f"bundles.{name}.parts": 1 for name in ("documents", "marks")},
         )
         if before is None:
@@ -275,7 +345,7 @@ class Ledger:
         changes = [
             UpdateOne(
                 {"_id": self._id(record.number), "version": record.version - 1, "epoch": {"$lte": self.epoch}},
-                {"$set": RECORD.encode(record)},
+                {"$set": _own_fields(RECORD.encode(record))},
             )
             for record in amended
         ]
