@@ -30,7 +30,7 @@ def live(world):
     world.numbers(200)
     world.sql(
         """CREATE TABLE p (id INT PRIMARY KEY, v INT); CREATE TABLE c (id INT PRIMARY KEY, p INT, KEY (p));
-           INSERT INTO p SELECT n, n FROM numbers; INSERT INTO c SELECT n, n FROM numbers"""
+           INSERT INTO p SELECT n, n FROM numbers; INSERT INTO c SELECT n, n FROM numbers; TRUNCATE numbers"""
     )
     world.map(MAPPING)
     return world
@@ -97,7 +97,7 @@ def test_no_go_lists_what_is_missing(live, monkeypatch):
     live.run("--no-verify", "--chunk-rows", 40)
     live.db.p.drop_index("v_1")
     found = missing(live)
-    assert found.keys() == {"verified", "built", "accepted", "quiet"} and "2 rows" in found["accepted"]
+    assert found.keys() == {"built", "accepted", "quiet"} and "2 rows" in found["accepted"]
     live.cli("verify")
     live.db.p.create_index("v")
     with meanwhile(lambda number: live.sql(f"UPDATE p SET v = {number} WHERE id = 1")):
@@ -107,10 +107,10 @@ def test_no_go_lists_what_is_missing(live, monkeypatch):
     live.db.p.insert_one(document)
     live.db.p.update_one({"_id": 2}, {"$set": {"v": 0}})
     live.sql("UPDATE p SET v = 7 WHERE id = 1")
-    assert "_id 2" in missing(live, "--accept-rejects")["complete"]
+    assert "_id 2" in missing(live, "--accept-rejects")["verified"]
     live.sync("--repair")
     with meanwhile(lambda number: live.sql(f"INSERT INTO numbers VALUES ({1000 + number})")):
-        assert not missing(live, "--accept-rejects", "--quiet-for", "1s", "--dry-run", status=0)
+        assert not missing(live, "--accept-rejects", "--accept-unmapped", "--quiet-for", "1s", "--dry-run", status=0)
     live.assert_matches_oracle()
 
 

@@ -100,11 +100,11 @@ class _Cutover:
         if is_loaded and not (terms.seal or terms.trust_log):
             seconds = comparison_seconds(live.session, live.syncer.trail.unfollowed, self._progress)
         left = self._seconds_until_quiet(was_read_only)
+        live.syncer.changed.clear()
         if not found.ok:  # It is no-go anyway, so there is no wait.
             waiting = f"it takes writes, and is not known to have been quiet for {terms.quiet_for:g} s"
-            quiet = Check(_QUIET, [waiting] if left > 0 and not was_read_only else [])
+            quiet = Check(_QUIET, [waiting]) if left > 0 and not was_read_only else self._quiet(was_read_only, False)
             return replace(found, checks=[*found.checks, quiet], comparison_seconds=seconds)
-        live.syncer.changed.clear()
         self._watch_the_log(left)
         # What an open transaction has written would be in neither the comparison nor the log.
         compares = not terms.trust_log and (seconds or 0) <= DRY_COMPARISON_SECONDS
