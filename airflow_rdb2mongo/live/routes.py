@@ -67,6 +67,8 @@ def _refuse_unless_followed(use: Use, log: Log) -> None:
     table = use.table.name
     if use.table.is_view:
         raise NoLogError(f'"{table}" is a view, whose rows the binlog does not name')
+    if why := log.engines.why_unlogged(table):
+        raise NoLogError(why)
     if not use.link and use.id and use.id.numbered:
         raise NoLogError(f'"{table}" has no key, and its <collection> no id="..."')
     if use.where and not is_steady(use.where):

@@ -1,19 +1,36 @@
 """The lines of a cutover's checklist that are about the source's server."""
 
+import re
 from collections.abc import Sequence
 
-from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.report.readiness import Check
+from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.sources.source import Source
+
+# A subquery, or a call of what may be a stored function.
+_READS_MORE = re.compile(r"\b(?:SELECT|TABLE)\b|(?<!\w)(?!(?:IN|AND|OR|NOT)\b)[\w`\"]+\s*\(", re.IGNORECASE)
 
 
 def replica_check(source: Source) -> Check:
-    return Check("the source is a primary, or a replica that is up to date", [], "TODO")
+    found = source.state().replication()
+    return Check("the source is a primary, or a replica that is up to date", found.faults, found.unknown)
 
 
 def transactions_check(source: Source, collections: Sequence[Collection]) -> Check:
-    return Check("no transaction that has written is open", [], "TODO")
+    uses = [use for collection in collections for use in collection.root.walk()]
+    tables = None if any(map(_may_read_other_tables, uses)) else [use.table for use in uses]
+    found = source.state().open_transactions(tables)
+    return Check("no transaction that has written is open", found.faults, found.unknown)
+
+
+def _may_read_other_tables(use: Use) -> bool:
+    return use.table.is_view or bool(_READS_MORE.search(use.where or ""))
 
 
 def log_doubts(source: Source, collections: Sequence[Collection]) -> list[str]:
-    return []
+    """Why the log may lack changes even of the collections that sync follows."""
+    try:
+        return source.log().doubts() if collections else []
+    except NoLogError:  # Then none is followed, and each says why.
+        return []

@@ -94,4 +94,5 @@ def sync_warnings(source: Source, collections: list[Collection]) -> list[str]:
                 f"Without {each} on the source, sync may have to compare whole collections."
                 for each in trail.log.unfit_settings()
             ]
+            found += [f"Sync may miss changes, because {doubt.removesuffix(';')}." for doubt in trail.log.doubts()]
     return found

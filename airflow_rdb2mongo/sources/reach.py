@@ -34,6 +34,24 @@ def count_unreached(
     return total - source.count(Selection(selection.lineage, every([selection.top, reached])))
 
 
+def count_unreached_by_all(source: Source, lineages: Sequence[Sequence[Use]]) -> int | None:
+    """The rows of one table that none of its uses reads, each being under a lookup. None where asking is too costly."""
+    conditions, last = [], lineages[0][-1]
+    for lineage in lineages:
+        first = next(at for at, use in enumerate(lineage) if use.link and use.link.lookup)
+        chain = lineage[first - 1 :]
+        if all(_can_probe(parent, use) and use.joined.same_types for parent, use in pairwise(chain)):
+            conditions.append(_by_probing(source.sql, chain))
+        elif all(parent.table.estimated_rows <= MAX_SCANNED_ROWS for parent in chain[:-1]):
+            conditions.append(_by_scanning(source.sql, chain))
+        else:
+            return None
+    if last.table.estimated_rows > MAX_SCANNED_ROWS:
+        return None
+    with source.snapshot(lineages[0][0]):
+        return source.count(Selection((last,), f"({' OR '.join(conditions)}) IS NOT TRUE"))
+
+
 def _can_probe(parent: Use, use: Use) -> bool:
     """An index on only some of the columns may leave much of the parent to be read for each row."""
     names = {column.name for column in use.joined.parent_columns}
@@ -70,5 +88,6 @@ def _by_scanning(sql: Dialect, chain: Sequence[Use], alias: str | None = None) -
     if len(chain) == 1:
         return "TRUE"
     own, theirs, table, above = _sides(sql, chain, alias)
-    reached = _by_scanning(sql, chain[:-1], above)
-    return f"({', '.join(own)}) IN (SELECT {', '.join(theirs)} FROM {table} WHERE {reached})"
+    among = f"({', '.join(own)}) IN (SELECT {', '.join(theirs)} FROM {table}"
+    reached = f"{among} WHERE {_by_scanning(sql, chain[:-1], above)})"
+    return reached if chain[-1].joined.lookup else f"({reached} OR ({among})) IS NOT TRUE)"

@@ -17,6 +17,7 @@ from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, Use
 from airflow_rdb2mongo.layout.names import Catalog
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every, own_filter
+from airflow_rdb2mongo.sources.server_state import ServerState
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.sources.mysql.log import Log
@@ -113,8 +114,11 @@ class Source(ABC):
         """Raises `NoLogError` where there is none to follow."""
 
     @abstractmethod
+    def state(self) -> ServerState: ...
+
+    @abstractmethod
     def is_read_only(self) -> bool:
-        """Whether the server turns the application's writes away. A replica does not: it applies them."""
+        """Whether the server turns the application's writes away. No replica or cluster node does: it applies them."""
 
     def unwatched_load(self) -> str | None:
         """A warning, where the user may not see what a run would wait for."""

@@ -1,6 +1,6 @@
 """A read-only session that returns exactly the bytes that the server sent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -14,6 +14,7 @@ from airflow_rdb2mongo.sources.source import SqlError
 # Fewer than the 700 allocations that start Python's garbage collector, and few enough to stay in the CPU's cache.
 _ROWS_A_FETCH = 600
 
+SYNTAX = 1064
 DENIED = {1044, 1142, 1143, 1227, 1370}
 _CANNOT_CONNECT = {1040, 1053, 1203, 2002, 2003, 2005, 2006, 2013}
 # Shutdown, lock wait, deadlock, kill, timeouts, a table altered under the snapshot, and lost connections.
@@ -64,6 +65,19 @@ class Connection:
     def rows(self, statement: str) -> list[list[str]]:
         """For the data dictionary and counts: text, with NULL as empty text."""
         return [[(value or b"").decode(errors="replace") for value in row] for row in self.raw_rows(statement)]
+
+    def globals(self, kind: str, names: Iterable[str]) -> dict[str, str]:
+        """Those of the global "VARIABLES" or "STATUS" values that this server has."""
+        listed = ", ".join(f"'{name}'" for name in names)
+        return dict(self.rows(f"SHOW GLOBAL {kind} WHERE Variable_name IN ({listed})"))
+
+    def grant(self, privileges: str, on: str = "*.*") -> str:
+        """The statement that gives them to this user."""
+        user, _, host = self.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
+        return f"GRANT {privileges} ON {on} TO {sql.quote(user)}@{sql.quote(host)};"
+
+    def ask_for(self, privileges: str, on: str = "*.*") -> str:
+        return f"Ask for: {self.grant(privileges, on)}"
 
     def fetch(self, statement: str) -> Iterator[tuple[tuple[Any, ...], ...]]:
         """A few hundred rows at a time."""

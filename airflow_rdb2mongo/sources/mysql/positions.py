@@ -4,15 +4,14 @@ import time
 
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.sources.changes import NoLogError, Position
-from airflow_rdb2mongo.sources.mysql.connection import Connection
+from airflow_rdb2mongo.sources.mysql.connection import SYNTAX, Connection
 from airflow_rdb2mongo.sources.source import SqlError
 
-_SYNTAX = 1064
 _COMMIT_SECONDS = 60
 # A replica's transactions own their GTID from their start, so there a commit is given this long and no more.
 _REPLICA_SECONDS = 5
 _VARIABLES = (
-    *("log_bin", "log_slave_updates", "log_replica_updates", "binlog_order_commits", "lower_case_table_names"),
+    *("log_bin", "binlog_order_commits", "lower_case_table_names"),
     *("binlog_expire_logs_seconds", "expire_logs_days", "binlog_expire_logs_auto_purge"),
 )
 
@@ -20,23 +19,22 @@ _VARIABLES = (
 class Positions:
     def __init__(self, connection: Connection, database: str, is_replica: bool) -> None:
         self._connection, self._is_replica = connection, is_replica
-        listed = ", ".join(f"'{name}'" for name in _VARIABLES)
-        self._settings = settings = dict(connection.rows(f"SHOW GLOBAL VARIABLES WHERE Variable_name IN ({listed})"))
+        self._settings = settings = connection.globals("VARIABLES", _VARIABLES)
         if settings["log_bin"] != "ON":
             raise NoLogError("the source keeps no binlog (log_bin is OFF)")
-        if is_replica and "ON" not in (settings.get("log_slave_updates"), settings.get("log_replica_updates")):
-            raise NoLogError("the source is a replica that does not log what it applies (log_slave_updates is OFF)")
         self.ignores_case = settings["lower_case_table_names"] != "0"
         self._status = "SHOW MASTER STATUS" if connection.is_mariadb else "SHOW BINARY LOG STATUS"
         try:
             [status] = connection.rows(self._status)
         except SqlError as error:
-            if error.code != _SYNTAX:
+            if error.code != SYNTAX:
                 raise
             self._status = "SHOW MASTER STATUS"  # before MySQL 8.2
             [status] = connection.rows(self._status)
-        logged, ignored = (names.lower().split(",") if names else [] for names in status[2:4])
-        if database.lower() not in logged if logged else database.lower() in ignored:
+        spelled = str.lower if self.ignores_case else str
+        logged, ignored = (spelled(names).split(",") if names else [] for names in status[2:4])
+        self.is_filtered = bool(logged or ignored)
+        if spelled(database) not in logged if logged else spelled(database) in ignored:
             raise NoLogError(f'the binlog leaves out the database "{database}" (binlog-do-db or binlog-ignore-db)')
 
     @property

@@ -15,6 +15,8 @@ from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
 from airflow_rdb2mongo.sources.mysql.cuts import Cut, last_cut, refuse_if_cut
 from airflow_rdb2mongo.sources.mysql.log import Log
 from airflow_rdb2mongo.sources.mysql.reader import Projection, read_by_parent
+from airflow_rdb2mongo.sources.mysql.replication import Replication, read_channels
+from airflow_rdb2mongo.sources.mysql.server_state import MySqlState
 from airflow_rdb2mongo.sources.mysql.sql import DIALECT, quote
 from airflow_rdb2mongo.sources.mysql.zones import Zones
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -82,11 +84,7 @@ class MySqlSource(Source):
         return False
 
     def _grant(self, tables: str) -> str:
-        return f"GRANT SELECT ON {quote(self._database)}.{tables} TO {self._user()};"
-
-    def _user(self) -> str:
-        user, _, host = self._connection.rows("SELECT CURRENT_USER()")[0][0].rpartition("@")
-        return f"{quote(user)}@{quote(host)}"
+        return self._connection.grant("SELECT", f"{quote(self._database)}.{tables}")
 
     @contextmanager
     def snapshot(self, top: Use) -> Iterator[None]:
@@ -105,38 +103,27 @@ class MySqlSource(Source):
     def threads_running(self) -> int:
         return int(self._connection.rows("SHOW GLOBAL STATUS LIKE 'Threads_running'")[0][1])
 
-    def _channels(self) -> list[dict[str, bytes | None]] | None:
-        """What it replicates from; None without the grant."""
-        try:
-            return self._connection.records(
-                "SHOW ALL SLAVES STATUS" if self._connection.is_mariadb else "SHOW REPLICA STATUS"
-            )
-        except SqlError:
-            return None
-
-    def _has_read_only(self) -> bool:
-        return self._connection.rows("SELECT @@read_only")[0][0] not in ("0", "OFF")
-
     def replica_lag(self) -> int | None:
-        if (channels := self._channels()) is None:
+        if (channels := read_channels(self._connection)) is None:
             return None
-        behind = "Seconds_Behind_Master" if self._connection.is_mariadb else "Seconds_Behind_Source"
-        return max([0, *(int(channel[behind] or 0) - int(channel["SQL_Delay"] or 0) for channel in channels)])
+        return max([0, *(int(each["Seconds_Behind_Master"] or 0) - int(each["SQL_Delay"] or 0) for each in channels)])
 
     def log(self) -> Log:
-        channels = self._channels()
-        is_replica = self._has_read_only() if channels is None else bool(channels)
-        return Log(self._connection, self._database, self._user(), is_replica)
+        return Log(self._connection, self._database)
+
+    def state(self) -> MySqlState:
+        return MySqlState(self._connection, self._database)
 
     def is_read_only(self) -> bool:
-        return self._has_read_only() and self._channels() == []
+        found = Replication(self._connection)
+        return found.has_read_only and found.channels == [] and not found.role
 
     def unwatched_load(self) -> str | None:
         """A warning, for what looks like a replica whose lag the user may not see."""
-        if self._channels() is not None or not self._has_read_only():
-            return None
-        grant = "SLAVE MONITOR" if self._connection.is_mariadb else "REPLICATION CLIENT"
-        return f"If the source is a replica, its lag is not watched. Ask for: GRANT {grant} ON *.* TO {self._user()};"
+        found = Replication(self._connection)
+        if found.channels is None and (found.role == "a replica" or found.may_be_replica):
+            return f"If the source is a replica, its lag is not watched. {found.grant}"
+        return None
 
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
         rows = self._connection.raw_rows(statement)

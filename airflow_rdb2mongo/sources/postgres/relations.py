@@ -78,6 +78,18 @@ def own_rows(known: dict[str, Relation], wanted: Iterable[str]) -> dict[str, Rel
     return found
 
 
+def with_descendants(known: dict[str, Relation], names: Iterable[str]) -> set[str]:
+    """The relations whose rows these names give. A name that the database no longer has gives none."""
+    found, waiting = set(), list(names)
+    while waiting:
+        if (name := waiting.pop()) in known:
+            found.add(name)
+            waiting += known[name].children
+        elif name.removeprefix(ONLY) in known:
+            found.add(name.removeprefix(ONLY))
+    return found
+
+
 def each_row_once(known: dict[str, Relation], schema: str | None) -> list[str]:
     """Tables that between them give each row once, with all its columns."""
     by_oid = {each.oid: each for each in known.values()}

@@ -15,6 +15,7 @@ from airflow_rdb2mongo.sources.postgres import charsets, dictionary
 from airflow_rdb2mongo.sources.postgres.connection import Connection
 from airflow_rdb2mongo.sources.postgres.reader import Projection
 from airflow_rdb2mongo.sources.postgres.relations import Relation, each_row_once, own_rows, read_relations
+from airflow_rdb2mongo.sources.postgres.server_state import PostgresState
 from airflow_rdb2mongo.sources.postgres.sql import PostgresDialect, quote, text
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, is_utc
@@ -127,6 +128,9 @@ class PostgresSource(Source):
 
     def log(self) -> NoReturn:
         raise NoLogError("PostgreSQL has no binlog")
+
+    def state(self) -> PostgresState:
+        return PostgresState(self._connection, self._schema or "public")
 
     def is_read_only(self) -> bool:
         """`default_transaction_read_only` binds no session that is already open, so only quiet can tell."""
