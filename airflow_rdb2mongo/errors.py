@@ -23,6 +23,10 @@ class RefusedError(Rdb2MongoError):
     """Going on would be unsafe, or a server will not allow it."""
 
 
+class LedgerError(RefusedError):
+    """The ledger is lost or damaged, or was written for another copy of the collection."""
+
+
 class DataError(Rdb2MongoError):
     """The source's rows cannot become the documents that the mapping describes."""
 

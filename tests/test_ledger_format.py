@@ -157,7 +157,7 @@ def test_format_2_has_these_names_and_hashes(world):
     old = json_util.loads((LEDGERS / "format-1" / "loaded.json").read_text())["target"]
     for now, was, added in [
         (orders, old["_rdb2mongo"][0], {"format", "tally"}),
-        (orders["head"], old["_rdb2mongo"][0]["head"], {"distrusted"}),
+        (orders["head"], old["_rdb2mongo"][0]["head"], {"distrusted", "adopting", "earlier_source"}),
         (orders["head"]["result"], old["_rdb2mongo"][0]["head"]["result"], set()),
         (orders["sync"], old["_rdb2mongo"][0]["sync"], {"trusted_log"}),
         (

@@ -91,7 +91,13 @@ def test_the_binding_is_to_the_source_and_not_to_the_file(table):
     table.sql("CREATE TABLE copy (n INT PRIMARY KEY) SELECT * FROM numbers WHERE n > 1")
     table.map('<collection name="t" table="copy"/>')
     assert "--new-source" in table.run(status=1).text
-    assert table.run("--new-source").writes == (0, 0, 1)
+    for flags in (["--new-source"], []):
+        assert f"They came from {table.name}.numbers" in table.run(*flags, status=1).text
+    assert table.run("--allow-deletes").writes == (0, 0, 1)
+    table.sql("DELETE FROM copy WHERE n = 2; CREATE TABLE equal (n INT PRIMARY KEY) SELECT * FROM copy")
+    assert table.run().writes == (0, 0, 1)
+    table.map('<collection name="t" table="equal"/>')
+    assert table.run("--new-source").writes == (0, 0, 0)
 
 
 def test_a_held_lease_refuses_only_mappings_that_overlap(table):

@@ -23,18 +23,24 @@ from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.migration import check as checking
 from airflow_rdb2mongo.migration import run as running
 from airflow_rdb2mongo.migration import status as reading
+from airflow_rdb2mongo.migration.binding import refuse_if_handed_over
 from airflow_rdb2mongo.migration.dry_run import dry_run
 from airflow_rdb2mongo.migration.failures import noting_failure
+from airflow_rdb2mongo.migration.foreign import foreign_ids
 from airflow_rdb2mongo.migration.overview import overview
 from airflow_rdb2mongo.migration.preview import first_rows
 from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.report import listing
 from airflow_rdb2mongo.report.file import save_page
-from airflow_rdb2mongo.report.model import Result, plural
+from airflow_rdb2mongo.report.model import MAX_LISTED, Result, plural
 from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.sizes import render_sizes
 from airflow_rdb2mongo.report.text import render
+from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.controls import change_controls, read_controls
+from airflow_rdb2mongo.target.following import read_following
+from airflow_rdb2mongo.target.store import Store
 from airflow_rdb2mongo.target.validator import read_validators
 
 
@@ -104,11 +110,25 @@ def run(args: Namespace) -> int:
         args.chunk_rows,
         collections=args.collections,
         until=_until(args, mapping),
+        adopt=getattr(args, "adopt", False),
     )
     source, target = connections.source(args, mapping), connections.target(args, mapping)
     with shown() as progress:
         result = running.run(mapping, source, target, options, progress)
-    return conclude(args, result) or 3 * result.paused
+    if not options.adopt:
+        return conclude(args, result) or 3 * result.paused
+    left = _not_adopted(mapping, target, result)
+    lines = [f"{name}: not adopted, and left as they are: _id {', '.join(ids)}" for name, ids in left.items()]
+    as_json = result.to_json() | {"mapping": str(args.mapping), "not_adopted": left}
+    emit(args, as_json, "\n".join([render(result), *lines]))
+    return int(result.failed) or 3 * result.paused
+
+
+def _not_adopted(mapping: Mapping, target: MongoSettings, result: Result) -> dict[str, list[str]]:
+    """The first few ids of each collection that has any."""
+    with open_target(mapping, target) as db:
+        stores = [Store(db, each.name) for each in result.collections if each.foreign]
+        return {each.name: list(map(raw.show, foreign_ids(each, each.head(), MAX_LISTED))) for each in stores}
 
 
 def _until(args: Namespace, mapping: Mapping) -> float | None:
@@ -138,6 +158,8 @@ def _control(args: Namespace, **changes: Any) -> int:
     mapping = read_mapping(args.mapping)
     names = mapping.names
     with open_target(mapping, connections.target(args, mapping)) as db:
+        for name in names:  # A control would begin a new ledger.
+            refuse_if_handed_over(Store(db, name))
         if changes:
             change_controls(db, names, **changes)
         now = read_controls(db, names)
@@ -159,12 +181,12 @@ def verify(args: Namespace) -> int:
     noting = noting_failure(mapping, target, "verify", only=args.collections)
     with noting, shown() as progress, open_session(mapping, source, target, options) as session:
         result = recheck.verify(session, progress)
+        is_sealed = any(own.sealed_at for own in read_following(session.db, session.names).values())
     status = conclude(args, result)
     if result.failed:
-        print(
-            "If the source has changed, run again. To mend documents that were changed here, add --repair.",
-            file=sys.stderr,
-        )
+        sealed = "The migration is sealed, so these may be the application's own changes."
+        cure = "If the source has changed, run again. If nobody needs what was changed here, --repair overwrites it."
+        print(sealed if is_sealed else cure, file=sys.stderr)
     return status
 
 

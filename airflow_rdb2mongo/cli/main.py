@@ -27,6 +27,8 @@ _COMMANDS = {
     "sync": "apply the source's changes up to now",
     "cutover": "go or no-go; on go, seal the migration",
     "unseal": "let run and sync write to a sealed migration again",
+    "reset": "start over: remove the documents that this mapping wrote, and its ledger",
+    "cleanup": "after the cutover, remove the ledger from the application's database",
     "pause": "hold every worker of the migration before its next chunk",
     "resume": "let a paused migration go on",
     "throttle": "show or change the limits on reading the source, also while it runs",
@@ -116,6 +118,14 @@ def _parser() -> argparse.ArgumentParser:
         "--keep-to-window", action="store_true", help="start no chunk outside the mapping's <window>"
     )
     sub["run"].add_argument("--no-verify", action="store_true", help="do not read the documents back")
+    sub["run"].add_argument(
+        "--adopt", action="store_true", help="take over documents that equal the source's, as after a lost ledger"
+    )
+    for command in (sub["reset"], sub["cleanup"]):
+        command.add_argument("--yes", action="store_true", help="remove it; without this, only say what would go")
+    sub["reset"].add_argument(
+        "--changed-too", action="store_true", help="also remove our documents that someone else has changed"
+    )
     _add_live_options(sub["sync"], sub["cutover"])
     for command in (sub["run"], sub["verify"], sub["sync"]):
         command.add_argument(
@@ -125,7 +135,7 @@ def _parser() -> argparse.ArgumentParser:
             "--allow-deletes", action="store_true", help="allow deleting over 100 rows and 10%% of any mapped table"
         )
         command.add_argument(
-            "--new-source", action="store_true", help="accept another source server, database or table"
+            "--new-source", action="store_true", help="accept the same data from another server, database or table"
         )
     for command in (sub["run"], sub["verify"]):
         command.add_argument("--collections", type=_tables, metavar="A,B", help="only these (default: all)")
@@ -181,6 +191,8 @@ def _module(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str:
     for name in ("output", "overwrite", "flat", "tables", "schema", "timezone"):
         if args.command == "run" and getattr(args, name):
             parser.error(f"--{name} is for writing a mapping. Leave it out, or give no mapping")
+    if args.command in ("reset", "cleanup"):
+        return "removals"
     return "live" if args.command in ("sync", "cutover", "unseal") else "commands"
 
 
@@ -199,9 +211,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Rdb2MongoError as error:
         return _fail(args, str(error), error.exit_status)
     except KeyboardInterrupt:
-        return _fail(
-            args, "Interrupted." + " Run it again to go on from here." * (args.command in ("run", "sync")), 130
-        )
+        resumes = args.command in ("run", "sync", "reset", "cleanup")
+        return _fail(args, "Interrupted. Run it again to go on from here." if resumes else "Interrupted.", 130)
     except BrokenPipeError:  # `| head`
         sys.stdout = None
         return 141

@@ -27,6 +27,7 @@ def unlist_deleted(collection: Collection, touched: Touched, keys: Keys, store: 
     for use in collection.root.walk():
         if (key := use.table.key) and (rows := _values(touched.vanished[use.path], key)):
             columns = [keys.raw(column, [row[at] for row in rows]) for at, column in enumerate(key)]
+            store.ledger.note_outdated()  # Or the list would look as if it had lost rows.
             unlist(store, use.path, identities(columns, False))
 
 

@@ -24,12 +24,15 @@ _Outcome = TypeVar("_Outcome")
 _ATTEMPTS = 6
 
 
+def process_holder(command: str, manner: Manner = Manner.KEEPS) -> Holder:
+    return Holder(uuid4().hex, f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}", True, manner)
+
+
 class Attempts:
     def __init__(
         self, progress: Progress, command: str, manner: Manner = Manner.KEEPS, until: float | None = None
     ) -> None:
-        label = f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}"
-        self._progress, self._holder, self._faults = progress, Holder(uuid4().hex, label, True, manner), 0
+        self._progress, self._holder, self._faults = progress, process_holder(command, manner), 0
         self._has_connected, self._until = False, until
         self._command = command
 

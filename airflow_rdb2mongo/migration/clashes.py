@@ -18,7 +18,10 @@ from airflow_rdb2mongo.target import raw, swaps
 from airflow_rdb2mongo.target.pages import ChunkPage
 
 _REPEATED = 'two rows have this _id. Name columns that are unique in id="...", or use id="objectid".'
-_FOREIGN = "a document that this migration did not write has this _id. It was left alone; the row was not migrated."
+_FOREIGN = (
+    "a document that this migration did not write has this _id. It was left alone; the row was not migrated. If the "
+    "ledger has only lost track of it, `run --adopt` takes it over where it equals the row."
+)
 
 
 def unblock(chunks: Chunks) -> None:

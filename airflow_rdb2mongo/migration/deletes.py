@@ -3,17 +3,32 @@
 from collections import Counter
 
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.migration.binding import show_source
 from airflow_rdb2mongo.target.format import DOCUMENTS, table_key
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Rows, Tally
 from airflow_rdb2mongo.target.store import Store
 
 # Past both of these, for the documents or for any one embedded table, going on needs --allow-deletes.
 FREE_ROWS, _FREE_SHARE = 100, 0.1
-_CURE = "If the source and the mapping are right, add --allow-deletes."
+_CURE = "If the source is complete and they are meant to go, add --allow-deletes."
 
 
 def _allowance(rows: int) -> int:
     return max(FREE_ROWS, int(_FREE_SHARE * rows))
+
+
+def _doubt(collection: Collection, head: Head) -> str | None:
+    """Why not even one document may go unasked: a second source or mapping may be meant to load beside the first."""
+    if head.redefined and head.earlier_source:
+        earlier, second = f"They came from {show_source(head.earlier_source)}", "source"
+    elif head.redefined and collection.keep_existing:
+        earlier, second = "They were loaded before the mapping changed", "mapping"
+    else:
+        return None
+    return (
+        f"{earlier}, and --allow-deletes would delete them: add it only if they are meant to go. A second {second} "
+        "needs a <collection> of another name."
+    )
 
 
 class DeleteGuard:
@@ -22,8 +37,7 @@ class DeleteGuard:
     def __init__(self, store: Store, collection: Collection, head: Head, allow_deletes: bool) -> None:
         self._store, self._head, self._allow_deletes = store, head, allow_deletes
         self._tables = {table_key(use.table.name): use.table.name for use in collection.root.walk() if use.link}
-        # With existing="keep", a changed mapping may really be a second one that is meant to load beside the first.
-        self._is_doubtful = collection.keep_existing and head.redefined
+        self._doubt = _doubt(collection, head)
         self._has_judged = False
 
     def admit(self, change: Rows, uncounted: list[str]) -> bool:
@@ -59,9 +73,10 @@ class DeleteGuard:
         # New documents do not make up for these: a source that was replaced by another has as many.
         going, now = -change.get(DOCUMENTS, 0), tally.now.get(DOCUMENTS, 0)
         total = max(tally.peak.get(DOCUMENTS, 0), now)
-        if going > 0 and (self._is_doubtful or total - now + going > _allowance(total)):
+        if going > 0 and (self._doubt or total - now + going > _allowance(total)):
             done = f"{total - now:,} were deleted before that was known" if total > now else "None was deleted"
-            return f"{total - now + going:,} of its {total:,} documents no longer have a source row. {done}. {_CURE}"
+            cure = self._doubt or _CURE
+            return f"{total - now + going:,} of its {total:,} documents no longer have a source row. {done}. {cure}"
         for key, table in self._tables.items():
             total, now = tally.peak.get(key, 0), tally.now.get(key, 0)
             if (lost := total - now - change.get(key, 0)) > _allowance(total):

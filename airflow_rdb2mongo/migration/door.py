@@ -14,11 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import Mask, mask
-from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.deletes import DeleteGuard
 from airflow_rdb2mongo.migration.rejects import RejectGuard
 from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.phases.adopt import Adoption
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.differences import Built
 from airflow_rdb2mongo.phases.load import growth, load, settle, stored_digests
@@ -28,6 +29,7 @@ from airflow_rdb2mongo.target.entries import UNCOUNTED, Entries
 from airflow_rdb2mongo.target.format import DOCUMENTS
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, Rows
 from airflow_rdb2mongo.target.pages import ChunkPage, Page
+from airflow_rdb2mongo.target.store import Store
 
 
 @dataclass
@@ -46,6 +48,7 @@ class Door:
         self.store, self.head, self._options = session.store(collection), head, session.options
         self.deletes = DeleteGuard(self.store, collection, head, session.options.allow_deletes)
         self._rejects = RejectGuard(session.source, self.store, collection, head)
+        self._collection = collection
 
     def page(self, record: ChunkRecord) -> ChunkPage:
         return ChunkPage(self.store, self.head, record)
@@ -76,8 +79,28 @@ class Door:
 
     def _write(self, chunk: Chunk, page: Page | None, verifying: bool) -> ChunkRecord:
         page = page or self.page(self.store.ledger.record(chunk.span.number))
-        load(chunk, page, self.store.documents, self.head, self._options.repair, self._admit)
+        adoption = self._adoption(chunk, page)
+        load(chunk, page, self.store.documents, self.head, self._options.repair, self._admit, adoption)
         return self._verify(chunk, page) if verifying else page.record
+
+    def _adoption(self, chunk: Chunk, page: Page) -> Adoption | None:
+        if not (self.head.is_adopting and isinstance(page, ChunkPage)):
+            return None
+        self._refuse_to_double(Built.of(chunk).ids)
+        is_unread = not page.record.is_done(self.head.pass_number, verifying=False)
+        return Adoption(is_unread, overwrite=self._options.adopt and self._options.repair)
+
+    def _refuse_to_double(self, ids: pa.Array) -> None:
+        """Our ObjectIds are hashes of the rows. Those that another tool made are random, and match no row."""
+        rule, documents = self._collection.root.id, self.store.documents
+        if not (rule and rule.hashed and len(ids)) or self._collection.keep_existing:
+            return
+        if not (self.store.ledger.tally().now.get(DOCUMENTS) or documents.is_empty() or documents.holds(ids).any()):
+            raise RefusedError(
+                f'The documents of "{self.store.name}" do not have the ObjectIds that this mapping gives its first '
+                "rows, so adopting them would store rows twice. None was written. Use the mapping that wrote them, or "
+                'give the <collection> another name="...".'
+            )
 
     def _verify(self, chunk: Chunk, page: Page) -> ChunkRecord:
         if page.record.state != "verified":
@@ -144,6 +167,15 @@ class Door:
             entries = entries.where(mask(own.is_valid()), pending=own, verified=False)
             page.save(replace(page.record, state="writing"), entries)
         swaps.carry_out(self.store.documents, steps, wanted)
+
+
+def discard(store: Store, entries: Entries, changed_too: bool) -> tuple[int, list[bytes]]:
+    """For a reset: delete these entries' documents. Gives how many went, and the ids of those left as changed."""
+    stored = stored_digests(store.documents, entries.id, np.ones(len(entries), bool))
+    intact, changed = entries.judge(stored)
+    going = intact | (changed & changed_too)
+    store.documents.delete(entries.id.filter(going))
+    return int(going.sum()), entries.id.filter(changed & ~going).to_pylist()
 
 
 def _change(entries: Entries, built: Built) -> Rows:

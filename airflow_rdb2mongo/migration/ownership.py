@@ -10,6 +10,8 @@ from typing import Any
 from airflow_rdb2mongo.errors import GuardError, Rdb2MongoError, RefusedError, TransientError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.accounts import describe_uses
+from airflow_rdb2mongo.migration.adoption import head_to_adopt_with
+from airflow_rdb2mongo.migration.binding import ledger_trouble, not_ours, other_source, refuse_if_handed_over
 from airflow_rdb2mongo.migration.deletes import DeleteGuard
 from airflow_rdb2mongo.migration.indexes import drop_unwanted
 from airflow_rdb2mongo.migration.session import Session
@@ -28,48 +30,50 @@ from airflow_rdb2mongo.target.store import Store
 _RESTART_UP_TO_CHUNKS = 100
 
 
-def bound_head(store: Store, source: dict[str, str] | None, keep_existing: bool) -> Head | None:
-    """The collection's head, or None where it is free to start. It refuses one that is not ours, and only reads."""
-    return _bound(store, store.ledger.head(), store.documents.uuid(), source, keep_existing, new_source=False)
+def bound_head(store: Store, source: dict[str, str] | None, keep_existing: bool, thorough: bool = False) -> Head | None:
+    """The collection's head, or None where it is free to start. It refuses one that is not ours, and only reads.
+
+    `thorough` reads all of its ledger.
+    """
+    head, uuid = store.ledger.head(), store.documents.uuid()
+    _refuse_unless_ours(store, head, uuid, keep_existing, thorough)
+    return _from_source(store.name, head if head and head.uuid == uuid else None, source)
 
 
 def bound_heads(session: Session, collections: Sequence[Collection], is_planned: bool = False) -> list[Head | None]:
-    """As `bound_head`, in two requests for all of them. Once work `is_planned`, no option allows another source."""
-    names = [collection.name for collection in collections]
-    heads, existing = read_heads(session.db, names), uuids(session.db, names)
-    return [
-        _bound(
-            session.store(each),
-            heads.get(each.name),
-            existing.get(each.name),
-            session.source.origin(each.root),
-            each.keep_existing or is_planned,
-            session.options.new_source and not is_planned,
-        )
-        for each in collections
-    ]
+    """As `bound_head`, for all of them. Once work `is_planned`, no option allows another source.
+
+    An adoption is given the heads as they are, whatever collection they were written for.
+    """
+    names, options = [collection.name for collection in collections], session.options
+    heads, existing, found = read_heads(session.db, names), uuids(session.db, names), []
+    for each in collections:
+        store, head, uuid = session.store(each), heads.get(each.name), existing.get(each.name)
+        is_adopting = options.adopt and not is_planned and uuid is not None
+        if is_adopting:
+            refuse_if_handed_over(store)
+        elif not is_planned:
+            _refuse_unless_ours(store, head, uuid, each.keep_existing)
+        source = None if options.new_source and not is_planned else session.source.origin(each.root)
+        found.append(_from_source(each.name, head if head and (is_adopting or head.uuid == uuid) else None, source))
+    return found
 
 
-def _bound(
-    store: Store,
-    head: Head | None,
-    uuid: bytes | None,
-    source: dict[str, str] | None,
-    keep_existing: bool,
-    new_source: bool,
-) -> Head | None:
-    if head is None or head.uuid != uuid:
-        if uuid is not None and not keep_existing and not store.documents.is_empty():
-            raise RefusedError(
-                f'The collection "{store.name}" holds documents, and this migration did not start it. Nothing was '
-                'written. Give the <collection> another name="...", or existing="keep" to load beside them.'
-            )
-        return None
-    if source is not None and head.source != source and not new_source:
-        was, now = (f"{side['database']}.{side['table']} on {side['server']}" for side in (head.source, source))
-        raise RefusedError(
-            f'"{store.name}" was migrated from {was}, not from {now}. If this is its source now, add --new-source.'
-        )
+def _refuse_unless_ours(
+    store: Store, head: Head | None, uuid: bytes | None, keep_existing: bool, thorough: bool = False
+) -> None:
+    if uuid is None:
+        return
+    refuse_if_handed_over(store)
+    if trouble := ledger_trouble(store, head, uuid, thorough):
+        raise trouble
+    if not ((head and head.uuid == uuid) or keep_existing or store.documents.is_empty()):
+        raise not_ours(store.name)
+
+
+def _from_source(name: str, head: Head | None, source: dict[str, str] | None) -> Head | None:
+    if head and source is not None and head.source != source:
+        raise other_source(name, head.source, source)
     return head
 
 
@@ -98,6 +102,8 @@ def open_passes(session: Session) -> list[Head]:
     """For each collection, go on with an unfinished pass over the source, or start the next."""
     start = _start_of_log(session)
     pairs = list(zip(session.collections, bound_heads(session, session.collections), strict=True))
+    if session.options.adopt:
+        pairs = [(collection, head_to_adopt_with(session, collection, head)) for collection, head in pairs]
     new = _start_afresh(session, [collection for collection, head in pairs if head is None])
     return [_open_pass(session, collection, head or new[collection.name], start) for collection, head in pairs]
 
@@ -134,7 +140,7 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
     store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
     unchanged = (head.fingerprint, head.source) == (collection.fingerprint, source)
     is_same = unchanged or (head.fingerprint, head.source) == (UNKNOWN_FINGERPRINT, source)
-    resuming = unchanged and head.repairing >= repair
+    resuming = unchanged and head.repairing >= repair and head.adopting >= session.options.adopt
     if resuming and head.state is PassState.FAILED:
         done = [record for record in store.ledger.records() if record.pass_number == head.pass_number]
         resuming = len(done) > _RESTART_UP_TO_CHUNKS and not (head.distrusted or repair)
@@ -165,6 +171,8 @@ def _open_pass(session: Session, collection: Collection, head: Head, start: dict
         source=source,
         fingerprint=collection.fingerprint,
         redefined=head.redefined or not (is_first or is_same),
+        earlier_source=head.source if head.source != source else head.earlier_source if head.redefined else None,
+        adopting=session.options.adopt or head.is_adopting,
         uses=describe_uses(collection),
         indexes=sorted(indexes),
         shard_key=list(collection.shard.fields if collection.shard else ()),

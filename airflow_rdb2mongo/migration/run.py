@@ -5,6 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.migration.adoption import adopt_sealed
 from airflow_rdb2mongo.migration.attempts import Attempts
 from airflow_rdb2mongo.migration.door import Door
 from airflow_rdb2mongo.migration.finish import finish
@@ -15,6 +16,7 @@ from airflow_rdb2mongo.migration.pipeline import build, for_delivery
 from airflow_rdb2mongo.migration.plan import unfinished
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Options, Session
+from airflow_rdb2mongo.migration.status import status
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -29,6 +31,9 @@ def run(
     attempts = Attempts(told, "run")
 
     def attempt(session: Session) -> Result:
+        if options.adopt and adopt_sealed(session):
+            told.say("The migration is sealed, and stays so. Its ledger fits the collections; no document was written.")
+            return status(mapping, session.db)
         if session.is_late:
             return untouched(session)
         with attempts.writing(session) as session:

@@ -41,6 +41,8 @@ class Options:
     because: str | None = None
     # As `until`, but only for a sync's comparisons of whole collections.
     whole_until: float | None = None
+    # Take over documents that the ledger does not know. Only the opening of a pass needs it, unless with `repair`.
+    adopt: bool = False
 
     @property
     def wants_verified(self) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.errors import LedgerError, TransientError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration.accounts import add_up
+from airflow_rdb2mongo.migration.binding import ledger_trouble, not_ours
 from airflow_rdb2mongo.migration.stored_results import read_result
 from airflow_rdb2mongo.migration.summary import current, summarise, with_problems
 from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
@@ -17,6 +18,7 @@ from airflow_rdb2mongo.report.model import Account, CollectionResult, Problem, R
 from airflow_rdb2mongo.target.connection import Db
 from airflow_rdb2mongo.target.controls import HELD, read_controls
 from airflow_rdb2mongo.target.following import Following, read_following
+from airflow_rdb2mongo.target.handover import is_handed_over
 from airflow_rdb2mongo.target.lease import Manner, active_holder
 from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, PassState
 from airflow_rdb2mongo.target.store import Store
@@ -60,17 +62,28 @@ def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
     return with_problems(replace(result, sync=sync), written)
 
 
-def _status(db: Db, name: str, own: Following) -> CollectionResult:
+def _status(db: Db, name: str, own: Following, is_exclusive: bool = False) -> CollectionResult:
+    """A collection `is_exclusive` where the mapping is known not to have existing="keep"."""
     store = Store(db, name)
-    head = store.ledger.head()
-    if head is None or head.uuid != store.documents.uuid():
-        return CollectionResult(name, "not started")
-    if head.result is None:
-        # A sync that holds the lease is at work on the pass only if it began that pass.
-        is_at_work = active_holder(db, [name], tuple(Manner) if own.comparing else (Manner.KEEPS,))
-        result = _unfinished(store, head, bool(is_at_work), is_syncs=bool(own.comparing))
-    else:
-        result = _with_verification(_finished(store, head, head.result), head)
+    head, uuid = store.ledger.head(), store.documents.uuid()
+    if uuid is not None and is_handed_over(db, name):
+        return CollectionResult(name, "done", store.documents.estimate())
+    try:
+        if trouble := ledger_trouble(store, head, uuid):
+            raise trouble
+        if head is None or head.uuid != uuid:
+            if is_exclusive and not store.documents.is_empty():
+                raise not_ours(name)
+            return CollectionResult(name, "not started")
+        if head.result is None:
+            # A sync that holds the lease is at work on the pass only if it began that pass.
+            is_at_work = active_holder(db, [name], tuple(Manner) if own.comparing else (Manner.KEEPS,))
+            result = _unfinished(store, head, bool(is_at_work), is_syncs=bool(own.comparing))
+        else:
+            result = _with_verification(_finished(store, head, head.result), head)
+    except LedgerError as error:
+        unknown = CollectionResult(name, "failed", store.documents.estimate())
+        return with_problems(unknown, [Problem("error", str(error))])
     # A run that has failed at something and goes on is trying again.
     if own.error and result.state != "running" and not (head.error and head.error[:100] in own.error):
         result = with_problems(result, [Problem("error", own.error)])

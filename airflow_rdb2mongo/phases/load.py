@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask
 from airflow_rdb2mongo.layout.moves import can_move
 from airflow_rdb2mongo.phases import clean, nest
+from airflow_rdb2mongo.phases.adopt import NOT_ADOPTED, Adoption
 from airflow_rdb2mongo.phases.chunk import Chunk
 from airflow_rdb2mongo.phases.differences import PROBLEM, SOMEONE_ELSE, Built, describe
 from airflow_rdb2mongo.phases.kept import kept_ids
@@ -23,7 +24,13 @@ from airflow_rdb2mongo.target.store import Store
 
 
 def load(
-    chunk: Chunk, page: Page, documents: Documents, head: Head, repair: bool, admit: Callable[[Entries, Built], Mask]
+    chunk: Chunk,
+    page: Page,
+    documents: Documents,
+    head: Head,
+    repair: bool,
+    admit: Callable[[Entries, Built], Mask],
+    adoption: Adoption | None = None,
 ) -> None:
     """Of the documents that are to be written in place of their entries', `admit` says which may be."""
     built, record = Built.of(chunk), page.record
@@ -37,13 +44,21 @@ def load(
     if record.pass_number != head.pass_number:
         record = replace(record, inserted=0, updated=0, repairs=[], repair_count=0)
 
+    adopted = unadopted = np.zeros(len(built), bool)
+    if adoption:
+        unknown = stored_digests(documents, built.ids, mask(entries.digest.is_null()))
+        entries, adopted, unadopted = adoption.sort(built, entries, unknown)
+        if adopted.any():  # Their rows are in the collection already, and only the tally lacks them.
+            admit(Entries.unwritten(built.ids.filter(adopted)), built.filter(adopted))
+            entries = entries.counted(adopted, built.rows)
+
     new = mask(entries.digest.is_null())
     changed = ~new & ~mask(pc.equal(entries.digest, built.digest))
     stored = stored_digests(documents, built.ids, changed)
     arrived = mask(pc.equal(stored, built.digest))
     touched = changed & ~arrived & ~mask(pc.equal(stored, entries.digest))
     held = touched & mask(entries.verified) & (not repair)
-    sending = (new | changed) & ~arrived & ~held
+    sending = (new | changed) & ~arrived & ~held & ~unadopted
     withheld = np.zeros(len(built), bool)
     if sending.any():
         withheld[sending] = ~admit(entries.filter(sending), built.filter(sending))
@@ -53,12 +68,14 @@ def load(
     record = replace(record, problems=[], problem_count=0)
     record = with_problems(record, problems, len(problems))
     record = with_problems(record, describe(documents, built, held, SOMEONE_ELSE), int(held.sum()))
-    record = with_repairs(record, describe(documents, built, touched & sending), int((touched & sending).sum()))
+    record = with_problems(record, describe(documents, built, unadopted, NOT_ADOPTED), int(unadopted.sum()))
+    mended = (touched | adopted) & sending
+    record = with_repairs(record, describe(documents, built, mended), int(mended.sum()))
     record = replace(record, pass_number=head.pass_number, donors=[], reading=chunk.reading)
     # An entry that was borrowed, that had gone, or that does not fit its document may have a twin in another chunk.
     doubtful = np.zeros(len(built), bool)
     if not chunk.is_sweep and can_move(chunk.top):
-        doubtful = ~new & (held | ~entries.among(own) | entries.among(page.disputes().contested))
+        doubtful = unadopted | ~new & (held | ~entries.among(own) | entries.among(page.disputes().contested))
     disputes = Disputes(contested=built.ids.filter(doubtful))
     if sending.any():
         page.save(replace(record, state="writing"), entries.where(sending, pending=built.digest) + gone, disputes)
@@ -70,7 +87,7 @@ def load(
     blocked = _refused(clashes, len(built))
     written = sending & ~blocked
     # What an interrupted load wrote has not been counted yet.
-    counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null())
+    counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null()) & ~adopted
     record = replace(
         record,
         state="verified" if chunk.is_sweep else "loaded",

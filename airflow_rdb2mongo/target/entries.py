@@ -133,6 +133,11 @@ class Entries:
         everywhere = rows.all()
         return replace(self, **{name: put(name, value) for name, value in values.items()}) if rows.any() else self
 
+    def judge(self, stored: pa.Array) -> tuple[Mask, Mask]:
+        """Given the stored digests: which documents are as we wrote them, and which are ours but have been changed."""
+        intact = mask(pc.equal(stored, self.digest)) | mask(pc.equal(stored, self.pending))
+        return intact, mask(stored.is_valid()) & mask(self.digest.is_valid()) & ~intact
+
     def flagged(self, gone: bool) -> "Entries":
         return self.where(np.ones(len(self), bool), gone=gone)
 

@@ -16,6 +16,7 @@ from airflow_rdb2mongo.target.connection import Db
 
 VERSION = 2
 HEADS = LEDGER_PREFIX
+CHUNKS = f"{HEADS}_chunks"
 # In place of a fingerprint that format 1 stored, which says nothing about today's.
 UNKNOWN_FINGERPRINT = ""
 # In a tally, the name under which the collection's own documents are counted.
@@ -48,6 +49,10 @@ class Codec(Generic[_Record]):
 
 def head_id(collection: str) -> str:
     return f"collection${collection}"  # No collection's name holds "$".
+
+
+def chunk_id(collection: str, number: int) -> str:
+    return f"{collection}${number:012d}"
 
 
 def heads_of(collections: Iterable[str]) -> dict[str, Any]:

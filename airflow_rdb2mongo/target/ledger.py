@@ -1,7 +1,7 @@
 """The ledger: for each collection a head, and a record of each chunk. docs/architecture.md has the stored format."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -14,12 +14,14 @@ from airflow_rdb2mongo.columns.bundle import Bundle, pack, unpack
 from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.target import parts
 from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.flaws import FLAW, raise_flaw
 from airflow_rdb2mongo.target.following import stored_following
-from airflow_rdb2mongo.target.format import HEADS, VERSION, Codec, head_id, heads_of, upgrade
+from airflow_rdb2mongo.target.format import CHUNKS, HEADS, VERSION, Codec, chunk_id, head_id, heads_of, upgrade
 from airflow_rdb2mongo.target.patches import Patches
 from airflow_rdb2mongo.target.raw import digest
 
-CHUNKS = f"{HEADS}_chunks"
+# Beside the head: how many chunks, at least, were cut from others.
+CUTS = "cuts"
 # Numbers of rows: under `DOCUMENTS`, and under the `table_key` of each embedded table.
 Rows: TypeAlias = dict[str, int]
 
@@ -76,11 +78,19 @@ class Head:
     outdated: bool = False
     # A guard stopped the pass, so the source may have been in no state to be read.
     distrusted: bool = False
+    # The pass takes over documents that the ledger does not know.
+    adopting: bool = False
+    # The source that `--new-source` replaced. It counts only while the head is `redefined`.
+    earlier_source: dict[str, str] | None = None
 
     def becoming(self, state: PassState) -> "Head":
         if state not in _NEXT_STATES[self.state]:
             raise RefusedError(f"This task's pass is {self.state} by now, and cannot be {state}. Start a new run.")
         return replace(self, state=state)
+
+    @property
+    def is_adopting(self) -> bool:
+        return self.adopting and self.result is None
 
     @property
     def has_failed_verification(self) -> bool:
@@ -158,7 +168,7 @@ class ChunkRecord:
 HEAD = Codec(
     Head,
     "uuid source fingerprint pass_number state repairing started_at uses indexes shard_key holder carried_over "
-    "redefined error result verification verified_epoch outdated distrusted",
+    "redefined error result verification verified_epoch outdated distrusted adopting earlier_source",
 )
 TALLY = Codec(Tally, "peak now")
 RECORD = Codec(
@@ -198,6 +208,11 @@ def with_chunks(db: Db, collections: Sequence[str]) -> set[str]:
     return {each["_id"].partition("$")[0] for each in found}
 
 
+def rebind_sealed(db: Db, collection: str, uuid: bytes) -> None:
+    """Nobody can hold the lease on a sealed collection, so the seal stands in for it."""
+    db[HEADS].update_one({"_id": head_id(collection), "sync.sealed_at": {"$ne": None}}, {"$set": {"head.uuid": uuid}})
+
+
 def read_only() -> NoReturn:
     raise AssertionError("a write without the lease")
 
@@ -221,7 +236,12 @@ class Ledger:
         stored = HEAD.encode(head)
         change = {"head": stored} if is_first else {f"head.{name}": each for name, each in _own_fields(stored).items()}
         change |= {"format": VERSION} | stored_following(following)
-        self._change({"$set": change | ({"tally": TALLY.encode(tally)} if tally else {})})
+        change |= {"tally": TALLY.encode(tally)} if tally else {}
+        self._change({"$set": change} | ({"$unset": {FLAW: "", CUTS: ""}} if is_first else {}))
+
+    def note_flaw(self, flaw: str) -> None:
+        """It stands until a first head is saved."""
+        self._change({"$set": {FLAW: flaw}})
 
     def note_outdated(self) -> None:
         self._change({"$set": {"head.outdated": True}})
@@ -283,15 +303,20 @@ class Ledger:
 
     def bundle(self, number: int, name: str) -> Bundle:
         """A chunk's "documents" or "marks"; empty where it has none."""
-
-        def read() -> Bundle:
-            stowed = self._find(number, [f"bundles.{name}"]).get("bundles", {}).get(name)
-            return unpack(parts.fetch(self._db, stowed)) if stowed else {}
-
-        for _ in range(3):  # A writer may replace it between the two reads.
-            with suppress(TransientError):
-                return read()
-        return read()
+        incomplete = None
+        while True:
+            found = self._find(number, [f"bundles.{name}", f"checksums.{name}"])
+            stowed, checksum = found.get("bundles", {}).get(name), found.get("checksums", {}).get(name)
+            try:
+                data = parts.fetch(self._db, stowed) if stowed else b""
+            except TransientError:  # A writer may have replaced it between the two reads.
+                if stowed == incomplete:
+                    raise_flaw(self._db, self.collection, f"{parts.PARTS} has lost a part of chunk {number}")
+                incomplete = stowed
+                continue
+            if checksum not in (None, digest(data)):
+                raise_flaw(self._db, self.collection, f"chunk {number} fails its checksum")
+            return unpack(data) if data else {}
 
     def add(
         self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None, is_first: bool = False
@@ -306,6 +331,8 @@ class Ledger:
                 self._chunks.insert_one({"_id": self._id(record.number), **RECORD.encode(record)})
         except DuplicateKeyError:  # Another task cut another chunk at the same moment.
             return self.add(scope, after, low)
+        if after:
+            self._change({"$inc": {CUTS: 1}})
         return record
 
     def save(self, record: ChunkRecord, **bundles: Bundle) -> ChunkRecord:
@@ -358,12 +385,14 @@ class Ledger:
     def remove(self, number: int | None = None) -> None:
         """Forget one chunk, or all of them."""
         with self._fence():
+            if number is not None and self.record(number).after is not None:
+                self._change({"$inc": {CUTS: -1}})
             self._chunks.delete_many(self._own if number is None else {"_id": self._id(number)})
             parts.discard(self._db, self.collection if number is None else self._id(number), keep=[])
         self.patches.discard(number)
 
     def _id(self, number: int) -> str:
-        return f"{self.collection}${number:012d}"
+        return chunk_id(self.collection, number)
 
     def _find(self, number: int, projection: list[str]) -> dict[str, Any]:
         found = self._chunks.find_one({"_id": self._id(number)}, projection)
@@ -373,11 +402,14 @@ class Ledger:
 
 
 def in_key_order(records: list[ChunkRecord], scope: str) -> list[ChunkRecord]:
-    """Only the source can compare bounds, so the order is replayed from the cuts, oldest first."""
+    """Only the source can compare bounds, so the order is replayed from the cuts, oldest first.
+
+    A damaged ledger can still be shown: what was cut from a lost chunk is left out.
+    """
     following: dict[int | None, ChunkRecord | None] = {None: None}
     for record in records:
         if record.scope == scope:
-            following[record.number], following[record.after] = following[record.after], record
+            following[record.number], following[record.after] = following.get(record.after), record
     ordered, current = [], following[None]
     while current:
         ordered.append(current)

@@ -41,7 +41,7 @@ class Sharding:
         elif list(key.items()) != list(shard.key.items()):
             raise RefusedError(
                 f'{shard.place}: "{name}" is already sharded on {_show(key)}, not on {_show(shard.key)}. '
-                "Change the <shard> to match, or drop the collection."
+                "Change the <shard> to match, or give the <collection> another name."
             )
 
     def shard(self, shard: Shard) -> None:

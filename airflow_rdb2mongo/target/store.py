@@ -21,33 +21,33 @@ class Store:
     """Without a lease it can only read."""
 
     def __init__(self, db: Db, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None) -> None:
-        self.name, self._db, self._inserted = name, db, inserted
+        self.name, self.db, self._inserted = name, db, inserted
         self.guard = partial(lease.guard, name) if lease else read_only
         self._fence = partial(lease.guard, name, FENCE_SECONDS) if lease else read_only
         self._epoch = lease.epoch if lease else 0
 
     @cached_property
     def ledger(self) -> Ledger:
-        return Ledger(self._db, self.name, self._epoch, self._fence)
+        return Ledger(self.db, self.name, self._epoch, self._fence)
 
     @cached_property
     def documents(self) -> Documents:
-        return Documents(self._db, self.name, self.guard, self._routing_fields, self._inserted)
+        return Documents(self.db, self.name, self.guard, self._routing_fields, self._inserted)
 
     @cached_property
     def indexes(self) -> Indexes:
-        return Indexes(self._db, self.name, self.guard)
+        return Indexes(self.db, self.name, self.guard)
 
     @cached_property
     def sharding(self) -> Sharding:
-        return Sharding(self._db, self.name)
+        return Sharding(self.db, self.name)
 
     @cached_property
     def kept_rows(self) -> KeptRows:
-        return KeptRows(self._db, self.name, self._fence)
+        return KeptRows(self.db, self.name, self._fence)
 
     def unique_indexes(self) -> UniqueIndexes:
-        return UniqueIndexes(self._db, self.name)
+        return UniqueIndexes(self.db, self.name)
 
     def head(self) -> Head:
         head = self.ledger.head()
@@ -69,5 +69,5 @@ class Store:
 
     def _routing_fields(self) -> list[str]:
         """From the ledger: asking the cluster takes a grant that a user who only verifies need not have."""
-        head = self.ledger.head() if is_router(self._db) else None
+        head = self.ledger.head() if is_router(self.db) else None
         return beside_id(head.shard_key) if head else []

@@ -1,0 +1,27 @@
+"""The commands that remove things. Without `--yes` they only say what."""
+
+from argparse import Namespace
+
+from airflow_rdb2mongo.cli import connections
+from airflow_rdb2mongo.cli.commands import emit
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.migration import removals
+from airflow_rdb2mongo.migration.session import open_target
+from airflow_rdb2mongo.report.removals import Removals
+
+
+def reset(args: Namespace) -> int:
+    mapping = read_mapping(args.mapping)
+    with open_target(mapping, connections.target(args, mapping)) as db:
+        return _conclude(args, removals.reset(mapping, db, args.yes, args.changed_too))
+
+
+def cleanup(args: Namespace) -> int:
+    mapping = read_mapping(args.mapping)
+    with open_target(mapping, connections.target(args, mapping)) as db:
+        return _conclude(args, removals.cleanup(mapping, db, args.yes))
+
+
+def _conclude(args: Namespace, found: Removals) -> int:
+    emit(args, found.to_json(), found.render())
+    return int(not found.ok)
