@@ -235,6 +235,12 @@ def test_tables_that_change_under_another_name_are_compared_at_each_sync(each_wo
     world.sql("INSERT INTO part VALUES (1); INSERT INTO whole VALUES (2)")
     world.sync(compared="MERGE")
     assert world.db.whole.count_documents({}) == world.db.part.count_documents({}) == 2
+    world.sql(
+        """CREATE TABLE brief (id INT PRIMARY KEY) ENGINE=MERGE UNION=(alone) INSERT_METHOD=LAST;
+        INSERT INTO brief VALUES (3); DROP TABLE brief"""
+    )
+    world.sync(compared="CREATE")
+    assert world.db.alone.count_documents({}) == 1
 
 
 def test_only_a_log_of_rows_is_trusted(each_world):

@@ -33,11 +33,13 @@ class Connection:
             "SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_auto_is_null = 0, sql_big_selects = 1, "
             "sql_select_limit = 18446744073709551615, sql_quote_show_create = 1, max_sort_length = 8192, "
             "net_write_timeout = 600, lock_wait_timeout = 60, wait_timeout = 86400, "
-            # Far more than a document holds. Only a warning tells of a cut, so as many are kept as can be.
-            f"group_concat_max_len = {256 << 20}, max_error_count = 65535, sql_notes = 0, "
+            # Far more than a document holds. Only a warning tells of a cut.
+            f"group_concat_max_len = {256 << 20}, sql_notes = 0, "
             # MySQL fails a sort whose buffer cannot hold its widest rows; it allocates the buffer as needed.
             f"sort_buffer_size = {(8 if self.is_mariadb else 512) << 20}"
         )
+        with suppress(SqlError):  # MySQL 8 wants SESSION_VARIABLES_ADMIN for this, and keeps 1,024 warnings without.
+            self.run("SET max_error_count = 65535")
         self.run("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         asked = str(settings.options.get("ssl_mode", "REQUIRED" if settings.options.get("ssl") else "")).upper()
         # MariaDB's client library falls back to plain text even when told not to.

@@ -17,6 +17,8 @@ _LOCAL = {*LOGGED, MERGE, "memory", "csv", "blackhole"}
 _NAME_OR_TEXT = re.compile(r"(`(?:[^`]|``)+`)|'(?:[^'\\]|\\.)*'", re.DOTALL)
 # The server stores a view with each table as `database`.`table`, and each list of tables as joins.
 _READ = re.compile(rf"(?:from|join) \(*{NAME}\.{NAME}(?![.`(])( FOR SYSTEM_TIME ALL)?", re.IGNORECASE)
+_NUMBERED = """SELECT TABLE_NAME FROM information_schema.COLUMNS
+    WHERE TABLE_SCHEMA = DATABASE() AND EXTRA LIKE '%auto_increment%'"""
 _HIDDEN = "any that the user may not see"
 
 
@@ -67,6 +69,8 @@ class _Database:
     def leftovers(self, mapped: Collection[str]) -> Leftovers:
         covered, with_history = self._covered(mapped)
         unmapped, history, next_values = [], [], []
+        # MySQL gives a next value for every MyISAM table.
+        numbered = {name for (name,) in self._connection.rows(_NUMBERED)}
         for name, table in self._tables.items():
             if table.kind == "SEQUENCE":
                 next_values.append(Leftover(name, self._number(f"SELECT next_not_cached_value FROM {quote(name)}")))
@@ -74,7 +78,7 @@ class _Database:
                 is_local = table.engine in _LOCAL
                 rows = self._counter.rows(quote(name), int(table.estimate or 0)) if is_local else None
                 unmapped.append(Leftover(name, rows))
-            if table.next_value:
+            if table.next_value and name in numbered:
                 next_values.append(Leftover(name, int(table.next_value)))
         for name, table in self._tables.items():
             if table.kind == "SYSTEM VERSIONED" and name not in with_history and (rows := self._history(name)) != 0:
@@ -96,7 +100,7 @@ class _Database:
             for schema, table, history in _READ.findall(_NAME_OR_TEXT.sub(r"\1", views.get(name, ""))):
                 if schema.replace("``", "`") == self._stored_name:
                     below.append(table.replace("``", "`"))
-                    with_history.update(below[-1:] if history else ())
+                    with_history.update([table.replace("``", "`")] if history else ())
             names.extend(each for each in below if each in self._tables and each not in names)
         return set(names), with_history
 

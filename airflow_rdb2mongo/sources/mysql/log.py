@@ -26,11 +26,13 @@ class Log:
         grants = f"REPLICATION SLAVE, {'BINLOG MONITOR' if connection.is_mariadb else 'REPLICATION CLIENT'}"
         self._refusal = f"The user may not read the binlog. {connection.ask_for(grants)}"
         is_replica = bool(self._replication.role) or self._replication.may_be_replica
+        why = _why_incomplete(self._replication)
         try:
             self._positions = Positions(connection, database, is_replica)
         except SqlError as error:
-            raise RefusedError(self._refusal) if error.code in DENIED else error from None
-        if why := _why_incomplete(self._replication):
+            if not why:  # A log that is of no use needs no grant.
+                raise RefusedError(self._refusal) if error.code in DENIED else error from None
+        if why:
             raise NoLogError(why)
         self.retention_seconds = self._positions.retention_seconds
 

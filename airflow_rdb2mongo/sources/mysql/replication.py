@@ -16,7 +16,7 @@ _VARIABLES = (
     *("gtid_slave_pos", "gtid_binlog_pos", "wsrep_on", "wsrep_provider", "group_replication_group_name"),
 )
 _STATUS = (
-    *("Slave_running", "Slaves_running", "Slave_heartbeat_period"),
+    *("Slave_running", "Slaves_running", "Slave_heartbeat_period", "Com_reset"),
     *("wsrep_ready", "wsrep_cluster_status", "wsrep_local_state_comment", "wsrep_local_recv_queue"),
 )
 _FILTERS = ("Do_Table", "Ignore_Table", "Wild_Do_Table", "Wild_Ignore_Table", "Do_DB", "Ignore_DB")
@@ -79,8 +79,8 @@ class Replication:
     @property
     def may_have_hidden_channel(self) -> bool:
         """MariaDB notes each transaction that it applies, with or without GTIDs. MySQL gives no sign."""
-        has_applied = bool(self._seen.get("gtid_slave_pos"))
-        return self.channels is None and (has_applied or self.has_read_only or not self._connection.is_mariadb)
+        has_been_one = bool(self._seen.get("gtid_slave_pos") or self._count("Slave_heartbeat_period"))
+        return self.channels is None and (has_been_one or self.has_read_only or not self._connection.is_mariadb)
 
     @property
     def _is_galera(self) -> bool:
@@ -92,8 +92,9 @@ class Replication:
 
     @property
     def _has_default_channel(self) -> bool:
-        """CHANGE MASTER sets the period, and RESET SLAVE ALL clears it. A named channel does not show here."""
-        return self._count("Slave_heartbeat_period") > 0 or self._seen.get("Slave_running") == "ON"
+        """CHANGE MASTER sets the period, and it outlasts RESET SLAVE ALL. A named channel does not show here."""
+        is_set_up = self._count("Slave_heartbeat_period") > 0 and not self._count("Com_reset")
+        return is_set_up or self._seen.get("Slave_running") == "ON"
 
     def _count(self, name: str) -> float:
         return float(self._seen.get(name) or 0)

@@ -14,6 +14,8 @@ _HARMLESS = re.compile(
     rf"|CREATE(?!{_PREAMBLE.pattern}(?:OR|UNIQUE|INDEX)\b))\b",
     re.IGNORECASE | re.DOTALL,
 )
+# From then on, its members can be written to under its name.
+_NEW_MERGE_TABLE = re.compile(r"CREATE\s+(?:TEMPORARY\s+)?TABLE\b.*\bUNION\s*=?\s*\((?!\s*SELECT\b)", re.I | re.DOTALL)
 _DEFINING = re.compile(
     r"(ALTER|CREATE|DROP|RENAME|REPAIR|TRUNCATE)\b(\s+(?:OR\s+REPLACE\s+)?(?:DATABASE|SCHEMA)\b)?", re.I
 )
@@ -22,7 +24,8 @@ _DEFINING = re.compile(
 def gap_of(statement: str, default_database: str, database: str, tables: Iterable[str]) -> Gap | None:
     preamble = _PREAMBLE.match(statement)
     text = statement[preamble.end() if preamble else 0 :]
-    if _HARMLESS.match(text) or not (default_database.lower() == database.lower() or _names(text, database)):
+    is_harmless = _HARMLESS.match(text) and not _NEW_MERGE_TABLE.match(text)
+    if is_harmless or not (default_database.lower() == database.lower() or _names(text, database)):
         return None
     defining = _DEFINING.match(text)
     if not defining:  # A trigger or a function may have changed any table.

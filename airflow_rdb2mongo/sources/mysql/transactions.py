@@ -12,6 +12,8 @@ from airflow_rdb2mongo.sources.mysql.engines import LOGGED, engines_of
 from airflow_rdb2mongo.sources.server_state import PATIENCE_SECONDS, Finding, open_transaction
 from airflow_rdb2mongo.sources.source import SqlError
 
+# Engines with transactions of their own.
+_UNLISTED = {"rocksdb", "tokudb", "ndbcluster", "spider"}
 _PREPARED = "XA RECOVER lists it, for XA COMMIT or XA ROLLBACK"
 _STALE = "another session reads information_schema.INNODB_TRX so often that the server never refreshes it"
 
@@ -35,10 +37,9 @@ def open_transactions(connection: Connection, database: str, tables: Sequence[Ta
         return Finding(_prepared(connection), f"the user may not see them. {connection.ask_for('PROCESS')}")
     if writers is None:
         return Finding(_prepared(connection), _STALE)
-    if tables is None or set(engines_of(connection, [table.name for table in tables]).values()) - LOGGED:
-        names = None  # Their rows may be another table's.
-    else:
-        names = {(database.lower(), table.name.lower()) for table in tables}
+    engines = set(engines_of(connection, [table.name for table in tables or ()]).values())
+    # Another engine's rows may be another table's.
+    names = {(database.lower(), table.name.lower()) for table in tables or ()} if engines <= LOGGED else set()
     while writers:
         elsewhere = _writing_elsewhere(connection, names) if names else set()
         writers = {key: each for key, each in writers.items() if each.connection not in elsewhere}
@@ -51,7 +52,8 @@ def open_transactions(connection: Connection, database: str, tables: Sequence[Ta
             if each.connection
             else f"one without a connection has been open for {each.seconds:,} s. If it is prepared, {_PREPARED}"
             for each in writers.values()
-        ]
+        ],
+        f"only InnoDB's can be seen, and not {min(unseen)}'s" if (unseen := engines & _UNLISTED) else None,
     )
 
 
