@@ -115,7 +115,8 @@ def test_generated_ids_are_found_again_and_another_tools_refused(world):
     for name in ("_rdb2mongo", "_rdb2mongo_chunks"):
         world.db[name].drop()
     assert "--adopt" in world.run(status=1).text
-    assert world.run("--adopt").writes == (0, 0, 0)
+    world.db.t.delete_many({"v": 1})
+    assert world.run("--adopt", "--chunk-rows", 1).writes == (2, 0, 0)
     world.assert_matches_oracle()
 
 

@@ -1,8 +1,13 @@
 """`run --adopt`: make a ledger for documents that are there already. `phases/load.py` takes them over."""
 
+from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.binding import other_source, refuse_if_handed_over
+from airflow_rdb2mongo.migration.pipeline import build
+from airflow_rdb2mongo.migration.plan import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.migration.session import Session
+from airflow_rdb2mongo.phases.chunk import Span
+from airflow_rdb2mongo.phases.differences import Built
 from airflow_rdb2mongo.target.cutovers import save_cutover
 from airflow_rdb2mongo.target.damage import LOST_ROWS, find_flaw
 from airflow_rdb2mongo.target.flaws import flaw_error
@@ -19,10 +24,30 @@ def head_to_adopt_with(session: Session, collection: Collection, head: Head | No
     # Any pass lists the set-aside rows anew.
     if head and head.uuid == uuid and find_flaw(session.db, store.name, thorough=True) in (None, LOST_ROWS):
         return head
+    _refuse_to_double(session, collection)
     store.ledger.note_flaw("an adoption was stopped while it removed the old one")
     save_cutover(session.db, session.names, None)
     remove_records(session.db, store.name, store.guard)
     return Head(uuid, session.source.origin(collection.root), indexes=head.indexes if head else [])
+
+
+def _refuse_to_double(session: Session, collection: Collection) -> None:
+    """Our ObjectIds are hashes of the rows, and another tool's are random. It reads until one row's is found."""
+    source, root, documents = session.source, collection.root, session.store(collection).documents
+    if not (root.id and root.id.hashed) or collection.keep_existing or documents.is_empty():
+        return
+    whole, has_rows = Span(collection.name, root.path, 0, None, None), False
+    for chunk in read_all(source, collection, ranges(source, root, whole, rows_per_chunk(source, collection, root))):
+        ids = Built.of(build(chunk, None)).ids
+        if documents.holds(ids).any():
+            return
+        has_rows |= bool(len(ids))
+    if has_rows:
+        raise RefusedError(
+            f'No document of "{collection.name}" has an ObjectId that this mapping gives a row, so adopting them would '
+            "store each row twice. None was written. Use the mapping that wrote them, or give the <collection> another "
+            'name="...".'
+        )
 
 
 def adopt_sealed(session: Session) -> bool:

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.pieces import Mask, mask
-from airflow_rdb2mongo.errors import RefusedError, TransientError
+from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.migration.deletes import DeleteGuard
 from airflow_rdb2mongo.migration.rejects import RejectGuard
@@ -48,7 +48,6 @@ class Door:
         self.store, self.head, self._options = session.store(collection), head, session.options
         self.deletes = DeleteGuard(self.store, collection, head, session.options.allow_deletes)
         self._rejects = RejectGuard(session.source, self.store, collection, head)
-        self._collection = collection
 
     def page(self, record: ChunkRecord) -> ChunkPage:
         return ChunkPage(self.store, self.head, record)
@@ -79,28 +78,15 @@ class Door:
 
     def _write(self, chunk: Chunk, page: Page | None, verifying: bool) -> ChunkRecord:
         page = page or self.page(self.store.ledger.record(chunk.span.number))
-        adoption = self._adoption(chunk, page)
+        adoption = self._adoption(page)
         load(chunk, page, self.store.documents, self.head, self._options.repair, self._admit, adoption)
         return self._verify(chunk, page) if verifying else page.record
 
-    def _adoption(self, chunk: Chunk, page: Page) -> Adoption | None:
+    def _adoption(self, page: Page) -> Adoption | None:
         if not (self.head.is_adopting and isinstance(page, ChunkPage)):
             return None
-        self._refuse_to_double(Built.of(chunk).ids)
         is_unread = not page.record.is_done(self.head.pass_number, verifying=False)
         return Adoption(is_unread, overwrite=self._options.adopt and self._options.repair)
-
-    def _refuse_to_double(self, ids: pa.Array) -> None:
-        """Our ObjectIds are hashes of the rows. Those that another tool made are random, and match no row."""
-        rule, documents = self._collection.root.id, self.store.documents
-        if not (rule and rule.hashed and len(ids)) or self._collection.keep_existing:
-            return
-        if not (self.store.ledger.tally().now.get(DOCUMENTS) or documents.is_empty() or documents.holds(ids).any()):
-            raise RefusedError(
-                f'The documents of "{self.store.name}" do not have the ObjectIds that this mapping gives its first '
-                "rows, so adopting them would store rows twice. None was written. Use the mapping that wrote them, or "
-                'give the <collection> another name="...".'
-            )
 
     def _verify(self, chunk: Chunk, page: Page) -> ChunkRecord:
         if page.record.state != "verified":
