@@ -90,7 +90,7 @@ def test_a_comparison_that_was_cut_short_does_not_count_as_up_to_now(world, comm
     world.cli("throttle", "--max-rows-per-second", 0)
     world.sql("UPDATE p SET v = 'late'")
     with world.globally(read_only="ON"):
-        world.cli(command)
+        world.cli(command, *(["--accept-unmapped"] if command == "cutover" else []))
     world.assert_matches_oracle()
 
 
@@ -167,7 +167,8 @@ def test_sources_without_a_binlog(pg_world, mongo, tmp_path):
         for world, why in ((plain, "log_bin is OFF"), (pg_world, "PostgreSQL")):
             loaded(world).sql("UPDATE p SET v = 'new'")
             world.assert_matches_oracle(world.sync(compared=why))
-            assert world.cli("cutover", "--quiet-for", "0.1s").out.endswith("go: the migration is sealed\n")
+            sealed = world.cli("cutover", "--quiet-for", "0.1s", "--accept-unmapped")
+            assert sealed.out.endswith("go: the migration is sealed\n")
             world.db.p.update_many({}, {"$set": {"theirs": 1}})
             world.cli("status")
             world.sql("DELETE FROM c WHERE id = 1")
