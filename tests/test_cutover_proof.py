@@ -157,3 +157,14 @@ def test_a_go_is_withdrawn_once_overtaken_and_a_no_go_stays(world):
     go()
     note_rejection(world.db, ["t"], "an approver")
     assert last(world).headline == "no-go" and last(world).checks[-1].missing == ["an approver rejected it"]
+
+
+def test_only_a_sealed_mapping_accounts_for_a_table(any_world):
+    world = load(any_world)
+    world.sql("CREATE TABLE u (id INT PRIMARY KEY); INSERT INTO u VALUES (1)")
+    world.map('<collection table="u"/>')
+    world.run()
+    assert "t is in no collection" in answers(world)["unmapped"]
+    answers(world, "--accept-unmapped", status=0)
+    world.map('<collection table="t"/>')
+    answers(world, status=0)

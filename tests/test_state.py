@@ -74,3 +74,13 @@ def test_sync_lifts_a_verification_that_failed_on_a_change_outside_the_log(table
     table.cli("verify", status=1)
     table.assert_matches_oracle(table.sync())
     assert page(table).result.is_green
+
+
+def test_a_ledger_that_is_gone_is_a_failure_unless_cleanup_removed_it(table):
+    for name in table.db.list_collection_names(filter={"name": {"$regex": "^_rdb2mongo"}}):
+        table.db.drop_collection(name)
+    assert "--adopt" in table.cli("status", status=1).out
+    table.run("--adopt")
+    table.cli("cutover", "--quiet-for", "0s", "--accept-unmapped")
+    table.cli("cleanup", "--yes")
+    assert table.cli("status").out.endswith("handed over to the application, and the ledger removed\n")

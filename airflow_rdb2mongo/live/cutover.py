@@ -23,7 +23,7 @@ from airflow_rdb2mongo.target.connection import MongoSettings
 from airflow_rdb2mongo.target.controls import read_controls
 from airflow_rdb2mongo.target.following import change_following, read_following
 from airflow_rdb2mongo.target.lease import LeaseHeldError, active_holder
-from airflow_rdb2mongo.target.ledger import migrated_tables, read_heads
+from airflow_rdb2mongo.target.ledger import read_heads, sealed_tables
 
 _QUIET = "the source is read-only or quiet"
 # `read_only` does not bind an administrator, and some applications log in as one.
@@ -125,7 +125,7 @@ class _Cutover:
         result = status(session.mapping, session.db, with_sync=True)
         trust = [self._trust()] if terms.trust_log else []
         trusted = terms.trust_log and not trust[0].missing
-        elsewhere = migrated_tables(session.db, session.source.origin(session.collections[0].root))
+        elsewhere = sealed_tables(session.db, session.source.origin(session.collections[0].root))
         behind = left_behind(session.source, session.collections, result, elsewhere)
         checks = [
             *checklist.target_checks(session, result, self._tally.behind, compared, trusted),

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.bundle import Bundle
 from airflow_rdb2mongo.columns.pieces import mask
+from airflow_rdb2mongo.columns.schema import Table
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.phases.clean import (
     CORRECTED,
@@ -23,6 +24,7 @@ from airflow_rdb2mongo.phases.clean import (
     UNREFERENCED,
 )
 from airflow_rdb2mongo.report.model import Account
+from airflow_rdb2mongo.sources.table_names import ONLY
 from airflow_rdb2mongo.target.raw import DIGEST
 
 
@@ -31,8 +33,15 @@ def describe_uses(collection: Collection) -> list[dict[str, Any]]:
     return [
         {"path": use.path, "table": use.table.name, "scope": use.scope, "shared": use.shared}
         | {"shape": use.link and use.link.shape, "estimated_rows": use.table.estimated_rows}
+        | {"full_name": _full_name(use.table)}
         for use in collection.root.walk()
     ]
+
+
+def _full_name(table: Table) -> str:
+    """With its schema, whichever is the mapping's."""
+    only = ONLY if table.name.startswith(ONLY) else ""
+    return only + ".".join(table.location) if table.location else table.name
 
 
 def add_up(

@@ -99,7 +99,7 @@ def check(
             findings.is_target_ready = not lacking
             for node in mapping.collections:
                 with findings.noting():
-                    bound_head(Store(db, node.name), origins.get(node.name), node.keep_existing)
+                    bound_head(Store(db, node.name), origins.get(node.name), node.keep_existing, thorough=True)
                 if node.name in shards:
                     with findings.noting():
                         Store(db, node.name).sharding.refuse_unless_fit(shards[node.name])

@@ -1,7 +1,7 @@
 """The state of a migration, from the ledger alone. `status`, the tab, the report, the metrics and cutover show this."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -28,17 +28,18 @@ _MARKED_CHUNKS = 100
 
 
 def status(mapping: Mapping, db: Db, with_sync: bool = False) -> Result:
-    return status_of(mapping.names, db, with_sync or bool(mapping.sync_every))
+    keeping = [each.name for each in mapping.collections if each.keep_existing]
+    return status_of(mapping.names, db, with_sync or bool(mapping.sync_every), keeping)
 
 
-def status_of(names: list[str], db: Db, with_sync: bool) -> Result:
-    """`with_sync` shows where each collection stands in the log even before any sync has run."""
+def status_of(names: list[str], db: Db, with_sync: bool, keeping: Container[str] = ()) -> Result:
+    """`with_sync` shows the place in the log even before any sync has run. `keeping` have existing="keep"."""
     results, controls = [], read_controls(db, names)
     for name, own in read_following(db, names).items():
-        result = _status(db, name, own)
+        result = _status(db, name, own, is_exclusive=name not in keeping)
         waiting = HELD if controls.paused else controls.waiting if result.state == "running" else result.waiting
         result = replace(result, waiting=waiting)
-        results.append(_with_sync(result, own) if with_sync or own.is_used else result)
+        results.append(_with_sync(result, own) if (with_sync or own.is_used) and not result.sync else result)
     return Result("migration", results)
 
 
@@ -51,7 +52,7 @@ def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
     def iso(moment: float | None) -> str | None:
         return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
 
-    if result.state == "not started":
+    if result.state == "not started" or not own.synced_to:
         return replace(result, sync=SyncState())
     lag, behind = round(max(time.time() - own.synced_to, 0), 1), None
     if why := own.owed or (own.comparing if result.finished_at is None else None):
@@ -62,12 +63,11 @@ def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
     return with_problems(replace(result, sync=sync), written)
 
 
-def _status(db: Db, name: str, own: Following, is_exclusive: bool = False) -> CollectionResult:
-    """A collection `is_exclusive` where the mapping is known not to have existing="keep"."""
+def _status(db: Db, name: str, own: Following, is_exclusive: bool) -> CollectionResult:
     store = Store(db, name)
     head, uuid = store.ledger.head(), store.documents.uuid()
     if uuid is not None and is_handed_over(db, name):
-        return CollectionResult(name, "done", store.documents.estimate())
+        return CollectionResult(name, "done", store.documents.estimate(), sync=SyncState(handed_over=True))
     try:
         if trouble := ledger_trouble(store, head, uuid):
             raise trouble

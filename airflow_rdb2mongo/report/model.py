@@ -63,6 +63,8 @@ class SyncState:
     sealed_at: str | None = None
     # The cutover took the log's word, and did not compare.
     trusted_log: bool = False
+    # `cleanup` has removed the ledger, so nothing more is known.
+    handed_over: bool = False
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,8 @@ class Result:
 
     @property
     def headline(self) -> str:
+        if all(collection.sync and collection.sync.handed_over for collection in self.collections):
+            return "handed over to the application, and the ledger removed"
         states = {collection.state for collection in self.collections}
         if self.kind == "verification":
             count = sum(collection.problem_count for collection in self.collections)

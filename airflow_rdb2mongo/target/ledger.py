@@ -195,11 +195,11 @@ def read_heads(db: Db, collections: Sequence[str]) -> dict[str, Head]:
     return {name: _read_head(head) for name in collections if (head := found.get(head_id(name)))}
 
 
-def migrated_tables(db: Db, source: dict[str, str]) -> set[str]:
-    """Those of this source's database that any mapping has moved into this target."""
+def sealed_tables(db: Db, source: dict[str, str]) -> set[str]:
+    """The full names of the tables in this source's database that other mappings have cut over to this target."""
     same = {"head.source.server": source["server"], "head.source.database": source["database"]}
-    found = db[HEADS].find(same | {"head.state": PassState.DONE}, ["head.uses.table"])
-    return {use["table"] for each in found for use in each["head"]["uses"]}
+    found = db[HEADS].find(same | {"sync.sealed_at": {"$ne": None}}, ["head.uses.full_name"])
+    return {use["full_name"] for each in found for use in each["head"]["uses"] if "full_name" in use}
 
 
 def with_chunks(db: Db, collections: Sequence[str]) -> set[str]:

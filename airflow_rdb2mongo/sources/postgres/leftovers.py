@@ -1,5 +1,6 @@
 """What a PostgreSQL database holds, in all its schemas, besides the mapped rows."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator
 from functools import partial
@@ -16,6 +17,7 @@ from airflow_rdb2mongo.sources.table_names import ONLY
 def leftovers(connection: Connection, schema: str, mapped: Collection[str]) -> Leftovers:
     known = read_relations(connection, schema)
     names = {each.oid: name for name, each in known.items()}
+    mapped = {re.sub(rf"^({ONLY})?{re.escape(schema)}\.", r"\1", name) for name in mapped} | set(mapped)
     estimates = {row["oid"]: row["rows"] for row in connection.records(_ESTIMATES)}
     counter, unmapped = RowCounter(partial(_number, connection)), []
     for name in sorted(_unmapped(known, _covered(connection, known, names, mapped))):
