@@ -41,25 +41,26 @@ def fail_once(world, command, collection):
 class Ui:
     """One DAG, through the REST calls that Airflow's UI makes."""
 
-    def __init__(self, airflow, dag_id):
+    def __init__(self, airflow, dag_id, run_id="ui"):
+        self.run_id, self.run = run_id, f"/api/v2/dags/{dag_id}/dagRuns/{run_id}"
         self.airflow, self.dag = airflow, f"/api/v2/dags/{dag_id}"
         self.http = httpx.Client(base_url=airflow.url, timeout=120, trust_env=False)
         login = self.http.post("/auth/token", json={"username": "admin", "password": airflow.password})
         self.http.headers["Authorization"] = f"Bearer {login.json()['access_token']}"
 
     def trigger(self, **conf):
-        run = {"dag_run_id": "ui", "logical_date": None, "conf": conf}
+        run = {"dag_run_id": self.run_id, "logical_date": None, "conf": conf}
         wait_for(lambda: self.http.post(f"{self.dag}/dagRuns", json=run).is_success, 600)
 
     def clear(self, task, batch):
-        asked = {"dag_run_id": "ui", "task_ids": [[task, batch]], "include_downstream": True}
+        asked = {"dag_run_id": self.run_id, "task_ids": [[task, batch]], "include_downstream": True}
         flags = {"dry_run": False, "only_failed": False, "reset_dag_runs": True}
         self.http.post(f"{self.dag}/clearTaskInstances", json=asked | flags).raise_for_status()
 
     def outcome(self):
         """Waits for the run's end. Gives (state, tries) by (task id, batch)."""
-        wait_for(lambda: self.http.get(f"{self.dag}/dagRuns/ui").json()["state"] in ("success", "failed"), 1200)
-        tasks = self.http.get(f"{self.dag}/dagRuns/ui/taskInstances").json()["task_instances"]
+        wait_for(lambda: self.http.get(self.run).json()["state"] in ("success", "failed"), 1200)
+        tasks = self.http.get(f"{self.run}/taskInstances").json()["task_instances"]
         return {(task["task_id"], task["map_index"]): (task["state"], task["try_number"]) for task in tasks}
 
 

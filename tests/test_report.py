@@ -105,3 +105,18 @@ def test_a_go_is_shown_only_while_it_holds(world):
     world.sql("DELETE FROM numbers WHERE n = 1")
     found, page = page_of(world)
     assert found["readiness"] is None and "written to since the cutover" in page.text_content()
+
+
+def test_the_listed_rejects_show_every_cause_and_root_causes_first(world):
+    world.numbers(60)
+    world.sql(
+        """CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (1), (2);
+           CREATE TABLE c (n INT PRIMARY KEY, id INT); INSERT INTO c SELECT n, IF(n = 60, 9, 2) FROM numbers"""
+    )
+    world.map(
+        """<collection table="p" max-rejects="100%"><field name="id"><check max="1"/></field>
+             <embed table="c" on="id"/></collection>"""
+    )
+    world.run()
+    reasons = [reason for _, reason, *_ in rows_under(page_of(world)[1], "Set-aside rows")]
+    assert reasons == ['id fails max="1"', 'orphan: its parent is not in "p"', "its parent was set aside"]

@@ -1,17 +1,14 @@
 """A DAG's docs, in Markdown. Whatever comes from the mapping stands in a code block, where it stays text."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import asdict
 
+from airflow_rdb2mongo.errors import MappingError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.outline import Outline
+from airflow_rdb2mongo.operators.markdown import code_block
 
 _SHAPES = {"array": " (array)", "object": " (object)", "merge": " (merged)", "ref": " (keys)"}
-
-
-def code_block(lines: Iterable[str]) -> str:
-    return "".join(f"    {part}\n" for line in lines for part in line.splitlines())
 
 
 def describe(mapping: Mapping, outline: Outline, purpose: str) -> str:
@@ -36,6 +33,11 @@ def describe(mapping: Mapping, outline: Outline, purpose: str) -> str:
     )
 
 
-def for_the_tab(outline: Outline) -> str:
+def describe_mistakes(error: MappingError) -> str:
+    return f"This mapping has mistakes:\n\n{code_block([str(error)])}"
+
+
+def for_the_tab(found: Outline | MappingError) -> str:
     """A task's `doc_json`, which Airflow stores with the DAG."""
-    return json.dumps({"rdb2mongo": asdict(outline)})
+    carried = asdict(found) if isinstance(found, Outline) else {"mistakes": list(map(str, found.mistakes))}
+    return json.dumps({"rdb2mongo": carried})

@@ -6,9 +6,8 @@ from datetime import UTC, timedelta
 from pathlib import Path
 from typing import Any
 
-from airflow.providers.standard.operators.hitl import ApprovalOperator
 from airflow.sdk import DAG, Context, CronTriggerTimetable, DeltaTriggerTimetable, Param, TaskGroup, conf, task_group
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 from pendulum import FixedTimezone
 
 from airflow_rdb2mongo import operators
@@ -16,9 +15,10 @@ from airflow_rdb2mongo.dag import docs, forms
 from airflow_rdb2mongo.errors import MappingError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.outline import Outline
-from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.mapping.vocabulary import zone
+from airflow_rdb2mongo.mapping.reader import read_draft, read_mapping
+from airflow_rdb2mongo.mapping.vocabulary import MAX_BYTES, zone
 from airflow_rdb2mongo.operators.assets import collection_asset
+from airflow_rdb2mongo.operators.options import default_name
 
 _RETRIES: dict[str, Any] = {"retries": 4, "retry_delay": timedelta(seconds=5), "retry_exponential_backoff": 2.0}
 _TAG = "rdb2mongo"  # The Migration tab is shown on the DAGs that have it.
@@ -29,19 +29,29 @@ def create_dags(folder: str | Path | None = None, **dag_kwargs: Any) -> dict[str
     folder = folder or conf.get("rdb2mongo", "mappings_folder", fallback="")
     folder = Path(folder or Path(str(conf.get("core", "dags_folder"))).parent / "include" / "mappings").expanduser()
     dags: dict[str, DAG] = {}
-    synced: dict[str, Mapping] = {}
+    synced: dict[str, Path] = {}
     for path in sorted(folder.absolute().iterdir()):
         if path.suffix.lower() == ".xml" and not path.name.startswith("."):
-            dag_id = _unused(_dag_id(path), dags)
+            dag_id = _unused(default_name(path), dags)
             dags[dag_id], mapping = _migration_dag(path, dag_kwargs | {"dag_id": dag_id})
-            if mapping and mapping.sync_every:
-                synced[dag_id] = mapping
+            if mapping.sync_every if mapping else _asks_for_sync(path):
+                synced[dag_id] = path
     unscheduled = {key: value for key, value in dag_kwargs.items() if key != "schedule"}
-    for name, mapping in synced.items():
+    for name, path in synced.items():
         for suffix, create in (("_sync", create_sync_dag), ("_cutover", create_cutover_dag)):
             dag_id = _unused(name + suffix, dags)
-            dags[dag_id] = create(mapping.file, **unscheduled, dag_id=dag_id)
+            dags[dag_id] = create(path, report=name, **unscheduled, dag_id=dag_id)
     return dags
+
+
+def _asks_for_sync(path: Path) -> bool:
+    """For a broken mapping, which may not even be XML, or may have its mistake in <sync> itself."""
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES).replace(b"\0", b"")  # UTF-16
+    except OSError:
+        return False
+    return bool(re.search(rb"(?i)<sync\b|\severy\s*=", re.sub(rb"(?s)<!--.*?-->", b"", text)))
 
 
 def create_dag(mapping: str | Path, **dag_kwargs: Any) -> DAG:
@@ -53,13 +63,10 @@ def _migration_dag(path: Path, dag_kwargs: dict[str, Any]) -> tuple[DAG, Mapping
     try:
         mapping = read_mapping(path)
     except MappingError as error:
-        broken = {
-            "description": f"Broken mapping: {error.mistakes[0]}"[:500],
-            "doc_md": f"This mapping has mistakes:\n\n{docs.code_block([str(error)])}",
-            "tags": [*dag_kwargs.get("tags", ()), "broken mapping"],
-        }
-        with DAG(**_settings(path, "", {}, {}, dag_kwargs | broken)) as dag:
-            operators.PlanOperator(task_id="broken_mapping", mapping=path, retries=0)
+        with DAG(**_settings(path, "", {}, {}, _broken(error, dag_kwargs))) as dag:
+            operators.PlanOperator(
+                task_id="broken_mapping", mapping=path, retries=0, report=dag.dag_id, doc_json=docs.for_the_tab(error)
+            )
         return dag, None
     form, outline = forms.migration_form(mapping), _outline(mapping, dag_kwargs.get("default_args", {}))
     own: dict[str, Any] = {
@@ -76,38 +83,62 @@ def _migration_dag(path: Path, dag_kwargs: dict[str, Any]) -> tuple[DAG, Mapping
     return dag, mapping
 
 
-def create_sync_dag(mapping: str | Path, **dag_kwargs: Any) -> DAG:
-    """The DAG `rdb2mongo_NAME_sync`, which runs as often as the mapping's `<sync>` says."""
-    read, form = read_mapping(path := Path(mapping).absolute()), forms.sync_form()
-    outline, purpose = _outline(read, dag_kwargs.get("default_args", {})), "Applies the source's changes."
-    own = {"description": purpose, "doc_md": docs.describe(read, outline, purpose), "catchup": False}
-    own["schedule"] = DeltaTriggerTimetable(timedelta(seconds=read.sync_every or 60))
+def create_sync_dag(mapping: str | Path, report: str | None = None, **dag_kwargs: Any) -> DAG:
+    """The DAG `rdb2mongo_NAME_sync`, which runs as often as the mapping's `<sync>` says.
+
+    `report` names the saved report that it keeps up to date: the migration's DAG id, if that is not the default.
+    """
+    path, form, every = Path(mapping).absolute(), forms.sync_form(), None
+    with suppress(MappingError):
+        every = read_draft(path)[0].sync_every
+    dag_kwargs, for_the_tab = _described(path, "Applies the source's changes.", dag_kwargs)
+    own = {"catchup": False, "schedule": DeltaTriggerTimetable(timedelta(seconds=max(every or 60, 10)))}
     with DAG(**_settings(path, "_sync", own, form, dag_kwargs)) as dag:
         options = {name: dag.param(name) for name in form}
         # The next run is its retry.
         operators.SyncOperator(
-            task_id="sync", mapping=path, options=options, retries=0, doc_json=docs.for_the_tab(outline)
+            task_id="sync", mapping=path, options=options, report=report, retries=0, doc_json=for_the_tab
         )
     return dag
 
 
-def create_cutover_dag(mapping: str | Path, **dag_kwargs: Any) -> DAG:
-    """The DAG `rdb2mongo_NAME_cutover`: go or no-go, with a person's approval before the seal if the form asks."""
-    read = read_mapping(path := Path(mapping).absolute())
-    outline, purpose = _outline(read, dag_kwargs.get("default_args", {})), "Says go or no-go, and on go seals."
-    own = {"description": purpose, "doc_md": docs.describe(read, outline, purpose)}
-    with DAG(**_settings(path, "_cutover", own, forms.cutover_form(), dag_kwargs)) as dag:
-        kwargs: dict[str, Any] = {"mapping": path} | {name: dag.param(name) for name in ("quiet_for", "accept_rejects")}
-        ready = operators.CutoverOperator(task_id="ready", seal=False, pre_execute=_if_approval_is_asked, **kwargs)
-        approve = ApprovalOperator(
-            task_id="approve",
-            subject="Cut over to MongoDB?",
-            body="Every check has passed. On approval they are made again, and the migration is sealed.",
-            pre_execute=_if_approval_is_asked,
+def create_cutover_dag(mapping: str | Path, report: str | None = None, **dag_kwargs: Any) -> DAG:
+    """The DAG `rdb2mongo_NAME_cutover`: go or no-go, with a person's approval before the seal if the form asks.
+
+    `report` is as for `create_sync_dag`.
+    """
+    path, form = Path(mapping).absolute(), forms.cutover_form()
+    dag_kwargs, for_the_tab = _described(path, "Says go or no-go, and on go seals.", dag_kwargs)
+    with DAG(**_settings(path, "_cutover", {}, form, dag_kwargs)) as dag:
+        kwargs: dict[str, Any] = {"mapping": path, "report": report}
+        terms: dict[str, Any] = {name: dag.param(name) for name in form if name != "ask_approval"} | kwargs
+        ready = operators.CutoverOperator(task_id="ready", seal=False, pre_execute=_if_approval_is_asked, **terms)
+        approve = operators.ApproveCutoverOperator(
+            task_id="approve", readiness=ready.output, pre_execute=_if_approval_is_asked, **kwargs
         )
-        kwargs |= {"trigger_rule": "none_failed", "doc_json": docs.for_the_tab(outline)}
-        ready >> approve >> operators.CutoverOperator(task_id="cutover", **kwargs)
+        approve >> operators.CutoverOperator(
+            task_id="cutover", trigger_rule="none_failed", pre_execute=_only_if_approved, doc_json=for_the_tab, **terms
+        )
     return dag
+
+
+def _described(path: Path, purpose: str, dag_kwargs: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """The DAG's arguments with its docs, and what the tab needs. A broken mapping's tasks fail with its mistakes."""
+    try:
+        mapping = read_mapping(path)
+    except MappingError as error:
+        return _broken(error, dag_kwargs), docs.for_the_tab(error)
+    outline = _outline(mapping, dag_kwargs.get("default_args", {}))
+    own = {"description": purpose, "doc_md": docs.describe(mapping, outline, purpose)}
+    return own | dag_kwargs, docs.for_the_tab(outline)
+
+
+def _broken(error: MappingError, dag_kwargs: dict[str, Any]) -> dict[str, Any]:
+    return dag_kwargs | {
+        "description": f"Broken mapping: {error.mistakes[0]}"[:500],
+        "doc_md": docs.describe_mistakes(error),
+        "tags": [*dag_kwargs.get("tags", ()), "broken mapping"],
+    }
 
 
 def _outline(mapping: Mapping, operator_kwargs: dict[str, Any]) -> Outline:
@@ -119,10 +150,18 @@ def _if_approval_is_asked(context: Context) -> None:
         raise AirflowSkipException("No approval was asked for.")
 
 
+def _only_if_approved(context: Context) -> None:
+    """The trigger rule lets a skipped `approve` by, and a task can be cleared or marked by hand."""
+    if context["params"]["ask_approval"]:
+        answer = context["ti"].xcom_pull(task_ids="approve") or {}
+        if answer.get("chosen_options") != [operators.ApproveCutoverOperator.APPROVE]:
+            raise AirflowFailException("Nobody has approved this cutover, so nothing was sealed. Trigger it again.")
+
+
 def _settings(
     path: Path, suffix: str, own: dict[str, Any], params: dict[str, Param], dag_kwargs: dict[str, Any]
 ) -> dict[str, Any]:
-    settings = {"dag_id": _dag_id(path) + suffix, "schedule": None, "max_active_runs": 1}
+    settings = {"dag_id": default_name(path) + suffix, "schedule": None, "max_active_runs": 1}
     return (settings | own | dag_kwargs) | {
         "tags": [_TAG, *dag_kwargs.get("tags", ())],
         "params": params | dag_kwargs.get("params", {}),
@@ -145,21 +184,20 @@ def migration_task_group(
     """A whole migration inside your own DAG. `operator_kwargs`, such as `source_conn_id` or `pool`, go to each task."""
     with TaskGroup(group_id) as group:
         group.default_args = _RETRIES | group.default_args
-        path, outline = Path(mapping).absolute(), None
-        with suppress(MappingError):  # `plan` fails with the mistakes.
+        path = Path(mapping).absolute()
+        outline: Outline | MappingError
+        try:
             outline = _outline(read_mapping(path), group.dag.default_args | group.default_args | operator_kwargs)
+        except MappingError as error:  # `plan` fails with the mistakes.
+            outline = error
         group.dag.tags.add(_TAG)
         _tasks(path, outline, options or {}, operator_kwargs)
     return group
 
 
-def _dag_id(path: Path) -> str:
-    return "rdb2mongo_" + re.sub(r"[^\w-]", "_", path.stem)[:200]
-
-
 def _tasks(
     mapping: Path,
-    outline: Outline | None,
+    outline: Outline | MappingError,
     options: dict[str, Any],
     kwargs: dict[str, Any],
     form: list[str] | None = None,
@@ -168,7 +206,7 @@ def _tasks(
     # Later phases go first, so that batches leave staging before more enter it.
     kwargs = {"mapping": mapping, "weight_rule": "upstream", **kwargs}
     plan = operators.PlanOperator(
-        task_id="plan", options=options, form=form, **{"doc_json": outline and docs.for_the_tab(outline)} | kwargs
+        task_id="plan", options=options, form=form, **{"doc_json": docs.for_the_tab(outline)} | kwargs
     )
 
     @task_group(group_id="batch")
@@ -189,7 +227,7 @@ def _tasks(
     )
     assets = (
         [collection_asset(outline.target, name, outline.mongo_conn_id) for name in outline.collections]
-        if outline
+        if isinstance(outline, Outline)
         else []
     )
     kwargs["outlets"] = [*kwargs.get("outlets", ()), *assets]

@@ -1,8 +1,10 @@
 """Gather what the page shows, from the ledger alone."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import Any
 
 from airflow_rdb2mongo.mapping.outline import Branch, Outline
 from airflow_rdb2mongo.migration.last_cutover import last_cutover
@@ -17,6 +19,8 @@ from airflow_rdb2mongo.target.ledger import ChunkRecord, Head, in_key_order
 from airflow_rdb2mongo.target.store import Store
 
 _ROW_LENGTH = 2000
+# The reasons of rows that only share the fate of a row above them.
+_CONSEQUENCES = ("its parent was set aside", "it is below an orphan")
 _FOR_THE_MAP = [
     "number",
     "scope",
@@ -70,7 +74,7 @@ def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool)
     size = max(math.ceil(len(states) / MAX_CELLS), 1)
     cells = [min(states[at : at + size], key=CHUNK_STATES.index) for at in range(0, len(states), size)]
     may_have = result.outdated or result.state != "done" or result.set_aside
-    rows = store.kept_rows.read([SET_ASIDE], MAX_ROWS_SHOWN) if may_have else ()
+    rows = _examples(store) if may_have else ()
     return Detail(
         cells,
         size,
@@ -81,6 +85,21 @@ def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool)
             for row in rows
         ],
     )
+
+
+def _examples(store: Store) -> Iterator[dict[str, Any]]:
+    """Some rows of each cause, root causes first. Unless all rows fit, one stands for each mere consequence."""
+    counts = store.kept_rows.causes()
+    causes = sorted(counts, key=lambda cause: (cause[1].startswith(_CONSEQUENCES), -counts[cause], cause))
+    shown = counts
+    if sum(counts.values()) > MAX_ROWS_SHOWN:
+        shown = dict.fromkeys(causes[:MAX_ROWS_SHOWN], 1)
+        roots = [cause for cause in shown if not cause[1].startswith(_CONSEQUENCES)]
+        turns = [cause for turn in range(1, MAX_ROWS_SHOWN) for cause in roots if turn < counts[cause]]
+        for cause in turns[: MAX_ROWS_SHOWN - len(shown)]:
+            shown[cause] += 1
+    for path, reason in causes[:MAX_ROWS_SHOWN]:
+        yield from store.kept_rows.read([SET_ASIDE], shown[path, reason], path=path, reason=reason)
 
 
 def _short(text: str) -> str:

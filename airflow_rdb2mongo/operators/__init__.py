@@ -1,5 +1,6 @@
 """The tasks of a migration. Importing them loads neither Arrow nor a driver, and building one opens no connection."""
 
+from airflow_rdb2mongo.operators.approval import ApproveCutoverOperator
 from airflow_rdb2mongo.operators.finish import FinishOperator
 from airflow_rdb2mongo.operators.live import CutoverOperator, SyncOperator
 from airflow_rdb2mongo.operators.phases import (
@@ -14,6 +15,7 @@ from airflow_rdb2mongo.operators.plan import PlanOperator
 from airflow_rdb2mongo.operators.report import ReportOperator
 
 __all__ = [
+    "ApproveCutoverOperator",
     "CleanOperator",
     "CutoverOperator",
     "ExtractOperator",

@@ -4,9 +4,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowTaskTimeout
 
-from airflow_rdb2mongo.errors import Rdb2MongoError, TransientError
+from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
+from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -14,6 +15,14 @@ if TYPE_CHECKING:
 
 class TaskStopped(BaseException):
     """Airflow retries it. It may surface at any line, so it is no `Exception`, which drivers and tidying-up swallow."""
+
+
+class FollowOnError(RefusedError):
+    """It only says that something else failed, so in the ledger it never takes the place of the cause."""
+
+
+class NoGoError(RefusedError):
+    """A cutover's answer, which the ledger has. The migration itself has not failed."""
 
 
 class MigrationOperator(BaseOperator):
@@ -24,9 +33,13 @@ class MigrationOperator(BaseOperator):
     :param source_conn_id: The source's connection. Default: the mapping's ``conn``.
     :param mongo_conn_id: The target's connection. Default: the mapping's ``conn``.
     :param staging_folder: Where tasks hand chunks on. Default: the setting ``[rdb2mongo] staging_folder``.
+    :param report: The name, without ``.html``, of a report to save when the task ends. It sends the metrics with it.
     """
 
-    _is_working = _is_stopped = False
+    # What the ledger calls the work, in "the last run failed".
+    command = "run"
+    is_plan = False
+    _is_working = _is_stopped = _has_sealed = False
 
     def __init__(
         self,
@@ -35,6 +48,7 @@ class MigrationOperator(BaseOperator):
         source_conn_id: str | None = None,
         mongo_conn_id: str | None = None,
         staging_folder: str | None = None,
+        report: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -42,24 +56,62 @@ class MigrationOperator(BaseOperator):
         self.source_conn_id = source_conn_id
         self.mongo_conn_id = mongo_conn_id
         self.staging_folder = staging_folder
+        self.report = report
 
     def execute(self, context: Context) -> Any:
         """The one place that decides between a retry and a failure."""
-        from airflow_rdb2mongo.operators.task_run import TaskRun
-
         try:
             self._is_working = True
             if self._is_stopped:
                 self.on_kill()
-            return self.work(
-                TaskRun(context, self.mapping, self.source_conn_id, self.mongo_conn_id, self.staging_folder)
-            )
-        except TransientError:
+            return self._work_and_publish(self._open(context))
+        except TransientError as error:
+            error.args = (for_the_form(str(error)),)
             raise
         except Rdb2MongoError as error:
-            raise AirflowFailException(str(error)) from None
+            raise AirflowFailException(for_the_form(str(error))) from None
         finally:
             self._is_working = False
+
+    def _open(self, context: Context) -> "TaskRun":
+        from airflow_rdb2mongo.operators.task_run import TaskRun
+
+        try:
+            return TaskRun(context, self.mapping, self.source_conn_id, self.mongo_conn_id, self.staging_folder)
+        except Rdb2MongoError as error:  # There is no way to the ledger, and the last report must not stand.
+            if self.report:
+                from airflow_rdb2mongo.operators.publishing import save
+
+                save(self.report, self.log, error=f"The last {self.command} failed: {error}")
+            raise
+
+    def _work_and_publish(self, run: "TaskRun") -> Any:
+        try:
+            run.refuse_mistakes()
+            return self.work(run)
+        except TaskStopped:
+            run.let_go_if_ended()
+            raise
+        except (NoGoError, AirflowException):  # Airflow's own say that the task is skipped, or triggers a run.
+            raise
+        except (Exception, AirflowTaskTimeout) as error:
+            ti: Any = run.context["ti"]
+            is_permanent = isinstance(error, Rdb2MongoError) and not isinstance(error, TransientError)
+            if (is_permanent or ti.try_number > ti.max_tries) and not self._is_dry_run(run.context):
+                run.note_failure(self.command, error, unless_failed=isinstance(error, FollowOnError))
+            raise
+        finally:
+            if self.report and not self._is_stopped:
+                from airflow_rdb2mongo.operators.publishing import publish
+
+                publish(run, self.report, self.log, is_final=self._has_sealed)
+
+    def _is_dry_run(self, context: Context) -> bool:
+        """By the options of this migration's plan task, which may have failed before it could hand them on."""
+        for task in (self, *self.get_flat_relatives(upstream=True)):
+            if isinstance(task, MigrationOperator) and task.is_plan and task.mapping == self.mapping:
+                return bool(task.render_template(getattr(task, "options", {}).get("mode"), context) == "dry run")
+        return False
 
     def work(self, run: "TaskRun") -> Any:
         raise NotImplementedError

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError
-from airflow_rdb2mongo.operators.base import MigrationOperator
+from airflow_rdb2mongo.errors import Rdb2MongoError
+from airflow_rdb2mongo.operators.base import FollowOnError, MigrationOperator
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -37,7 +37,7 @@ class FinishOperator(MigrationOperator):
             result = run.dry_run(options) if options.get("dry_run") else self._finish(run)
         if result.failed:
             run.context["ti"].xcom_push("return_value", result.to_json())
-            raise RefusedError(f"{result.headline}. The report task's log says why.")
+            raise FollowOnError(f"{result.headline}. The report task's log says why.")
         return result.to_json() | {"until": options["until"], "idle": bool(self.planned[0].get("idle"))}
 
     def _finish(self, run: "TaskRun") -> "Result":
@@ -47,7 +47,7 @@ class FinishOperator(MigrationOperator):
 
         try:
             if not self.planned:
-                raise RefusedError("The plan task failed. Its log says why.")
+                raise FollowOnError("The plan task failed. Its log says why.")
             if self.planned[0].get("idle"):
                 with run.reading(self.planned[0]["options"]) as session:
                     return untouched(session)
@@ -55,7 +55,7 @@ class FinishOperator(MigrationOperator):
                 # A batch that failed has left no XCom. Airflow 3.3 gives a single one's without a list round it.
                 verified = [self.verified] if isinstance(self.verified, dict) else self.verified or ()
                 if failed := len(self.planned) - len(verified):
-                    raise RefusedError(f"{failed} of {len(self.planned)} batches failed. Their logs say why.")
+                    raise FollowOnError(f"{failed} of {len(self.planned)} batches failed. Their logs say why.")
                 return end_paused(session) if any(batch["work_left"] for batch in verified) else finish(session)
         finally:
             try:

@@ -21,7 +21,7 @@ def publish(database: str, result: Result) -> None:
         gauges = {
             "documents": each.documents,
             "problems": each.problem_count,
-            "verified": int(each.verified),
+            "verified": int(each.is_green),
             "rows_set_aside": each.set_aside if each.accounts else None,
             "sync_lag_seconds": each.sync and each.sync.lag_seconds,
             "log_retention_left_seconds": each.sync and each.sync.retention_left_seconds,

@@ -1,11 +1,18 @@
 """The operators' options, which a template gives as text. None is guessed at."""
 
+import re
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from airflow_rdb2mongo.errors import UsageError, did_you_mean
 
 MODES = ("migrate", "dry run", "verify", "repair")
+
+
+def default_name(mapping: str | Path) -> str:
+    """Of the mapping's DAG, and of its saved report."""
+    return "rdb2mongo_" + re.sub(r"[^\w-]", "_", Path(mapping).stem)[:200]
 
 
 def refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.operators.base import MigrationOperator
 from airflow_rdb2mongo.operators.options import MODES, count, flag, refuse_unknown
+from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -17,7 +18,7 @@ CHUNKS_PER_BATCH = 32
 # The staging budget of one DAG run: about 8 GiB.
 MAX_CHUNKS = 256
 _NUMBERS = ("chunk_rows", "chunks_per_batch", "max_chunks")
-_FLAGS = ("keep_to_window", "verify", "allow_deletes", "new_source")
+_FLAGS = ("keep_to_window", "verify", "allow_deletes", "new_source", "adopt")
 
 
 def _typed(given: dict[str, Any]) -> dict[str, Any]:
@@ -40,11 +41,12 @@ class PlanOperator(MigrationOperator):
     Check the mapping, take the lease, and cut the work that is left into batches. It returns the batches.
 
     :param options: Any of the trigger form's parameters: ``mode``, ``collections``, ``keep_to_window``, ``verify``,
-        ``allow_deletes``, ``new_source``, ``chunk_rows``, ``chunks_per_batch`` and ``max_chunks``.
+        ``allow_deletes``, ``new_source``, ``adopt``, ``chunk_rows``, ``chunks_per_batch`` and ``max_chunks``.
     :param form: If given, the only keys that the run's ``conf`` may have.
     """
 
     template_fields: Sequence[str] = ("options",)
+    is_plan = True
 
     def __init__(
         self, *, options: dict[str, Any] | None = None, form: Sequence[str] | None = None, **kwargs: Any
@@ -69,6 +71,7 @@ class PlanOperator(MigrationOperator):
         is_scheduled = run.context["dag_run"].run_type == "scheduled"
         if (options.pop("keep_to_window", False) or is_scheduled) and window:
             options["until"] = window.closes_at(datetime.now(UTC)).timestamp()
+        run.free_the_lease()
         if options["dry_run"] or options["only_compare"]:  # They stage nothing and take no lease: finish does it all.
             return [batches.empty_batch(Options(**options))]
         with run.reading(options) as session:
@@ -86,5 +89,5 @@ class PlanOperator(MigrationOperator):
             if run.mapping.sync_every:
                 catch_up_mid_load(session, run.progress(self.log))
             for warning in warnings(run.mapping, session.collections):
-                self.log.warning("%s", warning)
-            return batches.plan_batches(session, *sizes, say=lambda message: self.log.info("%s", message))
+                self.log.warning("%s", for_the_form(warning))
+            return batches.plan_batches(session, *sizes, say=run.progress(self.log).say)

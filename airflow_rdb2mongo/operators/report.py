@@ -4,16 +4,16 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.operators.assets import collection_asset
-from airflow_rdb2mongo.operators.base import MigrationOperator
+from airflow_rdb2mongo.operators.base import FollowOnError, MigrationOperator
+from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
     from airflow_rdb2mongo.report.model import Result
-    from airflow_rdb2mongo.report.overview import Overview
 
 
 class ReportOperator(MigrationOperator):
@@ -33,40 +33,34 @@ class ReportOperator(MigrationOperator):
         self.result = result
         self.go_on = go_on
 
+    def execute(self, context: Context) -> Any:
+        self.report = self.report or f"{self.dag_id}.{self.task_id}".removesuffix(".report")
+        return super().execute(context)
+
     def work(self, run: "TaskRun") -> Any:
         from airflow_rdb2mongo.mapping.outline import Outline
         from airflow_rdb2mongo.migration.overview import overview
         from airflow_rdb2mongo.migration.status import status
-        from airflow_rdb2mongo.operators import metrics
+        from airflow_rdb2mongo.operators.publishing import save
         from airflow_rdb2mongo.report.model import Result
         from airflow_rdb2mongo.report.text import render
 
         result = Result.from_json(self.result) if self.result else None
         with run.target() as db:
             held = status(run.mapping, db)
-            self.log.info("%s\n%s", "" if result else "The ledger holds:", render(result or held))
-            self._save(overview(Outline.of(run.mapping), db, result if result and result.kind != held.kind else held))
-        metrics.publish(run.mapping.target.name, held)
+            self.log.info("%s\n%s", "" if result else "The ledger holds:", for_the_form(render(result or held)))
+            if result and result.kind != held.kind:
+                name = f"{self.report}.{result.kind.replace(' ', '-')}"
+                save(name, self.log, overview(Outline.of(run.mapping), db, result))
         if result is None:
-            raise RefusedError("The run did not finish. The log of the first task that failed says why.")
+            raise FollowOnError("The run did not finish. The log of the first task that failed says why.")
         if result.failed:
-            raise RefusedError(result.headline)
+            raise FollowOnError(result.headline)
         if result.paused:
             self._go_on(run)
             raise AirflowSkipException(result.headline)
         self._keep_verified_outlets(run, result, held)
         return result.headline
-
-    def _save(self, overview: "Overview") -> None:
-        from airflow_rdb2mongo.operators.storage import save_report
-        from airflow_rdb2mongo.report.html import render_page
-
-        kind = f".{overview.result.kind.replace(' ', '-')}".removesuffix(".migration")
-        page, name = render_page([overview]), f"{self.dag_id}.{self.task_id}".removesuffix(".report") + f"{kind}.html"
-        try:
-            self.log.info("The report is in %s", save_report(name, page))
-        except Exception as error:  # Whatever the store raises, it must not hide how the migration ended.
-            self.log.warning("The report was not saved: %s", error)
 
     def _keep_verified_outlets(self, run: "TaskRun", result: "Result", held: "Result") -> None:
         """Airflow updates whatever outlets the task has when it ends."""
@@ -74,7 +68,7 @@ class ReportOperator(MigrationOperator):
         withheld = [
             collection_asset(run.mapping.target.name, each.name, run.mongo_conn_id)
             for each in held.collections
-            if not (each.name in worked_on and each.state == "done" and each.verified)
+            if not (each.name in worked_on and each.is_green)
         ]
         task = run.context["ti"].task
         task.outlets = [outlet for outlet in task.outlets if outlet not in withheld]

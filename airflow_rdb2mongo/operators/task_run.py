@@ -2,26 +2,31 @@
 
 import hashlib
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Context
 
+from airflow_rdb2mongo.errors import MappingError, Rdb2MongoError
+from airflow_rdb2mongo.hooks import runs
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.source import source_settings
-from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.mapping.reader import read_draft
 from airflow_rdb2mongo.migration.dry_run import dry_run
+from airflow_rdb2mongo.migration.failures import note_failure
 from airflow_rdb2mongo.migration.ownership import writing
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Options, Session, open_session, open_target
+from airflow_rdb2mongo.migration.status import status
 from airflow_rdb2mongo.operators.storage import open_staging
+from airflow_rdb2mongo.report.form_words import for_the_form
 from airflow_rdb2mongo.report.model import Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.staging import Staging
-from airflow_rdb2mongo.target.connection import Db
-from airflow_rdb2mongo.target.lease import Holder
+from airflow_rdb2mongo.target.connection import Db, NoTargetError, best_effort
+from airflow_rdb2mongo.target.lease import DagRun, Holder, LeaseHeldError, SealedError, end_lease, holds
 
 
 class TaskRun:
@@ -34,30 +39,66 @@ class TaskRun:
         staging_folder: str | None,
     ) -> None:
         self.context = context
-        self.mapping = read_mapping(mapping)
-        self._source_conn_id = source_conn_id or self.mapping.source.conn
+        # A mapping with mistakes may still say where the ledger is, which must learn of the failure.
+        self.mapping, self._mistakes = read_draft(mapping)
+        if not self.mapping.names:
+            self.refuse_mistakes()
+        self._chosen: list[str] | None = None
+        self.source_conn_id = source_conn_id or self.mapping.source.conn
         self.mongo_conn_id = mongo_conn_id = mongo_conn_id or self.mapping.target.conn
         self.mongo = TargetHook(mongo_conn_id).settings()
         run = context["dag_run"]
         # One DAG may hold the task groups of several mappings. `airflow dags test` is one process for all tasks.
         token = _hashed(run.dag_id, run.run_id, Path(mapping).name)
-        self.holder = Holder(
-            token, f"the DAG {run.dag_id}, run {run.run_id}", one_process=run.triggering_user_name == "dag_test"
-        )
+        label, ti = f"the DAG {run.dag_id}, run {run.run_id}", context["ti"]
+        if run.triggering_user_name == "dag_test":
+            self.holder = Holder(token, label, one_process=True)
+        else:
+            dag_run, task = DagRun(runs.this_airflow(), run.dag_id, run.run_id), _hashed(ti.task_id, str(ti.map_index))
+            self.holder = Holder(token, label, one_process=False, dag_run=dag_run, task=task)
+        self._state_of = partial(runs.state_in_a_task, ti)
         self._staging_folder = staging_folder
         # Runs with the same prefix need the same lease, so the one that holds it may remove the others' files.
         first = min(self.mapping.names)
         self._prefix = _hashed(mongo_conn_id, self.mapping.target.name, first)[:12]
 
+    def refuse_mistakes(self) -> None:
+        if self._mistakes:
+            raise MappingError(self._mistakes)
+
+    def note_failure(self, command: str, error: BaseException, unless_failed: bool) -> None:
+        """Having to wait its turn, or being too late, says nothing about the migration."""
+        if isinstance(error, LeaseHeldError | SealedError | NoTargetError):
+            return
+        with best_effort(), self.target() as db:
+            if unless_failed and status(self.mapping, db).failed:
+                return
+        # Another error's text may quote a row.
+        said = str(error) if isinstance(error, Rdb2MongoError) else f"it met an unexpected {type(error).__name__}."
+        chosen = [name for name in self._chosen or () if name in self.mapping.names]
+        note_failure(self.mapping, self.mongo, command, said, self.holder, chosen)
+
+    def free_the_lease(self) -> None:
+        """Where a DAG run that has ended still has it."""
+        with self.target() as db:
+            runs.end_leases_of_ended_runs(db, self.mapping.names, self._state_of)
+
+    def let_go_if_ended(self) -> None:
+        """For a task that is told to stop. If its run goes on, its retry needs the lease and what was staged."""
+        with suppress(Exception), best_effort():  # Airflow may no longer answer this task.
+            if self.holder.dag_run and self._state_of(self.holder.dag_run) in (*runs.ENDED, None):
+                with self.target() as db:
+                    end_lease(db, self.holder.token)
+
     @property
     def source(self) -> SourceSettings:
-        return source_settings(self._source_conn_id)
+        return source_settings(self.source_conn_id)
 
     @staticmethod
     def progress(log: Any) -> Progress:
         class Logged(Progress):
             def say(self, message: str) -> None:
-                log.info("%s", message)
+                log.info("%s", for_the_form(message))
 
         return Logged()
 
@@ -85,13 +126,19 @@ class TaskRun:
 
     def reading(self, options: dict[str, Any], only: Collection[str] | None = None) -> AbstractContextManager[Session]:
         """With `only`, no other collection is laid out."""
+        self._chosen = options.get("collections")
         return open_session(self.mapping, self.source, self.mongo, Options(**options), only)
 
     @contextmanager
     def session(self, options: dict[str, Any], only: Collection[str] | None = None) -> Iterator[Session]:
         """Connected, and holding the DAG run's lease."""
-        with self.reading(options, only) as opened, writing(opened, self.holder) as session:
-            yield session
+        with self.reading(options, only) as opened:
+            if self.holder.dag_run and not holds(opened.db, self.holder):
+                if self._state_of(self.holder.dag_run) in runs.ENDED:
+                    raise LeaseHeldError("This task's DAG run has ended, so it may no longer write.")
+                runs.end_leases_of_ended_runs(opened.db, self.mapping.names, self._state_of)
+            with writing(opened, self.holder) as session:
+                yield session
 
 
 def _hashed(*parts: str) -> str:

@@ -9,17 +9,21 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from airflow_rdb2mongo.report import text
-from airflow_rdb2mongo.report.model import CollectionResult
+from airflow_rdb2mongo.report.form_words import for_the_form
+from airflow_rdb2mongo.report.model import CollectionResult, Result
 from airflow_rdb2mongo.report.overview import CHUNK_STATES, Overview
+from airflow_rdb2mongo.report.readiness import Readiness, ledger_checks
 
 
-def render_page(overviews: list[Overview], live: bool = False, errors: list[str] | None = None) -> str:
-    """A `live` page fetches itself again every few seconds."""
+def render_page(
+    overviews: list[Overview], live: bool = False, errors: list[str] | None = None, in_airflow: bool = False
+) -> str:
+    """A `live` page fetches itself again every few seconds. `in_airflow`, messages name the forms' fields."""
     style, script = _asset("page.css"), _asset("page.js")
     policy = f"default-src 'none'; style-src {_hash(style)}; base-uri 'none'; form-action 'none'"
     policy += f"; script-src {_hash(script)}; connect-src 'self'" * live
     return (
-        _environment()
+        _environment(in_airflow)
         .get_template("page.html")
         .render(overviews=overviews, errors=errors or [], style=style, script=script if live else "", policy=policy)
     )
@@ -33,13 +37,28 @@ def _share(result: CollectionResult) -> float:
 
 
 def _label(result: CollectionResult) -> str:
-    if result.sync and result.sync.sealed_at and result.state == "done":
-        return "sealed"
-    return "verified" if result.state == "done" and result.verified else result.state
+    if result.is_green:
+        return "sealed" if result.sync and result.sync.sealed_at else "verified"
+    return "behind" if result.state == "done" and result.is_behind else result.state
+
+
+def _tone(result: Result) -> str:
+    if result.failed:
+        return "failed"
+    if result.is_green:
+        return "verified"
+    return "running" if any(each.state == "running" for each in result.collections) else "paused"
+
+
+def _verdict_tone(readiness: Readiness) -> str:
+    if readiness.ok:
+        return "good"
+    return "warn" if readiness.withdrawn else "bad"
 
 
 @cache
-def _environment() -> Environment:
+def _environment(in_airflow: bool) -> Environment:
+    words = for_the_form if in_airflow else str
     environment = Environment(
         loader=PackageLoader(__package__, "page"),
         autoescape=True,
@@ -53,7 +72,10 @@ def _environment() -> Environment:
         "time": text.shown_time,
     }
     environment.filters |= {"share": _share, "label": _label, "printable": text.printable}
-    environment.globals |= {"chunk_states": CHUNK_STATES, "remarks": text.remarks}
+    environment.filters |= {"tone": _tone, "verdict_tone": _verdict_tone}
+    environment.filters["message"] = lambda said: "\n".join(map(text.printable, words(said).split("\n")))
+    environment.globals |= {"chunk_states": CHUNK_STATES, "remarks": text.remarks, "ledger_checks": ledger_checks}
+    environment.globals["in_airflow"] = in_airflow
     return environment
 
 

@@ -31,7 +31,7 @@ class Airflow:
 
     @property
     def url(self) -> str:
-        return f"http://{LOOPBACK}:{self.port}"
+        return self.env.get("AIRFLOW__API__BASE_URL", f"http://{LOOPBACK}:{self.port}")
 
     @property
     def mappings(self) -> Path:

@@ -86,8 +86,14 @@ class KeptRows:
         for start in range(0, len(ids or ()), _ROWS_A_DELETE):
             self._remove({"_id": {"$in": list((ids or ())[start : start + _ROWS_A_DELETE])}})
 
-    def read(self, kinds: Sequence[str], limit: int = 0) -> Iterator[dict[str, Any]]:
-        query = {"collection": self._collection, "kind": {"$in": list(kinds)}}
+    def causes(self) -> dict[tuple[str, str], int]:
+        """How many rows are set aside, by the use of a table and the reason."""
+        counting = {"$group": {"_id": {"path": "$path", "reason": "$reason"}, "rows": {"$sum": 1}}}
+        found = self._rows.aggregate([{"$match": {"collection": self._collection, "kind": SET_ASIDE}}, counting])
+        return {(each["_id"]["path"], each["_id"]["reason"]): each["rows"] for each in found}
+
+    def read(self, kinds: Sequence[str], limit: int = 0, **having: str) -> Iterator[dict[str, Any]]:
+        query = {"collection": self._collection, "kind": {"$in": list(kinds)}, **having}
         for row in self._rows.with_options(raw.ANY_DATE).find(query).sort("chunk").limit(limit):
             if "stowed" in row:
                 row |= bson.decode(parts.fetch(self._db, row.pop("stowed")), raw.ANY_DATE)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from typing import Any
 
@@ -13,7 +13,7 @@ import pymongo
 from pymongo.errors import OperationFailure, PyMongoError
 
 from airflow_rdb2mongo.errors import RefusedError, TransientError
-from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, is_router
+from airflow_rdb2mongo.target.connection import PASSING_CODES, Db, best_effort, is_router
 from airflow_rdb2mongo.target.documents import WRITE_COMMENT
 from airflow_rdb2mongo.target.format import HEADS, VERSION, head_id, heads_of, next_epoch, upgrade
 from airflow_rdb2mongo.target.processes import has_died, this_process
@@ -25,6 +25,9 @@ _TURN_SECONDS, _WANTED_SECONDS = 0.25, 5
 _MARGIN_SECONDS = 20
 # Ledger writes that follow each other this closely share one look at the lease.
 FENCE_SECONDS = 0.25
+# A lease that has not been renewed for this long has no task at work.
+_IDLE_SECONDS = _RENEW_SECONDS + 5
+_DAG_RUN_SECONDS = 600
 _WANTED = {"$gt": ["$wanted_until", "$$NOW"]}
 _UNEXPIRED = {"$gt": ["$lease.expires", "$$NOW"]}
 
@@ -46,6 +49,15 @@ class Manner(StrEnum):
 
 
 @dataclass(frozen=True)
+class DagRun:
+    """`airflow` is the installation's base URL, if it has one."""
+
+    airflow: str
+    dag_id: str
+    run_id: str
+
+
+@dataclass(frozen=True)
 class Holder:
     """A run. Where it lives in `one_process`, that process's death frees the lease at once on its machine."""
 
@@ -53,11 +65,14 @@ class Holder:
     label: str
     one_process: bool
     manner: Manner = Manner.KEEPS
+    # Under a scheduler: the DAG run, and a field name for the one of its tasks that this process is.
+    dag_run: DagRun | None = None
+    task: str = ""
 
     @property
     def seconds(self) -> int:
         """Nothing renews a scheduler's run while its tasks wait in a queue."""
-        return 120 if self.one_process else 600
+        return 120 if self.one_process else _DAG_RUN_SECONDS
 
 
 class Lease:
@@ -86,9 +101,24 @@ class Lease:
 
         threading.Thread(target=beat, daemon=True).start()
         try:
-            yield
+            with self._at_work():
+                yield
         finally:
             ended.set()
+
+    @contextmanager
+    def _at_work(self) -> Iterator[None]:
+        """A task may be between a look at the lease and its write. So the lease names those that are at work."""
+        if not self.holder.task:
+            yield
+            return
+        field, process = f"lease.at_work.{self.holder.task}", this_process()
+        try:
+            self._heads.update_many({**self._all, **self._mine(self.epoch)}, {"$set": {field: process}})
+            yield
+        finally:
+            with best_effort():
+                self._heads.update_many({**self._all, field: process}, {"$unset": {field: ""}})
 
     @contextmanager
     def guard(self, collection: str, seen_within: float = 0) -> Iterator[None]:
@@ -106,7 +136,7 @@ class Lease:
             yield
 
     def _mine(self, epoch: int) -> dict[str, Any]:
-        return {"lease.token": self.holder.token, "lease.epoch": epoch}
+        return {"lease.token": self.holder.token, "lease.epoch": epoch, "lease.ended": None}
 
     def _expiry(self) -> dict[str, Any]:
         return {"$add": ["$$NOW", self.holder.seconds * 1000]}  # The server's clock is the only one that counts.
@@ -163,10 +193,12 @@ class Lease:
         process = this_process() if self.holder.one_process else None
         lease = {"token": self.holder.token, "label": self.holder.label, "epoch": epoch, "process": process}
         lease["manner"] = self.holder.manner.value
+        if self.holder.dag_run:
+            lease["dag_run"] = asdict(self.holder.dag_run)
         free = [
             {"lease": None},
             {"$expr": {"$lt": ["$lease.expires", "$$NOW"]}},
-            {"lease.epoch": {"$in": own + [other["epoch"] for other in leases if has_died(other["process"])]}},
+            {"lease.epoch": {"$in": own + [other["epoch"] for other in leases if _is_abandoned(other)]}},
         ]
         taking = [{"$set": {"lease": {"$mergeObjects": [{"$literal": lease}, {"expires": self._expiry()}]}}}]
         # A cutover may have ended since the heads were read, and a new pass would wipe its seal.
@@ -185,6 +217,11 @@ class Lease:
         if head is None:
             return TransientError("Another run was taking the lease at the same moment.")
         lease = head["lease"]
+        if lease.get("ended"):
+            return TransientError(
+                f"A task of a run that has ended may still be writing: {lease['label']}. The lease is free once that "
+                f"task has stopped, and at the latest at {lease['expires']:%H:%M:%S} UTC."
+            )
         return LeaseHeldError(
             f"Another run is writing to these collections: {lease['label']}. Let it end. If it has died, its lease "
             f"lapses at {lease['expires']:%H:%M:%S} UTC."
@@ -212,11 +249,36 @@ class Lease:
 
 
 def holds(db: Db, holder: Holder) -> bool:
-    return db[HEADS].find_one({"lease.token": holder.token}, ["_id"]) is not None
+    return db[HEADS].find_one({"lease.token": holder.token, "lease.ended": None}, ["_id"]) is not None
 
 
 def release(db: Db, holder: Holder) -> None:
     db[HEADS].update_many({"lease.token": holder.token}, {"$set": {"lease": None}})
+
+
+def leases_of_dag_runs(db: Db, collections: Sequence[str]) -> list[tuple[str, DagRun, bool]]:
+    """The token and the run of each, and whether none of its tasks is renewing it."""
+    renewed = {"$gt": ["$lease.expires", {"$add": ["$$NOW", (_DAG_RUN_SECONDS - _IDLE_SECONDS) * 1000]}]}
+    return [
+        (
+            lease["token"],
+            DagRun(**lease["dag_run"]),
+            not db[HEADS].find_one({"lease.token": lease["token"], "$expr": renewed}, ["_id"]),
+        )
+        for lease in _active(db, collections)
+        if lease.get("dag_run")
+    ]
+
+
+def end_lease(db: Db, token: str) -> None:
+    """Its run has ended. None of its tasks can begin another write, and it is free once none is at work."""
+    db[HEADS].update_many({"lease.token": token}, {"$set": {"lease.ended": True}})
+
+
+def _is_abandoned(lease: dict[str, Any]) -> bool:
+    if lease.get("ended"):
+        return all(map(has_died, lease.get("at_work", {}).values()))
+    return has_died(lease["process"])
 
 
 def active_holder(
@@ -227,6 +289,6 @@ def active_holder(
 
 
 def _active(db: Db, collections: Sequence[str], besides: str = "") -> list[dict[str, Any]]:
-    query = heads_of(collections) | {"lease.token": {"$ne": besides}, "$expr": _UNEXPIRED}
+    query = heads_of(collections) | {"lease.token": {"$ne": besides}, "lease.ended": None, "$expr": _UNEXPIRED}
     leases = {head["lease"]["token"]: head["lease"] for head in db[HEADS].find(query, ["lease"])}
     return [lease for lease in leases.values() if not has_died(lease["process"])]

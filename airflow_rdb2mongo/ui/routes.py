@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import quote
 
 from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
 from airflow.models.serialized_dag import SerializedDagModel
@@ -11,29 +12,40 @@ from fastapi.responses import HTMLResponse
 
 from airflow_rdb2mongo.errors import Rdb2MongoError
 from airflow_rdb2mongo.hooks.mongo import TargetHook
+from airflow_rdb2mongo.hooks.runs import end_leases_of_ended_runs, state_outside_a_task
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.migration.overview import overview
 from airflow_rdb2mongo.migration.session import open_database
 from airflow_rdb2mongo.report.html import render_page
+from airflow_rdb2mongo.target.connection import best_effort
 
 app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET"))])
 
 
 @app.get("/dags/{dag_id}")
-def page(dag_id: str, request: Request, user: GetUserDep) -> HTMLResponse:
+def page(dag_id: str, request: Request, user: GetUserDep, download: bool = False) -> HTMLResponse:
     dag = SerializedDagModel.get_dag(dag_id)
     if dag is None:
         raise HTTPException(404, "There is no such DAG.")
     overviews, errors, with_rows = [], [], _may_edit(request, user)
-    for outline in _outlines(dag):
+    for carried in _carried(dag):
+        if "mistakes" in carried:
+            errors.append("\n".join(["This mapping has mistakes:", *carried["mistakes"]]))
+            continue
+        outline = Outline.from_json(carried)
         try:
             with open_database(TargetHook(outline.mongo_conn_id, in_task=False).settings(), outline.target) as db:
+                with best_effort():
+                    end_leases_of_ended_runs(db, list(outline.collections), state_outside_a_task)
                 overviews.append(overview(outline, db, with_rows=with_rows))
         except Rdb2MongoError as error:
             errors.append(f'The ledger of "{outline.name}" cannot be read. {error}')
     if not (overviews or errors):
-        errors.append("This DAG has no mapping that can be read. Its docs list any mistakes.")
-    return HTMLResponse(render_page(overviews, live=True, errors=errors), headers={"Cache-Control": "no-store"})
+        errors.append("This DAG has no mapping.")
+    headers = {"Cache-Control": "no-store"}
+    if download:
+        headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(dag_id, safe='')}.html"
+    return HTMLResponse(render_page(overviews, live=not download, errors=errors, in_airflow=True), headers=headers)
 
 
 def _may_edit(request: Request, user: Any) -> bool:
@@ -45,7 +57,7 @@ def _may_edit(request: Request, user: Any) -> bool:
     return True
 
 
-def _outlines(dag: Any) -> Iterator[Outline]:
-    """From the tasks' docs: the API server need not see the mapping files."""
+def _carried(dag: Any) -> Iterator[dict[str, Any]]:
+    """Each mapping's outline or mistakes, from the tasks' docs: the API server need not see the mapping files."""
     for text in dict.fromkeys(task.doc_json for task in dag.tasks if (task.doc_json or "").startswith('{"rdb2mongo":')):
-        yield Outline.from_json(json.loads(text)["rdb2mongo"])
+        yield json.loads(text)["rdb2mongo"]

@@ -1,0 +1,41 @@
+"""A DAG run that is marked failed, timed out or deleted never reaches `finish`. Only Airflow knows of its end."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from airflow.sdk import conf
+
+from airflow_rdb2mongo.target.connection import Db
+from airflow_rdb2mongo.target.lease import DagRun, end_lease, leases_of_dag_runs
+
+ENDED = ("success", "failed")
+# Gives the state of a DAG run, or None if Airflow has no such run.
+StateOf = Callable[[DagRun], str | None]
+
+
+def this_airflow() -> str:
+    return str(conf.get("api", "base_url", fallback="") or "")
+
+
+def end_leases_of_ended_runs(db: Db, collections: Sequence[str], state_of: StateOf) -> None:
+    for token, run, is_idle in leases_of_dag_runs(db, collections):
+        state = state_of(run)
+        # A run that this Airflow does not know was deleted, or else it is another Airflow's.
+        if state in ENDED or (state is None and is_idle and run.airflow == this_airflow()):
+            end_lease(db, token)
+
+
+def state_in_a_task(ti: Any, run: DagRun) -> str | None:
+    # Asking for the state of a run that does not exist is an error.
+    if not ti.get_dr_count(run.dag_id, run_ids=[run.run_id]):
+        return None
+    state = ti.get_dagrun_state(run.dag_id, run.run_id)
+    return str(getattr(state, "value", state))
+
+
+def state_outside_a_task(run: DagRun) -> str | None:
+    """From the metadata database."""
+    from airflow import models
+
+    found = models.DagRun.find(dag_id=run.dag_id, run_id=run.run_id)
+    return str(getattr(found[0].state, "value", found[0].state)) if found else None
