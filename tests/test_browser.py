@@ -15,6 +15,7 @@ from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.sandbox import school
 from airflow_rdb2mongo.sandbox.airflow import airflow_home
 from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.target.lease import DagRun, Holder, Lease
 from tests.dags import Ui, task_logs
 from tests.world import World, wait_for
 
@@ -115,6 +116,13 @@ def test_a_run_that_is_marked_failed_shows_as_stopped_and_the_next_goes_on_at_on
     shop.cli("throttle", "--max-rows-per-second", 0)
     shop.assert_matches_oracle(shop.run())
 
+    # With no tab open and no task to stop, it is the next task that asks Airflow.
+    browser.get("about:blank")
+    Lease(shop.db, ["numbers"], Holder("left", "a run", False, dag_run=DagRun("", "rdb2mongo_shop", "marked")))
+    ui = Ui(airflow, "rdb2mongo_shop_sync")
+    ui.trigger()
+    assert ui.outcome() == {("sync", -1): ("success", 1)}, task_logs(airflow, "*_sync")
+
 
 def test_rights_are_by_dag_on_the_page_and_on_its_download(airflow, shop):
     shop.run()
@@ -130,16 +138,27 @@ def test_rights_are_by_dag_on_the_page_and_on_its_download(airflow, shop):
             assert "Set-aside rows" in read and "<th>Row</th>" not in read and "<th>Row</th>" in edited
 
 
+def ask(ui):
+    """Gives the request's text."""
+    ui.trigger(quiet_for="0s", accept_rejects=True, accept_unmapped=True, ask_approval=True)
+    task = f"{ui.run}/taskInstances/approve"
+    wait_for(lambda: ui.http.get(task).json()["state"] in ("awaiting_input", "failed", "upstream_failed"), 300)
+    return ui.http.get(f"{task}/-1/hitlDetails").json().get("body") or task_logs(ui.airflow, "*_cutover")
+
+
+def answer(ui, option):
+    request = f"{ui.run}/taskInstances/approve/-1/hitlDetails"
+    ui.http.patch(request, json={"chosen_options": [option]}).raise_for_status()
+
+
 def test_an_approval_says_what_it_is_for_and_a_rejection_seals_nothing(airflow, browser, shop):
+    """It seals the shop, so it is the last to use it."""
     shop.run()
     ui = Ui(airflow, "rdb2mongo_shop_cutover")
     assert ui.http.post(f"{ui.dag}/dagRuns", json={"logical_date": None, "conf": {"quiet_for": "soon"}}).is_client_error
-    ui.trigger(quiet_for="0s", accept_rejects=True, accept_unmapped=True, ask_approval=True)
-    asking = f"{ui.run}/taskInstances/approve"
-    wait_for(lambda: ui.http.get(asking).json()["state"] in ("awaiting_input", "failed", "upstream_failed"), 300)
-    body = ui.http.get(f"{asking}/-1/hitlDetails").json().get("body") or task_logs(airflow, "*_cutover")
+    body = ask(ui)
     assert all(said in body for said in (shop.name, "documents       39", "checked at", "<b>{{ 7 * 7 }}")), body
-    ui.http.patch(f"{asking}/-1/hitlDetails", json={"chosen_options": ["Reject"]}).raise_for_status()
+    answer(ui, "Reject")
     assert ui.outcome()["cutover", -1][0] == "skipped"
     said = open_tab(browser, airflow, "rdb2mongo_shop_cutover")
     assert "admin rejected it" in said and "<b>{{ 7 * 7 }}" in said and "sealed" not in in_tab(browser, HEADLINE)
@@ -155,11 +174,19 @@ def test_an_approval_says_what_it_is_for_and_a_rejection_seals_nothing(airflow, 
     wait_for(lambda: saved.exists() and "admin rejected it" in saved.read_text())
     assert "<script" not in saved.read_text()
 
+    ui = Ui(airflow, "rdb2mongo_shop_cutover", "approved")
+    ask(ui)
+    answer(ui, "Approve")
+    assert ui.outcome()["cutover", -1][0] == "success"
+    wait_for(lambda: in_tab(browser, HEADLINE).endswith("sealed"))
+
 
 def test_a_broken_mapping_shows_its_mistakes_whole(airflow, browser):
     for dag_id in ("rdb2mongo_broken", "rdb2mongo_broken_sync"):
         assert "cannot hold <omitt>" in open_tab(browser, airflow, dag_id)
-    browser.find_element("xpath", "//button[contains(., 'Docs') or contains(@aria-label, 'Dag Docs')][not(ancestor::nav)]").click()
+    browser.find_element(
+        "xpath", "//button[contains(., 'Docs') or contains(@aria-label, 'Dag Docs')][not(ancestor::nav)]"
+    ).click()
     browser.find_element("xpath", "//*[@role='dialog'][contains(., 'cannot hold <omitt>')]")
     shoot(browser, "broken")
 

@@ -52,7 +52,7 @@ def test_messages_name_the_forms_fields():
     for said, shown in {
         "If it is right, add --allow-deletes.": 'If it is right, trigger the DAG with "Allow many deletes".',
         "Someone did this; --repair overwrites it.": 'Someone did this; "Repair" overwrites it.',
-        "`rdb2mongo run M --adopt` takes them": 'a run with "Adopt documents" takes them',
+        "Lost. `run --adopt --repair` mends it": 'Lost. A run with "Adopt documents" and "Repair" mends it',
         'the table "a--repair" and --repairs': 'the table "a--repair" and --repairs',
     }.items():
         assert for_the_form(said) == shown

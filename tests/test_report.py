@@ -22,6 +22,10 @@ def rows_under(page, title):
     ]
 
 
+def answers(page):
+    return [answer.text for answer in page.find_class("checks")[0].iter("b")]
+
+
 def test_the_page_holds_what_status_holds_and_data_stays_text(world):
     world.sql(
         f"""CREATE TABLE `<i>学生` (id VARCHAR(50) PRIMARY KEY, v TEXT, secret TEXT);
@@ -45,11 +49,15 @@ def test_the_page_holds_what_status_holds_and_data_stays_text(world):
     assert rows_under(page, "Problems and differences")[0][:2] == ['"a"', "c.0.n"]
     [(_, reason, key, row)] = rows_under(page, "Set-aside rows")
     assert "max-length" in reason and HOSTILE in key and "<img" in row and "hidden" not in row
-    assert [cell.get("class") for cell in page.find_class("map")[0]] == ["verified", "verified"]
+    assert [cell.get("class") for cell in page.find_class("map")[0]] == ["problem", "verified"]
+    assert answers(page)[:2] == ["yes", "NO"] and "failed" in page.find_class("headline")[0].classes
     assert "[ { … } ]" in page.find_class("diagram")[0].text_content()
     assert not page.xpath("//script | //img | //link | //*[@src or @href]")
     assert (world.folder / "r.html").stat().st_mode & 0o077 == 0
     assert "looks like a mapping" in world.cli("report", "-o", world.path, status=2).err
+    world.run("--repair")
+    page = page_of(world)[1]
+    assert "0 inserted, 1 updated" in page.text_content() and "verified" in page.find_class("headline")[0].classes
 
 
 def test_a_run_under_way_shows_its_rate_the_time_left_and_why_it_waits(world):
@@ -98,13 +106,27 @@ def test_a_go_is_shown_only_while_it_holds(world):
     world.run()
     world.cli("cutover", "--quiet-for", "0s", "--dry-run")
     assert page_of(world)[0]["readiness"]["checks"]
+    world.cli("pause")
+    [verdict] = page_of(world)[1].find_class("verdict")
+    assert "withdrawn" in verdict.text and "good" not in verdict.classes
+    world.cli("resume")
     world.map('<collection table="numbers"/><collection name="more" table="numbers"/>')
     assert page_of(world)[0]["readiness"] is None
     world.map('<collection table="numbers"/>')
     world.cli("cutover", "--quiet-for", "0s")
     world.sql("DELETE FROM numbers WHERE n = 1")
-    found, page = page_of(world)
-    assert found["readiness"] is None and "written to since the cutover" in page.text_content()
+    page = page_of(world)[1]
+    assert answers(page)[-1] == "NO" and "written to since the cutover" in page.text_content()
+
+
+def test_a_failed_rerun_still_shows_the_documents(world):
+    world.numbers(3)
+    world.map('<collection table="numbers"><field name="n"><check max="3" else="fail"/></field></collection>')
+    world.run()
+    world.sql("INSERT INTO numbers VALUES (4)")
+    world.run(status=1)
+    page = page_of(world)[1]
+    assert page.xpath("//dt[.='Documents']/../dd/text()") == ["3"] and answers(page)[0] == "NO"
 
 
 def test_the_listed_rejects_show_every_cause_and_root_causes_first(world):

@@ -58,6 +58,7 @@ class PlanOperator(MigrationOperator):
     def work(self, run: "TaskRun") -> Any:
         from airflow_rdb2mongo.live.sync import catch_up_mid_load
         from airflow_rdb2mongo.migration import batches
+        from airflow_rdb2mongo.migration.adoption import adopt_sealed
         from airflow_rdb2mongo.migration.check import warnings
         from airflow_rdb2mongo.migration.pauses import is_migrated
         from airflow_rdb2mongo.migration.session import Options
@@ -75,7 +76,9 @@ class PlanOperator(MigrationOperator):
         if options["dry_run"] or options["only_compare"]:  # They stage nothing and take no lease: finish does it all.
             return [batches.empty_batch(Options(**options))]
         with run.reading(options) as session:
-            if is_scheduled and any(own.sealed_at for own in read_following(session.db, session.names).values()):
+            if session.options.adopt and adopt_sealed(session):
+                idle = "The migration is sealed, so only its ledger was bound to the collections."
+            elif is_scheduled and any(own.sealed_at for own in read_following(session.db, session.names).values()):
                 idle = "The migration is sealed."
             elif is_scheduled and window and not window.repeat and is_migrated(session):
                 idle = 'The migration is complete. With repeat="true" on <window>, it would run again.'

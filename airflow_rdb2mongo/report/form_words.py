@@ -21,15 +21,21 @@ _PHRASES = {
     ", which --json lists": "",
 }
 _FLAGS = "|".join(name.replace("_", "-") for name in TITLES)
-_COMMAND = re.compile(rf"`(?:rdb2mongo )?(run|sync|cutover|verify)(?: [^\s`-][^\s`]*)? --({_FLAGS})`")
+_COMMAND = re.compile(rf"`(?:rdb2mongo )?(run|sync|cutover|verify)(?: [^\s`-][^\s`]*)?((?: --(?:{_FLAGS}))+)`")
 _FLAG = re.compile(rf"(?:\b([Aa]dd) |(?<![^\s(]))`?--({_FLAGS})(?![\w-])`?")
 
 
 def for_the_form(message: str) -> str:
     for phrase, words in _PHRASES.items():
         message = message.replace(phrase, words)
-    message = _COMMAND.sub(lambda found: f"a {found[1].replace('verify', 'run')} with {_title(found[2])}", message)
-    return _FLAG.sub(_field, message)
+    return _FLAG.sub(_field, _COMMAND.sub(_command, message))
+
+
+def _command(found: re.Match[str]) -> str:
+    before = found.string[: found.start()]
+    article = "A" if not before or before.endswith((". ", "\n")) else "a"
+    titles = " and ".join(map(_title, found[2].split(" --")[1:]))
+    return f"{article} {found[1].replace('verify', 'run')} with {titles}"
 
 
 def _field(found: re.Match[str]) -> str:
