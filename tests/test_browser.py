@@ -184,7 +184,7 @@ def test_an_approval_says_what_it_is_for_and_a_rejection_seals_nothing(airflow, 
 def test_a_broken_mapping_shows_its_mistakes_whole(airflow, browser):
     for dag_id in ("rdb2mongo_broken", "rdb2mongo_broken_sync"):
         assert "cannot hold <omitt>" in open_tab(browser, airflow, dag_id)
-    browser.find_element(
+    browser.find_element("css selector", "[data-testid=markdown-button]").click()
         "xpath", "//button[contains(., 'Docs') or contains(@aria-label, 'Dag Docs')][not(ancestor::nav)]"
     ).click()
     browser.find_element("xpath", "//*[@role='dialog'][contains(., 'cannot hold <omitt>')]")
