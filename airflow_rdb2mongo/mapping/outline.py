@@ -1,7 +1,7 @@
 """The shape of a mapping: which tables go where. It is plain data, so a DAG can carry it to Airflow's UI."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,8 @@ class Outline:
     is_synced: bool
     # Each collection's root, and then what is under it, depth first.
     collections: dict[str, list[Branch]]
+    # Those with existing="keep".
+    keeping: list[str] = field(default_factory=list)
 
     @staticmethod
     def of(mapping: Mapping, mongo_conn_id: str | None = None) -> "Outline":
@@ -38,6 +40,7 @@ class Outline:
             mongo_conn_id or mapping.target.conn,
             bool(mapping.sync_every),
             {node.name: list(_branches(node, 0)) for node in mapping.collections},
+            [node.name for node in mapping.collections if node.keep_existing],
         )
 
     @staticmethod
@@ -56,7 +59,7 @@ def _branches(node: Node, depth: int) -> Iterator[Branch]:
         shape = "collection"
         notes += [f"one for each {node.group_by}"] if isinstance(node, Collection) and node.group_by else []
     notes += [f"without {', '.join(omit.column for omit in node.omits)}"] * bool(node.omits)
-    if ruled := [field.name for field in node.fields if field.has_rules]:
+    if ruled := [each.name for each in node.fields if each.has_rules]:
         notes.append(f"rules on {', '.join(ruled)}")
     yield Branch(depth, node.table, node.name, shape, "; ".join(notes))
     for child in node.children:

@@ -38,7 +38,7 @@ _FOR_THE_MAP = [
 def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: bool = True) -> Overview:
     """`result` is that of a dry run or a verification, to show in place of the migration's."""
     names = list(outline.collections)
-    result = result or status_of(names, db, outline.is_synced)
+    result = result or status_of(names, db, outline.is_synced, outline.keeping)
     details, shaped = {}, dict(outline.collections)
     for each in result.collections:
         store = Store(db, each.name)
