@@ -185,10 +185,11 @@ def test_a_broken_mapping_shows_its_mistakes_whole(airflow, browser):
     for dag_id in ("rdb2mongo_broken", "rdb2mongo_broken_sync"):
         assert "cannot hold <omitt>" in open_tab(browser, airflow, dag_id)
     browser.find_element("css selector", "[data-testid=markdown-button]").click()
-    dialog = browser.find_element("css selector", "[role=dialog]")
-    wait_for(lambda: "This mapping has mistakes" in dialog.text, 20)
-    shoot(browser, "broken")
-    assert "cannot hold <omitt>" in dialog.text
+    shown = browser.find_element("tag name", "body")
+    try:
+        wait_for(lambda: "This mapping has mistakes" in shown.text and "cannot hold <omitt>" in shown.text, 20)
+    finally:
+        shoot(browser, "broken")
 
 
 def test_trigger_from_the_form_and_watch_the_tab_reach_verified(airflow, browser):

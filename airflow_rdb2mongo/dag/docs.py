@@ -1,6 +1,7 @@
 """A DAG's docs, in Markdown. Whatever comes from the mapping stands in a code block, where it stays text."""
 
 import json
+import textwrap
 from dataclasses import asdict
 
 from airflow_rdb2mongo.errors import MappingError
@@ -8,6 +9,7 @@ from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.operators.markdown import code_block
 
+_WIDTH = 44
 _SHAPES = {"array": " (array)", "object": " (object)", "merge": " (merged)", "ref": " (keys)"}
 
 
@@ -34,7 +36,12 @@ def describe(mapping: Mapping, outline: Outline, purpose: str) -> str:
 
 
 def describe_mistakes(error: MappingError) -> str:
-    return f"This mapping has mistakes:\n\n{code_block([str(error)])}"
+    """Airflow's dialog is narrow, and does not wrap a code block."""
+    lines = []
+    for mistake in error.mistakes:
+        said = f"line {mistake.line}: {mistake.message}" if mistake.line else mistake.message
+        lines += textwrap.wrap(said, _WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
+    return f"This mapping has mistakes:\n\n{code_block(lines)}\nIts file:\n\n{code_block([error.mistakes[0].file])}"
 
 
 def for_the_tab(found: Outline | MappingError) -> str:
