@@ -168,3 +168,31 @@ def test_only_a_sealed_mapping_accounts_for_a_table(any_world):
     answers(world, "--accept-unmapped", status=0)
     world.map('<collection table="t"/>')
     answers(world, status=0)
+
+
+def test_a_log_that_has_proved_incomplete_is_not_trusted(world):
+    load(world).cli("verify")
+    world.sql("SET sql_log_bin = 0; UPDATE t SET v = 0 WHERE id = 1")
+    answers(world)
+    assert "no `verify` has passed" in answers(world, "--trust-log")["trusted"]
+
+
+def test_the_tables_under_a_view_are_listed(any_world):
+    any_world.sql("CREATE TABLE t (id INT PRIMARY KEY); CREATE VIEW v AS SELECT id FROM t WHERE id > 1")
+    any_world.map('<collection table="v" id="id"/>')
+    any_world.run()
+    [listed] = any_world.cli("cutover", "--json", *NOW).json["left_behind"]
+    assert (listed["kind"], listed["name"]) == ("rows that a view leaves out", "t")
+
+
+def test_a_dropped_collection_is_not_caught_up_and_a_sealed_one_is_still_watched(world):
+    load(world).db.t.drop()
+    assert "it was dropped" in world.cli("sync", status=3).out
+    world.run()
+    answers(world, status=0)
+    world.db.t.drop()
+    world.sql("UPDATE t SET v = 0")
+    said = world.cli("status", status=1).out
+    assert "dropped or renamed" in said and "written to since" in said
+    world.cli("cleanup", "--yes")
+    assert not world.db.list_collection_names()

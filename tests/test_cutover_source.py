@@ -144,7 +144,7 @@ def test_what_stays_behind_in_mysql(each_world):
     world.run()
     result = cutover(world, status=1)
     unmapped = behind(result, "unmapped table")
-    assert unmapped.pop("numbers") >= 10_000 and unmapped == {"emptied": 0, "pay`ments": 2}
+    assert unmapped.pop("numbers") >= 10_000 and unmapped == {"emptied": 0, "moved": 1, "pay`ments": 2}
     assert "pay`ments" in line(result, "every table")[0] and "emptied" not in line(result, "every table")[0]
     assert behind(result, "auto-increment") == {"t": 42}
     assert [*behind(result, "trigger"), *behind(result, "routine")] == [
@@ -172,7 +172,11 @@ def test_history_and_sequences_stay_behind_in_mariadb(world):
     )
     world.map('<collection table="t"/><collection table="fresh"/><collection table="v"/>')
     found = [(each["kind"], each["name"], each["rows"], each["next_value"]) for each in cutover(world)["left_behind"]]
-    assert found == [("history rows", "t", 3, None), ("auto-increment", "s", None, 6)]
+    assert found == [
+        ("rows that a view leaves out", "carried", None, None),
+        ("history rows", "t", 3, None),
+        ("auto-increment", "s", None, 6),
+    ]
 
 
 def test_what_stays_behind_in_postgres(pg_world):

@@ -42,6 +42,8 @@ def test_a_source_that_cannot_be_reached_shows_and_a_mistyped_option_does_not(ta
     assert cli("sync", table.path, "--source", wrong_password, "--target", table.mongo.url).status == 1
     said = table.cli("status", status=1).out
     assert "the last sync failed" in said and "secret" not in said
+    table.cli("verify")
+    table.cli("status", status=1)
 
 
 @pytest.mark.parametrize("command", [("run",), ("run", "--no-verify"), ("sync",), ("cutover", "--quiet-for", "0s")])

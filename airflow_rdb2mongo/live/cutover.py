@@ -174,7 +174,10 @@ class _Cutover:
             result = live.compare(name, "the cutover must prove it equal to the source")
             if name not in live.syncer.trail.unfollowed:  # There, only the log says whether it is being written to.
                 live.syncer.changed.discard(name)
-            mended += _mended(result)
+            if found := _mended(result):  # The log has proved incomplete, so an earlier `verify` says nothing.
+                store = live.session.store(live.session.collection(name))
+                store.ledger.forget_verification(store.head())
+            mended += found
         return mended
 
     def _quiet(self, was_read_only: bool, compared: bool) -> Check:

@@ -17,6 +17,7 @@ def left_behind(
     found = source.state().leftovers(mapped | mapped_elsewhere)
     return [
         *(LeftBehind("unmapped table", name, rows) for name, rows in found.unmapped),
+        *(LeftBehind("rows that a view leaves out", name) for name in found.under_views),
         *_unreferenced(source, collections, result),
         *(LeftBehind("history rows", name, rows) for name, rows in found.history),
         *(LeftBehind("trigger", name) for name in found.triggers),

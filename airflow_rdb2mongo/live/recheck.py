@@ -8,6 +8,7 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.live.trail import Trail
 from airflow_rdb2mongo.migration.compare import Comparison
+from airflow_rdb2mongo.migration.failures import failure_of
 from airflow_rdb2mongo.migration.ownership import bound_heads
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Session
@@ -45,7 +46,7 @@ def verify(session: Session, progress: Progress) -> Result:
                     ledger.note_failed_verification(head, stored_result(result), comparison.troubled_chunks())
                 else:
                     ledger.note_passed_verification(head, stored_result(result), epoch)
-                    if own.error:
+                    if own.error and own.error.startswith(failure_of("verify")):
                         forget_error(session.db, collection.name, own.error)
         results.append(result)
     return Result("verification", results)

@@ -29,9 +29,11 @@ _CHANGES_A_LOOK = 1000
 
 def sealed_status(session: Session) -> Result:
     """The status, with an error for each collection whose source has been written to since it was sealed."""
-    result = status(session.mapping, session.db)
     written = _later_writes(session)
-    problems = {name: [Problem("written", f"{said}.")] for name, said in written.items()}
+    result = status(session.mapping, session.db)
+    # A user who may only read has not been able to tell the ledger.
+    known = {each.name for each in result.collections if any(problem.kind == "written" for problem in each.problems)}
+    problems = {name: [Problem("written", f"{said}.")] for name, said in written.items() if name not in known}
     return replace(
         result, collections=[with_problems(each, problems.get(each.name, [])) for each in result.collections]
     )
@@ -56,8 +58,10 @@ def _later_writes(session: Session) -> dict[str, str]:
             with best_effort():
                 if name in written:
                     change_sealed(session.db, name, since, written_to=written[name])
-                elif end and changed is False:
+                elif end and name in trail.routes:
                     change_sealed(session.db, name, since, position=asdict(end), synced_to=end.at)
+                if following[name].error:  # The last look failed.
+                    change_sealed(session.db, name, since, error=None)
     return written
 
 

@@ -13,6 +13,11 @@ from airflow_rdb2mongo.target.lease import Holder, LeaseHeldError, SealedError, 
 _LONGEST = 4000
 
 
+def failure_of(command: str) -> str:
+    """How its message begins."""
+    return f"the last {command} failed: "
+
+
 @contextmanager
 def noting_failure(
     mapping: Mapping, target: MongoSettings, command: str, own: Holder | None = None, only: Sequence[str] | None = None
@@ -41,5 +46,5 @@ def note_failure(
     """Not while someone else is at work on the collections: their outcome is the later one."""
     with best_effort(), open_target(mapping, target) as db:
         if not active_holder(db, mapping.names, besides=own):
-            error = f"the last {command} failed: {said}"[:_LONGEST]
-            note_error(db, list(only or mapping.names), mapping.source.name, error)
+            error = f"{failure_of(command)}{said}"[:_LONGEST]
+            note_error(db, list(only or mapping.names), mapping.source.name, error, also_sealed=command == "sync")

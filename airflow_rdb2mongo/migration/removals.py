@@ -20,6 +20,7 @@ from airflow_rdb2mongo.sources.table_names import without_only
 from airflow_rdb2mongo.target import raw
 from airflow_rdb2mongo.target.connection import Db, best_effort
 from airflow_rdb2mongo.target.damage import LOST_ROWS, find_flaw
+from airflow_rdb2mongo.target.documents import uuids
 from airflow_rdb2mongo.target.entries import Entries
 from airflow_rdb2mongo.target.flaws import EMPTIED, RESETTING
 from airflow_rdb2mongo.target.following import Following, read_following
@@ -159,7 +160,7 @@ def cleanup(mapping: Mapping, db: Db, confirmed: bool) -> Removals:
     ]
     if not confirmed:
         return Removals("cleanup", False, plans, unused_collections(db, besides=names))
-    for name in names:  # From here on the mark does the seal's work.
+    for name in uuids(db, names):  # From here on the mark does the seal's work.
         hand_over(db, name)
     for name in names:
         remove_records(db, name, nullcontext)
@@ -175,6 +176,6 @@ def _refuse_unless_sealed(db: Db, names: list[str]) -> dict[str, Following]:
         if not (following[name].sealed_at or is_handed_over(db, name)):
             raise RefusedError(
                 f'"{name}" is not sealed, and until then runs and syncs need the ledger. Nothing was removed. '
-                "`rdb2mongo cutover` seals it."
+                "`rdb2mongo cutover` seals it. A collection that was added after the seal needs a mapping of its own."
             )
     return following

@@ -52,8 +52,10 @@ def _with_sync(result: CollectionResult, own: Following) -> CollectionResult:
     def iso(moment: float | None) -> str | None:
         return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
 
-    if result.state == "not started" or not own.synced_to:
+    if not own.synced_to:
         return replace(result, sync=SyncState())
+    if result.state == "not started":
+        return replace(result, sync=SyncState(behind="it was dropped after it was loaded, and a run loads it afresh"))
     lag, behind = round(max(time.time() - own.synced_to, 0), 1), None
     if why := own.owed or (own.comparing if result.finished_at is None else None):
         behind = f"it has yet to be compared whole, because {why}"
@@ -74,8 +76,10 @@ def _status(db: Db, name: str, own: Following, is_exclusive: bool) -> Collection
         if head is None or head.uuid != uuid:
             if is_exclusive and not store.documents.is_empty():
                 raise not_ours(name)
-            return CollectionResult(name, "not started")
-        if head.result is None:
+            result = CollectionResult(name, "not started")
+            if own.sealed_at:
+                result = with_problems(result, [Problem("error", "it was dropped or renamed after it was sealed.")])
+        elif head.result is None:
             # A sync that holds the lease is at work on the pass only if it began that pass.
             is_at_work = active_holder(db, [name], tuple(Manner) if own.comparing else (Manner.KEEPS,))
             result = _unfinished(store, head, bool(is_at_work), is_syncs=bool(own.comparing))
@@ -85,7 +89,7 @@ def _status(db: Db, name: str, own: Following, is_exclusive: bool) -> Collection
         unknown = CollectionResult(name, "failed", store.documents.estimate())
         return with_problems(unknown, [Problem("error", str(error))])
     # A run that has failed at something and goes on is trying again.
-    if own.error and result.state != "running" and not (head.error and head.error[:100] in own.error):
+    if own.error and result.state != "running" and not (head and head.error and head.error[:100] in own.error):
         result = with_problems(result, [Problem("error", own.error)])
     return result
 

@@ -26,7 +26,8 @@ class Check:
 class LeftBehind:
     """Something of the source's that MongoDB does not get. `rows` may be the source's estimate.
 
-    `kind` is "unmapped table", "unreferenced rows", "history rows", "trigger", "routine" or "auto-increment".
+    `kind` is "unmapped table", "rows that a view leaves out", "unreferenced rows", "history rows", "trigger",
+    "routine" or "auto-increment".
     """
 
     kind: str

@@ -36,6 +36,8 @@ class Leftovers:
     triggers: list[str]
     routines: list[str]
     next_values: list[Leftover]
+    # Tables that only a mapped view reads. What it leaves out of them is in no account.
+    under_views: list[str]
 
 
 class ServerState(ABC):

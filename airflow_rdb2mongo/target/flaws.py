@@ -19,7 +19,12 @@ def flaw_error(collection: str, flaw: str, is_sealed: bool = False) -> LedgerErr
         "The migration is sealed, so the application does not need it: `rdb2mongo cleanup` removes the rest. "
         "`run --adopt` rebuilds it only once it is unsealed, and would bring back what the application has deleted."
     )
-    return LedgerError(f'The ledger of "{collection}" is damaged: {flaw}. {sealed if is_sealed else ADOPT}')
+    # The seal may have been lost too.
+    unsealed = (
+        f"If it was sealed, the application does not need it: remove the mapping, since adopting would "
+        f"bring back what the application has deleted. Otherwise {ADOPT}"
+    )
+    return LedgerError(f'The ledger of "{collection}" is damaged: {flaw}. {sealed if is_sealed else unsealed}')
 
 
 def raise_flaw(db: Db, collection: str, flaw: str) -> NoReturn:

@@ -59,9 +59,10 @@ def change_sealed(db: Db, collection: str, since: float | None, **changes: Any) 
     db[HEADS].update_one(sealed, {"$set": stored_following(changes)})
 
 
-def note_error(db: Db, collections: list[str], source_database: str, error: str) -> None:
-    """A command may fail before it has the lease. Collections that are sealed, or from elsewhere, are not its own."""
-    own = heads_of(collections) | {"head.source.database": source_database, "sync.sealed_at": None}
+def note_error(db: Db, collections: list[str], source_database: str, error: str, also_sealed: bool) -> None:
+    """A command may fail before it has the lease. Collections from another source are not its own."""
+    own = heads_of(collections) | {"head.source.database": source_database}
+    own |= {} if also_sealed else {"sync.sealed_at": None}
     db[HEADS].update_many(own, {"$set": stored_following({"error": error})})
 
 

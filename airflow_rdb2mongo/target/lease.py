@@ -178,7 +178,7 @@ class Lease:
         if any(head.get("sync", {}).get("sealed_at") for head in heads):
             raise SealedError(
                 "This migration is sealed: its collections belong to the application now. Nothing was written. "
-                "`rdb2mongo unseal` lifts that."
+                "A further collection needs a mapping of its own. To go back to the source, `rdb2mongo unseal`."
             )
         leases = [head["lease"] for head in heads if head.get("lease")]
         own = [lease["epoch"] for lease in leases if lease["token"] == self.holder.token]

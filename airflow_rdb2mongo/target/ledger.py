@@ -198,8 +198,10 @@ def read_heads(db: Db, collections: Sequence[str]) -> dict[str, Head]:
 def sealed_tables(db: Db, source: dict[str, str]) -> set[str]:
     """The full names of the tables in this source's database that other mappings have cut over to this target."""
     same = {"head.source.server": source["server"], "head.source.database": source["database"]}
-    found = db[HEADS].find(same | {"sync.sealed_at": {"$ne": None}}, ["head.uses.full_name"])
-    return {use["full_name"] for each in found for use in each["head"]["uses"] if "full_name" in use}
+    sealed = list(db[HEADS].find(same | {"sync.sealed_at": {"$ne": None}}, ["head.uuid", "head.uses.full_name"]))
+    existing = {bytes(info["info"].get("uuid", b"")) for info in db.list_collections()} if sealed else set()
+    heads = [each["head"] for each in sealed if each["head"]["uuid"] in existing]
+    return {use["full_name"] for head in heads for use in head["uses"] if "full_name" in use}
 
 
 def with_chunks(db: Db, collections: Sequence[str]) -> set[str]:

@@ -86,13 +86,18 @@ class _Database:
         if not self._sees_every_table():
             grant = self._connection.grant("SELECT", f"{quote(self._name)}.*")
             unmapped.append(Leftover(f"any table that the user cannot see without {grant.removesuffix(';')}", None))
-        return Leftovers(unmapped, history, *self._programs(), next_values)
+        direct, _ = self._covered([name for name in mapped if name in self._tables and not self._is_view(name)])
+        under_views = sorted(name for name in covered - direct if not self._is_view(name))
+        return Leftovers(unmapped, history, *self._programs(), next_values, under_views)
+
+    def _is_view(self, name: str) -> bool:
+        return self._tables[name].kind == "VIEW"
 
     def _covered(self, mapped: Collection[str]) -> tuple[set[str], set[str]]:
         """The mapped tables and those that they read, and those of them whose history a view reads too."""
         names = [name for name in mapped if name in self._tables]
         with_history: set[str] = set()
-        has_views = any(self._tables[name].kind == "VIEW" for name in names)
+        has_views = any(map(self._is_view, names))
         # A definition is empty for a user without SHOW VIEW.
         views = dict(self._own("TABLE_NAME, VIEW_DEFINITION", "VIEWS", "TABLE")) if has_views else {}
         for name in names:

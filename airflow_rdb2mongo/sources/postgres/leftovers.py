@@ -20,7 +20,9 @@ def leftovers(connection: Connection, schema: str, mapped: Collection[str]) -> L
     mapped = {re.sub(rf"^({ONLY})?{re.escape(schema)}\.", r"\1", name) for name in mapped} | set(mapped)
     estimates = {row["oid"]: row["rows"] for row in connection.records(_ESTIMATES)}
     counter, unmapped = RowCounter(partial(_number, connection)), []
-    for name in sorted(_unmapped(known, _covered(connection, known, names, mapped))):
+    covered = _covered(connection, known, names, mapped)
+    under_views = sorted(name for name in covered - with_descendants(known, mapped) if known[name].kind != "v")
+    for name in sorted(_unmapped(known, covered)):
         table = known[name]
         only = "" if table.kind == "p" else ONLY
         estimate = sum(estimates.get(known[each].oid, 0) for each in with_descendants(known, [only + name]))
@@ -29,7 +31,7 @@ def leftovers(connection: Connection, schema: str, mapped: Collection[str]) -> L
     routines = [
         f"{_named(row['schema'], row['name'], schema)} ({row['kind']})" for row in connection.records(_ROUTINES)
     ]
-    return Leftovers(unmapped, [], triggers, routines, _next_values(connection, schema, names))
+    return Leftovers(unmapped, [], triggers, routines, _next_values(connection, schema, names), under_views)
 
 
 def _named(own: str, name: str, schema: str) -> str:
