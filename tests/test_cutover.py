@@ -224,7 +224,7 @@ def test_the_sync_and_cutover_dags(live):
         assert status == 0, log
         live.assert_matches_oracle()
         status, log = dags_test(airflow, "rdb2mongo_live_cutover", quiet_for="0s")
-        assert status == 1 and "--accept-rejects" in log
+        assert status == 1 and "Accept set-aside rows" in log
         status, log = dags_test(airflow, "rdb2mongo_live_cutover", quiet_for="0s", accept_rejects=True)
         assert status == 0 and "the migration is sealed" in log
 

@@ -57,7 +57,7 @@ def test_status_needs_no_temporary_folder(visits, world, monkeypatch, tmp_path):
         patch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
         patch.setattr("airflow_rdb2mongo.migration.attempts._ATTEMPTS", 1)
         assert "TMPDIR" in world.cli("run", status=1).text
-        assert world.cli("status", "--json").accounts["visit"]["migrated"] == 400
+        assert world.cli("status", "--json", status=1).accounts["visit"]["migrated"] == 400
     world.assert_matches_oracle(world.run())
 
 

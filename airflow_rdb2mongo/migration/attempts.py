@@ -11,7 +11,7 @@ from uuid import uuid4
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.migration import ownership
-from airflow_rdb2mongo.migration.failures import noting_failure
+from airflow_rdb2mongo.migration.failures import note_failure, noting_failure
 from airflow_rdb2mongo.migration.progress import Progress
 from airflow_rdb2mongo.migration.session import Options, Session, open_session
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -49,23 +49,23 @@ class Attempts:
     ) -> _Outcome:
         while True:
             mapping = read()
-            try:
-                with (
-                    noting_failure(mapping, target, self._command, self._holder, options.collections),
-                    open_session(mapping, source, target, options) as session,
-                ):
-                    self._has_connected = True
-                    return work(session)
-            except TransientError as error:
-                self._faults += 1
-                # A server that never answered is far more likely mistyped than restarting.
-                if not self._has_connected or (self._faults >= _ATTEMPTS and self._holder.manner is not Manner.FOLLOWS):
-                    raise
-                wait = 2 ** (min(self._faults, _ATTEMPTS) - 1)
-                if self._until is not None and time.time() + wait >= self._until:
-                    raise
-                self._progress.say(f"{error} Trying again in {wait} s.")
-                time.sleep(wait)
+            with noting_failure(mapping, target, self._command, self._holder, options.collections):
+                try:
+                    with open_session(mapping, source, target, options) as session:
+                        self._has_connected = True
+                        return work(session)
+                except TransientError as error:
+                    self._faults += 1
+                    wait, is_lasting = 2 ** (min(self._faults, _ATTEMPTS) - 1), self._faults >= _ATTEMPTS
+                    # A server that never answered is far more likely mistyped than restarting.
+                    if not self._has_connected or (is_lasting and self._holder.manner is not Manner.FOLLOWS):
+                        raise
+                    if self._until is not None and time.time() + wait >= self._until:
+                        raise
+                    if is_lasting:
+                        note_failure(mapping, target, self._command, str(error), self._holder)
+                    self._progress.say(f"{error} Trying again in {wait} s.")
+            time.sleep(wait)
 
     @contextmanager
     def writing(self, session: Session) -> Iterator[Session]:
