@@ -13,7 +13,7 @@ from uuid import uuid4
 import pyarrow as pa
 import xxhash
 
-from airflow_rdb2mongo.columns.bundle import Bundle, packed_pieces, unpack
+from airflow_rdb2mongo.columns.named_arrays import Bundle, packed_pieces, unpack
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
 
 SETTING = "[rdb2mongo] staging_folder"

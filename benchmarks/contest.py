@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
 
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.sandbox.mongo import mongo_server
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.demo.mongo import mongo_server
 from benchmarks.measure import Cost, describe, measure, median, show
 from benchmarks.shapes import SHAPES
 

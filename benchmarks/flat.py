@@ -9,8 +9,8 @@ import struct
 import sys
 from pathlib import Path
 
-from airflow_rdb2mongo.sandbox.mongo import mongo_server
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.demo.mongo import mongo_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
 from benchmarks.contest import contest_on
 from benchmarks.measure import measure, show
 from benchmarks.shapes import SHAPES

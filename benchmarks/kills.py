@@ -5,9 +5,9 @@ import random
 import subprocess
 import time
 
-from airflow_rdb2mongo.sandbox.mongo import mongo_server
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.sandbox.process import scratch
+from airflow_rdb2mongo.demo.mongo import mongo_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.demo.process import scratch
 from tests.world import World
 
 MAPPING = """<collection table="p" chunk-by="at" max-rejects="100%">

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from airflow_rdb2mongo.report.text import table
-from airflow_rdb2mongo.sandbox.postgres import PostgresServer
+from airflow_rdb2mongo.demo.postgres import PostgresServer
 
 # A process inherits its parent's peak memory, so a small one stands in between.
 _TIMER = """import resource, subprocess, sys, time

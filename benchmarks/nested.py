@@ -3,7 +3,7 @@
 import argparse
 import statistics
 
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
 from benchmarks.contest import contest_on
 from benchmarks.floors import accounting_seconds, insert_seconds
 from benchmarks.measure import show

@@ -2,9 +2,9 @@
 
 import argparse
 
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.target.format import HEADS, head_id
-from airflow_rdb2mongo.target.ledger import CHUNKS
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.ledger.format import HEADS, head_id
+from airflow_rdb2mongo.targets.mongo.ledger.collection import CHUNKS
 from benchmarks.contest import contest_on
 from benchmarks.measure import describe, median, show
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
 from benchmarks.contest import contest_on
 from benchmarks.measure import describe, show
 

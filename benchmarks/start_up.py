@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from statistics import median as middle
 
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
 from benchmarks.contest import contest_on
 from benchmarks.measure import describe, measure, median, show
 from benchmarks.shapes import SHAPES

@@ -2,8 +2,8 @@
 
 import argparse
 
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.sandbox.postgres import postgres_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.demo.postgres import postgres_server
 from benchmarks.contest import contest_on
 from benchmarks.measure import describe, show
 from benchmarks.shapes import SHAPES

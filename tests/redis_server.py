@@ -4,8 +4,8 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from airflow_rdb2mongo.sandbox.process import LOOPBACK, free_port, listening, running, scratch
-from airflow_rdb2mongo.sandbox.programs import from_conda_forge
+from airflow_rdb2mongo.demo.process import LOOPBACK, free_port, listening, running, scratch
+from airflow_rdb2mongo.demo.programs import from_conda_forge
 
 
 @contextmanager

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from airflow_rdb2mongo.sandbox.process import LOOPBACK, free_port, listening, running, scratch
-from airflow_rdb2mongo.sandbox.programs import from_conda_forge
+from airflow_rdb2mongo.demo.process import LOOPBACK, free_port, listening, running, scratch
+from airflow_rdb2mongo.demo.programs import from_conda_forge
 
 
 @dataclass(frozen=True)

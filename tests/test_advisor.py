@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.sources.mysql import dictionary
 from tests.models import assert_every_row_lands, indexes, init, model
 from tests.world import cli

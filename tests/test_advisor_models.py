@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from airflow_rdb2mongo.advisor import facts
+from airflow_rdb2mongo.jobs.init import facts
 from tests.models import assert_every_row_lands, indexes, init, model, nested
 
 _TYPES = {"": "INT NOT NULL", "t": "VARCHAR(40)", "d": "DATETIME NOT NULL"}

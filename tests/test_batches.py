@@ -11,14 +11,14 @@ from upath import UPath
 
 from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.batches import plan_batches, run_phase
-from airflow_rdb2mongo.migration.finish import finish
-from airflow_rdb2mongo.migration.ownership import writing
-from airflow_rdb2mongo.migration.session import Options, open_session
+from airflow_rdb2mongo.jobs.run.batches import plan_batches, run_phase
+from airflow_rdb2mongo.engine.finish import finish
+from airflow_rdb2mongo.engine.guards.ownership import writing
+from airflow_rdb2mongo.engine.session import Options, open_session
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.staging import Staging
-from airflow_rdb2mongo.target.connection import MongoSettings
-from airflow_rdb2mongo.target.lease import Holder, release
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
+from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, release
 
 BUILD = ("extract", "validate", "clean", "nest")
 
@@ -79,7 +79,7 @@ def test_small_tables_share_a_batch_and_a_task_lays_out_only_its_own(world):
 
 
 def test_a_whole_table_weighs_what_it_holds(world, monkeypatch):
-    monkeypatch.setattr("airflow_rdb2mongo.migration.batches.CHUNK_BYTES", 10_000)
+    monkeypatch.setattr("airflow_rdb2mongo.jobs.run.batches.CHUNK_BYTES", 10_000)
     world.numbers(1000)
     world.map("".join(f'<collection name="c{n}" table="numbers"/>' for n in range(4)))
     with Tasks(world).session() as session:
@@ -161,7 +161,7 @@ def test_a_full_folder_keeps_nothing_of_the_failed_try(tasks, monkeypatch):
 def test_a_retried_nest_does_not_go_back_to_the_source(tasks, monkeypatch, dies_in):
     monkeypatch.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
     cleaned = tasks.run(tasks.planned, *BUILD[:-1])
-    monkeypatch.setattr("airflow_rdb2mongo.migration.plan.extract", lambda *_, **__: pytest.fail("read again"))
+    monkeypatch.setattr("airflow_rdb2mongo.engine.chunking.extract", lambda *_, **__: pytest.fail("read again"))
     work = getattr(Staging, dies_in)
 
     def dying(staging, names, *more):
@@ -221,7 +221,7 @@ def test_a_retried_extract_still_reads_a_table_without_an_index_in_one_pass(worl
     with monkeypatch.context() as light:
         light.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
         assert len(tasks.run(tasks.planned, "extract")["chunks"]) > 1
-    monkeypatch.setattr("airflow_rdb2mongo.migration.plan.extract", lambda *_, **__: pytest.fail("a scan of its own"))
+    monkeypatch.setattr("airflow_rdb2mongo.engine.chunking.extract", lambda *_, **__: pytest.fail("a scan of its own"))
     tasks.run(tasks.planned, *BUILD, "load", "verify")
     tasks.finish()
 
@@ -249,7 +249,7 @@ def test_a_table_altered_midway_is_never_done(tasks, world):
     ],
 )
 def test_batches_show_keys_and_no_other_contents(world, monkeypatch, definition, attributes, label):
-    monkeypatch.setattr("airflow_rdb2mongo.migration.plan.rows_per_chunk", lambda *_: 2)
+    monkeypatch.setattr("airflow_rdb2mongo.engine.chunking.rows_per_chunk", lambda *_: 2)
     world.numbers(5)
     world.sql(f"CREATE TABLE t ({definition}); INSERT INTO t SELECT n, CONCAT('secret', n) FROM numbers")
     world.map(f'<collection table="t" {attributes}/>')

@@ -12,10 +12,10 @@ import httpx
 import pytest
 
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.sandbox import school
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.target.lease import DagRun, Holder, Lease
+from airflow_rdb2mongo.demo import school
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, Holder, Lease
 from tests.dags import Ui, task_logs
 from tests.world import World, wait_for
 

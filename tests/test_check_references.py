@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from airflow_rdb2mongo.migration import references
+from airflow_rdb2mongo.jobs.check import references
 
 UUID = "0b0e7f2e-5c1a-4c55-9d55-0a1b2c3d4e5f"
 AS_UUID = '<field name="{}" type="uuid"/>'

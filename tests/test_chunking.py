@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration import run
-from airflow_rdb2mongo.migration.session import lay_out, open_source
-from airflow_rdb2mongo.phases import extract, scan
+from airflow_rdb2mongo.jobs.run import command as run
+from airflow_rdb2mongo.engine.session import lay_out, open_source
+from airflow_rdb2mongo.phases import extract
+from airflow_rdb2mongo.phases.extract import scan
 from airflow_rdb2mongo.sources.settings import SourceSettings
 
 INCLUDE = Path(__file__).parent.parent / "include"

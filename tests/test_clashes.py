@@ -2,13 +2,13 @@
 
 import pytest
 
-from airflow_rdb2mongo.live import settle
-from airflow_rdb2mongo.target import swaps
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.engine.reconciler import swaps
 
 
 @pytest.fixture(params=["run", "sync"])
 def apply(request, world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     return lambda status=0: world.cli(request.param, "--json", status=status)
 
 

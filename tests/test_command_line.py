@@ -11,8 +11,8 @@ import pytest
 from pymongo import MongoClient
 
 from airflow_rdb2mongo.cli.main import main
-from airflow_rdb2mongo.sandbox.mongo import mongo_server
-from airflow_rdb2mongo.sandbox.process import free_port
+from airflow_rdb2mongo.demo.mongo import mongo_server
+from airflow_rdb2mongo.demo.process import free_port
 from tests.world import cli
 
 

@@ -13,9 +13,10 @@ from pathlib import Path
 import pytest
 
 from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.live import settle, sync
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.target import lease
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.jobs.sync import command as sync
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.targets.mongo.ledger import lease
 from tests.dags import Ui, dags_test, query
 from tests.test_examples import INCLUDE, use_example
 from tests.world import cli, wait_for
@@ -91,7 +92,7 @@ def test_verify_under_writes_reports_damage_and_nothing_in_flight(live):
 
 
 def test_no_go_lists_what_is_missing(live, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     assert "not started" in missing(live)["complete"]
     live.sql("UPDATE p SET v = -1 WHERE id = 5")
     live.run("--no-verify", "--chunk-rows", 40)

@@ -2,11 +2,12 @@
 
 import pytest
 
-from airflow_rdb2mongo.live import cutover, settle
-from airflow_rdb2mongo.live.sync import Live
+from airflow_rdb2mongo.jobs.cutover import command as cutover
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.jobs.sync.command import Live
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.last_cutover import last_cutover, note_rejection
-from airflow_rdb2mongo.migration.status import status
+from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover, note_rejection
+from airflow_rdb2mongo.jobs.status.command import status
 
 NOW = ("--quiet-for", "0s")
 
@@ -14,7 +15,7 @@ NOW = ("--quiet-for", "0s")
 @pytest.fixture(autouse=True)
 def large(monkeypatch):
     """Sync reads a small collection again whole, which would hide these faults."""
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
 
 
 def load(world, attributes="", *flags):

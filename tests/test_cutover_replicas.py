@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.sandbox.postgres import postgres_server
-from airflow_rdb2mongo.sandbox.process import free_port, running, scratch
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.demo.postgres import postgres_server
+from airflow_rdb2mongo.demo.process import free_port, running, scratch
 from tests.test_cutover_source import TRANSACTIONS, cutover, line, pg_reader
 from tests.world import PostgresWorld, World, cli, wait_for
 

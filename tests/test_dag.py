@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
+from airflow_rdb2mongo.demo.airflow import airflow_home
 from tests.dags import dags_test, fail_once, query, task_states
 
 PHASES = ["extract", "validate", "clean", "nest", "load", "verify"]

@@ -3,7 +3,7 @@
 import socket
 from contextlib import suppress
 
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
+from airflow_rdb2mongo.demo.airflow import airflow_home
 from tests.dags import dags_test, query
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.report.form_words import for_the_form
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.target.lease import DagRun, Holder, Lease, active_holder, end_lease
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, Holder, Lease, active_holder, end_lease
 from tests.dags import dags_test
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from airflow_rdb2mongo.migration import dry_run, row_sets
+from airflow_rdb2mongo.jobs.check import dry_run
+from airflow_rdb2mongo.engine import row_sets
 
 
 @pytest.fixture(autouse=True)

@@ -17,9 +17,9 @@ from bson import Binary, Decimal128, Int64, ObjectId
 
 from airflow_rdb2mongo.columns import dates, encoder, structured
 from airflow_rdb2mongo.columns.decoding import decode, from_wire
-from airflow_rdb2mongo.columns.pieces import join
+from airflow_rdb2mongo.columns.fragments import join
 from airflow_rdb2mongo.columns.schema import Column, Kind
-from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.columns import bson_bytes
 from tests.oracle import values
 
 
@@ -163,7 +163,7 @@ def test_json_is_stored_exactly_or_not_at_all():
 
 def test_a_json_number_is_never_rounded():
     assert (
-        raw.show(structured.from_json("[0.10, 0.12345678901234567890]"))
+        bson_bytes.show(structured.from_json("[0.10, 0.12345678901234567890]"))
         == '[0.1, {"$numberDecimal": "0.12345678901234567890"}]'
     )
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.session import lay_out, open_source
+from airflow_rdb2mongo.engine.session import lay_out, open_source
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from tests.world import cli, wait_for
 
@@ -87,7 +87,7 @@ def test_a_killed_source_connection_is_opened_again(table):
 SIGNALLED = """
 import itertools, os, pkgutil, sys
 from airflow_rdb2mongo.cli.main import main
-from airflow_rdb2mongo.migration.pipeline import TRANSFORMS
+from airflow_rdb2mongo.engine.pipeline import TRANSFORMS
 
 owner, name, number = sys.argv[1:4]
 holder = TRANSFORMS if owner == "transforms" else pkgutil.resolve_name(f"airflow_rdb2mongo.{owner}")
@@ -140,7 +140,7 @@ def test_a_signal_in_any_phase_loses_and_doubles_nothing(world, phase, stop):
 
 def test_a_signal_ends_verify_while_its_reads_are_stalled(table):
     table.run()
-    small_batches = """import sys, airflow_rdb2mongo.target.documents as documents
+    small_batches = """import sys, airflow_rdb2mongo.targets.mongo.documents as documents
 from airflow_rdb2mongo.cli.main import main
 documents._BATCH_COUNT = 3
 sys.exit(main())"""

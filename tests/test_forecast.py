@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_rdb2mongo.migration import forecast
+from airflow_rdb2mongo.jobs.check import forecast
 from airflow_rdb2mongo.phases import extract
 from tests.test_chunking import rows_read
 

@@ -3,11 +3,11 @@
 import pytest
 
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.pipeline import transform
-from airflow_rdb2mongo.migration.session import lay_out, open_source
+from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.engine.session import lay_out, open_source
 from airflow_rdb2mongo.phases import extract
-from airflow_rdb2mongo.phases.chunk import Span
-from airflow_rdb2mongo.phases.differences import Built
+from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.sources.settings import SourceSettings
 
 TICKETS = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_rdb2mongo.live import settle
+from airflow_rdb2mongo.jobs.sync import rescan
 from tests.test_batches import BUILD, Tasks
 
 RULE = '<field name="q"><check min="0"/></field>'
@@ -10,7 +10,7 @@ RULE = '<field name="q"><check min="0"/></field>'
 
 @pytest.fixture(params=["run", "sync by key", "sync that recounts"])
 def apply(request, shop, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0 if request.param == "sync by key" else 20_000)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0 if request.param == "sync by key" else 20_000)
     return lambda *flags, status=0: shop.cli(request.param.split()[0], *flags, status=status)
 
 
@@ -85,7 +85,7 @@ def test_rows_that_go_to_other_documents_are_not_lost(shop, apply):
 @pytest.mark.parametrize("small", [0, 20_000])
 @pytest.mark.parametrize(("table", "step", "least"), [("line", 70, 1350), ("o", 45, 200)])
 def test_syncs_add_their_deletes_up_until_a_run_ends(shop, monkeypatch, small, table, step, least):
-    monkeypatch.setattr(settle, "SMALL_ROWS", small)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", small)
     if table == "o":
         shop.map('<collection table="o"/>')
         shop.run()
@@ -98,7 +98,7 @@ def test_syncs_add_their_deletes_up_until_a_run_ends(shop, monkeypatch, small, t
 
 
 def test_rows_that_come_and_go_never_add_up(shop, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     for turn in range(1, 4):
         shop.sql(
             f"""DELETE FROM line WHERE o <= {turn * 60} AND id % 5 = 0; DELETE FROM o WHERE id > 999;
@@ -111,7 +111,7 @@ def test_rows_that_come_and_go_never_add_up(shop, monkeypatch):
 
 @pytest.mark.parametrize("damage", ["TRUNCATE line; DELETE FROM o WHERE id > 150", "DELETE FROM o WHERE id % 9 = 0"])
 def test_a_long_pass_that_a_guard_stopped_starts_again_from_the_top(shop, monkeypatch, damage):
-    monkeypatch.setattr("airflow_rdb2mongo.migration.ownership._RESTART_UP_TO_CHUNKS", 1)
+    monkeypatch.setattr("airflow_rdb2mongo.engine.guards.ownership._RESTART_UP_TO_CHUNKS", 1)
     shop.sql(damage)
     shop.run(status=1)
     shop.sql("INSERT IGNORE INTO o SELECT n, 1 FROM numbers WHERE n <= 300; UPDATE o SET q = 2")
@@ -163,7 +163,7 @@ def test_a_validator_sets_documents_aside(shop, apply):
 
 
 def test_rows_that_the_last_sync_added_are_guarded(world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     world.numbers(500)
     world.sql("CREATE TABLE line (id INT PRIMARY KEY, o INT, KEY (o))")
     world.map('<collection table="numbers" name="o"><embed table="line" on="o=n"/></collection>')

@@ -7,8 +7,8 @@ import bson
 import pyarrow as pa
 import pytest
 
-from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.ids import id_order
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.mongo.ids import id_order
 
 KINDS = {
     "hashes": lambda rng: rng.randbytes(16).hex(),
@@ -35,5 +35,5 @@ def test_ids_sort_as_the_server_sorts_them(world, kind):
 def test_each_value_of_a_slice_has_its_own_digest(longest):
     rng = random.Random(longest)
     values = [rng.randbytes(rng.randrange(longest)) for _ in range(50)]
-    found = raw.digests(pa.array(values, pa.large_binary())[3:-2], raw.md5)
+    found = bson_bytes.digests(pa.array(values, pa.large_binary())[3:-2], bson_bytes.md5)
     assert found.to_pylist() == [hashlib.md5(value).digest() for value in values[3:-2]]

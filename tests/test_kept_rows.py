@@ -4,7 +4,7 @@ import bson
 import pytest
 from bson import json_util
 
-from airflow_rdb2mongo.target.store import Store
+from airflow_rdb2mongo.targets.mongo.store import Store
 
 
 def test_a_rejected_row_is_kept_until_it_is_mended(world):

@@ -10,7 +10,7 @@ from pymongo.collection import Collection
 
 from airflow_rdb2mongo.columns import schema
 from airflow_rdb2mongo.layout import model, stamps
-from airflow_rdb2mongo.live import settle
+from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.mapping import model as spec
 from tests.weather import Killed
 
@@ -86,7 +86,7 @@ def test_format_1_reads_as_it_did_and_is_not_written_to_for_that(world, state):
     ("state", "command"), [("loaded", "run"), ("loaded", "sync"), ("synced", "run"), ("synced", "sync")]
 )
 def test_after_the_upgrade_one_reading_rewrites_nothing(world, monkeypatch, state, command):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     dump = restore(world, state)
     outcome = world.run() if command == "run" else world.sync(compared="an earlier release")
     assert writes(outcome) == [0, 0, 0]

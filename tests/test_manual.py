@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rdb2mongo.sandbox import school
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.demo import school
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.demo.mysql import mysql_server
 
 ROOT = Path(__file__).parent.parent
 

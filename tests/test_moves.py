@@ -2,8 +2,9 @@
 
 import pytest
 
-from airflow_rdb2mongo.live import settle, trail
-from airflow_rdb2mongo.migration.pace import Pace
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.jobs.sync import change_feed
+from airflow_rdb2mongo.engine.throttle import Pace
 
 TABLES = {
     "a key": ("PRIMARY KEY", ""),
@@ -59,8 +60,8 @@ def test_rows_that_move_during_a_run(any_world, monkeypatch, kind, is_first):
 
 
 def test_sync_keeps_the_document_of_a_row_that_is_ahead_of_the_log(world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
-    monkeypatch.setattr(trail, "CHANGES_A_ROUND", 1)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
+    monkeypatch.setattr(change_feed, "CHANGES_A_ROUND", 1)
     create(world, "an id without an index")
     world.run("--chunk-rows", 10)
     world.sql("".join(f"UPDATE t SET due = {due} WHERE id = 1;" for due in (15, 25, 35)))

@@ -11,13 +11,13 @@ from pymongo.synchronous.pool import Pool
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.model import Index
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.session import open_target
-from airflow_rdb2mongo.target.connection import MongoSettings
-from airflow_rdb2mongo.target.following import change_following
-from airflow_rdb2mongo.target.lease import Holder, Lease, release
-from airflow_rdb2mongo.target.ledger import Tally
-from airflow_rdb2mongo.target.patches import NO_ENTRY
-from airflow_rdb2mongo.target.store import Store
+from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import change_following
+from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, Lease, release
+from airflow_rdb2mongo.targets.mongo.ledger.collection import Tally
+from airflow_rdb2mongo.targets.mongo.ledger.patches import NO_ENTRY
+from airflow_rdb2mongo.targets.mongo.store import Store
 from tests.world import wait_for
 
 
@@ -214,7 +214,7 @@ def test_among_many_collections_each_is_judged_by_itself(world):
 
 def test_a_small_table_costs_few_requests(world, monkeypatch):
     world.numbers(3)
-    monkeypatch.setattr("airflow_rdb2mongo.target.store.FENCE_SECONDS", 60)  # A busy machine would look more often.
+    monkeypatch.setattr("airflow_rdb2mongo.targets.mongo.store.FENCE_SECONDS", 60)  # A busy machine would look more often.
     sent, check_out = [], Pool.checkout
     monkeypatch.setattr(Pool, "checkout", lambda *a, **k: sent.append(1) or check_out(*a, **k))
     counts = []

@@ -11,9 +11,9 @@ from bson import Decimal128, Int64
 
 from airflow_rdb2mongo.columns import dates
 from airflow_rdb2mongo.columns.cells import Cells, tagged
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT
 from airflow_rdb2mongo.rules.functions import apply_function, find_function
-from airflow_rdb2mongo.target import raw
+from airflow_rdb2mongo.columns import bson_bytes
 
 
 @pytest.fixture
@@ -200,7 +200,7 @@ def test_a_column_is_known_by_where_it_came_from(tmp_path, body, expected):
     }
     shown = {"doc": pa.array(['{"n": 1}'], TEXT)}
     columns = apply_function(find_function("f:f", tmp_path), fields, shown, np.arange(1), 1, dt.UTC).columns
-    assert {name: raw.decode(cells.encode().tagged()[0].as_py()) for name, cells in columns.items()} == expected
+    assert {name: bson_bytes.decode(cells.encode().tagged()[0].as_py()) for name, cells in columns.items()} == expected
 
 
 def test_a_renamed_column_keeps_its_precision_and_its_nulls(world):

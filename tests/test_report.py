@@ -4,7 +4,7 @@ import subprocess
 
 from lxml import html
 
-from airflow_rdb2mongo.migration import status
+from airflow_rdb2mongo.jobs.status import command as status
 from tests.world import wait_for
 
 HOSTILE = "<script>alert(1)</script>{{ 7 * 7 }}"

@@ -14,7 +14,7 @@ from lxml import etree
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.pieces import join
+from airflow_rdb2mongo.columns.fragments import join
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.fields import read_field
 from airflow_rdb2mongo.rules.added import derive

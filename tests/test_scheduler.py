@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
+from airflow_rdb2mongo.demo.airflow import airflow_home
 from tests.buckets import bucket, s3  # noqa: F401
 from tests.dags import Ui, query, task_logs
 from tests.redis_server import redis_server

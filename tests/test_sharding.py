@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from bson import Int64
 
-from airflow_rdb2mongo.sandbox.mongo import sharded_cluster
-from airflow_rdb2mongo.target.connection import MongoSettings, connect
-from airflow_rdb2mongo.target.documents import WRITE_COMMENT
-from airflow_rdb2mongo.target.lease import Holder, Lease, active_holder
+from airflow_rdb2mongo.demo.mongo import sharded_cluster
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
+from airflow_rdb2mongo.targets.mongo.documents import WRITE_COMMENT
+from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, Lease, active_holder
 from benchmarks.examples import look_up_costs
 from tests.mid_write import PATIENCE, TEST_COMMANDS, holding, struck_run
 from tests.test_examples import use_example

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import psutil
 import pytest
 
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.sandbox.process import running
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.demo.process import running
 from tests.certificates import certificates
 from tests.dags import dags_test
 from tests.world import World, cli, wait_for

@@ -2,17 +2,17 @@
 
 import pytest
 
-from airflow_rdb2mongo.live import settle
+from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration import ownership
-from airflow_rdb2mongo.migration.overview import overview
+from airflow_rdb2mongo.engine.guards import ownership
+from airflow_rdb2mongo.jobs.status.overview import overview
 from tests.world import cli
 
 
 @pytest.fixture
 def table(world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     world.numbers(60)
     world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT); INSERT INTO t SELECT n, n FROM numbers")
     world.map('<collection table="t"><field name="v"><check min="0" else="fail"/></field></collection>')

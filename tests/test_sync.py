@@ -4,7 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from airflow_rdb2mongo.live import book, settle, syncer, trail
+from airflow_rdb2mongo.jobs.sync import entry_cache
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.jobs.sync import syncer
+from airflow_rdb2mongo.jobs.sync import change_feed
 
 SHOP = """
 CREATE TABLE product (id INT PRIMARY KEY, name VARCHAR(20));
@@ -74,7 +77,7 @@ def test_each_kind_of_change_writes_only_its_documents(shop):
 
 
 def test_a_large_collection_is_changed_without_reading_its_chunks_and_counted_on_request(shop, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     shop.sql("UPDATE orders SET code = 'x' WHERE id = 1; INSERT INTO orders VALUES (50, 'open', 'new')")
     outcome = shop.sync()
     assert (outcome.writes, outcome.collection["documents"], outcome.collection["outdated"]) == ((1, 0, 1), 30, True)
@@ -90,7 +93,7 @@ def test_a_large_collection_is_changed_without_reading_its_chunks_and_counted_on
 
 
 def test_rows_that_swap_unique_values_keep_the_index(shop, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     built = next(shop.db.orders.aggregate([{"$indexStats": {}}, {"$match": {"key.code": 1}}]))["accesses"]["since"]
     shop.sql("UPDATE orders SET code = IF(id = 1, 'c20', 'c1') WHERE id IN (1, 20)")
     shop.sync()
@@ -103,7 +106,7 @@ def test_rows_that_swap_unique_values_keep_the_index(shop, monkeypatch):
 def test_a_large_transaction_is_applied_in_rounds_and_an_overgrown_chunk_is_cut(shop, monkeypatch):
     for module, name, value in [(trail, "CHANGES_A_ROUND", 40), (book, "_FOLD_AT", 100), (syncer, "MAX_ROWS", 20)]:
         monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr("airflow_rdb2mongo.migration.plan.MAX_ROWS", 20)
+    monkeypatch.setattr("airflow_rdb2mongo.engine.chunking.MAX_ROWS", 20)
     chunks = shop.cli("status", "--json").collection["chunks"]
     shop.sql(
         "INSERT INTO orders SELECT n + 100, 'open', CONCAT('n', n) FROM numbers; DELETE FROM orders WHERE id = 390"
@@ -132,7 +135,7 @@ def test_a_prepared_xa_transaction_holds_the_position_back(shop):
 
 
 def test_what_others_wrote_is_left_alone_and_the_rest_goes_on(shop, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     shop.db.orders.update_many({"_id": {"$in": [1, 9]}}, {"$set": {"theirs": True}})
     shop.db.orders.insert_one({"_id": 40, "theirs": True})
     shop.sql(
@@ -200,7 +203,7 @@ MARIADB_KEYS = {
 @pytest.mark.parametrize("metadata", ["default", "FULL"])
 def test_every_type_of_key(each_world, monkeypatch, metadata):
     """Each is a root's key, a join column, and one of two in a key, behind columns that have to be passed over."""
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     world, kinds = each_world, KEYS | (MARIADB_KEYS if each_world.source.flavour == "mariadb" else {})
     kinds = dict(list(kinds.items())[:: 1 if metadata == "default" else 6])
     before = "j JSON, g POINT, b MEDIUMBLOB, d DECIMAL(20,5), n INT"
@@ -231,7 +234,7 @@ def test_every_type_of_key(each_world, monkeypatch, metadata):
 
 @pytest.mark.parametrize("index", ["KEY (at)", "KEY (at), UNIQUE (id)", "KEY (v)"])
 def test_an_id_without_an_index_and_rows_that_move_between_chunks(each_world, monkeypatch, index):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     world = each_world
     world.numbers(40)
     world.sql(
@@ -253,7 +256,7 @@ def test_an_id_without_an_index_and_rows_that_move_between_chunks(each_world, mo
 
 
 def test_groups_other_collations_and_minimal_images(each_world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     world = each_world
     world.sql(
         """CREATE TABLE person (name VARCHAR(9) CHARACTER SET latin1 PRIMARY KEY, age INT);
@@ -284,7 +287,7 @@ def test_groups_other_collations_and_minimal_images(each_world, monkeypatch):
 
 
 def test_the_position_waits_for_a_commit_that_is_logged_but_cannot_be_read_yet(shop, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     if shop.source.flavour != "mysql":
         pytest.skip("MariaDB gives the position of a snapshot")
     with shop.globally(sync_binlog=1, binlog_group_commit_sync_delay=1_000_000), ThreadPoolExecutor(1) as pool:
@@ -297,7 +300,7 @@ def test_the_position_waits_for_a_commit_that_is_logged_but_cannot_be_read_yet(s
 
 
 def test_a_key_with_no_unicode_form(world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     world.sql("CREATE TABLE t (k VARCHAR(5) CHARACTER SET gbk PRIMARY KEY); INSERT INTO t VALUES (X'A140'), ('?')")
     world.map('<collection table="t"/>')
     world.run()

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 import pytest
 
-from airflow_rdb2mongo.live import settle
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.sources.mysql.statements import gap_of
 from tests.world import World, cli
 
@@ -33,7 +33,7 @@ def compared(outcome):
 
 @pytest.fixture(autouse=True)
 def _no_recount(monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
 
 
 def test_each_gap_is_named_and_closed(each_world):
@@ -137,14 +137,14 @@ def test_a_changed_mapping(world):
 @pytest.mark.parametrize("second", ["ADD b INT", "DROP a"])
 def test_a_table_is_altered_again_while_it_is_compared(world, monkeypatch, second):
     loaded(world).sql("ALTER TABLE p ADD a INT")
-    finish, changes = settle.finish, [f"ALTER TABLE p {second}"]
+    finish, changes = rescan.finish, [f"ALTER TABLE p {second}"]
 
     def altering(session):
         if changes:
             world.sql(changes.pop())
         return finish(session)
 
-    monkeypatch.setattr(settle, "finish", altering)
+    monkeypatch.setattr(rescan, "finish", altering)
     world.assert_matches_oracle(world.sync(compared="its tables"))
     assert not changes
 

@@ -1,10 +1,10 @@
 """The list of set-aside rows follows the changes, also in a collection too large to be counted after each sync."""
 
-from airflow_rdb2mongo.live import settle
+from airflow_rdb2mongo.jobs.sync import rescan
 
 
 def test_rejects_and_orphans_come_and_go(each_world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", 0)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
     world = each_world
     world.sql(
         """CREATE TABLE p (k VARCHAR(5) PRIMARY KEY, v INT);

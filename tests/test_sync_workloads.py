@@ -10,8 +10,13 @@ import time
 import MySQLdb
 import pytest
 
-from airflow_rdb2mongo.live import book, rebuild, settle, syncer, touched, trail
-from airflow_rdb2mongo.migration import plan
+from airflow_rdb2mongo.jobs.sync import entry_cache
+from airflow_rdb2mongo.jobs.sync import rebuild
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.jobs.sync import syncer
+from airflow_rdb2mongo.jobs.sync import changed_rows
+from airflow_rdb2mongo.jobs.sync import change_feed
+from airflow_rdb2mongo.engine import chunking
 from tests.random_world import RandomTable
 from tests.test_sync import ORDERS, SHOP
 from tests.weather import Weather
@@ -25,8 +30,8 @@ DUPLICATE_KEY, NO_PARENT = 1062, 1452
 NEVER_RECOUNTING = """
 import sys
 from airflow_rdb2mongo.cli.main import main
-from airflow_rdb2mongo.live import settle
-settle.SMALL_ROWS = -1
+from airflow_rdb2mongo.jobs.sync import rescan
+rescan.SMALL_ROWS = -1
 sys.exit(main())
 """
 
@@ -111,9 +116,9 @@ def assert_converges(world):
 def test_changes_and_kills_at_every_step(each_world, monkeypatch, open_schema, seed):
     world, rng = each_world, random.Random(int(seed))
     weather = Weather(monkeypatch, rng, open_schema(world, rng))
-    monkeypatch.setattr(settle, "SMALL_ROWS", -1)
-    monkeypatch.setattr(trail, "CHANGES_A_ROUND", rng.choice([11, 1000]))
-    monkeypatch.setattr(book, "_FOLD_AT", rng.choice([15, 50, 1000]))
+    monkeypatch.setattr(rescan, "SMALL_ROWS", -1)
+    monkeypatch.setattr(change_feed, "CHANGES_A_ROUND", rng.choice([11, 1000]))
+    monkeypatch.setattr(entry_cache, "_FOLD_AT", rng.choice([15, 50, 1000]))
     for modules, name, values in [
         ((syncer, plan), "MAX_ROWS", [4, 1000]),
         ((touched, rebuild), "VALUES_A_QUERY", [5, 99]),
@@ -131,7 +136,7 @@ def test_changes_and_kills_at_every_step(each_world, monkeypatch, open_schema, s
 
 
 def test_processes_that_take_turns_and_are_killed(each_world, monkeypatch):
-    monkeypatch.setattr(settle, "SMALL_ROWS", -1)
+    monkeypatch.setattr(rescan, "SMALL_ROWS", -1)
     world, rng, ended = each_world, random.Random(0), threading.Event()
     change, log = open_shop(world, random.Random(1)), world.folder / "log"
 

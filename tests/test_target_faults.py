@@ -8,10 +8,10 @@ from pymongo import WriteConcern
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.sandbox.mongo import mongo_server, replica_set
-from airflow_rdb2mongo.target.connection import MongoSettings, connect
-from airflow_rdb2mongo.target.documents import Documents
-from airflow_rdb2mongo.target.lag import replication_lag
+from airflow_rdb2mongo.demo.mongo import mongo_server, replica_set
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
+from airflow_rdb2mongo.targets.mongo.documents import Documents
+from airflow_rdb2mongo.targets.mongo.lag import replication_lag
 from tests.mid_write import PATIENCE, TEST_COMMANDS, holding, struck_run
 from tests.world import World, wait_for
 

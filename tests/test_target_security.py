@@ -10,8 +10,8 @@ from urllib.parse import quote
 import pytest
 from pymongo import MongoClient
 
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.sandbox.mongo import mongo_server
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.demo.mongo import mongo_server
 from tests.certificates import certificates
 from tests.dags import dags_test, query
 from tests.world import World, cli

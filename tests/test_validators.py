@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from pymongo.errors import WriteError
 
-from airflow_rdb2mongo.columns.pieces import BYTES
-from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.validator import read_validators
+from airflow_rdb2mongo.columns.fragments import BYTES
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.mongo.validator import read_validators
 
 TEXT = {"bsonType": "string"}
 LINES = {"items": {"required": ["sku"], "properties": {"qty": {"minimum": 1}}}, "maxItems": 2}
@@ -18,7 +18,7 @@ LINES = {"items": {"required": ["sku"], "properties": {"qty": {"minimum": 1}}}, 
 def refused_fields(db, documents):
     """By `_id`. It then writes them all, to see that just those are refused."""
     encoded = [bson.encode(document) for document in documents]
-    ids = pa.array(map(raw.id_of, encoded), BYTES)
+    ids = pa.array(map(bson_bytes.id_of, encoded), BYTES)
     refusals = read_validators(db, ["c"])["c"].refusals(ids, pa.array(encoded, BYTES))
     found = {documents[row]["_id"]: " ".join(fields) for fields, rows in refusals.items() for row in rows}
     for document in documents:

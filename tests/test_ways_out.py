@@ -2,9 +2,10 @@
 
 import pytest
 
-from airflow_rdb2mongo.migration import door, removals
-from airflow_rdb2mongo.migration.session import Session
-from airflow_rdb2mongo.target.ledger import Ledger
+from airflow_rdb2mongo.engine import door
+from airflow_rdb2mongo.jobs.reset import command as removals
+from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.targets.mongo.ledger.collection import Ledger
 from tests.weather import Killed
 
 MAPPING = '<collection table="t" max-rejects="100%" {}><field name="v"><check min="0"/></field>{}</collection>'
@@ -14,7 +15,7 @@ CUT_OVER = ("cutover", "--quiet-for", "1s", "--accept-rejects", "--accept-unmapp
 @pytest.fixture
 def loaded(world, monkeypatch):
     """29 documents in three chunks whose entries are in parts, and a set-aside row."""
-    monkeypatch.setattr("airflow_rdb2mongo.target.parts._INLINE_BYTES", 0)
+    monkeypatch.setattr("airflow_rdb2mongo.targets.mongo.ledger.blobs._INLINE_BYTES", 0)
     world.numbers(30)
     world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT) SELECT n AS id, IF(n = 30, -1, n) AS v FROM numbers")
     world.map(MAPPING.format("", '<index keys="v"/>'))
@@ -50,7 +51,7 @@ def killed(world, owner, name, *command, after=0):
 
 def test_each_kind_of_damage_is_named_and_cured(loaded, monkeypatch):
     def lose_a_patch():
-        monkeypatch.setattr("airflow_rdb2mongo.live.settle.is_small", lambda head: False)
+        monkeypatch.setattr("airflow_rdb2mongo.jobs.sync.rescan.is_small", lambda head: False)
         loaded.sql("INSERT INTO t VALUES (31, 1)")
         loaded.sync()
         assert db["_rdb2mongo_patches"].delete_one({}).deleted_count

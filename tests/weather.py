@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
-from airflow_rdb2mongo.migration.pace import Pace
-from airflow_rdb2mongo.target.documents import Documents
-from airflow_rdb2mongo.target.ledger import Ledger
-from airflow_rdb2mongo.target.patches import Patches
+from airflow_rdb2mongo.engine.throttle import Pace
+from airflow_rdb2mongo.targets.mongo.documents import Documents
+from airflow_rdb2mongo.targets.mongo.ledger.collection import Ledger
+from airflow_rdb2mongo.targets.mongo.ledger.patches import Patches
 from tests.world import cli
 
 WRITES = {

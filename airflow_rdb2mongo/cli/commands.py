@@ -20,28 +20,28 @@ from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration import check as checking
-from airflow_rdb2mongo.migration import run as running
-from airflow_rdb2mongo.migration import status as reading
-from airflow_rdb2mongo.migration.binding import refuse_if_handed_over
-from airflow_rdb2mongo.migration.dry_run import dry_run
-from airflow_rdb2mongo.migration.failures import noting_failure
-from airflow_rdb2mongo.migration.foreign import foreign_ids
-from airflow_rdb2mongo.migration.overview import overview
-from airflow_rdb2mongo.migration.preview import first_rows
-from airflow_rdb2mongo.migration.session import Options, lay_out, open_session, open_source, open_target
+from airflow_rdb2mongo.jobs.check import command as checking
+from airflow_rdb2mongo.jobs.run import command as running
+from airflow_rdb2mongo.jobs.status import command as reading
+from airflow_rdb2mongo.engine.guards.binding import refuse_if_handed_over
+from airflow_rdb2mongo.jobs.check.dry_run import dry_run
+from airflow_rdb2mongo.engine.failures import noting_failure
+from airflow_rdb2mongo.engine.foreign import foreign_ids
+from airflow_rdb2mongo.jobs.status.overview import overview
+from airflow_rdb2mongo.jobs.check.preview import first_rows
+from airflow_rdb2mongo.engine.session import Options, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.report import listing
 from airflow_rdb2mongo.report.file import save_page
-from airflow_rdb2mongo.report.model import MAX_LISTED, Result, plural
+from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
 from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.sizes import render_sizes
 from airflow_rdb2mongo.report.text import render
-from airflow_rdb2mongo.target import raw
-from airflow_rdb2mongo.target.connection import MongoSettings
-from airflow_rdb2mongo.target.controls import change_controls, read_controls
-from airflow_rdb2mongo.target.following import read_following
-from airflow_rdb2mongo.target.store import Store
-from airflow_rdb2mongo.target.validator import read_validators
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
+from airflow_rdb2mongo.targets.mongo.ledger.controls import change_controls, read_controls
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
+from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.mongo.validator import read_validators
 
 
 def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
@@ -49,7 +49,7 @@ def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
 
 
 def check(args: Namespace) -> int:
-    from airflow_rdb2mongo.live.trail import sync_warnings
+    from airflow_rdb2mongo.jobs.sync.change_feed import sync_warnings
 
     found = checking.check(
         args.mapping, partial(connections.source, args), partial(connections.target, args), args.data, sync_warnings
@@ -128,7 +128,7 @@ def _not_adopted(mapping: Mapping, target: MongoSettings, result: Result) -> dic
     """The first few ids of each collection that has any."""
     with open_target(mapping, target) as db:
         stores = [Store(db, each.name) for each in result.collections if each.foreign]
-        return {each.name: list(map(raw.show, foreign_ids(each, each.head(), MAX_LISTED))) for each in stores}
+        return {each.name: list(map(bson_bytes.show, foreign_ids(each, each.head(), MAX_LISTED))) for each in stores}
 
 
 def _until(args: Namespace, mapping: Mapping) -> float | None:
@@ -169,7 +169,7 @@ def _control(args: Namespace, **changes: Any) -> int:
 
 
 def verify(args: Namespace) -> int:
-    from airflow_rdb2mongo.live import recheck
+    from airflow_rdb2mongo.jobs.verify import command as recheck
 
     if args.repair:
         return run(args)
@@ -202,7 +202,7 @@ def _status(args: Namespace, mapping: Mapping) -> Result:
         if args.source is None and connections.target_id(args) is None and args.target:
             print("Give --source too, to see whether it has been written to since the cutover.", file=sys.stderr)
         else:
-            from airflow_rdb2mongo.live.seal import sealed_status
+            from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
 
             with open_session(mapping, connections.source(args, mapping), target, Options()) as session:
                 result = sealed_status(session)

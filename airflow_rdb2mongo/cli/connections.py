@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from airflow_rdb2mongo.target.connection import MongoSettings
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
 
 
 def source(args: Namespace, mapping: Mapping | None) -> SourceSettings:

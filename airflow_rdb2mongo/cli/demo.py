@@ -8,15 +8,15 @@ from contextlib import ExitStack, suppress
 
 from airflow_rdb2mongo.cli.commands import emit
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.session import open_target
-from airflow_rdb2mongo.migration.status import status
+from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.report import documents
 from airflow_rdb2mongo.report.text import render
-from airflow_rdb2mongo.sandbox import school
-from airflow_rdb2mongo.sandbox.airflow import airflow_home
-from airflow_rdb2mongo.sandbox.mongo import mongo_server
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.target.connection import MongoSettings
+from airflow_rdb2mongo.demo import school
+from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.demo.mongo import mongo_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
 
 
 def _say(message: str) -> None:

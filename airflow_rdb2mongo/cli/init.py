@@ -8,23 +8,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from airflow_rdb2mongo.advisor.advice import Request, advise, read_catalog
-from airflow_rdb2mongo.advisor.naming import database_name
+from airflow_rdb2mongo.jobs.init.command import Request, advise, read_catalog
+from airflow_rdb2mongo.jobs.init.naming import database_name
 from airflow_rdb2mongo.cli import commands, connections
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import nodes, resolve
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.ownership import bound_head
-from airflow_rdb2mongo.migration.session import open_target
-from airflow_rdb2mongo.report.model import plural
+from airflow_rdb2mongo.engine.guards.ownership import bound_head
+from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.results import plural
 from airflow_rdb2mongo.report.text import printable, table
 from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.table_names import without_only
-from airflow_rdb2mongo.target.connection import MongoSettings
-from airflow_rdb2mongo.target.store import Store
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
+from airflow_rdb2mongo.targets.mongo.store import Store
 
 _LISTED = 20
 

@@ -7,14 +7,14 @@ from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.commands import conclude, emit
 from airflow_rdb2mongo.cli.progress import Lines, shown
 from airflow_rdb2mongo.errors import UsageError
-from airflow_rdb2mongo.live import cutover as cutting
-from airflow_rdb2mongo.live import sync as syncing
-from airflow_rdb2mongo.live.shadow import check_dual_write
+from airflow_rdb2mongo.jobs.cutover import command as cutting
+from airflow_rdb2mongo.jobs.sync import command as syncing
+from airflow_rdb2mongo.jobs.cutover.dual_write import check_dual_write
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration.session import Options, open_session, open_target
+from airflow_rdb2mongo.engine.session import Options, open_session, open_target
 from airflow_rdb2mongo.report.readiness import DualWrite, Readiness
-from airflow_rdb2mongo.target.cutovers import save_cutover
-from airflow_rdb2mongo.target.following import change_sealed, read_following
+from airflow_rdb2mongo.targets.mongo.ledger.cutovers import save_cutover
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import change_sealed, read_following
 
 
 def sync(args: Namespace) -> int:

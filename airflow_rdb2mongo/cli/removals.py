@@ -5,8 +5,8 @@ from argparse import Namespace
 from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.commands import emit
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.migration import removals
-from airflow_rdb2mongo.migration.session import open_target
+from airflow_rdb2mongo.jobs.reset import command as removals
+from airflow_rdb2mongo.engine.session import open_target
 from airflow_rdb2mongo.report.removals import Removals
 
 

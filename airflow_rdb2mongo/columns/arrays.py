@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.cells import KEPT_AS_BYTES, KEPT_AS_TEXT, Cells, Decoded, only
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, mask, starts
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, mask, starts
 
 _ELEMENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^{},"]+', re.DOTALL)
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)

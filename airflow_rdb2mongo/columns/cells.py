@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from bson.codec_options import DEFAULT_CODEC_OPTIONS, CodecOptions
 
 from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.pieces import BYTES, Mask, mask
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask, mask
 
 ZERO_DATE = "zero date made null"
 KEPT_AS_TEXT = "kept as text"

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.cells import each_distinct, only
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, mask
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
 
 # Text in these arrives as it is stored.

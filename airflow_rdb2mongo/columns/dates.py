@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.cells import each_distinct, only
-from airflow_rdb2mongo.columns.pieces import Mask, mask
+from airflow_rdb2mongo.columns.fragments import Mask, mask
 
 CLOCK = pa.timestamp("us")
 INSTANT = pa.timestamp("us", "UTC")

@@ -24,7 +24,7 @@ from airflow_rdb2mongo.columns.cells import (
     each_distinct,
     only,
 )
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, from_hex, mask
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, from_hex, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
 
 # No UTF-8 text starts with this byte.

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.pieces import (
+from airflow_rdb2mongo.columns.fragments import (
     BYTES,
     TEXT,
     Mask,

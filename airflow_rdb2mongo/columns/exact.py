@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from airflow_rdb2mongo.columns.pieces import Mask, Numbers
+from airflow_rdb2mongo.columns.fragments import Mask, Numbers
 
 DIGITS = 34
 _ROOM = 2**62

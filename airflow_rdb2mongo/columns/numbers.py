@@ -15,7 +15,7 @@ from bson.decimal128 import Decimal128
 from airflow_rdb2mongo.columns import encoder, exact
 from airflow_rdb2mongo.columns.cells import KEPT_AS_TEXT, Cells, Decoded, each_distinct, only, tagged
 from airflow_rdb2mongo.columns.exact import DIGITS, Exact
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, mask, raw_items
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, mask, raw_items
 
 ANY_DECIMAL = pa.decimal256(2 * DIGITS, DIGITS)
 _FIXED_DIGITS = 41

@@ -8,7 +8,7 @@ from airflow.providers.mongo.hooks.mongo import MongoHook
 
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.hooks.lookup import find_connection
-from airflow_rdb2mongo.target.connection import MongoSettings
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
 
 
 def _take_flag(extra: dict[str, Any], name: str, conn_id: str) -> bool:

@@ -5,8 +5,8 @@ from typing import Any
 
 from airflow.sdk import conf
 
-from airflow_rdb2mongo.target.connection import Db
-from airflow_rdb2mongo.target.lease import DagRun, end_lease, leases_of_dag_runs
+from airflow_rdb2mongo.targets.mongo.connection import Db
+from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, end_lease, leases_of_dag_runs
 
 ENDED = ("success", "failed")
 # Gives the state of a DAG run, or None if Airflow has no such run.

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES
-from airflow_rdb2mongo.columns.pieces import TEXT
+from airflow_rdb2mongo.columns.fragments import TEXT
 from airflow_rdb2mongo.columns.schema import Column, Kind, Table
 from airflow_rdb2mongo.layout.model import Field
 from airflow_rdb2mongo.layout.names import Names, match_name

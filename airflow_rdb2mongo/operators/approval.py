@@ -48,7 +48,7 @@ class ApproveCutoverOperator(ApprovalOperator):
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         if self.REJECT in event.get("chosen_options", ()):
-            from airflow_rdb2mongo.migration.last_cutover import note_rejection
+            from airflow_rdb2mongo.jobs.status.last_cutover import note_rejection
             from airflow_rdb2mongo.operators.publishing import publish
             from airflow_rdb2mongo.operators.task_run import TaskRun
 

@@ -8,7 +8,7 @@ from airflow_rdb2mongo.operators.base import FollowOnError, MigrationOperator
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
-    from airflow_rdb2mongo.report.model import Result
+    from airflow_rdb2mongo.results import Result
 
 
 class FinishOperator(MigrationOperator):
@@ -27,7 +27,7 @@ class FinishOperator(MigrationOperator):
         self.verified = verified
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.live.recheck import verify
+        from airflow_rdb2mongo.jobs.verify.command import verify
 
         options = self.planned[0]["options"] if self.planned else {}
         if options.get("only_compare"):
@@ -41,9 +41,9 @@ class FinishOperator(MigrationOperator):
         return result.to_json() | {"until": options["until"], "idle": bool(self.planned[0].get("idle"))}
 
     def _finish(self, run: "TaskRun") -> "Result":
-        from airflow_rdb2mongo.migration.finish import finish
-        from airflow_rdb2mongo.migration.pauses import end_paused, untouched
-        from airflow_rdb2mongo.target.lease import release
+        from airflow_rdb2mongo.engine.finish import finish
+        from airflow_rdb2mongo.jobs.run.pauses import end_paused, untouched
+        from airflow_rdb2mongo.targets.mongo.ledger.lease import release
 
         try:
             if not self.planned:

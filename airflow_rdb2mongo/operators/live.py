@@ -16,7 +16,7 @@ from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
-    from airflow_rdb2mongo.report.model import Result
+    from airflow_rdb2mongo.results import Result
     from airflow_rdb2mongo.report.readiness import Readiness
 
 
@@ -38,10 +38,10 @@ class SyncOperator(MigrationOperator):
         self.report = self.report or default_name(self.mapping)
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.live.sync import sync
-        from airflow_rdb2mongo.migration.session import Options
+        from airflow_rdb2mongo.jobs.sync.command import sync
+        from airflow_rdb2mongo.engine.session import Options
         from airflow_rdb2mongo.report.text import render
-        from airflow_rdb2mongo.target.lease import SealedError
+        from airflow_rdb2mongo.targets.mongo.ledger.lease import SealedError
 
         refuse_unknown(self.options, ("recount", "repair", "allow_deletes"))
         options: dict[str, Any] = {name: flag(name, value) for name, value in self.options.items()}
@@ -66,8 +66,8 @@ class SyncOperator(MigrationOperator):
         return result.headline
 
     def _after_the_seal(self, run: "TaskRun", whole_until: float | None) -> "Result":
-        from airflow_rdb2mongo.live.seal import sealed_status
-        from airflow_rdb2mongo.live.trail import Trail
+        from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
+        from airflow_rdb2mongo.jobs.sync.change_feed import Trail
 
         with run.reading({}) as session:
             if whole_until is None or datetime.now(UTC).timestamp() < whole_until:
@@ -112,7 +112,7 @@ class CutoverOperator(MigrationOperator):
         self.report = self.report or default_name(self.mapping)
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.live.cutover import Terms, cutover
+        from airflow_rdb2mongo.jobs.cutover.command import Terms, cutover
 
         if (seconds := durations.seconds(str(self.quiet_for))) is None:
             raise UsageError(f"quiet_for must be {durations.EXAMPLES}.")

@@ -4,7 +4,7 @@ import re
 
 from airflow.sdk.observability.stats import Stats
 
-from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.results import Result
 
 
 def _name(database: str, collection: str, metric: str) -> str:

@@ -26,7 +26,7 @@ class PhaseOperator(MigrationOperator):
         self.batch = batch
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.migration.batches import run_phase
+        from airflow_rdb2mongo.jobs.run.batches import run_phase
         from airflow_rdb2mongo.operators import metrics
 
         if not self.batch["chunks"]:

@@ -56,13 +56,13 @@ class PlanOperator(MigrationOperator):
         self.form = form
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.live.sync import catch_up_mid_load
-        from airflow_rdb2mongo.migration import batches
-        from airflow_rdb2mongo.migration.adoption import adopt_sealed
-        from airflow_rdb2mongo.migration.check import warnings
-        from airflow_rdb2mongo.migration.pauses import is_migrated
-        from airflow_rdb2mongo.migration.session import Options
-        from airflow_rdb2mongo.target.following import read_following
+        from airflow_rdb2mongo.jobs.sync.command import catch_up_mid_load
+        from airflow_rdb2mongo.jobs.run import batches
+        from airflow_rdb2mongo.engine.adoption import adopt_sealed
+        from airflow_rdb2mongo.jobs.check.command import warnings
+        from airflow_rdb2mongo.jobs.run.pauses import is_migrated
+        from airflow_rdb2mongo.engine.session import Options
+        from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
 
         if self.form is not None:  # A misspelt "dry run" must not migrate.
             refuse_unknown(run.context["dag_run"].conf or {}, self.form)

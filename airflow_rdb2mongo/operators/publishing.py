@@ -4,7 +4,7 @@ from typing import Any
 
 from airflow_rdb2mongo.errors import Rdb2MongoError
 from airflow_rdb2mongo.mapping.outline import Outline
-from airflow_rdb2mongo.migration.overview import overview
+from airflow_rdb2mongo.jobs.status.overview import overview
 from airflow_rdb2mongo.operators import metrics
 from airflow_rdb2mongo.operators.storage import save_report
 from airflow_rdb2mongo.operators.task_run import TaskRun

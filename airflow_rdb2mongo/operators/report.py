@@ -13,7 +13,7 @@ from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
-    from airflow_rdb2mongo.report.model import Result
+    from airflow_rdb2mongo.results import Result
 
 
 class ReportOperator(MigrationOperator):
@@ -39,10 +39,10 @@ class ReportOperator(MigrationOperator):
 
     def work(self, run: "TaskRun") -> Any:
         from airflow_rdb2mongo.mapping.outline import Outline
-        from airflow_rdb2mongo.migration.overview import overview
-        from airflow_rdb2mongo.migration.status import status
+        from airflow_rdb2mongo.jobs.status.overview import overview
+        from airflow_rdb2mongo.jobs.status.command import status
         from airflow_rdb2mongo.operators.publishing import save
-        from airflow_rdb2mongo.report.model import Result
+        from airflow_rdb2mongo.results import Result
         from airflow_rdb2mongo.report.text import render
 
         result = Result.from_json(self.result) if self.result else None

@@ -14,19 +14,19 @@ from airflow_rdb2mongo.hooks import runs
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.source import source_settings
 from airflow_rdb2mongo.mapping.reader import read_draft
-from airflow_rdb2mongo.migration.dry_run import dry_run
-from airflow_rdb2mongo.migration.failures import note_failure
-from airflow_rdb2mongo.migration.ownership import writing
-from airflow_rdb2mongo.migration.progress import Progress
-from airflow_rdb2mongo.migration.session import Options, Session, open_session, open_target
-from airflow_rdb2mongo.migration.status import status
+from airflow_rdb2mongo.jobs.check.dry_run import dry_run
+from airflow_rdb2mongo.engine.failures import note_failure
+from airflow_rdb2mongo.engine.guards.ownership import writing
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.session import Options, Session, open_session, open_target
+from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.operators.storage import open_staging
 from airflow_rdb2mongo.report.form_words import for_the_form
-from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.results import Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.staging import Staging
-from airflow_rdb2mongo.target.connection import Db, NoTargetError, best_effort
-from airflow_rdb2mongo.target.lease import DagRun, Holder, LeaseHeldError, SealedError, end_lease, holds
+from airflow_rdb2mongo.targets.mongo.connection import Db, NoTargetError, best_effort
+from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, Holder, LeaseHeldError, SealedError, end_lease, holds
 
 
 class TaskRun:

@@ -5,13 +5,13 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.pieces import mask
+from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.layout.moves import can_move
-from airflow_rdb2mongo.phases.chunk import Chunk
-from airflow_rdb2mongo.phases.differences import SOMEONE_ELSE, Built, describe, differing
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, Built, describe, differing
 from airflow_rdb2mongo.phases.load import with_problems, with_repairs
-from airflow_rdb2mongo.target.documents import Documents
-from airflow_rdb2mongo.target.pages import Page
+from airflow_rdb2mongo.targets.mongo.documents import Documents
+from airflow_rdb2mongo.ledger.pages import Page
 
 
 def verify(chunk: Chunk, page: Page, documents: Documents, repair: bool) -> None:

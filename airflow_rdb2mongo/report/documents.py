@@ -7,7 +7,7 @@ import bson
 from bson import json_util
 
 from airflow_rdb2mongo.report.text import printable
-from airflow_rdb2mongo.target.raw import ANY_DATE
+from airflow_rdb2mongo.columns.bson_bytes import ANY_DATE
 
 _WIDTH = 116
 

@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from airflow_rdb2mongo.report import text
 from airflow_rdb2mongo.report.form_words import for_the_form
-from airflow_rdb2mongo.report.model import CollectionResult, Result
+from airflow_rdb2mongo.results import CollectionResult, Result
 from airflow_rdb2mongo.report.overview import CHUNK_STATES, Overview
 from airflow_rdb2mongo.report.readiness import Readiness, ledger_checks
 

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from airflow_rdb2mongo.mapping.outline import Outline
-from airflow_rdb2mongo.report.model import Result
+from airflow_rdb2mongo.results import Result
 from airflow_rdb2mongo.report.readiness import Readiness
 
 # A cell of the map that stands for several chunks shows the first of these that any of them is in.

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from airflow_rdb2mongo.report.model import MAX_LISTED, Result, plural
+from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
 from airflow_rdb2mongo.report.text import duration, printable, table
 
 LOADED, VERIFIED, BALANCED = "the load is complete", "every document is verified", "the row account balances"

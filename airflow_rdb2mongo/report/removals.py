@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from airflow_rdb2mongo.report.model import plural
+from airflow_rdb2mongo.results import plural
 
 
 @dataclass(frozen=True)

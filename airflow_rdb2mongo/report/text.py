@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
 
-from airflow_rdb2mongo.report.model import CollectionResult, Problem, Result, plural
+from airflow_rdb2mongo.results import CollectionResult, Problem, Result, plural
 
 
 def printable(text: str) -> str:

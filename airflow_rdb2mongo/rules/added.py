@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask, offsets_of
+from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask, offsets_of
 from airflow_rdb2mongo.mapping.model import Field
 from airflow_rdb2mongo.rules.text import to_text
 from airflow_rdb2mongo.rules.verdict import RuleError, Verdict

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import exact, numbers
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
 from airflow_rdb2mongo.columns.numbers import decimal_type
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Mask, mask
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, mask
 from airflow_rdb2mongo.mapping.model import Check
 from airflow_rdb2mongo.rules.literals import bound, literal, put_literal
 from airflow_rdb2mongo.rules.text import describe, to_text

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import encoder, numbers, structured
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
 from airflow_rdb2mongo.columns.exact import Exact
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, from_hex, mask
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, from_hex, mask
 from airflow_rdb2mongo.rules import moments
 from airflow_rdb2mongo.rules.literals import FALSE_WORDS, TRUE_WORDS
 from airflow_rdb2mongo.rules.text import describe, to_text

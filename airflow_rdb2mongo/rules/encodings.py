@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import charsets
 from airflow_rdb2mongo.columns.cells import Cells, only
 from airflow_rdb2mongo.columns.decoding import as_sent, decode
-from airflow_rdb2mongo.columns.pieces import TEXT, mask
+from airflow_rdb2mongo.columns.fragments import TEXT, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.mapping.model import Field
 from airflow_rdb2mongo.rules.verdict import RuleError, Verdict

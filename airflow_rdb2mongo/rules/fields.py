@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.cells import REPEATED_HOUR, ZERO_DATE, Cells, only
 from airflow_rdb2mongo.columns.decoding import as_sent, decode
-from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask, starts
+from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask, starts
 from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.mapping.model import Field
 from airflow_rdb2mongo.rules.checks import apply_check, fall_back

@@ -18,7 +18,7 @@ from airflow_rdb2mongo.columns import dates, structured
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only, tagged
 from airflow_rdb2mongo.columns.exact import DIGITS, WIDE
 from airflow_rdb2mongo.columns.numbers import fit_decimals, long_decimal
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers, mask
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, mask
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.rules import user_code
 from airflow_rdb2mongo.rules.verdict import RuleError

@@ -11,7 +11,7 @@ from airflow_rdb2mongo.columns import structured
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.exact import WIDE
 from airflow_rdb2mongo.columns.numbers import ANY_DECIMAL, long_decimal
-from airflow_rdb2mongo.columns.pieces import BYTES, Mask
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask
 from airflow_rdb2mongo.rules.text import describe
 from airflow_rdb2mongo.rules.verdict import RuleError
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import dates, encoder, numbers
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask
+from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 EPOCH_SECONDS = "%s"

@@ -13,7 +13,7 @@ from bson.decimal128 import Decimal128
 from airflow_rdb2mongo.columns import dates, encoder
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
 from airflow_rdb2mongo.columns.numbers import decimal_text
-from airflow_rdb2mongo.columns.pieces import TEXT, cut, mask, offsets_of, starts
+from airflow_rdb2mongo.columns.fragments import TEXT, cut, mask, offsets_of, starts
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 # What Unicode, and so `utf8_trim_whitespace`, calls space; RE2's \s is ASCII only.

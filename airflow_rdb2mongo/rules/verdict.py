@@ -6,7 +6,7 @@ from enum import StrEnum
 import numpy as np
 
 from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.pieces import Mask
+from airflow_rdb2mongo.columns.fragments import Mask
 
 
 class RuleError(ValueError):

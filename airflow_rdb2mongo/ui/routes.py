@@ -14,10 +14,10 @@ from airflow_rdb2mongo.errors import Rdb2MongoError
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.runs import end_leases_of_ended_runs, state_outside_a_task
 from airflow_rdb2mongo.mapping.outline import Outline
-from airflow_rdb2mongo.migration.overview import overview
-from airflow_rdb2mongo.migration.session import open_database
+from airflow_rdb2mongo.jobs.status.overview import overview
+from airflow_rdb2mongo.engine.session import open_database
 from airflow_rdb2mongo.report.html import render_page
-from airflow_rdb2mongo.target.connection import best_effort
+from airflow_rdb2mongo.targets.mongo.connection import best_effort
 
 app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET"))])
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from bson import json_util
 
-from airflow_rdb2mongo.live import settle
-from airflow_rdb2mongo.sandbox.mongo import mongo_server
-from airflow_rdb2mongo.sandbox.mysql import mysql_server
-from airflow_rdb2mongo.target import parts
+from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.demo.mongo import mongo_server
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from tests.world import World
 
 HERE = Path(__file__).parent
@@ -28,7 +28,7 @@ def record(world, path):
 
 
 def main(folder):
-    settle.SMALL_ROWS, parts._INLINE_BYTES = 0, 1500  # So that there are patches and parts.
+    rescan.SMALL_ROWS, blobs._INLINE_BYTES = 0, 1500  # So that there are patches and parts.
     with (
         mysql_server() as source,
         mongo_server() as mongo,

@@ -17,7 +17,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from airflow_rdb2mongo.columns import exact, numbers
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.exact import Exact
-from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask
+from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
 from airflow_rdb2mongo.rules.calc import operands as on
 from airflow_rdb2mongo.rules.calc.operands import Operand, derived
 from airflow_rdb2mongo.rules.text import STEPS

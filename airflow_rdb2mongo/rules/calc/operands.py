@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import dates, exact, numbers
 from airflow_rdb2mongo.columns.cells import Cells, only
 from airflow_rdb2mongo.columns.exact import Exact
-from airflow_rdb2mongo.columns.pieces import TEXT, Mask, mask
+from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
 from airflow_rdb2mongo.rules.literals import literal
 from airflow_rdb2mongo.rules.text import describe, has_text, to_text
 from airflow_rdb2mongo.rules.verdict import RuleError

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from airflow_rdb2mongo.columns.decoding import from_wire
-from airflow_rdb2mongo.columns.pieces import BYTES
+from airflow_rdb2mongo.columns.fragments import BYTES
 from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.dialect import Bound, every

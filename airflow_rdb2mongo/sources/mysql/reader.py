@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES, from_wire
-from airflow_rdb2mongo.columns.pieces import BYTES, TEXT, Numbers
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers
 from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Use

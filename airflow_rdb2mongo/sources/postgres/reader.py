@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE, RAW_TYPES, from_printed
-from airflow_rdb2mongo.columns.pieces import BYTES, from_hex, mask
+from airflow_rdb2mongo.columns.fragments import BYTES, from_hex, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
 from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.sources.postgres.large_objects import Contents, refuse_unsent

@@ -1,1 +1,0 @@
-"""From a data dictionary and samples of the data to a mapping."""

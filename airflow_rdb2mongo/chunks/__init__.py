@@ -1,0 +1,1 @@
+"""A range of source rows, and all that the phases make of it."""

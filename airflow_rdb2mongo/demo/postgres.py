@@ -1,0 +1,68 @@
+"""A throwaway PostgreSQL."""
+
+import os
+import secrets
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.demo.process import LOOPBACK, free_port, running, scratch
+from airflow_rdb2mongo.demo.programs import on_path
+
+
+@dataclass(frozen=True)
+class PostgresServer:
+    programs: Path
+    port: int
+    password: str
+    flavour: str = "postgresql"
+
+    @property
+    def url(self) -> str:
+        return f"postgresql://postgres:{self.password}@{LOOPBACK}:{self.port}"
+
+    def run_script(self, sql: str | bytes, database: str = "postgres") -> str:
+        """Through psql, which also reads the COPY blocks of a dump. Gives what it printed."""
+        command = [str(self.programs / "psql"), "-XAtq", "-v", "ON_ERROR_STOP=1", f"{self.url}/{database}"]
+        script = sql.encode() if isinstance(sql, str) else sql
+        done = subprocess.run(command, input=script, capture_output=True, env={"PGCLIENTENCODING": "UTF8"}, check=False)
+        if done.returncode:
+            raise RefusedError(done.stderr.decode(errors="replace"))
+        return done.stdout.decode()
+
+
+@contextmanager
+def postgres_server(*settings: str) -> Iterator[PostgresServer]:
+    """Each of the `settings` is `name=value`."""
+    server = PostgresServer(_programs(), free_port(), secrets.token_hex(12))
+    user = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
+    with scratch("postgres") as folder:
+        (folder / "password").write_text(server.password)
+        if user:
+            shutil.chown(folder, user)
+        data, log = f"{folder}/data", folder / "server.log"
+        options = ["--username=postgres", f"--pwfile={folder}/password", "--auth=scram-sha-256", "--no-sync"]
+        initialise = [str(server.programs / "initdb"), *options, "--encoding=UTF8", "--locale=C", data]
+        with running(initialise, log, user=user) as process:
+            process.succeed("Initialising PostgreSQL")
+        settings = (
+            *(f"listen_addresses={LOOPBACK}", f"port={server.port}", "unix_socket_directories=", "TimeZone=UTC"),
+            *("fsync=off", "shared_buffers=256MB", "dynamic_shared_memory_type=mmap", *settings),
+        )
+        command = [str(server.programs / "postgres"), "-D", data, *(f"--{setting}" for setting in settings)]
+        with running(command, log, user=user) as process:
+            process.wait_until(lambda: "ready to accept" in log.read_text(), "PostgreSQL")
+            yield server
+
+
+def _programs() -> Path:
+    found = on_path("initdb")
+    # Debian keeps each version's programs off PATH.
+    places = [found.path.resolve()] if found else sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
+    if not places:
+        raise RefusedError("PostgreSQL is not installed. Install it with: sudo apt-get install -y postgresql")
+    return places[-1].parent

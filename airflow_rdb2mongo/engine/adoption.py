@@ -1,0 +1,66 @@
+"""`run --adopt`: make a ledger for documents that are there already. `phases/load.py` takes them over."""
+
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.engine.guards.binding import other_source, refuse_if_handed_over
+from airflow_rdb2mongo.engine.pipeline import build
+from airflow_rdb2mongo.engine.chunking import ranges, read_all, rows_per_chunk
+from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.phases.load.differences import Built
+from airflow_rdb2mongo.targets.mongo.ledger.cutovers import save_cutover
+from airflow_rdb2mongo.targets.mongo.ledger.damage import LOST_ROWS, find_flaw
+from airflow_rdb2mongo.ledger.flaws import flaw_error
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
+from airflow_rdb2mongo.targets.mongo.ledger.collection import Head, rebind_sealed
+from airflow_rdb2mongo.targets.mongo.ledger.upkeep import remove_records
+
+
+def head_to_adopt_with(session: Session, collection: Collection, head: Head | None) -> Head | None:
+    """A ledger that is whole and of this very collection stays. Any other makes way for a new one."""
+    store = session.store(collection)
+    if (uuid := store.documents.uuid()) is None:
+        return None
+    # Any pass lists the set-aside rows anew.
+    if head and head.uuid == uuid and find_flaw(session.db, store.name, thorough=True) in (None, LOST_ROWS):
+        return head
+    _refuse_to_double(session, collection)
+    store.ledger.note_flaw("an adoption was stopped while it removed the old one")
+    save_cutover(session.db, session.names, None)
+    remove_records(session.db, store.name, store.guard)
+    return Head(uuid, session.source.origin(collection.root), indexes=head.indexes if head else [])
+
+
+def _refuse_to_double(session: Session, collection: Collection) -> None:
+    """Our ObjectIds are hashes of the rows, and another tool's are random. It reads until one row's is found."""
+    source, root, documents = session.source, collection.root, session.store(collection).documents
+    if not (root.id and root.id.hashed) or collection.keep_existing or documents.is_empty():
+        return
+    whole, has_rows = Span(collection.name, root.path, 0, None, None), False
+    for chunk in read_all(source, collection, ranges(source, root, whole, rows_per_chunk(source, collection, root))):
+        ids = Built.of(build(chunk, None)).ids
+        if documents.holds(ids).any():
+            return
+        has_rows |= bool(len(ids))
+    if has_rows:
+        raise RefusedError(
+            f'No document of "{collection.name}" has an ObjectId that this mapping gives a row, so adopting them would '
+            "store each row twice. None was written. Use the mapping that wrote them, or give the <collection> another "
+            'name="...".'
+        )
+
+
+def adopt_sealed(session: Session) -> bool:
+    """Whether it is sealed. The documents are then the application's: only the ledger is bound to their copy."""
+    following = read_following(session.db, session.names)
+    sealed = [each for each in session.collections if following[each.name].sealed_at]
+    for collection in sealed:
+        store, source = session.store(collection), session.source.origin(collection.root)
+        refuse_if_handed_over(store)
+        if flaw := find_flaw(session.db, store.name, thorough=True):
+            raise flaw_error(store.name, flaw, is_sealed=True)
+        if (head := store.head()).source != source:
+            raise other_source(store.name, head.source, source)
+        if uuid := store.documents.uuid():
+            rebind_sealed(session.db, store.name, uuid)
+    return len(sealed) == len(session.collections)

@@ -1,0 +1,129 @@
+"""Cut tables into chunks: key ranges, sized by bytes, found one at a time as the work goes on."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.phases.extract import TooHeavy, extract
+from airflow_rdb2mongo.phases.extract.scan import Scan, can_seek, is_scanned
+from airflow_rdb2mongo.sources.dialect import Bound
+from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, Ledger, in_key_order
+
+# Of the rows as read and the documents made from them, together.
+CHUNK_BYTES = 32 * 2**20
+MAX_ROWS = 50_000
+# A sweep mostly counts, and reads only the rows that have no parent.
+_MAX_SWEEP_ROWS = 500_000
+_SAMPLES = (8, 256)
+
+
+def rows_per_chunk(source: Source, collection: Collection, use: Use) -> int:
+    # Where each chunk costs a scan of the table, there are fewer.
+    budget = CHUNK_BYTES * (1 if can_seek(use) or is_scanned(use) else 2)
+    if use is not collection.root:
+        return max(min(2 * budget // max(use.table.estimated_row_bytes, 1), _MAX_SWEEP_ROWS), 1)
+    # A sample would be most of so small a table. If its rows prove heavy, it is cut when it is read.
+    if not (any(each.shared for each in use.walk()) or source.has_rows(use, _SAMPLES[-1])):
+        return _SAMPLES[-1]
+    fitting = MAX_ROWS
+    for rows in _SAMPLES:
+        high = source.next_bound(use, None, None, rows) if rows < fitting else None
+        if high is None:
+            break
+        chunk = next(read(source, collection, Span(collection.name, use.path, 0, None, high)))
+        with suppress(DataError):  # The chunk that holds the row will say so.
+            chunk = transform(chunk)
+        # Ties make a sample longer than was asked, and a cut makes it shorter.
+        sampled = chunk.covered(use) or rows
+        fitting = budget * sampled // max(sum(array.nbytes for array in chunk.data.values()), 1)
+    return max(min(fitting, MAX_ROWS), 1)
+
+
+def ranges(source: Source, use: Use, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
+    """`within` in pieces of about so many rows."""
+    low = within.low
+    highs: Iterable[Bound] = iter(lambda: source.next_bound(use, low, within.high, rows, ties), None)
+    for high in highs if can_seek(use) else source.all_bounds(use, low, within.high, rows, ties):
+        yield replace(within, low=low, high=high)
+        low = high
+    yield replace(within, low=low)
+
+
+def with_scan(source: Source, collection: Collection, spans: Iterable[Span]) -> tuple[Iterable[Span], Scan]:
+    """The spans again, and what `read` needs to find them all in one pass where the table has no index."""
+    coming = list(spans) if is_scanned(collection.root) else []
+    return coming or spans, Scan(source, collection, coming)
+
+
+def read_all(source: Source, collection: Collection, spans: Iterable[Span]) -> Iterator[Chunk]:
+    spans, scan = with_scan(source, collection, spans)
+    return (chunk for span in spans for chunk in read(source, collection, span, scan=scan))
+
+
+def read(
+    source: Source, collection: Collection, span: Span, ledger: Ledger | None = None, scan: Scan | None = None
+) -> Iterator[Chunk]:
+    """The span's rows, as one chunk unless that would be too heavy. With a ledger, the cuts are recorded."""
+    use = collection.lineage(span.path)[-1]
+    try:
+        yield (scan and scan.take(span)) or extract(source, collection, span, bounded=True)
+        return
+    except TooHeavy as heavy:
+        pieces = list(ranges(source, use, span, heavy.rows, ties=True))
+    if len(pieces) == 1:  # Identical rows cannot be told apart.
+        yield extract(source, collection, span)
+        return
+    for piece in _recorded(ledger, ledger.record(span.number), span, pieces) if ledger else pieces:
+        yield from read(source, collection, piece, ledger)
+
+
+def _recorded(ledger: Ledger, record: ChunkRecord, whole: Span, pieces: Iterable[Span]) -> Iterator[Span]:
+    """Each piece is a chunk in the ledger, and so is the rest of the whole, before it is worked on."""
+    for piece in pieces:
+        number = record.number
+        if piece.high is not None and piece.high != whole.high:
+            record = ledger.add(record.scope, record, list(piece.high))
+        yield replace(piece, number=number)
+
+
+def recorded_spans(collection: Collection, use: Use, records: list[ChunkRecord]) -> list[tuple[ChunkRecord, Span]]:
+    ordered = in_key_order(records, use.scope)
+    lows: list[Bound | None] = [None if record.low is None else tuple(record.low) for record in ordered]
+    return [
+        (record, Span(collection.name, use.path, record.number, low, high))
+        for record, low, high in zip(ordered, lows, [*lows[1:], None], strict=False)
+    ]
+
+
+def unfinished(session: Session, collection: Collection, head: Head) -> Iterator[Span]:
+    """The chunks that this pass has still to do: the root's, then each embedded table's sweep."""
+    ledger = session.store(collection).ledger
+    records = ledger.records()
+
+    @cache
+    def rows(path: str) -> int:
+        return session.options.chunk_rows or rows_per_chunk(session.source, collection, collection.lineage(path)[-1])
+
+    def is_settled(record: ChunkRecord, span: Span, use: Use) -> bool:
+        """Bounds stay from run to run, so that ids are found where they were. Only a doubled chunk is cut again."""
+        if not can_seek(use):  # Asking would cost a scan. A chunk that has grown too heavy is cut when it is read.
+            return span.high is not None
+        return bool(record.version) and not session.source.next_bound(use, span.low, span.high, 2 * rows(use.path))
+
+    for use in collection.root.walk():
+        if not any(record.scope == use.scope for record in records):
+            records.append(ledger.add(use.scope, None, None, is_first=not records))
+        for record, span in recorded_spans(collection, use, records):
+            if record.is_done(head.pass_number, session.options.wants_verified):
+                continue
+            if is_settled(record, span, use):
+                yield span
+                continue
+            yield from _recorded(ledger, record, span, ranges(session.source, use, span, rows(use.path)))

@@ -1,0 +1,169 @@
+"""The one way to change a collection's documents. Run, DAG, sync, repair, finish and cutover all come through here.
+
+It holds the guards: the collection is still ours, `max-rejects`, the guard on deletes, and that what someone else has
+changed is left alone. Below it, each write makes sure of the lease.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.fragments import Mask, mask
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
+from airflow_rdb2mongo.engine.guards.rejects import RejectGuard
+from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.phases.load.adopt import Adoption
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.phases.load.differences import Built
+from airflow_rdb2mongo.phases.load import growth, load, settle, stored_digests
+from airflow_rdb2mongo.phases.verify import verify
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.engine.reconciler import swaps
+from airflow_rdb2mongo.ledger.entries import UNCOUNTED, Entries
+from airflow_rdb2mongo.ledger.format import DOCUMENTS
+from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, Rows
+from airflow_rdb2mongo.ledger.pages import ChunkPage, Page
+from airflow_rdb2mongo.targets.mongo.store import Store
+
+
+@dataclass
+class Removal:
+    """`changed` has the ids of the documents that were left, because someone else had changed them."""
+
+    refusal: str | None = None
+    deleted: int = 0
+    changed: list[bytes] = field(default_factory=list)
+
+
+class Door:
+    """Without a `page`, a chunk's entries are its own in the ledger."""
+
+    def __init__(self, session: Session, collection: Collection, head: Head) -> None:
+        self.store, self.head, self._options = session.store(collection), head, session.options
+        self.deletes = DeleteGuard(self.store, collection, head, session.options.allow_deletes)
+        self._rejects = RejectGuard(session.source, self.store, collection, head)
+
+    def page(self, record: ChunkRecord) -> ChunkPage:
+        return ChunkPage(self.store, self.head, record)
+
+    def deliver(self, chunk: Chunk, page: Page | None = None, verifying: bool = True) -> ChunkRecord:
+        return self.prepare(chunk, page, verifying)()
+
+    def prepare(self, chunk: Chunk, page: Page | None = None, verifying: bool = True) -> Callable[[], ChunkRecord]:
+        """The part of `deliver` that may need the source. Gives the rest, which another thread may do."""
+        if not chunk.is_sweep and self.store.documents.uuid() != self.head.uuid:
+            # An insert would make a new one, which is not ours.
+            raise TransientError(f'The collection "{self.store.name}" was dropped or replaced.')
+        self.keep_rows(chunk)
+        return partial(self._write, chunk, page, verifying and self._options.verify)
+
+    def verify(self, chunk: Chunk) -> ChunkRecord:
+        """For a task of its own. It loads the chunk first, unless that very reading of it is loaded."""
+        page = self.page(self.store.ledger.record(chunk.span.number))
+        if page.record.reading != chunk.reading or not page.record.is_done(self.head.pass_number, verifying=False):
+            return self.deliver(chunk, page)
+        return self._verify(chunk, page)
+
+    def keep_rows(self, chunk: Chunk) -> None:
+        """Its set-aside rows, and the originals of its changed values."""
+        kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
+        self.store.kept_rows.keep(chunk.span.number, self.head.pass_number, *kept)
+        self._rejects.check(chunk)
+
+    def _write(self, chunk: Chunk, page: Page | None, verifying: bool) -> ChunkRecord:
+        page = page or self.page(self.store.ledger.record(chunk.span.number))
+        adoption = self._adoption(page)
+        load(chunk, page, self.store.documents, self.head, self._options.repair, self._admit, adoption)
+        return self._verify(chunk, page) if verifying else page.record
+
+    def _adoption(self, page: Page) -> Adoption | None:
+        if not (self.head.is_adopting and isinstance(page, ChunkPage)):
+            return None
+        is_unread = not page.record.is_done(self.head.pass_number, verifying=False)
+        return Adoption(is_unread, overwrite=self._options.adopt and self._options.repair)
+
+    def _verify(self, chunk: Chunk, page: Page) -> ChunkRecord:
+        if page.record.state != "verified":
+            verify(chunk, page, self.store.documents, self._options.repair)
+        return page.record
+
+    def _admit(self, entries: Entries, built: Built) -> Mask:
+        """Past the allowed share, documents that lose rows wait for `remove`: the rows may turn up in other ones."""
+        before = {key: entries.counts(key) for key in built.rows}
+        uncounted = [key for key, counts in before.items() if (counts == UNCOUNTED).any()]
+        admitted = np.ones(len(built), bool)
+        if not self.deletes.admit(_change(entries, built), uncounted):
+            for key, counts in before.items():
+                admitted &= (counts != UNCOUNTED) & (counts <= built.rows[key])
+            self.deletes.admit(_change(entries.filter(admitted), built.filter(admitted)), [])
+        return admitted
+
+    def remove(
+        self,
+        pages: Sequence[Page],
+        unwritten: Rows,
+        returning: int = 0,
+        exact: bool = True,
+        only: pa.Array | None = None,
+    ) -> Removal:
+        """Delete the documents that are gone, unless they and the `unwritten` changes together take too much away.
+
+        So many of them are `returning` at once, under an `_id` of another type. With `only`, no other ids go yet.
+        """
+        change = Counter(unwritten)
+        change[DOCUMENTS] += returning
+        for entries in (page.entries() for page in pages):
+            change.subtract(entries.filter(mask(entries.gone)).totals())
+        removal = Removal(self.deletes.refusal(change, exact))
+        if removal.refusal is None:
+            # After a move, an outdated entry may be left. The document has gone once the true one has had its turn.
+            doubtful = [page for page in pages if self._delete(page, removal, only)]
+            removal.changed = [key for page in doubtful for key in self._delete(page, removal, only)]
+        return removal
+
+    def _delete(self, page: Page, removal: Removal, only: pa.Array | None) -> list[bytes]:
+        documents, entries = self.store.documents, page.entries()
+        going = mask(entries.gone) if only is None else mask(entries.gone) & entries.among(only)
+        staying, leaving = entries.filter(~going), settle(documents, entries.filter(going))
+        stored = stored_digests(documents, leaving.id, np.ones(len(leaving), bool))
+        held = mask(pc.not_equal(stored, leaving.digest)) & (not self._options.repair)
+        deleting = mask(stored.is_valid()) & ~held
+        if deleting.any():  # After a crash, their absence is then nobody else's doing.
+            page.save(page.record, staying + leaving.where(deleting, verified=False))
+        if not held.all():
+            self.store.ledger.add_to_tally({key: -rows for key, rows in leaving.filter(~held).totals().items()}, {})
+        documents.delete(leaving.id.filter(deleting))
+        removal.deleted += int(deleting.sum())
+        page.save(page.record, staying + leaving.filter(held))
+        return list(leaving.id.filter(held).to_pylist())
+
+    def swap(self, pages: Sequence[Page], steps: list[list[swaps.Step]], wanted: Callable[[bytes], bytes]) -> None:
+        """Write blocked documents in an order that unique indexes allow. Their chunks must then be delivered again."""
+        digests = {key: bson_bytes.digest(wanted(key)) for group in steps for key, _ in group}
+        ids, pending = pa.array(list(digests), pa.large_binary()), pa.array(list(digests.values()), bson_bytes.DIGEST)
+        for page in pages:
+            entries = page.entries()
+            own = pending.take(pc.index_in(entries.id, ids))
+            entries = entries.where(mask(own.is_valid()), pending=own, verified=False)
+            page.save(replace(page.record, state="writing"), entries)
+        swaps.carry_out(self.store.documents, steps, wanted)
+
+
+def discard(store: Store, entries: Entries, changed_too: bool) -> tuple[int, list[bytes]]:
+    """For a reset: delete these entries' documents. Gives how many went, and the ids of those left as changed."""
+    stored = stored_digests(store.documents, entries.id, np.ones(len(entries), bool))
+    intact, changed = entries.judge(stored)
+    going = intact | (changed & changed_too)
+    store.documents.delete(entries.id.filter(going))
+    return int(going.sum()), entries.id.filter(changed & ~going).to_pylist()
+
+
+def _change(entries: Entries, built: Built) -> Rows:
+    return growth(entries, built) | ({DOCUMENTS: entries.digest.null_count} if entries.digest.null_count else {})

@@ -1,0 +1,50 @@
+"""Leave a command's failure in the ledger, so that `status`, the tab and the report show it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from airflow_rdb2mongo.errors import MappingError, Rdb2MongoError, UsageError
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, NoTargetError, best_effort
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import note_error
+from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, LeaseHeldError, SealedError, active_holder
+
+_LONGEST = 4000
+
+
+def failure_of(command: str) -> str:
+    """How its message begins."""
+    return f"the last {command} failed: "
+
+
+@contextmanager
+def noting_failure(
+    mapping: Mapping, target: MongoSettings, command: str, own: Holder | None = None, only: Sequence[str] | None = None
+) -> Iterator[None]:
+    """A command that was mistyped, or had to wait its turn, says nothing about the migration."""
+    try:
+        yield
+    except (LeaseHeldError, SealedError, NoTargetError):
+        raise
+    except Exception as error:
+        if isinstance(error, MappingError) or not isinstance(error, UsageError):
+            # Another error's text may quote a row.
+            said = str(error) if isinstance(error, Rdb2MongoError) else f"it met an unexpected {type(error).__name__}."
+            note_failure(mapping, target, command, said, own, only)
+        raise
+
+
+def note_failure(
+    mapping: Mapping,
+    target: MongoSettings,
+    command: str,
+    said: str,
+    own: Holder | None = None,
+    only: Sequence[str] | None = None,
+) -> None:
+    """Not while someone else is at work on the collections: their outcome is the later one."""
+    with best_effort(), open_target(mapping, target) as db:
+        if not active_holder(db, mapping.names, besides=own):
+            error = f"{failure_of(command)}{said}"[:_LONGEST]
+            note_error(db, list(only or mapping.names), mapping.source.name, error, also_sealed=command == "sync")

@@ -1,0 +1,75 @@
+"""Whether the ledger speaks for a collection, and if not, why not and what to do. It only reads."""
+
+from airflow_rdb2mongo.errors import LedgerError, RefusedError
+from airflow_rdb2mongo.targets.mongo.ledger.damage import find_flaw
+from airflow_rdb2mongo.ledger.flaws import ADOPT, EMPTIED, RESETTING, flaw_error
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
+from airflow_rdb2mongo.targets.mongo.handover import is_handed_over
+from airflow_rdb2mongo.targets.mongo.ledger.lease import SealedError
+from airflow_rdb2mongo.targets.mongo.ledger.collection import Head
+from airflow_rdb2mongo.targets.mongo.store import Store
+
+# To tell a copy of our collection from a stranger under its name, so many ids of so many chunks are looked for.
+_SAMPLED_IDS, _SAMPLED_CHUNKS = 200, 5
+
+
+def refuse_if_handed_over(store: Store) -> None:
+    if is_handed_over(store.db, store.name):
+        raise SealedError(
+            f'"{store.name}" belongs to the application: its migration was sealed, and `cleanup` has removed the '
+            "ledger. Nothing was written. Remove this mapping, and any schedule that runs it."
+        )
+
+
+def ledger_trouble(store: Store, head: Head | None, uuid: bytes | None, thorough: bool = False) -> LedgerError | None:
+    """None also where the collection is new or was dropped: then nothing that the ledger says matters."""
+    is_bound = head is not None and head.uuid == uuid
+    if uuid is None or (not is_bound and store.documents.is_empty()):
+        return None
+    flaw = find_flaw(store.db, store.name, thorough)
+    if flaw is None and (is_bound or head is None):
+        return None
+    is_sealed = bool(read_following(store.db, [store.name])[store.name].sealed_at)
+    if flaw and (is_bound or head is None or is_sealed or flaw in (RESETTING, EMPTIED)):
+        return flaw_error(store.name, flaw, is_sealed)
+    if head and not (flaw or is_sealed or _holds_ours(store, head)):
+        return None
+    cure = "`rdb2mongo run --adopt` binds the ledger to it, keeps the seal, and writes no document."
+    return LedgerError(
+        f'"{store.name}" is not the collection that its ledger was written for, but a copy, as after a dump and '
+        f"restore. {cure if is_sealed else ADOPT}"
+    )
+
+
+def _holds_ours(store: Store, head: Head) -> bool:
+    records = [record for record in store.ledger.records() if record.documents or record.patched]
+    for record in records[:: len(records) // _SAMPLED_CHUNKS + 1]:
+        try:
+            ids = store.entries(record, head).id
+        except LedgerError:
+            return True
+        if store.documents.holds(ids[:: len(ids) // _SAMPLED_IDS + 1]).any():
+            return True
+    return False
+
+
+def not_ours(collection: str) -> LedgerError:
+    return LedgerError(
+        f'The collection "{collection}" holds documents, and this migration did not start it, or its ledger is lost. '
+        'Nothing was written. If they are someone else\'s, give the <collection> another name="...", or '
+        f'existing="keep" to load beside them. If they came from this source, and no application has taken them over, '
+        f"{ADOPT}"
+    )
+
+
+def show_source(source: dict[str, str]) -> str:
+    return f"{source['database']}.{source['table']} on {source['server']}"
+
+
+def other_source(collection: str, was: dict[str, str], now: dict[str, str]) -> RefusedError:
+    return RefusedError(
+        f'"{collection}" was migrated from {show_source(was)}, not from {show_source(now)}. A collection holds the '
+        'rows of one source: for a second one, such as another shard, give the <collection> another name="...". '
+        "Only if this is the same data, moved or after a failover, add --new-source: its rows then overwrite the "
+        "documents that have their _id."
+    )

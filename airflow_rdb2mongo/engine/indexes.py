@@ -1,0 +1,25 @@
+"""Drop the indexes that we built and that have left the mapping."""
+
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.targets.mongo.store import Store
+
+
+def drop_unwanted(store: Store, collection: Collection, ours: list[str]) -> set[str]:
+    """Gives those that are ours afterwards.
+
+    A unique index changes its form when its column comes to allow nulls, or no longer does. The old one goes only once
+    the new one stands, so that no repeated value gets in between.
+    """
+    remaining = set(ours)
+    for name in remaining - {index.name for index in collection.indexes}:
+        try:
+            for index in collection.indexes:
+                if index.unique and index.name.removesuffix("_partial") == name.removesuffix("_partial"):
+                    store.indexes.build(index)
+                    remaining.add(index.name)
+        except DataError:  # The documents may fit it once the pass has written them.
+            continue
+        store.indexes.drop(name)
+        remaining.discard(name)
+    return remaining

@@ -1,0 +1,79 @@
+"""Work that one process does under the lease, tried again after passing faults."""
+
+import os
+import socket
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+from uuid import uuid4
+
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.engine.guards import ownership
+from airflow_rdb2mongo.engine.failures import note_failure, noting_failure
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.session import Options, Session, open_session
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, best_effort
+from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, Manner, release
+
+_Outcome = TypeVar("_Outcome")
+
+# Waits of 1, 2, 4 ... seconds. The count starts again whenever some work gets through. A follower has no limit.
+_ATTEMPTS = 6
+
+
+def process_holder(command: str, manner: Manner = Manner.KEEPS) -> Holder:
+    return Holder(uuid4().hex, f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}", True, manner)
+
+
+class Attempts:
+    def __init__(
+        self, progress: Progress, command: str, manner: Manner = Manner.KEEPS, until: float | None = None
+    ) -> None:
+        self._progress, self._holder, self._faults = progress, process_holder(command, manner), 0
+        self._has_connected, self._until = False, until
+        self._command = command
+
+    def got_through(self) -> None:
+        self._faults = 0
+
+    def until_done(
+        self,
+        read: Callable[[], Mapping],
+        source: SourceSettings,
+        target: MongoSettings,
+        options: Options,
+        work: Callable[[Session], _Outcome],
+    ) -> _Outcome:
+        while True:
+            mapping = read()
+            with noting_failure(mapping, target, self._command, self._holder, options.collections):
+                try:
+                    with open_session(mapping, source, target, options) as session:
+                        self._has_connected = True
+                        return work(session)
+                except TransientError as error:
+                    self._faults += 1
+                    wait, is_lasting = 2 ** (min(self._faults, _ATTEMPTS) - 1), self._faults >= _ATTEMPTS
+                    # A server that never answered is far more likely mistyped than restarting.
+                    if not self._has_connected or (is_lasting and self._holder.manner is not Manner.FOLLOWS):
+                        raise
+                    if self._until is not None and time.time() + wait >= self._until:
+                        raise
+                    if is_lasting:
+                        note_failure(mapping, target, self._command, str(error), self._holder)
+                    self._progress.say(f"{error} Trying again in {wait} s.")
+            time.sleep(wait)
+
+    @contextmanager
+    def writing(self, session: Session) -> Iterator[Session]:
+        try:
+            with ownership.writing(session, self._holder) as leased:
+                if self._faults and leased.lease:  # A lease that could not be released was joined, with no wait.
+                    leased.lease.outwait_earlier_writes()
+                yield leased
+        finally:
+            with best_effort():
+                release(session.db, self._holder)

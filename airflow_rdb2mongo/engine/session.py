@@ -1,0 +1,164 @@
+"""A mapping, connected to both servers and resolved against the source."""
+
+import time
+from collections.abc import Collection as Names
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError, did_you_mean
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.resolve import nodes, resolve
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.sources import servers
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.source import NoDatabaseError, Source
+from airflow_rdb2mongo.targets.mongo import connection
+from airflow_rdb2mongo.targets.mongo.connection import Db, MongoSettings
+from airflow_rdb2mongo.ledger.format import check_version
+from airflow_rdb2mongo.targets.mongo.ledger.lease import Lease
+from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.mongo.validator import Validator, read_validators
+
+
+@dataclass(frozen=True)
+class Options:
+    """`chunk_rows` fixes a chunk's root rows; without it chunks are sized by bytes. No chunk starts after `until`."""
+
+    verify: bool = True
+    repair: bool = False
+    allow_deletes: bool = False
+    new_source: bool = False
+    chunk_rows: int | None = None
+    dry_run: bool = False
+    only_compare: bool = False
+    # Only these, and not all the mapping's.
+    collections: Sequence[str] | None = None
+    until: float | None = None
+    # Sync leaves chunks that were loaded without verification as they are, and says why it starts a pass.
+    by_sync: bool = False
+    because: str | None = None
+    # As `until`, but only for a sync's comparisons of whole collections.
+    whole_until: float | None = None
+    # Take over documents that the ledger does not know. Only the opening of a pass needs it, unless with `repair`.
+    adopt: bool = False
+
+    @property
+    def wants_verified(self) -> bool:
+        return self.verify and not self.by_sync
+
+
+@dataclass(frozen=True)
+class Session:
+    """`collections` may be only those that a task works on. The lease and the controls cover all the mapping's."""
+
+    mapping: Mapping
+    source: Source
+    db: Db
+    collections: list[Collection]
+    options: Options
+    # Of the collections that have one.
+    validators: dict[str, Validator]
+    lease: Lease | None = None
+    # For each collection named here, the ids of the documents that are inserted.
+    inserted: dict[str, list[Any]] = field(default_factory=dict)
+
+    @property
+    def is_late(self) -> bool:
+        """Its time is up, or it has been asked to yield the lease."""
+        until = self.options.until
+        return (until is not None and time.time() >= until) or bool(self.lease and self.lease.is_wanted)
+
+    @property
+    def names(self) -> list[str]:
+        return self.mapping.names
+
+    def collection(self, name: str) -> Collection:
+        for collection in self.collections:
+            if collection.name == name:
+                return collection
+        raise RefusedError(f'The mapping lost the collection "{name}" during the run. Start the run again.')
+
+    def store(self, collection: Collection) -> Store:
+        return Store(self.db, collection.name, self.lease, self.inserted.get(collection.name))
+
+
+def _same_database(named: str | None, mapped: str, side: str) -> None:
+    if named is not None and named != mapped:
+        raise UsageError(
+            f'The {side} URL names the database "{named}", but the mapping names "{mapped}". Change one of them.'
+        )
+
+
+@contextmanager
+def open_source(mapping: Mapping, settings: SourceSettings) -> Iterator[Source]:
+    _same_database(settings.database, mapping.source.name, "source")
+    if settings.dialect != mapping.dialect:
+        message = f'The source is of type="{settings.dialect}", and <sdb> is of type="{mapping.dialect}". Change one.'
+        raise MappingError([Mistake(mapping.file, mapping.source.line, message)])
+    try:
+        source = servers.connect(settings, mapping.source.name, mapping.schema)
+    except NoDatabaseError as error:
+        raise MappingError([Mistake(mapping.file, mapping.source.line, str(error))]) from None
+    with closing(source):
+        yield source
+
+
+def open_target(mapping: Mapping, settings: MongoSettings) -> AbstractContextManager[Db]:
+    return open_database(settings, mapping.target.name)
+
+
+@contextmanager
+def open_database(settings: MongoSettings, name: str) -> Iterator[Db]:
+    _same_database(settings.database, name, "target")
+    db = connection.connect(settings, name)
+    with db.client, connection.translated_errors():
+        check_version(db)
+        yield db
+
+
+@contextmanager
+def open_session(
+    mapping: Mapping,
+    source: SourceSettings,
+    target: MongoSettings,
+    options: Options,
+    only: Names[str] | None = None,
+) -> Iterator[Session]:
+    with open_source(mapping, source) as opened:
+        collections = lay_out(mapping, opened, only or options.collections)
+        with open_target(mapping, target) as db:
+            yield Session(mapping, opened, db, collections, options, read_validators(db, mapping.names))
+
+
+def survey(
+    mapping: Mapping, source: Source, only: Names[str] | None = None
+) -> tuple[list[Collection], list[Mistake], list[str]]:
+    """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
+    catalog, missing_grants = source.catalog({node.table for node in nodes(mapping, only)})
+    collections, mistakes = resolve(mapping, catalog, only)
+    for collection in collections:
+        for use in collection.root.walk():
+            if use.where and (problem := source.filter_problem(use)):
+                mistakes.append(
+                    Mistake(mapping.file, use.line, f'The condition on "{use.table.name}" does not run: {problem}')
+                )
+            for child in use.children:
+                if problem := source.join_problem(use, child):
+                    mistakes.append(
+                        Mistake(mapping.file, child.line, f'The join to "{child.table.name}" does not run: {problem}')
+                    )
+    return collections, mistakes, missing_grants
+
+
+def lay_out(mapping: Mapping, source: Source, only: Names[str] | None = None) -> list[Collection]:
+    names = mapping.names
+    for name in (name for name in only or () if name not in names):
+        raise UsageError(f'The mapping has no collection "{name}".{did_you_mean(name, names)}')
+    collections, mistakes, missing_grants = survey(mapping, source, only)
+    if mistakes:
+        raise MappingError(mistakes)
+    if missing_grants:
+        raise RefusedError("\n".join(missing_grants))
+    return collections

@@ -1,0 +1,1 @@
+"""One package a command. The command line and the operators call these."""

@@ -1,0 +1,1 @@
+"""`check` and `preview`: find out what a run would do, without writing."""

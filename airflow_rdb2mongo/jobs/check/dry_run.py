@@ -1,0 +1,157 @@
+"""Build every document and write nothing: what a run would do to the rows, rule by rule."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.masking import is_withheld
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.engine.row_account import add_up, describe_uses
+from airflow_rdb2mongo.jobs.check.forecast import Scales
+from airflow_rdb2mongo.engine.pipeline import TRANSFORMS, transform
+from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, rows_per_chunk
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.guards.rejects import too_many
+from airflow_rdb2mongo.jobs.check.repeats import Repeats
+from airflow_rdb2mongo.engine.row_sets import RowSets
+from airflow_rdb2mongo.engine.summary import with_problems
+from airflow_rdb2mongo.phases import clean
+from airflow_rdb2mongo.phases.clean import audit
+from airflow_rdb2mongo.phases import nest
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.phases.clean.row_outcomes import Fate
+from airflow_rdb2mongo.jobs.check.misdeclared import Misdeclared
+from airflow_rdb2mongo.phases.nest.screen import screen
+from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
+from airflow_rdb2mongo.report.sizes import Size
+from airflow_rdb2mongo.rules.verdict import Action
+from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.mongo.validator import Validator
+
+_EXAMPLES, _EXAMPLE_LENGTH = 3, 100
+
+
+def dry_run(
+    source: Source,
+    collections: list[Collection],
+    chunk_rows: int | None = None,
+    progress: Progress | None = None,
+    with_values: bool = True,
+    sizes: list[Size] | None = None,
+    validators: Mapping[str, Validator] | None = None,
+    warnings: list[str] | None = None,
+) -> Result:
+    """It adds to `sizes` and `warnings`. `validators` are the target's, by collection."""
+    progress, results = progress or Progress(), []
+    progress.begin(collections)
+    for collection in collections:
+        tally = _Tally(source, collection, with_values, (validators or {}).get(collection.name))
+        for use in collection.root.walk():
+            whole = Span(collection.name, use.path, 0, None, None)
+            spans = ranges(source, use, whole, chunk_rows or rows_per_chunk(source, collection, use))
+            for chunk in read_all(source, collection, spans):
+                tally.add(chunk)
+                progress.did(chunk)
+        results.append(tally.result())
+        if sizes is not None:
+            sizes.append(tally.scales.size)
+        if warnings is not None:
+            warnings += tally.misdeclared.warnings()
+    return Result("dry run", results)
+
+
+class _Tally:
+    def __init__(self, source: Source, collection: Collection, with_values: bool, validator: Validator | None) -> None:
+        self._source, self._validator = source, validator
+        self._repeats = Repeats(collection, self._build_again)
+        self._collection, self._with_values, self._started = collection, with_values, datetime.now(UTC)
+        self._counts: Counter[tuple[str, ...]] = Counter()
+        # The identities of shared rows, by (path, label) for the account and by (path, field, action, rule).
+        self._marks, self._found = RowSets(), RowSets()
+        self._examples: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
+        self._problems: list[Problem] = []
+        self._documents = 0
+        self._problem_count = 0
+        self.scales, self.misdeclared = Scales(collection.name), Misdeclared()
+
+    def add(self, chunk: Chunk) -> None:
+        chunk = replace(chunk, dry=True)
+        self.misdeclared.add(chunk)
+        try:
+            for phase in TRANSFORMS.values():
+                chunk = chunk.plus(phase(chunk))
+            chunk = screen(chunk, self._validator)
+            problems = nest.problems(chunk)
+            self.scales.add(chunk)
+            self._repeats.add(chunk)
+        except DataError as error:
+            if (chunk.top.path, "fate") not in chunk.data:  # There is no account to go on with.
+                raise
+            problems = [Problem("error", str(error))]
+            self.scales.size = replace(self.scales.size, exact=False)
+        self._problems, self._problem_count = (
+            (self._problems + problems)[:MAX_LISTED],
+            self._problem_count + len(problems),
+        )
+        if not chunk.is_sweep:
+            self._documents += int((chunk.numbers(chunk.top, "fate") == Fate.MIGRATED).sum())
+        self._counts.update({(path, label): count for path, label, count in clean.counts(chunk)})
+        self._marks.add(clean.marks(chunk))
+        for use in chunk.top.walk():
+            self._add_findings(chunk, use)
+
+    def _build_again(self, span: Span) -> Iterator[Chunk]:
+        for chunk in read(self._source, self._collection, span):
+            yield screen(transform(replace(chunk, dry=True)), self._validator)
+
+    def _add_findings(self, chunk: Chunk, use: Use) -> None:
+        for (number, action, rule), found in chunk.each(use, "found"):
+            name, rows = (use.path, use.fields[int(number)].name, action, rule), found.to_numpy()
+            wanted = chunk.numbers(use, "fate")[rows] <= Fate.SET_ASIDE
+            if use.shared:
+                self._found.add({name: audit.row_identities(chunk, use, rows[wanted])})
+            else:
+                self._counts[name] += int(wanted.sum())
+            originals = chunk.data.get((use.path, "original", number, action, rule), ())
+            if not self._with_values or is_withheld(self._collection.lineage(use.path), use.fields[int(number)]):
+                originals = ()
+            examples = self._examples[name]
+            for at in wanted.nonzero()[0][: _EXAMPLES - len(examples)]:
+                value = {"value": bson_bytes.show(originals[at].as_py())[:_EXAMPLE_LENGTH]} if at < len(originals) else {}
+                if (example := {"key": audit.show_key(chunk, use, int(rows[at])), **value}) not in examples:
+                    examples.append(example)
+
+    def result(self) -> CollectionResult:
+        for part in self._found.slices():
+            self._counts.update({name: len(rows) for name, rows in part.items()})
+        accounts = add_up(
+            describe_uses(self._collection),
+            ((*name, count) for name, count in self._counts.items() if len(name) == 2),
+            self._marks.slices(),
+            complete=True,
+        )
+        rules = [
+            RuleResult(name[0], name[1], name[3], name[2], self._counts[name], examples)
+            for name, examples in self._examples.items()
+            if examples
+        ]
+        stops = [
+            f'{rule.field} fails {rule.rule}, and the mapping says else="fail".'
+            for rule in rules
+            if rule.action == Action.FAILED
+        ]
+        stops += [] if self._problems else too_many(self._collection, accounts)
+        errors = [Problem("error", stop) for stop in stops] + list(self._repeats.problems())
+        result = CollectionResult(
+            self._collection.name,
+            "done",
+            documents=self._documents,
+            started_at=self._started.isoformat(timespec="seconds"),
+            finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            accounts=accounts,
+            rules=rules,
+        )
+        return with_problems(result, errors + self._problems, len(errors) + self._problem_count)

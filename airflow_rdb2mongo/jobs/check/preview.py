@@ -1,0 +1,56 @@
+"""The first rows of each collection, and the documents that they give."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from airflow_rdb2mongo.columns.fragments import Numbers, join
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.engine.chunking import read, rows_per_chunk
+from airflow_rdb2mongo.phases.clean import audit
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.phases.load.differences import Built
+from airflow_rdb2mongo.phases.clean.row_outcomes import Fate, Fates, decide
+from airflow_rdb2mongo.report.documents import to_json
+from airflow_rdb2mongo.report.previews import Preview, SourceRow
+from airflow_rdb2mongo.sources.source import Source
+
+
+def first_rows(source: Source, collection: Collection, count: int) -> list[Preview]:
+    root, previews = collection.root, list[Preview]()
+    low, rows, most = None, count, rows_per_chunk(source, collection, collection.root)
+    while len(previews) < count:
+        high = source.next_bound(root, low, None, min(rows, most))
+        chunk = transform(
+            replace(next(read(source, collection, Span(collection.name, root.path, 0, low, high))), dry=True)
+        )
+        high = chunk.span.high
+        previews += _previews(chunk, count - len(previews))
+        if high is None:
+            break
+        low, rows = high, rows * 8  # A filter has left too few.
+    return previews
+
+
+def _previews(chunk: Chunk, count: int) -> Iterator[Preview]:
+    root, documents, final = chunk.top, Built.of(chunk).bson, chunk.numbers(chunk.top, "fate")
+    fates = decide(chunk)
+    migrated = np.flatnonzero(final == Fate.MIGRATED)
+    for row in range(min(count, len(final))):
+        document = documents[np.searchsorted(migrated, row)].as_py() if final[row] == Fate.MIGRATED else None
+        yield Preview(dict(_under(chunk, fates, root, np.array([row]))), document and to_json(document))
+
+
+def _under(chunk: Chunk, fates: dict[str, Fates], use: Use, rows: Numbers) -> Iterator[tuple[str, list[SourceRow]]]:
+    own = fates[use.path]
+    reasons = {row: f": {why}" for why, found in own.by_reason().items() for row in np.intersect1d(found, rows)}
+    sent = join(audit.source_rows(chunk, use, rows).payload, len(rows)).to_pylist()
+    outcomes = [Fate(own.of[row]).name.lower().replace("_", " ") + reasons.get(row, "") for row in rows]
+    yield use.path, [SourceRow(to_json(row), outcome) for row, outcome in zip(sent, outcomes, strict=True)]
+    for child in use.children:
+        groups, slots = chunk.numbers(child, "groups"), dict.fromkeys(chunk.numbers(child, "slot")[rows].tolist())
+        yield from _under(
+            chunk, fates, child, np.array([row for slot in slots for row in range(*groups[slot : slot + 2])], int)
+        )

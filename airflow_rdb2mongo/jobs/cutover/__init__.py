@@ -1,0 +1,1 @@
+"""`cutover`: say go or no-go, seal the migration, and watch the source afterwards."""

@@ -1,0 +1,200 @@
+"""Go or no-go. On go the migration is sealed, and its collections are the application's."""
+
+import time
+from dataclasses import dataclass, replace
+
+from airflow_rdb2mongo.jobs.cutover import checklist
+from airflow_rdb2mongo.jobs.cutover import source_checks
+from airflow_rdb2mongo.jobs.cutover.downtime import comparison_seconds
+from airflow_rdb2mongo.jobs.cutover.left_behind import left_behind
+from airflow_rdb2mongo.jobs.sync.rebuild import Stopped
+from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
+from airflow_rdb2mongo.jobs.sync.command import Live, live_turn
+from airflow_rdb2mongo.jobs.sync.syncer import Tally
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.engine.retries import Attempts
+from airflow_rdb2mongo.jobs.status.last_cutover import STILL_QUIET, keep_cutover, last_cutover
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.session import Options, Session
+from airflow_rdb2mongo.jobs.status.command import status
+from airflow_rdb2mongo.results import CollectionResult, plural
+from airflow_rdb2mongo.report.readiness import Check, Readiness
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
+from airflow_rdb2mongo.targets.mongo.ledger.controls import read_controls
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import change_following, read_following
+from airflow_rdb2mongo.targets.mongo.ledger.lease import LeaseHeldError, active_holder
+from airflow_rdb2mongo.targets.mongo.ledger.collection import read_heads, sealed_tables
+
+_QUIET = "the source is read-only or quiet"
+# `read_only` does not bind an administrator, and some applications log in as one.
+_READ_ONLY_SECONDS = 3
+# A dry run makes the comparison itself where that is expected to take no longer than this.
+DRY_COMPARISON_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the user asks of a cutover. Without `seal` it is a dry run."""
+
+    quiet_for: float = 60
+    accept_rejects: bool = False
+    accept_unmapped: bool = False
+    trust_log: bool = False
+    seal: bool = True
+
+
+def cutover(
+    mapping: Mapping, source: SourceSettings, target: MongoSettings, progress: Progress, terms: Terms
+) -> Readiness:
+    attempts, tally = Attempts(progress, "cutover"), Tally()
+
+    def attempt(session: Session) -> Readiness:
+        db, names = session.db, session.names
+        if all(own.sealed_at for own in read_following(db, names).values()):
+            return _already_sealed(session)
+        if read_controls(db, names).paused:
+            return keep_cutover(
+                db,
+                names,
+                Readiness([Check("the migration is not paused", ["it is paused: `rdb2mongo resume` lets it go on"])]),
+            )
+        try:
+            with live_turn(session, attempts, progress, tally) as live:
+                readiness = keep_cutover(db, names, _Cutover(live, tally, progress, terms).readiness())
+                if not (terms.seal and readiness.ok):
+                    return readiness
+                assert live.session.lease is not None
+                seal = {"sealed_at": time.time(), "trusted_log": readiness.trusted_log, "written_to": None}
+                change_following(db, names, live.session.lease.epoch, **seal)
+                return replace(readiness, sealed=True)
+        except (LeaseHeldError, Stopped):
+            holder = active_holder(db, names) or "another run"
+            return keep_cutover(db, names, Readiness([Check("no run is writing", [f"a run is writing: {holder}"])]))
+
+    return attempts.until_done(lambda: mapping, source, target, Options(), attempt)
+
+
+def _already_sealed(session: Session) -> Readiness:
+    result = sealed_status(session)
+    written = [
+        f"{each.name}: {problem.message}"
+        for each in result.collections
+        for problem in each.problems
+        if problem.kind == "written"
+    ]
+    last = last_cutover(session.db, result) or Readiness([])
+    return replace(last, checks=[Check(STILL_QUIET, written)], sealed=True, comparison_seconds=None)
+
+
+class _Cutover:
+    def __init__(self, live: Live, tally: Tally, progress: Progress, terms: Terms) -> None:
+        self._live, self._tally, self._progress, self._terms = live, tally, progress, terms
+
+    def readiness(self) -> Readiness:
+        live, terms = self._live, self._terms
+        was_read_only = live.session.source.is_read_only()
+        live.up_to_now(recount=True)
+        found = self._look(compared=False)
+        is_loaded = not found.checks[0].missing
+        seconds = None
+        if is_loaded and not (terms.seal or terms.trust_log):
+            seconds = comparison_seconds(live.session, live.syncer.trail.unfollowed, self._progress)
+        left = self._seconds_until_quiet(was_read_only)
+        live.syncer.changed.clear()
+        if not found.ok:  # It is no-go anyway, so there is no wait.
+            waiting = f"it takes writes, and is not known to have been quiet for {terms.quiet_for:g} s"
+            quiet = Check(_QUIET, [waiting]) if left > 0 and not was_read_only else self._quiet(was_read_only, False)
+            return replace(found, checks=[*found.checks, quiet], comparison_seconds=seconds)
+        self._watch_the_log(left)
+        # What an open transaction has written would be in neither the comparison nor the log.
+        compares = not terms.trust_log and (seconds or 0) <= DRY_COMPARISON_SECONDS
+        is_open = source_checks.transactions_check(live.session.source, live.session.collections).missing
+        mended = self._compare() if compares and not is_open else None
+        found = self._look(compared=mended is not None)
+        live.catch_up()  # Last, so that it sees a transaction which was open until just before that look.
+        checks = [*found.checks, self._quiet(was_read_only, compared=mended is not None)]
+        if compares and mended is None and not any(check.missing for check in checks):
+            checks.append(Check("the comparison has been made", ["a transaction was open. Cut over again"]))
+        if mended:
+            checks.append(Check("the comparison found nothing to mend", mended))
+        return replace(found, checks=checks, comparison_seconds=seconds)
+
+    def _look(self, compared: bool) -> Readiness:
+        """Every check but that of quiet."""
+        session, terms = self._live.session, self._terms
+        result = status(session.mapping, session.db, with_sync=True)
+        trust = [self._trust()] if terms.trust_log else []
+        trusted = terms.trust_log and not trust[0].missing
+        elsewhere = sealed_tables(session.db, session.source.origin(session.collections[0].root))
+        behind = left_behind(session.source, session.collections, result, elsewhere)
+        checks = [
+            *checklist.target_checks(session, result, self._tally.behind, compared, trusted),
+            *trust,
+            checklist.rejects_check(result, behind, terms.accept_rejects),
+            checklist.unmapped_check(behind, terms.accept_unmapped),
+            source_checks.replica_check(session.source),
+            source_checks.transactions_check(session.source, session.collections),
+        ]
+        documents = sum(each.documents for each in result.collections)
+        return Readiness(checks, False, None, documents, result.set_aside, behind, compared, trusted)
+
+    def _trust(self) -> Check:
+        session = self._live.session
+        heads = read_heads(session.db, session.names)
+        missing = [
+            f"{name}: no `verify` has passed since it was loaded"
+            for name in session.names
+            if name not in heads or not heads[name].verification or heads[name].has_failed_verification
+        ]
+        missing += [f"{name}: {why}" for name, why in self._live.syncer.trail.unfollowed.items()]
+        missing += source_checks.log_doubts(session.source, session.collections)
+        return Check("the log can be trusted", missing)
+
+    def _seconds_until_quiet(self, was_read_only: bool) -> float:
+        """Without a log, only a comparison that finds no change shows quiet, and it counts from the last one's end."""
+        syncer, needed = self._live.syncer, self._terms.quiet_for
+        since = time.time() if syncer.trail.unfollowed else max(own.changed_at for own in syncer.following.values())
+        return since + (min(needed, _READ_ONLY_SECONDS) if was_read_only else needed) - time.time()
+
+    def _watch_the_log(self, seconds: float) -> None:
+        live, until = self._live, time.time() + seconds
+        if seconds > 0:
+            self._progress.say(f"Waiting {seconds:.0f} s to see that the source stays quiet.")
+        while (left := until - time.time()) > 0 and not live.syncer.changed:
+            time.sleep(min(left, 1))
+            live.catch_up()
+
+    def _compare(self) -> list[str] | None:
+        """What it had to mend. None where a write to the source cut it short."""
+        live, mended = self._live, []
+        for name in live.session.names:
+            live.catch_up()
+            if live.syncer.changed:
+                return None
+            result = live.compare(name, "the cutover must prove it equal to the source")
+            if name not in live.syncer.trail.unfollowed:  # There, only the log says whether it is being written to.
+                live.syncer.changed.discard(name)
+            if found := _mended(result):  # The log has proved incomplete, so an earlier `verify` says nothing.
+                store = live.session.store(live.session.collection(name))
+                store.ledger.forget_verification(store.head())
+            mended += found
+        return mended
+
+    def _quiet(self, was_read_only: bool, compared: bool) -> Check:
+        live = self._live
+        if was_read_only and not live.session.source.is_read_only():
+            return Check(_QUIET, ["it was read-only, and no longer is"])
+        owing = {name for name, own in live.syncer.following.items() if own.owed or self._tally.behind}
+        written = [f'the tables of "{name}" are still being written to' for name in sorted(live.syncer.changed | owing)]
+        is_known = compared or was_read_only or not live.syncer.trail.unfollowed
+        return Check(_QUIET, written, None if is_known else "without a log, only the comparison can tell")
+
+
+def _mended(result: CollectionResult) -> list[str]:
+    if not (count := max(result.inserted + result.updated + result.deleted, result.repair_count)):
+        return []
+    return [
+        f"{result.name}: {plural(count, 'document')} differed from the source, with no such change in a log. "
+        "That is mended: make sure that nothing writes to the source, and cut over again"
+    ]

@@ -1,0 +1,44 @@
+"""What the source holds that MongoDB does not get."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.results import Result
+from airflow_rdb2mongo.report.readiness import LeftBehind
+from airflow_rdb2mongo.sources.reach import count_unreached_by_all
+from airflow_rdb2mongo.sources.source import Source
+
+
+def left_behind(
+    source: Source, collections: Sequence[Collection], result: Result, mapped_elsewhere: set[str]
+) -> list[LeftBehind]:
+    mapped = {use.table.name for collection in collections for use in collection.root.walk()}
+    found = source.state().leftovers(mapped | mapped_elsewhere)
+    return [
+        *(LeftBehind("unmapped table", name, rows) for name, rows in found.unmapped),
+        *(LeftBehind("rows that a view leaves out", name) for name in found.under_views),
+        *_unreferenced(source, collections, result),
+        *(LeftBehind("history rows", name, rows) for name, rows in found.history),
+        *(LeftBehind("trigger", name) for name in found.triggers),
+        *(LeftBehind("routine", name) for name in found.routines),
+        *(LeftBehind("auto-increment", name, next_value=value) for name, value in found.next_values),
+    ]
+
+
+def _unreferenced(source: Source, collections: Sequence[Collection], result: Result) -> Iterator[LeftBehind]:
+    """Of the tables that are only reached through lookups. Any other use accounts for every row of its table."""
+    counted = {account.path: account.unreferenced for each in result.collections for account in each.accounts}
+    lineages: dict[str, list[tuple[Use, ...]]] = defaultdict(list)
+    for collection in collections:
+        for use in collection.root.walk():
+            if not use.is_grouped:
+                lineages[use.table.name].append(collection.lineage(use.path))
+    for table, own in sorted(lineages.items()):
+        if not all(any(use.joined.lookup for use in lineage[1:]) for lineage in own):
+            continue
+        rows = min(counted.get(lineage[-1].path, 0) for lineage in own)
+        if rows and len(own) > 1 and (exact := count_unreached_by_all(source, own)) is not None:
+            rows = exact
+        if rows:
+            yield LeftBehind("unreferenced rows", table, rows)

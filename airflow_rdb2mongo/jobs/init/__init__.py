@@ -1,0 +1,1 @@
+"""`init`: write a mapping from the source's tables and data."""

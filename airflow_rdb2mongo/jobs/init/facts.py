@@ -1,0 +1,116 @@
+"""The tables' sizes and fan-outs, measured within a budget."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from airflow_rdb2mongo.columns.schema import Column, Table
+from airflow_rdb2mongo.results import plural
+from airflow_rdb2mongo.sources import profiling
+from airflow_rdb2mongo.sources.profiling import FanOut, Join
+from airflow_rdb2mongo.sources.source import Source
+
+SAMPLE_ROWS = 1_000
+_SAMPLE_BYTES = 16 << 20
+# For reading children whole, over the whole database. One table may take a third of what is left.
+_BUDGET_ROWS = 1_500_000
+_WHOLE_BYTES = 256 << 20
+_SPREAD_ROWS = 20_000
+_TEXT_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    is_exact: bool
+    mean_bytes: int
+    most_bytes: int
+
+    def __str__(self) -> str:
+        count = plural(self.rows, "row")
+        return count if self.is_exact else f"about {count}" if self.rows > SAMPLE_ROWS else f"at least {count}"
+
+
+@dataclass(frozen=True)
+class Spread:
+    """`is_whole`: every row was read. `is_blind`: only the first were, or they cannot explain the table's size."""
+
+    seen: FanOut
+    is_whole: bool
+    is_blind: bool = False
+
+    def __str__(self) -> str:
+        seen = self.seen
+        if not seen.rows:
+            return "no rows yet"
+        return (
+            f"{'all' if self.is_whole else 'a sample of'} {plural(seen.rows, 'row')}: {seen.rows / seen.values:.1f} "
+            f"a parent, at most {seen.most_rows:,} and {seen.most_bytes:,} bytes"
+        )
+
+
+class Facts:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._sizes: dict[str, Size] = {}
+        self._budget = _BUDGET_ROWS
+
+    def size(self, table: Table) -> Size:
+        """The dictionary's estimate may be stale or missing, so the first rows are counted."""
+        if table.name not in self._sizes:
+            limit = _rows_within(_SAMPLE_BYTES, table.estimated_row_bytes, SAMPLE_ROWS)
+            rows, mean, most = profiling.row_sizes(self._source, table, limit)
+            is_exact = rows < limit
+            self._sizes[table.name] = Size(rows if is_exact else max(rows, table.estimated_rows), is_exact, mean, most)
+        return self._sizes[table.name]
+
+    def beyond_ascii(self, table: Table, columns: Sequence[Column]) -> tuple[list[set[bytes]], bool]:
+        """Each column's distinct values of that kind in the oldest and newest rows, and whether those are all."""
+        size = self.size(table)
+        limit = _rows_within(_SAMPLE_BYTES, size.mean_bytes, _TEXT_ROWS)
+        has_all_rows = size.is_exact and size.rows <= limit
+        rows = profiling.beyond_ascii(self._source, table, columns, limit, last=False)
+        if not has_all_rows and any(index.primary and index.ordered for index in table.indexes):
+            rows += profiling.beyond_ascii(self._source, table, columns, limit, last=True)
+        values = [{value for row in rows if (value := row[at]) and not value.isascii()} for at in range(len(columns))]
+        return values, has_all_rows and size.most_bytes < profiling.TEXT_BYTES
+
+    def glance(self, join: Join) -> FanOut:
+        limit = _rows_within(_SAMPLE_BYTES, self.size(join.child).mean_bytes, SAMPLE_ROWS)
+        return profiling.first_fan_out(self._source, join, limit)
+
+    def spread(self, join: Join) -> Spread:
+        size = self.size(join.child)
+        limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, max(self._budget // 3, 2 * SAMPLE_ROWS))
+        if size.rows < limit:
+            first = profiling.first_fan_out(self._source, join, limit)
+            self._budget -= first.rows
+            self._sizes[join.child.name] = size = replace(size, rows=first.rows, is_exact=first.rows < limit)
+            if size.is_exact:
+                return Spread(first, is_whole=True)
+        else:
+            first = self.glance(join)
+        if not starts_an_index(join):
+            return Spread(first, is_whole=False, is_blind=True)
+        limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, _SPREAD_ROWS)
+        wide = profiling.spread_fan_out(self._source, join, limit)
+        # Far more rows than the sample accounts for: a few parents that it missed have them.
+        unexplained = size.rows * wide.values > 1.5 * wide.rows * self.size(join.parent).rows
+        both = FanOut(
+            first.rows + wide.rows,
+            first.values + wide.values,
+            max(first.most_rows, wide.most_rows),
+            max(first.most_bytes, wide.most_bytes),
+            first.nulls,
+            first.dangling + wide.dangling,
+            first.zeros + wide.zeros,
+        )
+        return Spread(both, is_whole=False, is_blind=unexplained or wide.rows == limit)
+
+
+def starts_an_index(join: Join) -> bool:
+    names = {column.name for column in join.columns}
+    return any(index.ordered and set(index.columns[: len(names)]) == names for index in join.child.indexes)
+
+
+def _rows_within(budget_bytes: int, row_bytes: int, most: int) -> int:
+    return min(most, max(20, budget_bytes // max(row_bytes, 1)))

@@ -1,0 +1,1 @@
+"""`reset` and `cleanup`: remove what a migration has stored."""

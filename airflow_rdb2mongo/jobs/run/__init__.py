@@ -1,0 +1,1 @@
+"""`run`: migrate, in one process or as the tasks of a DAG."""

@@ -1,0 +1,1 @@
+"""`status`, `report` and the tab: where a migration stands."""

@@ -1,0 +1,86 @@
+"""Keep a cutover's outcome, and say whether it still holds."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_rdb2mongo.results import Result
+from airflow_rdb2mongo.report.readiness import Check, LeftBehind, Readiness
+from airflow_rdb2mongo.targets.mongo.connection import Db
+from airflow_rdb2mongo.targets.mongo.ledger.controls import read_controls
+from airflow_rdb2mongo.targets.mongo.ledger.cutovers import read_cutover, save_cutover
+from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
+from airflow_rdb2mongo.ledger.format import Codec
+
+STILL_QUIET = "the source has been quiet since the migration was sealed"
+_CHECK, _LEFT_BEHIND = Codec(Check, "name missing unchecked"), Codec(LeftBehind, "kind name rows next_value")
+_READINESS = Codec(
+    Readiness,
+    "checks sealed checked_at documents set_aside left_behind compared trusted_log comparison_seconds withdrawn",
+)
+
+
+def keep_cutover(db: Db, names: list[str], readiness: Readiness) -> Readiness:
+    """Gives it back with its time. Whether the migration is sealed is for the seal to say."""
+    readiness = replace(readiness, checked_at=datetime.now(UTC).isoformat(timespec="seconds"))
+    stored = _READINESS.encode(readiness) | {
+        "checks": list(map(_CHECK.encode, readiness.checks)),
+        # As text: BSON has no unsigned 64-bit integer.
+        "left_behind": [
+            _LEFT_BEHIND.encode(each) | {"next_value": None if each.next_value is None else str(each.next_value)}
+            for each in readiness.left_behind
+        ],
+    }
+    save_cutover(db, names, stored | {"collections": sorted(names), "changed_at": _changed_at(db, names)})
+    return readiness
+
+
+def note_rejection(db: Db, names: list[str], by: str) -> None:
+    """Someone was asked to approve the last go, and refused."""
+    last = _read(stored) if (stored := read_cutover(db, names)) else Readiness([])
+    keep_cutover(
+        db, names, replace(last, checks=[*last.checks, Check("the cutover is approved", [f"{by} rejected it"])])
+    )
+
+
+def last_cutover(db: Db, result: Result) -> Readiness | None:
+    """`result` is the migration's status now."""
+    names = [each.name for each in result.collections]
+    stored = read_cutover(db, names)
+    if stored is None or stored.get("collections", sorted(names)) != sorted(names):
+        return None
+    readiness = replace(_read(stored), sealed=all(each.sync and each.sync.sealed_at for each in result.collections))
+    if readiness.sealed:
+        written = [
+            f"{each.name}: {problem.message}"
+            for each in result.collections
+            for problem in each.problems
+            if problem.kind == "written"
+        ]
+        return replace(readiness, checks=[*readiness.checks, Check(STILL_QUIET, written)]) if written else readiness
+    return replace(readiness, withdrawn=_overtaken_by(db, result, stored)) if readiness.ok else readiness
+
+
+def _overtaken_by(db: Db, result: Result, stored: dict[str, Any]) -> str | None:
+    names = [each.name for each in result.collections]
+    if read_controls(db, names).paused:
+        return "the migration is paused"
+    if any(each.state != "done" or each.is_behind for each in result.collections):
+        return f"the migration's state is now: {result.headline}"
+    if stored.get("changed_at") != _changed_at(db, names):
+        return "a later run or sync has read the source"
+    return None
+
+
+def _changed_at(db: Db, names: list[str]) -> list[float]:
+    return [own.changed_at for own in read_following(db, sorted(names)).values()]
+
+
+def _read(stored: dict[str, Any]) -> Readiness:
+    left_behind = [
+        _LEFT_BEHIND.decode(each | {"next_value": each["next_value"] and int(each["next_value"])})
+        for each in stored.get("left_behind", ())
+    ]
+    return replace(
+        _READINESS.decode(stored), checks=list(map(_CHECK.decode, stored["checks"])), left_behind=left_behind
+    )

@@ -1,0 +1,114 @@
+"""Gather what the page shows, from the ledger alone."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from airflow_rdb2mongo.mapping.outline import Branch, Outline
+from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover
+from airflow_rdb2mongo.jobs.status.command import status_of
+from airflow_rdb2mongo.report.listing import as_text
+from airflow_rdb2mongo.results import CollectionResult, Result
+from airflow_rdb2mongo.report.overview import CHUNK_STATES, MAX_CELLS, MAX_ROWS_SHOWN, Detail, Overview, SetAside
+from airflow_rdb2mongo.targets.mongo.connection import Db
+from airflow_rdb2mongo.targets.mongo.ledger.controls import read_controls
+from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import SET_ASIDE
+from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, in_key_order
+from airflow_rdb2mongo.targets.mongo.store import Store
+
+_ROW_LENGTH = 2000
+# The reasons of rows that only share the fate of a row above them.
+_CONSEQUENCES = ("its parent was set aside", "it is below an orphan")
+_FOR_THE_MAP = [
+    "number",
+    "scope",
+    "after",
+    "pass_number",
+    "state",
+    "problem_count",
+    "blocked",
+    "stale",
+    "reading",
+    "doubted",
+]
+
+
+def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: bool = True) -> Overview:
+    """`result` is that of a dry run or a verification, to show in place of the migration's."""
+    names = list(outline.collections)
+    result = result or status_of(names, db, outline.is_synced, outline.keeping)
+    details, shaped = {}, dict(outline.collections)
+    for each in result.collections:
+        store = Store(db, each.name)
+        head = store.ledger.head() if each.state != "not started" else None
+        is_shown = head and result.kind == "migration"
+        details[each.name] = _detail(store, head, each, with_rows) if head and is_shown else Detail()
+        shaped[each.name] = _with_shapes(shaped[each.name], head)
+    return Overview(
+        replace(outline, collections=shaped),
+        result,
+        details,
+        last_cutover(db, result) if result.kind == "migration" else None,
+        read_controls(db, names).max_rows_per_second,
+        datetime.now(UTC).isoformat(timespec="seconds"),
+    )
+
+
+def _with_shapes(branches: list[Branch], head: Head | None) -> list[Branch]:
+    """Unless the mapping says, only the source knows whether an embed is an array."""
+    if head is None or [(use["table"].lower().rpartition(".")[2], use["path"].count("/")) for use in head.uses] != [
+        (each.table.lower().rpartition(".")[2], each.depth) for each in branches
+    ]:
+        return branches
+    return [replace(each, shape=each.shape or use["shape"]) for each, use in zip(branches, head.uses, strict=True)]
+
+
+def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool) -> Detail:
+    if result.state == "done" and result.verified and not result.outdated:
+        states = ["verified"] * result.chunks
+    else:
+        records = store.ledger.records(_FOR_THE_MAP)
+        states = [_state(record, head) for use in head.uses for record in in_key_order(records, use["scope"])]
+    size = max(math.ceil(len(states) / MAX_CELLS), 1)
+    cells = [min(states[at : at + size], key=CHUNK_STATES.index) for at in range(0, len(states), size)]
+    may_have = result.outdated or result.state != "done" or result.set_aside
+    rows = _examples(store) if may_have else ()
+    return Detail(
+        cells,
+        size,
+        [
+            SetAside(
+                row["table"], row["reason"], as_text(row["key"]), _short(as_text(row["row"])) if with_rows else None
+            )
+            for row in rows
+        ],
+    )
+
+
+def _examples(store: Store) -> Iterator[dict[str, Any]]:
+    """Some rows of each cause, root causes first. Unless all rows fit, one stands for each mere consequence."""
+    counts = store.kept_rows.causes()
+    causes = sorted(counts, key=lambda cause: (cause[1].startswith(_CONSEQUENCES), -counts[cause], cause))
+    shown = counts
+    if sum(counts.values()) > MAX_ROWS_SHOWN:
+        shown = dict.fromkeys(causes[:MAX_ROWS_SHOWN], 1)
+        roots = [cause for cause in shown if not cause[1].startswith(_CONSEQUENCES)]
+        turns = [cause for turn in range(1, MAX_ROWS_SHOWN) for cause in roots if turn < counts[cause]]
+        for cause in turns[: MAX_ROWS_SHOWN - len(shown)]:
+            shown[cause] += 1
+    for path, reason in causes[:MAX_ROWS_SHOWN]:
+        yield from store.kept_rows.read([SET_ASIDE], shown[path, reason], path=path, reason=reason)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _ROW_LENGTH else text[:_ROW_LENGTH] + " ..."
+
+
+def _state(record: ChunkRecord, head: Head) -> str:
+    if head.has_failed_verification and record.reading and record.doubted == record.reading:
+        return "problem"
+    if record.pass_number != head.pass_number or record.state == "planned":
+        return "waiting"
+    return "problem" if record.problem_count or record.blocked else "changed" if record.stale else record.state

@@ -1,0 +1,1 @@
+"""`sync`: apply the source's changes to the documents."""

@@ -1,0 +1,176 @@
+"""From the rows that the log names to the root rows whose documents may have changed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
+from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.jobs.sync.routes import Route, address
+from airflow_rdb2mongo.sources.changes import Cascade, Change, Gap, Image
+from airflow_rdb2mongo.sources.dialect import Bound
+from airflow_rdb2mongo.sources.mysql.keys import Keys
+from airflow_rdb2mongo.sources.source import LIST_LENGTH
+
+# Where the changes of one round lead to more rows of one table, reading the collection in order is the cheaper way.
+MAX_FOUND = 1_000_000
+VALUES_A_QUERY = 5 * LIST_LENGTH
+
+
+class Touched:
+    """One collection's share of a stretch of the log. Once it has a `gap`, it is not all that changed."""
+
+    def __init__(self, route: Route) -> None:
+        self._route, self._root = route, route.collection.root
+        self.gap: str | None = None
+        assert self._root.id is not None
+        self._id_length, self._is_placed = len(self._root.id.columns), is_placed_by_address(self._root)
+        # The paths of the uses that changed, each with the addresses that its rows had or have.
+        self.addresses: dict[str, set[Bound]] = defaultdict(set)
+        # By path, the rows that were deleted or given another key.
+        self.vanished: dict[str, list[Image]] = defaultdict(list)
+        # The addresses at which root rows took an `_id`, and by the values of each `_id`, where its row was last seen.
+        self.entered: set[Bound] = set()
+        self.last_seen: dict[Bound, Bound | None] = {}
+        # Rows whose address the log leaves out: by path and the names of other columns, those columns' values.
+        self._probes: dict[tuple[str, tuple[str, ...]], set[Bound]] = defaultdict(set)
+
+    def __bool__(self) -> bool:
+        return bool(self.addresses or self.gap)
+
+    def note_gap(self, gap: Gap) -> None:
+        if gap.tables is None or not gap.tables.isdisjoint(self._route.wanted):
+            self.gap = self.gap or gap.reason
+
+    def add(self, change: Change, through: tuple[Cascade, ...] = ()) -> None:
+        """`through` are the foreign keys by which the change follows from a logged one."""
+        for use, names in self._route.uses.get(change.table, ()):
+            found, (_, before, after) = self.addresses[use.path], change
+            if before and (
+                after is None or (before != after and _differ((c.name for c in use.table.key), before, after))
+            ):
+                self.vanished[use.path].append(before)
+            if self._is_placed and not use.link:
+                self._note_places(names, before, after)
+            if not (through and self._is_under(use, through[-1])) and not self._place(
+                use, names, found, change, through
+            ):
+                self.gap = self.gap or (
+                    f'a foreign key changed rows of "{change.table}" that the binlog does not name'
+                    if through
+                    else f'the binlog lacks the keys of rows of "{change.table}" (set binlog_row_image=FULL)'
+                )
+        for cascade in self._route.cascades.get(change.table, ()):
+            # A second time round a cycle, no values are known any more, and a third tells nothing new.
+            if through.count(cascade) < 2 and (effect := _effect(cascade, change)):
+                self.add(effect, (*through, cascade))
+
+    def _note_places(self, names: tuple[str, ...], before: Image | None, after: Image | None) -> None:
+        def known(image: Image | None) -> Bound | None:
+            return tuple([image[name] for name in names]) if image and image.keys() >= set(names) else None
+
+        was, now = known(before), None if after is None else known(before | after if before else after)
+        if was:
+            self.last_seen[was[: self._id_length]] = None
+        if now:
+            self.last_seen[now[: self._id_length]] = now
+            if not was or was[: self._id_length] != now[: self._id_length]:
+                self.entered.add(now)
+
+    def _is_under(self, use: Use, cascade: Cascade) -> bool:
+        """The rows hang under the very row that changed, whose documents are rebuilt anyway."""
+        if not use.link:
+            return False
+        parent, link = self._route.collection.lineage(use.path)[-2], use.link
+        pairs = {(own.name, other.name) for own, other in zip(link.columns, link.parent_columns, strict=True)}
+        return parent.table.name == cascade.parent and pairs == set(cascade.pairs)
+
+    def _place(
+        self, use: Use, names: tuple[str, ...], found: set[Bound], change: Change, through: tuple[Cascade, ...]
+    ) -> bool:
+        _, before, after = change
+        if before is not None:
+            try:
+                found.add(tuple([before[name] for name in names]))
+            except KeyError:
+                if after is None or _differ(names, before, after):
+                    return False
+            else:
+                # The values are the parent's, and an `_id` is made of the row's own spelling of them.
+                if through and not use.link and not all(c.kind in (*INTEGERS, Kind.BINARY) for c in address(use)):
+                    return False
+        if after is None:
+            return True
+        now = before | after if before else after
+        with suppress(KeyError):
+            found.add(tuple([now[name] for name in names]))
+            return True
+        others = tuple(after) if through else tuple(column.name for column in use.table.key)
+        values = tuple([now.get(name) for name in others])
+        if not values or None in values or not set(others) <= {column.name for column in use.table.columns}:
+            return False
+        self._probes[use.path, others].add(values)
+        return True
+
+    def roots(self, keys: Keys) -> tuple[set[Bound], set[Bound]]:
+        """The addresses that root rows had or have, and those of them that they have now.
+
+        The way up goes through the tables as they are now. A row that has moved since has an event of its own.
+        """
+        root, below = self._root, dict[str, set[Bound]]()
+        for use in reversed(list(root.walk())):
+            found: set[Bound] = set()
+            for (path, names), values in self._probes.items():
+                if path == use.path:
+                    self._find(keys, use, partial(keys.among, use, use.table.pick(names)), values, found)
+            if use is root:
+                self.entered |= found
+            for child in use.children:
+                parents = partial(keys.matching, use, child, child)
+                self._find(keys, use, parents, below[child.path], found)
+            below[use.path] = self.addresses.get(use.path, set()) | found
+        self._find(keys, root, partial(select_roots, keys, root), self.addresses.get(root.path, ()), found)
+        return below[root.path] | found, found
+
+    def _find(
+        self, keys: Keys, use: Use, condition: Callable[[list[Bound]], str], values: Iterable[Bound], found: set[Bound]
+    ) -> None:
+        listed = list(values)
+        for start in range(0, len(listed), VALUES_A_QUERY):
+            if not self.gap:
+                found.update(keys.find(use, address(use), condition(listed[start : start + VALUES_A_QUERY]), MAX_FOUND))
+            if len(found) >= MAX_FOUND:
+                self.gap = self.gap or f'the changes reach over {MAX_FOUND:,} rows of "{use.table.name}"'
+
+
+def is_placed_by_address(root: Use) -> bool:
+    """No index finds a row by its `_id`, so one that has moved on is not found, nor is a second with that `_id`."""
+    assert root.id is not None
+    return address(root) != root.id.columns and not root.table.is_indexed(root.id.columns)
+
+
+def select_roots(keys: Keys, root: Use, addresses: list[Bound]) -> str:
+    """By the id alone where an index serves it: the row may have moved to another chunk since."""
+    assert root.id is not None
+    columns = root.id.columns if root.table.is_indexed(root.id.columns) else address(root)
+    return keys.among(root, columns, {each[: len(columns)] for each in addresses})
+
+
+def _differ(names: Iterable[str], before: Image, after: Image) -> bool:
+    return any(name in after and (name not in before or before[name] != after[name]) for name in names)
+
+
+def _effect(cascade: Cascade, change: Change) -> Change | None:
+    """What the foreign key does to the rows that point at the changed one, as far as that is known."""
+    _, before, after = change
+    if before is None or (after is not None and not _differ((theirs for _, theirs in cascade.pairs), before, after)):
+        return None
+    action = cascade.on_delete if after is None else cascade.on_update
+    old = {own: before[theirs] for own, theirs in cascade.pairs if theirs in before}
+    if action is None or None in old.values():
+        return None
+    if action == "SET NULL":
+        return Change(cascade.table, old, {own: None for own, _ in cascade.pairs})
+    new = None if after is None else old | {own: after[theirs] for own, theirs in cascade.pairs if theirs in after}
+    return Change(cascade.table, old, new)

@@ -1,0 +1,1 @@
+"""`verify`: compare the documents with the source, and write none."""

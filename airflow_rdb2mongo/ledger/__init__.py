@@ -1,0 +1,1 @@
+"""The record of a migration's progress: what it holds and how that is stored, whichever target stores it."""

@@ -1,1 +1,0 @@
-"""A source that is still being written to: following its log, verifying under writes, and the cutover."""

@@ -1,1 +1,0 @@
-"""A whole migration: check, plan, run the phases over its chunks, finish."""

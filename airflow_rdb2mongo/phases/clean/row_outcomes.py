@@ -1,0 +1,166 @@
+"""What becomes of each row of a chunk: rejections, inner joins and limits, and what they mean for the rows below."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask, starts
+from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.phases.validate.blanks import BlankFinding, blank_findings
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.identity import group_numbers, identities
+from airflow_rdb2mongo.rules.verdict import Action
+
+
+class Fate(IntEnum):
+    """A row that meets several fates, under several parents, is accounted under the first."""
+
+    MIGRATED = 0
+    SET_ASIDE = 1
+    LEFT_OUT = 2
+    UNREFERENCED = 3
+
+
+@dataclass
+class Fates:
+    """`reasons` has the rows to which each reason for setting aside applies. Of several, the first counts."""
+
+    of: Numbers
+    reasons: dict[str, Numbers] = field(default_factory=dict)
+    # What the rules of merged tables did about the rows that have no match there.
+    blanks: list[tuple[BlankFinding, Numbers]] = field(default_factory=list)
+
+    def set_aside(self, reason: str, rows: Numbers) -> None:
+        if len(rows):
+            self.reasons[reason] = np.union1d(self.reasons[reason], rows) if reason in self.reasons else rows
+            self.of[rows] = np.maximum(self.of[rows], Fate.SET_ASIDE)
+
+    def by_reason(self) -> dict[str, Numbers]:
+        unexplained, explained = self.of == Fate.SET_ASIDE, {}
+        for reason, rows in self.reasons.items():
+            rows = rows[unexplained[rows]]
+            unexplained[rows] = False
+            if len(rows):
+                explained[reason] = rows
+        return explained
+
+
+def decide(chunk: Chunk) -> dict[str, Fates]:
+    fates: dict[str, Fates] = {}
+    for other in chunk.others:
+        _on_their_own(chunk, other, fates)
+        _hand_down(chunk, other, fates)
+    top = chunk.top
+    own = _on_their_own(chunk, top, fates)
+    for (reason,), rows in chunk.each(top, "refused"):
+        own.set_aside(reason, rows.to_numpy())
+    if chunk.is_sweep:
+        _without_parent(chunk, fates)
+    _hand_down(chunk, top, fates, may_be_lost=chunk.is_sweep)
+    return fates
+
+
+def fates_elsewhere(chunk: Chunk, use: Use, others: Iterable[Use], fates: dict[str, Fates]) -> Numbers:
+    """The best that becomes of each of the use's rows in these uses of other collections."""
+
+    def identify(holder: Use, rows: Numbers) -> pa.Array:
+        groups = None
+        if not use.table.key and (holder.path, "groups") in chunk.data:
+            groups = group_numbers(chunk.numbers(holder, "groups"))[rows]
+        return identities([chunk.raw(holder, column).take(rows) for column in use.key], not use.table.key, groups)
+
+    best = np.full(chunk.size(use), Fate.LEFT_OUT, np.int8)
+    holders = [other for other in others if other.path in fates and _can_hold(other, use)]
+    own = identify(use, np.arange(len(best))) if holders else None
+    for fate in (Fate.SET_ASIDE, Fate.MIGRATED):
+        for holder in holders:
+            best[mask(pc.is_in(own, identify(holder, np.flatnonzero(fates[holder.path].of <= fate))))] = fate
+    return best
+
+
+def _can_hold(other: Use, use: Use) -> bool:
+    """A `ref` holds only a row's key, which is not all that an `embed` would."""
+    if other.table.name != use.table.name or not set(use.key) <= set(other.columns):
+        return False
+    return bool(use.id or use.value) or not (other.id or other.value)
+
+
+def _is_held(chunk: Chunk, use: Use, fates: dict[str, Fates]) -> Mask:
+    """The rows that another collection has in a document, or lists as set aside."""
+    if use.joined.stands_alone:
+        return np.ones(chunk.size(use), bool)
+    others = (each for home in chunk.others for each in home.walk())
+    return fates_elsewhere(chunk, use, others, fates) <= Fate.SET_ASIDE
+
+
+def _on_their_own(chunk: Chunk, use: Use, fates: dict[str, Fates]) -> Fates:
+    own = fates[use.path] = Fates(np.zeros(chunk.size(use), np.int8))
+    for (number, action, rule), rows in chunk.each(use, "found"):
+        if action in (Action.REJECTED, Action.FAILED):
+            own.set_aside(f"{use.fields[int(number)].name} fails {rule}", rows.to_numpy())
+    if use.functions:
+        own.of[chunk.numbers(use, "dropped")] = Fate.LEFT_OUT
+    for child in use.children:
+        below = _on_their_own(chunk, child, fates)
+        link, groups, slots = child.joined, chunk.numbers(child, "groups"), chunk.numbers(child, "slot")
+        if link.limit is not None:
+            before = starts(below.of == Fate.MIGRATED)
+            below.of[before[:-1] - np.repeat(before[groups[:-1]], np.diff(groups)) >= link.limit] = Fate.LEFT_OUT
+        if link.inner:
+            unmatched = ~_any_in_group(below.of == Fate.MIGRATED, groups)[slots]
+            # Where the match exists and was rejected, mending it brings this row in too: it is kept, not dropped.
+            rejected = _any_in_group(below.of == Fate.SET_ASIDE, groups)[slots]
+            own.set_aside(
+                f'its inner-joined rows of "{child.table.name}" were set aside', np.flatnonzero(unmatched & rejected)
+            )
+            own.of[unmatched & ~rejected] = Fate.LEFT_OUT
+        elif link.shape == "merge":
+            lacking = np.flatnonzero(~_any_in_group(below.of == Fate.MIGRATED, groups)[slots])
+            for finding in blank_findings(chunk, child) if len(lacking) else ():
+                own.blanks.append((finding, lacking))
+                if finding.action in (Action.REJECTED, Action.FAILED):
+                    own.set_aside(finding.reason, lacking)
+    return own
+
+
+def _any_in_group(rows: Mask, groups: Numbers) -> Mask:
+    return np.diff(starts(rows)[groups]) > 0
+
+
+def _without_parent(chunk: Chunk, fates: dict[str, Fates]) -> None:
+    use, link, own = chunk.top, chunk.top.joined, fates[chunk.top.path]
+    if link.inner:
+        own.of[:] = Fate.LEFT_OUT
+        return
+    own.of[_is_held(chunk, use, fates)] = Fate.UNREFERENCED
+    keyless = np.any([mask(chunk.raw(use, column).is_null()) for column in link.columns], axis=0)
+    parent, rules = chunk.collection.lineage(use.path)[-2], own.reasons
+    own.reasons = {}
+    own.set_aside(f"no parent: {', '.join(column.name for column in link.columns)} is NULL", np.flatnonzero(keyless))
+    own.set_aside(f'orphan: its parent is not in "{parent.table.name}"', np.flatnonzero(~keyless))
+    own.reasons |= rules
+
+
+def _hand_down(chunk: Chunk, use: Use, fates: dict[str, Fates], may_be_lost: bool = False) -> None:
+    """`may_be_lost`: the rows are orphans or belong to orphans, and another collection may hold only the parent."""
+    parents = fates[use.path].of
+    for child in use.children:
+        if parents.any():
+            own, groups, slots = fates[child.path], chunk.numbers(child, "groups"), chunk.numbers(child, "slot")
+            best = np.full(len(groups) - 1, Fate.UNREFERENCED, np.int8)
+            np.minimum.at(best, slots, parents)
+            inherited = np.repeat(best, np.diff(groups))
+            if child.joined.lookup:
+                # There is nothing wrong with a product whose only order was set aside.
+                inherited[(inherited == Fate.SET_ASIDE) & (own.of == Fate.MIGRATED)] = Fate.LEFT_OUT
+            own.set_aside("its parent was set aside", np.flatnonzero(inherited == Fate.SET_ASIDE))
+            if may_be_lost and not child.joined.lookup:
+                lost = (inherited == Fate.UNREFERENCED) & ~_is_held(chunk, child, fates)
+                own.set_aside("it is below an orphan, whose own collection does not hold it", np.flatnonzero(lost))
+                inherited[lost] = Fate.SET_ASIDE
+            np.maximum(own.of, inherited, out=own.of)
+        _hand_down(chunk, child, fates, may_be_lost and not child.joined.lookup)

@@ -1,0 +1,173 @@
+"""Make MongoDB hold a chunk's documents, writing only those that changed and touching only our own."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
+from airflow_rdb2mongo.layout.moves import can_move
+from airflow_rdb2mongo.phases import clean, nest
+from airflow_rdb2mongo.phases.load.adopt import NOT_ADOPTED, Adoption
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.phases.load.differences import PROBLEM, SOMEONE_ELSE, Built, describe
+from airflow_rdb2mongo.phases.clean.audit import kept_ids
+from airflow_rdb2mongo.results import MAX_LISTED, Problem
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.mongo.documents import Clash, Documents
+from airflow_rdb2mongo.ledger.entries import Entries
+from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, Rows
+from airflow_rdb2mongo.ledger.pages import Disputes, Page
+from airflow_rdb2mongo.targets.mongo.store import Store
+
+
+def load(
+    chunk: Chunk,
+    page: Page,
+    documents: Documents,
+    head: Head,
+    repair: bool,
+    admit: Callable[[Entries, Built], Mask],
+    adoption: Adoption | None = None,
+) -> None:
+    """Of the documents that are to be written in place of their entries', `admit` says which may be."""
+    built, record = Built.of(chunk), page.record
+    recorded = page.entries()
+    own = recorded.id.filter(~mask(recorded.gone))
+    if record.donors:
+        recorded += page.borrow(built.ids.filter(~mask(pc.is_in(built.ids, recorded.id))))
+    known = settle(documents, recorded)
+    entries = known.matching(built.ids).flagged(gone=False)
+    gone = known.filter(~known.among(built.ids)).flagged(gone=True)
+    if record.pass_number != head.pass_number:
+        record = replace(record, inserted=0, updated=0, repairs=[], repair_count=0)
+
+    adopted = unadopted = np.zeros(len(built), bool)
+    if adoption:
+        unknown = stored_digests(documents, built.ids, mask(entries.digest.is_null()))
+        entries, adopted, unadopted = adoption.sort(built, entries, unknown)
+        if adopted.any():  # Their rows are in the collection already, and only the tally lacks them.
+            admit(Entries.unwritten(built.ids.filter(adopted)), built.filter(adopted))
+            entries = entries.counted(adopted, built.rows)
+
+    new = mask(entries.digest.is_null())
+    changed = ~new & ~mask(pc.equal(entries.digest, built.digest))
+    stored = stored_digests(documents, built.ids, changed)
+    arrived = mask(pc.equal(stored, built.digest))
+    touched = changed & ~arrived & ~mask(pc.equal(stored, entries.digest))
+    held = touched & mask(entries.verified) & (not repair)
+    sending = (new | changed) & ~arrived & ~held & ~unadopted
+    withheld = np.zeros(len(built), bool)
+    if sending.any():
+        withheld[sending] = ~admit(entries.filter(sending), built.filter(sending))
+        sending &= ~withheld
+
+    problems = nest.problems(chunk)
+    record = replace(record, problems=[], problem_count=0)
+    record = with_problems(record, problems, len(problems))
+    record = with_problems(record, describe(documents, built, held, SOMEONE_ELSE), int(held.sum()))
+    record = with_problems(record, describe(documents, built, unadopted, NOT_ADOPTED), int(unadopted.sum()))
+    mended = (touched | adopted) & sending
+    record = with_repairs(record, describe(documents, built, mended), int(mended.sum()))
+    record = replace(record, pass_number=head.pass_number, donors=[], reading=chunk.reading)
+    # An entry that was borrowed, that had gone, or that does not fit its document may have a twin in another chunk.
+    doubtful = np.zeros(len(built), bool)
+    if not chunk.is_sweep and can_move(chunk.top):
+        doubtful = unadopted | ~new & (held | ~entries.among(own) | entries.among(page.disputes().contested))
+    disputes = Disputes(contested=built.ids.filter(doubtful))
+    if sending.any():
+        page.save(replace(record, state="writing"), entries.where(sending, pending=built.digest) + gone, disputes)
+        record = page.record
+
+    clashes = send(documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
+    before = recorded.matching(built.ids)
+    clashes = _without_late_arrivals(documents, built, before, clashes)
+    blocked = _refused(clashes, len(built))
+    written = sending & ~blocked
+    # What an interrupted load wrote has not been counted yet.
+    counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null()) & ~adopted
+    record = replace(
+        record,
+        state="verified" if chunk.is_sweep else "loaded",
+        documents=int((~new | written).sum()),
+        inserted=record.inserted + int((counted & first).sum()),
+        updated=record.updated + int((counted & ~first).sum()),
+        withheld=int(withheld.sum()),
+        unwritten=growth(entries.filter(withheld | blocked), built.filter(withheld | blocked)),
+        passed_over=str(chunk.data.get(("documents", "passed over"), [""])[0]),
+        stale=False,
+        counts=[list(count) for count in clean.counts(chunk)],
+    )
+    entries = entries.counted(~(held | withheld | blocked), built.rows)
+    entries = entries.where(written | arrived, digest=built.digest, verified=False).that_may_exist()
+    disputes = replace(
+        disputes,
+        blocked=built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
+        indexes=pa.array([clash.fields for clash in clashes], TEXT),
+    )
+    page.save(record, entries + gone, disputes, clean.marks(chunk))
+
+
+def growth(entries: Entries, built: Built) -> Rows:
+    """Of each embedded table's rows, once these documents have taken the place of their entries'."""
+    change = {key: int(rows.sum() - np.maximum(entries.counts(key), 0).sum()) for key, rows in built.rows.items()}
+    return {key: rows for key, rows in change.items() if rows}
+
+
+def unlist(store: Store, path: str, identities: pa.Array) -> None:
+    """These rows are no longer set aside."""
+    store.kept_rows.drop(kept_ids(store.name, path, clean.SET_ASIDE, identities).to_pylist())
+
+
+def settle(documents: Documents, entries: Entries) -> Entries:
+    """Find out which writes of an interrupted load arrived."""
+    pending = mask(entries.pending.is_valid())
+    arrived = mask(pc.equal(stored_digests(documents, entries.id, pending), entries.pending))
+    return entries.where(arrived, digest=entries.pending, verified=False).where(pending, pending=None).that_may_exist()
+
+
+def send(documents: Documents, built: Built, inserting: Mask, replacing: Mask) -> list[Clash]:
+    clashes = []
+    for rows, write in ((replacing, documents.replace), (inserting, documents.insert)):
+        if rows.any():
+            part, positions = built.filter(rows), np.flatnonzero(rows)
+            clashes += [replace(clash, row=int(positions[clash.row])) for clash in write(part.ids, part.bson)]
+    return clashes
+
+
+def _refused(clashes: list[Clash], count: int) -> Mask:
+    refused = np.zeros(count, bool)
+    refused[[clash.row for clash in clashes]] = True
+    return refused
+
+
+def _without_late_arrivals(documents: Documents, built: Built, before: Entries, clashes: list[Clash]) -> list[Clash]:
+    """An interrupted load's write may land after `settle` looked for it. What then stands in the way is our own."""
+    if not clashes:
+        return clashes
+    sent_before = _refused(clashes, len(built)) & mask(pc.equal(before.pending, built.digest))
+    landed = mask(pc.equal(stored_digests(documents, built.ids, sent_before), built.digest))
+    return [clash for clash in clashes if not landed[clash.row]]
+
+
+def with_problems(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
+    problems = [*record.problems, *map(PROBLEM.encode, listed)][:MAX_LISTED]
+    return replace(record, problems=problems, problem_count=record.problem_count + count)
+
+
+def with_repairs(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
+    return replace(
+        record,
+        repairs=[*record.repairs, *map(PROBLEM.encode, listed)][:MAX_LISTED],
+        repair_count=record.repair_count + count,
+    )
+
+
+def stored_digests(documents: Documents, ids: pa.Array, rows: Mask) -> pa.Array:
+    """Null outside `rows`, and where there is no such document."""
+    nothing = pa.nulls(len(ids), bson_bytes.DIGEST)
+    if not rows.any():
+        return nothing
+    return pc.replace_with_mask(nothing, pa.array(rows), pa.array(documents.digests(ids.filter(rows)), bson_bytes.DIGEST))

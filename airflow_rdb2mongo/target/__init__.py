@@ -1,1 +1,0 @@
-"""All MongoDB: the documents, the ledger and the lease."""

@@ -1,0 +1,1 @@
+"""Where documents are written, one package a kind of server."""

@@ -1,0 +1,1 @@
+"""MongoDB as the target. All use of its driver is here."""

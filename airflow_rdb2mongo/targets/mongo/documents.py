@@ -1,0 +1,270 @@
+"""A migrated collection, read and written as raw BSON."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from bson.codec_options import CodecOptions
+from bson.raw_bson import RawBSONDocument
+from pymongo.collection import Collection
+from pymongo.errors import CollectionInvalid, OperationFailure
+from pymongo.read_concern import ReadConcern
+
+from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask, end_to_end, join, offsets_of
+from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently, without_values
+from airflow_rdb2mongo.targets.mongo.ids import any_of, around, listing
+
+WRITE_COMMENT = "rdb2mongo"
+_INVALID = 121
+_BATCH_BYTES = 8 * 2**20
+# Few enough for a batch of updates to end well within the lease on a slow server.
+_BATCH_COUNT = 10_000
+_AS_BYTES = CodecOptions(document_class=RawBSONDocument)
+
+
+@dataclass(frozen=True)
+class Clash:
+    """A write that a unique index refused. `row` is its position among those sent."""
+
+    row: int
+    fields: str
+
+
+class _Sequence(RawBSONDocument):
+    """Documents laid end to end, posing as one.
+
+    The driver sends a write command's documents as an OP_MSG document sequence, which is just their bytes in a row.
+    This spares it an object for each.
+    """
+
+    def __init__(self, documents: pa.Array) -> None:
+        self._bytes = bytes(end_to_end(documents))
+
+    @property
+    def raw(self) -> bytes:
+        return self._bytes
+
+
+class Documents:
+    """Ids are arrays of type byte and payload. Each write is made inside `guard`.
+
+    `routing` gives the fields of the shard key that lie outside `_id`. Where there are any, MongoDB lets two shards
+    each hold a document with one `_id`, so keeping it unique falls to us. The ids of inserts are added to `inserted`.
+    """
+
+    def __init__(
+        self,
+        db: Db,
+        name: str,
+        guard: Callable[[], AbstractContextManager[None]],
+        routing: Callable[[], list[str]] = list,
+        inserted: list[pa.Array] | None = None,
+    ) -> None:
+        self.name, self._inserted = name, inserted
+        self._db, self._collection, self._guard, self._find_routing = db, db[name], guard, routing
+        # What only the primary holds may yet be rolled back, so it must not count as arrived or verified.
+        self._committed = self._collection.with_options(read_concern=ReadConcern("majority"))
+
+    @cached_property
+    def _routing(self) -> list[str]:
+        return self._find_routing()
+
+    def uuid(self) -> bytes | None:
+        return uuids(self._db, [self.name]).get(self.name)
+
+    def create(self) -> None:
+        try:
+            self._db.create_collection(self.name, check_exists=False)
+        except (CollectionInvalid, OperationFailure):
+            if self.uuid() is None:
+                raise
+
+    def is_empty(self) -> bool:
+        return self._collection.find_one({}, {"_id": 1}) is None
+
+    def estimate(self) -> int:
+        return self._collection.estimated_document_count()
+
+    def count(self, expected: int | None = None) -> int:
+        """They are counted only where the estimate is not what is `expected`."""
+        if expected is not None and self.estimate() == expected:
+            return expected
+        with patiently():
+            return self._collection.count_documents({})
+
+    def count_besides(self, expected: int) -> int:
+        return max(self.count(expected) - expected, 0)
+
+    def ids(self) -> Iterator[pa.Array]:
+        """All of them, some thousands at a time."""
+        for data in self._committed.find_raw_batches({}, ["_id"], batch_size=_BATCH_COUNT):
+            yield pa.array(map(bson_bytes.id_of, _each_document(data)), BYTES)
+
+    def read(self, ids: pa.Array) -> Iterator[bytes]:
+        """The stored documents whose `_id` MongoDB takes as equal to one of these: 1.0 matches 1."""
+        return self._without_twins(self._read(ids)) if self._routing else self._read(ids)
+
+    def read_array(self, ids: pa.Array) -> memoryview:
+        """As `read`, but as the elements of one BSON array, by `_id`: a cursor makes an object for each document.
+
+        Others may lie between them, and it ends after 16 MiB.
+        """
+        find = {"find": self.name, "filter": around(ids), "sort": {"_id": 1}, "readConcern": {"level": "majority"}}
+        reply = self._db.command(find | {"batchSize": len(ids) + 1, "singleBatch": True}, codec_options=_AS_BYTES)
+        return bson_bytes.leading_array(reply["cursor"].raw, "firstBatch")
+
+    def _without_twins(self, documents: Iterator[bytes]) -> Iterator[bytes]:
+        seen: dict[bytes, list[bytes]] = {}
+        for document in documents:
+            key, route = bson_bytes.id_of(document), self._route(document)
+            if seen.setdefault(key, route) != route:
+                raise DataError(
+                    f'Two shards each hold a document {bson_bytes.show(key)} of "{self.name}". Remove the one that this '
+                    f"migration did not write: its {', '.join(self._routing)} does not agree with its _id."
+                )
+            yield document
+
+    def _route(self, document: bytes) -> list[bytes]:
+        return [bson_bytes.value_at(document, path) for path in self._routing]
+
+    def _read(self, ids: pa.Array) -> Iterator[bytes]:
+        for _, part in batches(ids):
+            found: Iterable[Any] = self._committed.find_raw_batches(any_of(part), batch_size=len(part) + 1)
+            for data in found:
+                yield from _each_document(data)
+
+    def digests(self, ids: pa.Array) -> list[bytes | None]:
+        stored = {bson_bytes.id_of(document): bson_bytes.digest(document) for document in self.read(ids)}
+        return [stored.get(key) for key in ids.to_pylist()]
+
+    def insert(self, ids: pa.Array, documents: pa.Array) -> list[Clash]:
+        if self._inserted is not None:
+            self._inserted.append(ids)
+        taken = self._taken(ids) if self._routing else []
+        if not taken:
+            return self._write("insert", "documents", ids, documents)
+        free = np.setdiff1d(np.arange(len(ids)), taken)
+        clashes = self._write("insert", "documents", ids.take(free), documents.take(free))
+        return [Clash(row, "_id") for row in taken] + [Clash(int(free[clash.row]), clash.fields) for clash in clashes]
+
+    def holds(self, ids: pa.Array) -> Mask:
+        """As MongoDB sees it: an int and a long of one value are the same `_id`."""
+        held = np.zeros(len(ids), bool)
+        held[self._taken(ids)] = True
+        return held
+
+    def _taken(self, ids: pa.Array) -> list[int]:
+        """The positions of ids that any shard holds. The server finds them, as only it knows which ids are equal."""
+        rows: set[int] = set()
+        for start, part in batches(ids):
+            query = any_of(part)
+            if _holds_any(self._collection, query):
+                position = {"$indexOfArray": [listing("$literal", part), "$_id"]}
+                found = self._collection.aggregate([{"$match": query}, {"$project": {"_id": 0, "row": position}}])
+                rows.update(start + each["row"] for each in found)
+        return sorted(rows)
+
+    def replace(self, ids: pa.Array, documents: pa.Array, upsert: bool = False, in_order: bool = False) -> list[Clash]:
+        """`in_order` stops at the first clash, and takes a validator's refusal for one."""
+        # Only a bare value, without $eq, spares the server its query planner. No field in an `_id` starts with "$".
+        count, query, upserting = len(ids), {"_id": encoder.from_tagged(ids)}, np.full(len(ids), upsert)
+        if self._routing:  # With the whole shard key, a write goes to one shard and needs no transaction.
+            routes = [self._route(document) for document in documents.to_pylist()]
+            columns = (pa.array(values, BYTES) for values in zip(*routes, strict=True))
+            for name, each in zip(self._routing, columns, strict=True):
+                query[name] = encoder.document_of({"$eq": encoder.from_tagged(each)}, count)
+            upserting |= self._delete_misrouted(ids, routes)
+        statement = {
+            "q": encoder.document_of(query, count),
+            "u": encoder.Values(count, encoder.DOCUMENT, [documents]),
+            "upsert": encoder.encode(pa.array(upserting)),
+        }
+        statements = join(encoder.document_of(statement, count).payload, count)
+        return self._write("update", "updates", ids, statements, in_order)
+
+    def _delete_misrouted(self, ids: pa.Array, routes: list[list[bytes]]) -> Mask:
+        """A batch of updates may not change a document's shard key, so such a document is written anew."""
+        stored = {bson_bytes.id_of(document): self._route(document) for document in self.read(ids)}
+        moving = np.array([stored.get(key, route) != route for key, route in zip(ids.to_pylist(), routes, strict=True)])
+        self.delete(ids.filter(moving))
+        return moving
+
+    def delete(self, ids: pa.Array) -> None:
+        for _, part in batches(ids):
+            query = any_of(part)
+            # A delete that goes to every shard can miss documents that the balancer is moving.
+            while _holds_any(self._committed, query):
+                with self._guard():
+                    self._collection.delete_many(query, comment=WRITE_COMMENT)
+
+    def _write(self, verb: str, field: str, ids: pa.Array, items: pa.Array, in_order: bool = False) -> list[Clash]:
+        """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
+        clashes: list[Clash] = []
+        for start, part in batches(items):
+            batch = [_Sequence(part)]
+            command = {
+                verb: self.name,
+                field: batch,
+                "ordered": in_order,
+                "writeConcern": {"w": "majority"},
+                "comment": WRITE_COMMENT,
+            }
+            with self._guard():
+                reply = self._db.command(command, codec_options=bson_bytes.ANY_DATE)
+            clashes += self._clashes(reply, ids, start, (DUPLICATE_KEY, _INVALID) if in_order else (DUPLICATE_KEY,))
+            if in_order and clashes:
+                break
+        return clashes
+
+    def _clashes(self, reply: dict[str, Any], ids: pa.Array, start: int, expected: Sequence[int]) -> list[Clash]:
+        if concern := reply.get("writeConcernError"):
+            raise TransientError(f"MongoDB did not confirm a write: {concern['errmsg']}")
+        errors = reply.get("writeErrors", [])
+        for error in errors:
+            if (code := error["code"]) not in expected:
+                said = f'MongoDB refused the document {bson_bytes.show(ids[start + error["index"]].as_py())} of "{self.name}"'
+                if code == _INVALID:  # The next try sets it aside.
+                    raise TransientError(f"{said}: its validator has changed since the document was built.")
+                if code in PASSING_CODES:
+                    raise TransientError(f"{said}: {error['errmsg']} (code {code})")
+                raise DataError(f"{said}: {without_values(error['errmsg'])} (code {code})")
+        return [Clash(start + error["index"], ", ".join(error.get("keyPattern", ()))) for error in errors]
+
+
+def uuids(db: Db, collections: Sequence[str]) -> dict[str, bytes]:
+    """Of those that exist."""
+    found = {}
+    for info in db.list_collections(filter={"name": {"$in": list(collections)}}):
+        if info["type"] != "collection" or info["options"].get("capped"):
+            raise RefusedError(
+                f'"{info["name"]}" in the target is a view, or a capped or time-series collection. Use another name.'
+            )
+        found[info["name"]] = bytes(info["info"]["uuid"])
+    return found
+
+
+def _each_document(data: Any) -> Iterator[bytes]:
+    at = 0
+    while at < len(data):
+        yield data[at : (at := at + int.from_bytes(data[at : at + 4], "little"))]
+
+
+def batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
+    offsets, start = offsets_of(items) if len(items) else np.zeros(1), 0
+    while start < len(items):
+        fitting = int(np.searchsorted(offsets, offsets[start] + _BATCH_BYTES, "right")) - 1 - start
+        count = min(max(fitting, 1), _BATCH_COUNT)
+        yield start, items.slice(start, count)
+        start += count
+
+
+def _holds_any(collection: Collection[dict[str, Any]], query: dict[str, Any]) -> bool:
+    """It fetches no `_id`, which may be a date that Python cannot hold."""
+    return bool(collection.count_documents(query, limit=1))

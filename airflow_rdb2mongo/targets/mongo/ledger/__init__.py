@@ -1,0 +1,1 @@
+"""The ledger, stored in collections of the target database."""

@@ -1,0 +1,116 @@
+"""Set-aside rows and the originals of changed values: one ledger document each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from itertools import islice
+from typing import Any
+
+import bson
+import numpy as np
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, join, offsets_of
+from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
+from airflow_rdb2mongo.targets.mongo.ledger import blobs
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
+from airflow_rdb2mongo.targets.mongo.documents import Documents
+
+ROWS = f"{LEDGER_PREFIX}_rows"
+SET_ASIDE = "set aside"
+# In place of a chunk's number, for a row that sync kept. It stays until its own chunk has been read again.
+FROM_SYNC = 0
+_INLINE_BYTES = 8 * 2**20
+# Few enough for each delete to end well within the lease.
+_ROWS_A_DELETE = 10_000
+
+
+def with_kept_rows(db: Db) -> set[str]:
+    """The collections that have any."""
+    return set(db[ROWS].distinct("collection"))
+
+
+class KeptRows:
+    """A row's id comes from its key, so keeping it again replaces it."""
+
+    def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        self._db, self._rows, self._collection, self._guard = db, db[ROWS], collection, guard
+
+    def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
+        """In place of what the chunk kept before. `heads` and `bodies` are BSON elements; a body may be of any size."""
+        count = len(ids)
+        if chunk != FROM_SYNC:
+            self._remove({"chunk": chunk})
+        if count:
+            with self._guard():
+                self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
+            large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
+            if len(large):
+                inline = bodies.to_pylist()
+                for row in large:
+                    inline[row] = self._stow(ids[row].as_py(), inline[row])
+                bodies = pa.array(inline, BYTES)
+            stamp = bson.encode({"collection": self._collection, "pass_number": pass_number})[4:-1]
+            keys = encoder.encode(ids.cast(TEXT))
+            documents = join(encoder.document([*keys.named(b"_id\0"), stamp, heads, bodies], count).payload, count)
+            # An insert costs the server a third of an upsert. Only a row that another chunk has kept needs one.
+            writer, tagged = Documents(self._db, ROWS, self._guard), keys.tagged()
+            if taken := [clash.row for clash in writer.insert(tagged, documents)]:
+                writer.replace(tagged.take(taken), documents.take(taken), upsert=True)
+
+    def has_set_aside(self) -> bool:
+        return self._rows.find_one({"collection": self._collection, "kind": SET_ASIDE}, ["_id"]) is not None
+
+    def reasons(self, pass_number: int, path: str, besides: Sequence[int]) -> dict[str, int]:
+        """How many rows of one use of a table this pass has set aside, by reason, outside some chunks."""
+        query = {"collection": self._collection, "kind": SET_ASIDE, "chunk": {"$nin": list(besides)}}
+        counting = {"$group": {"_id": "$reason", "rows": {"$sum": 1}}}
+        with patiently():
+            found = self._rows.aggregate([{"$match": query | {"pass_number": pass_number, "path": path}}, counting])
+            return {each["_id"]: each["rows"] for each in found}
+
+    def drop_before(self, pass_number: int) -> None:
+        self._remove({"pass_number": {"$lt": pass_number}})
+
+    def drop_from_sync(self) -> None:
+        self._remove({"chunk": FROM_SYNC})
+
+    def shared_set_aside(self) -> list[str]:
+        """The ids of those that no one chunk owns."""
+        query = {"collection": self._collection, "chunk": None, "kind": SET_ASIDE}
+        return [row["_id"] for row in self._rows.find(query, ["_id"])]
+
+    def drop(self, ids: Sequence[str] | None = None) -> None:
+        if ids is None:
+            self._remove({})
+        for start in range(0, len(ids or ()), _ROWS_A_DELETE):
+            self._remove({"_id": {"$in": list((ids or ())[start : start + _ROWS_A_DELETE])}})
+
+    def causes(self) -> dict[tuple[str, str], int]:
+        """How many rows are set aside, by the use of a table and the reason."""
+        counting = {"$group": {"_id": {"path": "$path", "reason": "$reason"}, "rows": {"$sum": 1}}}
+        found = self._rows.aggregate([{"$match": {"collection": self._collection, "kind": SET_ASIDE}}, counting])
+        return {(each["_id"]["path"], each["_id"]["reason"]): each["rows"] for each in found}
+
+    def read(self, kinds: Sequence[str], limit: int = 0, **having: str) -> Iterator[dict[str, Any]]:
+        query = {"collection": self._collection, "kind": {"$in": list(kinds)}, **having}
+        for row in self._rows.with_options(bson_bytes.ANY_DATE).find(query).sort("chunk").limit(limit):
+            if "stowed" in row:
+                row |= bson.decode(blobs.fetch(self._db, row.pop("stowed")), bson_bytes.ANY_DATE)
+            yield row
+
+    def _stow(self, key: str, body: bytes) -> bytes:
+        document = (len(body) + 5).to_bytes(4, "little") + body + b"\0"
+        with self._guard():
+            blobs.discard(self._db, f"${key}", keep=[])
+            return bson.encode({"stowed": blobs.stow(self._db, f"${key}", document)})[4:-1]
+
+    def _remove(self, query: dict[str, Any]) -> None:
+        query = {"collection": self._collection, **query}
+        found = self._rows.find(query, ["_id", "stowed.parts"])
+        while batch := list(islice(found, _ROWS_A_DELETE)):
+            with self._guard():
+                for row in (row for row in batch if "stowed" in row):
+                    blobs.discard(self._db, f"${row['_id']}", keep=[])
+                self._rows.delete_many({**query, "_id": {"$in": [row["_id"] for row in batch]}}, hint="_id_")
