@@ -19,6 +19,10 @@ class UnreachableError(TransientError):
     """No connection to a server could be opened."""
 
 
+class NoTargetError(UnreachableError):
+    """The target did not answer."""
+
+
 class RefusedError(Rdb2MongoError):
     """Going on would be unsafe, or a server will not allow it."""
 

@@ -13,7 +13,7 @@ from uuid import uuid4
 import pyarrow as pa
 import xxhash
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle, packed_pieces, unpack
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays, packed_fragments, unpack
 from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError
 
 SETTING = "[rdb2mongo] staging_folder"
@@ -46,9 +46,9 @@ class Staging:
         self._shown = self._root if self._local else f"{folder.protocol}://{self._root}"
         self._written: list[str] = []
 
-    def write(self, name: str, bundle: Bundle) -> str:
+    def write(self, name: str, arrays: NamedArrays) -> str:
         """Gives the file's name within the folder, which ends in its checksum. A zombie task overwrites nothing."""
-        pieces = packed_pieces(bundle)
+        pieces = packed_fragments(arrays)
         name = f"{name}-{uuid4().hex[:8]}-{_ending(pieces)}"
         self._written.append(name)
         with self._translated_errors("write to"):
@@ -65,9 +65,9 @@ class Staging:
                 partial.unlink(missing_ok=True)
         return name
 
-    def replace(self, names: list[str], bundle: Bundle) -> str:
+    def replace(self, names: list[str], arrays: NamedArrays) -> str:
         """Write one file in place of these. Where they were an earlier task's, it outlasts a failure of this one."""
-        name = self.write(_successor(names), bundle)
+        name = self.write(_successor(names), arrays)
         if names[0] not in self._written:
             self._written.remove(name)
         self.remove(names)
@@ -80,17 +80,17 @@ class Staging:
             found = (entry.rpartition("/")[2] for entry in self._listing(self._path))
         return next((name for name in found if name.startswith(start) and name.endswith(".arrow")), None)
 
-    def read(self, names: list[str]) -> Bundle | None:
+    def read(self, names: list[str]) -> NamedArrays | None:
         """The files' arrays, later ones over earlier; None if any is lost or damaged."""
-        bundle: Bundle = {}
+        arrays: NamedArrays = {}
         for name in names:
             data = b""
             with self._translated_errors("read from"), suppress(FileNotFoundError):
                 data = _mapped(self._local / name) if self._local else self._fs.cat_file(f"{self._path}/{name}")
             if not name.endswith(_ending([data])):
                 return None
-            bundle |= unpack(data)
-        return bundle
+            arrays |= unpack(data)
+        return arrays
 
     def remove(self, names: list[str]) -> None:
         for name in names:

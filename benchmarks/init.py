@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from airflow_rdb2mongo.report.text import table
 from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.report.text import table
 from benchmarks.measure import measure, median
 
 # Each table, with how many rows it has for each customer, and what it refers to.

@@ -11,10 +11,10 @@ from pathlib import Path
 from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
 
-from airflow_rdb2mongo.report.text import table
 from airflow_rdb2mongo.demo.mongo import mongo_server
 from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.demo.process import scratch
+from airflow_rdb2mongo.report.text import table
 from benchmarks.measure import describe
 from benchmarks.shapes import DIGITS, SHAPES
 from tests.world import World

@@ -3,8 +3,7 @@
 import argparse
 
 from airflow_rdb2mongo.demo.mysql import mysql_server
-from airflow_rdb2mongo.ledger.format import HEADS, head_id
-from airflow_rdb2mongo.targets.mongo.ledger.collection import CHUNKS
+from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, STATES, state_id
 from benchmarks.contest import contest_on
 from benchmarks.measure import describe, median, show
 
@@ -39,7 +38,7 @@ def main():
         time_them("done")
         grow(db, args.chunks)
         time_them("done")
-        db[HEADS].update_one({"_id": head_id("student")}, {"$set": {"head.result": None, "head.state": "paused"}})
+        db[STATES].update_one({"_id": state_id("student")}, {"$set": {"head.result": None, "head.state": "paused"}})
         time_them("unfinished")
     header = ("", "chunks", "pass", "client CPU s", "wall s", "peak MB")
     show(f"With start-up; {describe(contest.source, contest.target)}", header, rows)

@@ -7,10 +7,10 @@ import subprocess
 import threading
 import time
 
-from airflow_rdb2mongo.report.text import table
 from airflow_rdb2mongo.demo.mongo import mongo_server
 from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.demo.process import scratch
+from airflow_rdb2mongo.report.text import table
 from benchmarks.measure import describe, measure
 from tests.world import World
 

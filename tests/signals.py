@@ -6,13 +6,13 @@ from pkgutil import resolve_name
 
 # The signal comes as this call first returns.
 MOMENTS = {
-    "plan": "target.ledger:Ledger.add",
+    "plan": "target.ledger:MongoCollectionLedger.add",
     "batch.extract": "staging:Staging.write",
     "batch.validate": "staging:Staging.write",
     "batch.clean": "staging:Staging.write",
     "batch.nest": "staging:Staging.write",
     "batch.load": "target.documents:Documents.insert",
-    "batch.verify": "target.ledger:Ledger.save",
+    "batch.verify": "target.ledger:MongoCollectionLedger.save",
     "finish": "migration.reconcile:Reconciler.run",
 }
 

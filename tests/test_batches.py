@@ -9,16 +9,17 @@ from pathlib import Path
 import pytest
 from upath import UPath
 
-from airflow_rdb2mongo.errors import RefusedError, TransientError
-from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.jobs.run.batches import plan_batches, run_phase
 from airflow_rdb2mongo.engine.finish import finish
 from airflow_rdb2mongo.engine.guards.ownership import writing
 from airflow_rdb2mongo.engine.session import Options, open_session
+from airflow_rdb2mongo.errors import RefusedError, TransientError
+from airflow_rdb2mongo.jobs.run.batches import plan_batches, run_phase
+from airflow_rdb2mongo.ledger.lease import Holder
+from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.staging import Staging
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
-from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, release
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 
 BUILD = ("extract", "validate", "clean", "nest")
 
@@ -97,7 +98,7 @@ def test_staging_is_private_and_a_phase_that_changes_nothing_passes_its_files_on
 
 def test_a_chunk_from_an_older_epoch_is_extracted_again(tasks, world):
     stale = tasks.run(tasks.planned, *BUILD)
-    release(world.db, tasks.holder)
+    MongoTarget(world.db).ledger.leases.release(tasks.holder)
     world.sql("UPDATE t SET v = 2")
     world.run("--chunk-rows", 1)
     tasks.run(stale, "load", "verify")

@@ -11,11 +11,12 @@ from pathlib import Path
 import httpx
 import pytest
 
-from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.demo import school
 from airflow_rdb2mongo.demo.airflow import airflow_home
 from airflow_rdb2mongo.demo.mysql import mysql_server
-from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, Holder, Lease
+from airflow_rdb2mongo.ledger.lease import DagRun, Holder
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from tests.dags import Ui, task_logs
 from tests.world import World, wait_for
 
@@ -118,7 +119,9 @@ def test_a_run_that_is_marked_failed_shows_as_stopped_and_the_next_goes_on_at_on
 
     # With no tab open and no task to stop, it is the next task that asks Airflow.
     browser.get("about:blank")
-    Lease(shop.db, ["numbers"], Holder("left", "a run", False, dag_run=DagRun("", "rdb2mongo_shop", "marked")))
+    MongoTarget(shop.db).ledger.leases.take(
+        ["numbers"], Holder("left", "a run", False, dag_run=DagRun("", "rdb2mongo_shop", "marked"))
+    )
     ui = Ui(airflow, "rdb2mongo_shop_sync")
     ui.trigger()
     assert ui.outcome() == {("sync", -1): ("success", 1)}, task_logs(airflow, "*_sync")

@@ -44,7 +44,7 @@ def test_another_spelling_is_counted_and_can_be_cured(shop, monkeypatch):
     [warning] = said(shop)
     assert '"item" of "sale"' in warning and 'in at least 2 rows it is spelt otherwise than "_id" of "item"' in warning
     with monkeypatch.context() as patch:
-        patch.setattr(references, "_SAMPLED_ROWS", 1)
+        patch.setattr(references, "SAMPLED_ROWS", 1)
         assert not said(shop)
         assert "in 2 rows" in said(shop, "--data")[0]
     for rule, count in (("upper", 0), ("lower", 1)):

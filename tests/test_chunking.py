@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.jobs.run import command as run
 from airflow_rdb2mongo.engine.session import lay_out, open_source
+from airflow_rdb2mongo.jobs.run import command as run
+from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.phases.extract import scan
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -159,8 +159,8 @@ def test_work_starts_before_the_whole_table_is_planned(world):
 
 
 def test_a_table_without_an_index_is_scanned_exactly(each_world, light, monkeypatch):
-    monkeypatch.setattr(scan, "_BLOCK_BYTES", 9000)
-    monkeypatch.setattr(scan, "_CHUNKS_A_SCAN", 4)
+    monkeypatch.setattr(scan, "BLOCK_BYTES", 9000)
+    monkeypatch.setattr(scan, "CHUNKS_A_SCAN", 4)
     each_world.numbers(600)
     each_world.sql(
         """CREATE TABLE t (word VARCHAR(9), n INT, body BLOB);

@@ -2,8 +2,8 @@
 
 import pytest
 
-from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.engine.reconciler import swaps
+from airflow_rdb2mongo.jobs.sync import rescan
 
 
 @pytest.fixture(params=["run", "sync"])

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.jobs.sync import rescan
-from airflow_rdb2mongo.jobs.sync import command as sync
 from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.jobs.sync import command as sync
+from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.targets.mongo.ledger import lease
 from tests.dags import Ui, dags_test, query
 from tests.test_examples import INCLUDE, use_example

@@ -3,11 +3,11 @@
 import pytest
 
 from airflow_rdb2mongo.jobs.cutover import command as cutover
+from airflow_rdb2mongo.jobs.status.command import status
+from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover, note_rejection
 from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.jobs.sync.command import Live
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover, note_rejection
-from airflow_rdb2mongo.jobs.status.command import status
 
 NOW = ("--quiet-for", "0s")
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.report.form_words import for_the_form
 from airflow_rdb2mongo.demo.airflow import airflow_home
-from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, Holder, Lease, active_holder, end_lease
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.ledger.lease import DagRun, Holder
+from airflow_rdb2mongo.report.form_words import for_the_form
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from tests.dags import dags_test
 
 
@@ -36,16 +37,18 @@ def test_the_saved_report_follows_a_failure_the_seal_and_a_write_after_it(world)
 
 
 def test_an_ended_runs_lease_is_free_once_its_task_can_no_longer_write(world):
-    zombie = Lease(world.db, ["c"], Holder("a", "a run", False, dag_run=DagRun("", "dag", "run"), task="load"))
+    zombie = MongoTarget(world.db).ledger.leases.take(
+        ["c"], Holder("a", "a run", False, dag_run=DagRun("", "dag", "run"), task="load")
+    )
     following = Holder("b", "the next", True)
     with zombie.kept_alive():
-        end_lease(world.db, "a")
-        assert active_holder(world.db, ["c"]) is None
+        MongoTarget(world.db).ledger.leases.end("a")
+        assert MongoTarget(world.db).ledger.leases.active_holder(["c"]) is None
         with pytest.raises(TransientError, match="no longer holds"), zombie.guard("c"):
             pass
         with pytest.raises(TransientError, match="may still be writing"):
-            Lease(world.db, ["c"], following)
-    assert Lease(world.db, ["c"], following).epoch > zombie.epoch
+            MongoTarget(world.db).ledger.leases.take(["c"], following)
+    assert MongoTarget(world.db).ledger.leases.take(["c"], following).epoch > zombie.epoch
 
 
 def test_messages_name_the_forms_fields():

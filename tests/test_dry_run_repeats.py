@@ -2,14 +2,14 @@
 
 import pytest
 
-from airflow_rdb2mongo.jobs.check import dry_run
 from airflow_rdb2mongo.engine import row_sets
+from airflow_rdb2mongo.jobs.check import dry_run
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(dry_run, "rows_per_chunk", lambda *_: 20)
-    monkeypatch.setattr(row_sets, "_IN_MEMORY", 30)
+    monkeypatch.setattr(row_sets, "IN_MEMORY", 30)
 
 
 def problems(world, status=1):

@@ -15,11 +15,10 @@ import pyarrow as pa
 import pytest
 from bson import Binary, Decimal128, Int64, ObjectId
 
-from airflow_rdb2mongo.columns import dates, encoder, structured
+from airflow_rdb2mongo.columns import bson_bytes, dates, encoder, structured
 from airflow_rdb2mongo.columns.decoding import decode, from_wire
 from airflow_rdb2mongo.columns.fragments import join
 from airflow_rdb2mongo.columns.schema import Column, Kind
-from airflow_rdb2mongo.columns import bson_bytes
 from tests.oracle import values
 
 

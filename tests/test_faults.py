@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.engine.session import lay_out, open_source
+from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from tests.world import cli, wait_for
 
@@ -103,7 +103,7 @@ TRANSFORMS.update({name: then_signal}) if holder is TRANSFORMS else setattr(hold
 sys.exit(main(sys.argv[4:]))
 """
 MOMENTS = {
-    "plan": ("target.ledger:Ledger", "add"),
+    "plan": ("target.ledger:MongoCollectionLedger", "add"),
     "extract": ("sources.source:Source", "measure"),
     "validate": ("transforms", "validate"),
     "clean": ("transforms", "clean"),

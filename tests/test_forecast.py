@@ -18,8 +18,8 @@ def sizes(world, *flags, status=0):
 
 
 def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch):
-    monkeypatch.setattr(forecast, "_SMALL_ROWS", 100)
-    monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
+    monkeypatch.setattr(forecast, "SMALL_ROWS", 100)
+    monkeypatch.setattr(forecast, "ROWS_A_SAMPLE", 10)
     any_world.numbers(6000)
     any_world.sql(
         """CREATE TABLE post (id INT PRIMARY KEY, title TEXT);
@@ -32,7 +32,7 @@ def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch):
     any_world.sql("ANALYZE" if any_world.dialect == "postgresql" else "ANALYZE TABLE post, reply, vote")
     any_world.map(NESTED)
     guesses, truths = sizes(any_world), sizes(any_world, "--data")
-    monkeypatch.setattr(forecast, "_MOST_ROWS", 1600)  # Now the tables are too large to count.
+    monkeypatch.setattr(forecast, "MOST_ROWS", 1600)  # Now the tables are too large to count.
     guesses += sizes(any_world)
     for guess, truth in zip(guesses, truths * 2, strict=True):
         assert (guess["exact"], truth["exact"]) == (False, True)
@@ -42,8 +42,8 @@ def test_an_estimate_is_near_and_finds_the_busy_parent(any_world, monkeypatch):
 
 
 def test_rows_that_the_sample_misses_are_weighed(any_world, monkeypatch):
-    monkeypatch.setattr(forecast, "_SMALL_ROWS", 100)
-    monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
+    monkeypatch.setattr(forecast, "SMALL_ROWS", 100)
+    monkeypatch.setattr(forecast, "ROWS_A_SAMPLE", 10)
     any_world.numbers(1600)
     any_world.map(
         """<collection table="numbers" where="n BETWEEN 730 AND 769"/>
@@ -60,8 +60,8 @@ def test_data_that_would_fail_a_run_is_an_error(world):
 
 
 def test_a_huge_table_is_not_read_through(world, monkeypatch):
-    monkeypatch.setattr(forecast, "_MOST_ROWS", 500)
-    monkeypatch.setattr(forecast, "_ROWS_A_PLACE", 10)
+    monkeypatch.setattr(forecast, "MOST_ROWS", 500)
+    monkeypatch.setattr(forecast, "ROWS_A_SAMPLE", 10)
     world.numbers(30_000)
     world.sql("CREATE TABLE heap SELECT * FROM numbers; ANALYZE TABLE numbers")
     world.map('<collection table="numbers"/><collection table="heap"/>')

@@ -2,11 +2,11 @@
 
 import pytest
 
-from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.engine.pipeline import transform
 from airflow_rdb2mongo.engine.session import lay_out, open_source
+from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.phases import extract
-from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.sources.settings import SourceSettings
 
@@ -81,7 +81,7 @@ def test_a_large_group_is_one_chunk_and_a_huge_one_is_refused(world, monkeypatch
     world.map('<collection table="t" group-by="a"><ref name="all" table="t"/></collection>')
     world.assert_matches_oracle(outcome := world.run())
     assert outcome.collection["chunks"] > 3
-    monkeypatch.setattr(extract, "_MAX_GROUP_BYTES", 5000)
+    monkeypatch.setattr(extract, "MAX_GROUP_BYTES", 5000)
     assert 'One value of "a" has about' in world.run(status=1).text
     world.map('<collection table="t" group-by="a" where="a != 20"><ref name="all" table="t"/></collection>')
     world.assert_matches_oracle(world.run("--allow-deletes"))

@@ -111,7 +111,7 @@ def test_rows_that_come_and_go_never_add_up(shop, monkeypatch):
 
 @pytest.mark.parametrize("damage", ["TRUNCATE line; DELETE FROM o WHERE id > 150", "DELETE FROM o WHERE id % 9 = 0"])
 def test_a_long_pass_that_a_guard_stopped_starts_again_from_the_top(shop, monkeypatch, damage):
-    monkeypatch.setattr("airflow_rdb2mongo.engine.guards.ownership._RESTART_UP_TO_CHUNKS", 1)
+    monkeypatch.setattr("airflow_rdb2mongo.engine.guards.ownership.RESTART_UP_TO_CHUNKS", 1)
     shop.sql(damage)
     shop.run(status=1)
     shop.sql("INSERT IGNORE INTO o SELECT n, 1 FROM numbers WHERE n <= 300; UPDATE o SET q = 2")

@@ -4,7 +4,7 @@ import bson
 import pytest
 from bson import json_util
 
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 
 
 def test_a_rejected_row_is_kept_until_it_is_mended(world):
@@ -49,7 +49,9 @@ def test_a_document_over_16_mib_fails_the_run_and_the_rest_arrives(world):
     assert "<ref>" in outcome.collection["problems"][0]["message"]
     assert world.db.post.distinct("_id") == [1]
     assert [outcome.accounts[path]["set_aside"] for path in ("post", "post/photos")] == [2, 17]
-    [whole] = [row for row in Store(world.db, "post").kept_rows.read(["set aside"]) if row["row"].get("body")]
+    [whole] = [
+        row for row in MongoTarget(world.db).store("post").audit_rows.read(["set aside"]) if row["row"].get("body")
+    ]
     assert whole["row"]["body"] == b"x" * (17 << 20)
     world.map(
         '<collection table="post"><omit column="body"/><ref name="photos" table="photo" on="post=id"/></collection>'

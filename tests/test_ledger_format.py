@@ -9,8 +9,8 @@ from bson import json_util
 from pymongo.collection import Collection
 
 from airflow_rdb2mongo.columns import schema
-from airflow_rdb2mongo.layout import model, stamps
 from airflow_rdb2mongo.jobs.sync import rescan
+from airflow_rdb2mongo.layout import model, stamps
 from airflow_rdb2mongo.mapping import model as spec
 from tests.weather import Killed
 
@@ -180,7 +180,7 @@ NOT_IN_THE_FINGERPRINT = {
     model.Field: "is_array is_opaque",
     model.Id: "",
     model.Link: "",
-    model.Use: "line omitted",
+    model.TableNode: "line omitted",
     model.Collection: "indexes max_rejects keep_existing shard",
 }
 

@@ -2,9 +2,8 @@
 
 import pytest
 
-from airflow_rdb2mongo.jobs.sync import rescan
-from airflow_rdb2mongo.jobs.sync import change_feed
-from airflow_rdb2mongo.engine.throttle import Pace
+from airflow_rdb2mongo.engine.throttle import Throttle
+from airflow_rdb2mongo.jobs.sync import change_feed, rescan
 
 TABLES = {
     "a key": ("PRIMARY KEY", ""),
@@ -27,7 +26,7 @@ def create(world, kind):
 
 def before_turns(monkeypatch, world, changes):
     """Each change is made before the chunk or the round of that number is read."""
-    take_turn, turns = Pace.take_turn, []
+    take_turn, turns = Throttle.take_turn, []
 
     def changing(pace):
         turns.append(None)
@@ -35,7 +34,7 @@ def before_turns(monkeypatch, world, changes):
             world.sql(change)
         return take_turn(pace)
 
-    monkeypatch.setattr(Pace, "take_turn", changing)
+    monkeypatch.setattr(Throttle, "take_turn", changing)
 
 
 @pytest.mark.parametrize("kind", TABLES)

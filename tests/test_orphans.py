@@ -75,7 +75,7 @@ def test_the_other_collections_condition_runs_in_its_own_zone(world):
 def test_sync_lists_and_unlists_orphans_as_a_run_would(world):
     world.sql(SHOP)
     world.map(orders(NOTES) + '<collection table="line" where="open = 1"/>')
-    # So many chunks that sync leaves the sweeps for later, and lists by key.
+    # So many chunks that sync leaves the orphan scans for later, and lists by key.
     world.numbers(20_100)
     world.sql("INSERT INTO orders SELECT n + 100 FROM numbers")
     world.run()

@@ -8,16 +8,15 @@ import pyarrow as pa
 import pytest
 from pymongo.synchronous.pool import Pool
 
+from airflow_rdb2mongo.engine.session import open_target
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.model import Index
+from airflow_rdb2mongo.ledger.entries import NO_ENTRY
+from airflow_rdb2mongo.ledger.lease import Holder
+from airflow_rdb2mongo.ledger.states import RowTotals
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.engine.session import open_target
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import change_following
-from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, Lease, release
-from airflow_rdb2mongo.targets.mongo.ledger.collection import Tally
-from airflow_rdb2mongo.targets.mongo.ledger.patches import NO_ENTRY
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from tests.world import wait_for
 
 
@@ -102,7 +101,7 @@ def test_the_binding_is_to_the_source_and_not_to_the_file(table):
 
 def test_a_held_lease_refuses_only_mappings_that_overlap(table):
     with target(table) as db:
-        Lease(db, ["t"], Holder("other", "the other run", one_process=False))
+        MongoTarget(db).ledger.leases.take(["t"], Holder("other", "the other run", one_process=False))
     assert "the other run" in table.run(status=1).text
     table.map('<collection name="u" table="numbers"/>')
     table.run()
@@ -111,27 +110,27 @@ def test_a_held_lease_refuses_only_mappings_that_overlap(table):
 def test_a_zombie_can_write_neither_documents_nor_the_ledger(table):
     table.run()
     with target(table) as db:
-        zombie = Lease(db, ["t"], Holder("zombie", "zombie", one_process=False))
+        zombie = MongoTarget(db).ledger.leases.take(["t"], Holder("zombie", "zombie", one_process=False))
         db["_rdb2mongo"].update_one({"lease.token": "zombie"}, [{"$set": {"lease.expires": "$$NOW"}}])
         table.run()
         with pytest.raises(TransientError, match="no longer holds"), zombie.guard("t"):
             pass
-        store, before = Store(db, "t", zombie), ledger_of(table)
+        store, before = MongoTarget(db).store("t", zombie), ledger_of(table)
         ledger, one = store.ledger, pa.array([b""], pa.large_binary())
         for write in (
             lambda: ledger.save(ledger.record(1)),
             lambda: ledger.amend([ledger.record(1)]),
             lambda: ledger.add("scope", None, None),
             lambda: ledger.remove(1),
-            lambda: ledger.save_head(store.head()),
+            lambda: ledger.save_state(store.state()),
             ledger.note_outdated,
-            lambda: ledger.save_tally(Tally()),
-            lambda: ledger.add_to_tally({"documents": 1}, {}),
+            lambda: ledger.save_totals(RowTotals()),
+            lambda: ledger.add_to_totals({"documents": 1}, {}),
             lambda: ledger.patches.add([((1, 1, 0), {b"\x10abcd": NO_ENTRY})]),
             ledger.patches.discard,
-            lambda: store.kept_rows.keep(1, 1, pa.array(["row"], pa.large_string()), one, one),
+            lambda: store.audit_rows.keep(1, 1, pa.array(["row"], pa.large_string()), one, one),
             lambda: store.indexes.build(Index((("n", 1),), unique=False)),
-            lambda: change_following(db, ["t"], zombie.epoch, error="late"),
+            lambda: MongoTarget(db).ledger.checkpoints.change(["t"], zombie.epoch, error="late"),
         ):
             with pytest.raises(TransientError, match="no longer holds"):
                 write()
@@ -146,11 +145,11 @@ def test_a_seal_stops_writes(table):
     table.run()
     with target(table) as db:
         holder = Holder("early", "early", one_process=False)
-        lease = Lease(db, ["t"], holder)
+        lease = MongoTarget(db).ledger.leases.take(["t"], holder)
         db["_rdb2mongo"].update_one({"lease.token": "early"}, {"$set": {"sync.sealed_at": 1.0}})
         with pytest.raises(TransientError), lease.guard("t"):
             pass
-        release(db, holder)
+        MongoTarget(db).ledger.leases.release(holder)
     assert "sealed" in table.run(status=1).text
 
 
@@ -214,7 +213,9 @@ def test_among_many_collections_each_is_judged_by_itself(world):
 
 def test_a_small_table_costs_few_requests(world, monkeypatch):
     world.numbers(3)
-    monkeypatch.setattr("airflow_rdb2mongo.targets.mongo.store.FENCE_SECONDS", 60)  # A busy machine would look more often.
+    monkeypatch.setattr(
+        "airflow_rdb2mongo.targets.mongo.store.FENCE_SECONDS", 60
+    )  # A busy machine would look more often.
     sent, check_out = [], Pool.checkout
     monkeypatch.setattr(Pool, "checkout", lambda *a, **k: sent.append(1) or check_out(*a, **k))
     counts = []

@@ -8,8 +8,8 @@ from datetime import time as clock
 
 import pytest
 
-from airflow_rdb2mongo.mapping.window import Window
 from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.mapping.window import Window
 from tests.dags import dags_test, query, task_states
 from tests.world import wait_for
 

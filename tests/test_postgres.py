@@ -6,8 +6,8 @@ from datetime import datetime
 
 import pytest
 
-from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.demo.airflow import airflow_home
+from airflow_rdb2mongo.phases import extract
 from tests.dags import dags_test
 from tests.world import cli, wait_for
 

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pytest
 from bson import Decimal128, Int64
 
-from airflow_rdb2mongo.columns import dates
+from airflow_rdb2mongo.columns import bson_bytes, dates
 from airflow_rdb2mongo.columns.cells import Cells, tagged
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT
 from airflow_rdb2mongo.rules.functions import apply_function, find_function
-from airflow_rdb2mongo.columns import bson_bytes
 
 
 @pytest.fixture

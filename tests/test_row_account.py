@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.engine.row_account import add_up
 from airflow_rdb2mongo.engine.session import lay_out, open_source
+from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.phases import clean, extract, nest
-from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.sources import reach
 from airflow_rdb2mongo.sources.settings import SourceSettings
 

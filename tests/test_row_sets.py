@@ -6,13 +6,13 @@ from collections import defaultdict
 import pyarrow as pa
 import pytest
 
-from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.engine import row_sets
+from airflow_rdb2mongo.errors import TransientError
 
 
 @pytest.fixture
 def little_memory(monkeypatch):
-    monkeypatch.setattr(row_sets, "_IN_MEMORY", 40)
+    monkeypatch.setattr(row_sets, "IN_MEMORY", 40)
 
 
 @pytest.mark.parametrize("distinct", [1, 5, 30, 2000])

@@ -6,10 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.engine.session import survey
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.engine.session import survey
-from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.sources.mysql.source import MySqlSource
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from tests.world import World

@@ -6,9 +6,10 @@ import pytest
 from bson import Int64
 
 from airflow_rdb2mongo.demo.mongo import sharded_cluster
+from airflow_rdb2mongo.ledger.lease import Holder, Lease
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
 from airflow_rdb2mongo.targets.mongo.documents import WRITE_COMMENT
-from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, Lease, active_holder
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from benchmarks.examples import look_up_costs
 from tests.mid_write import PATIENCE, TEST_COMMANDS, holding, struck_run
 from tests.test_examples import use_example
@@ -184,7 +185,7 @@ def test_a_new_lease_waits_for_a_write_that_only_a_shard_still_has(sharded, clus
             pool.submit(direct[sharded.name].t.update_many, {}, {"$set": {"v": 0}}, comment=WRITE_COMMENT)
             wait_for(is_reached, PATIENCE)
             taking = pool.submit(Lease, db, ["t"], Holder("next", "next", one_process=False))
-            wait_for(lambda: active_holder(db, ["t"]), PATIENCE)
+            wait_for(lambda: MongoTarget(db).ledger.leases.active_holder(["t"]), PATIENCE)
             assert not wait([taking], timeout=2).done
         taking.result(PATIENCE)
         assert direct[sharded.name].t.distinct("v") == [0]

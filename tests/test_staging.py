@@ -4,8 +4,8 @@ import pyarrow as pa
 import pytest
 from upath import UPath
 
-from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.demo.process import free_port
+from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.staging import Staging
 from tests.buckets import bucket, s3, s3_path  # noqa: F401
 

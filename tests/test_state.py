@@ -2,11 +2,11 @@
 
 import pytest
 
+from airflow_rdb2mongo.engine.guards import ownership
+from airflow_rdb2mongo.jobs.status.overview import overview
 from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.engine.guards import ownership
-from airflow_rdb2mongo.jobs.status.overview import overview
 from tests.world import cli
 
 
@@ -59,7 +59,7 @@ def test_a_failed_verification_stands_until_its_documents_are_right(table, comma
 
 
 def test_a_resumed_pass_reads_again_what_a_verification_doubted(table, monkeypatch):
-    monkeypatch.setattr(ownership, "_RESTART_UP_TO_CHUNKS", 1)
+    monkeypatch.setattr(ownership, "RESTART_UP_TO_CHUNKS", 1)
     table.sql("UPDATE t SET v = -1 WHERE id = 60")
     table.run(status=1)
     assert table.cli("status", "--json", status=1).collection["documents"] == 60

@@ -4,10 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from airflow_rdb2mongo.jobs.sync import entry_cache
-from airflow_rdb2mongo.jobs.sync import rescan
-from airflow_rdb2mongo.jobs.sync import syncer
-from airflow_rdb2mongo.jobs.sync import change_feed
+from airflow_rdb2mongo.jobs.sync import change_feed, entry_cache, rescan, syncer
 
 SHOP = """
 CREATE TABLE product (id INT PRIMARY KEY, name VARCHAR(20));
@@ -104,7 +101,11 @@ def test_rows_that_swap_unique_values_keep_the_index(shop, monkeypatch):
 
 
 def test_a_large_transaction_is_applied_in_rounds_and_an_overgrown_chunk_is_cut(shop, monkeypatch):
-    for module, name, value in [(trail, "CHANGES_A_ROUND", 40), (book, "_FOLD_AT", 100), (syncer, "MAX_ROWS", 20)]:
+    for module, name, value in [
+        (change_feed, "CHANGES_A_ROUND", 40),
+        (entry_cache, "FOLD_AT", 100),
+        (syncer, "MAX_ROWS", 20),
+    ]:
         monkeypatch.setattr(module, name, value)
     monkeypatch.setattr("airflow_rdb2mongo.engine.chunking.MAX_ROWS", 20)
     chunks = shop.cli("status", "--json").collection["chunks"]

@@ -4,8 +4,8 @@ from urllib.parse import quote
 
 import pytest
 
-from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.sources.mysql.statements import gap_of
 from tests.world import World, cli
 

@@ -10,13 +10,8 @@ import time
 import MySQLdb
 import pytest
 
-from airflow_rdb2mongo.jobs.sync import entry_cache
-from airflow_rdb2mongo.jobs.sync import rebuild
-from airflow_rdb2mongo.jobs.sync import rescan
-from airflow_rdb2mongo.jobs.sync import syncer
-from airflow_rdb2mongo.jobs.sync import changed_rows
-from airflow_rdb2mongo.jobs.sync import change_feed
 from airflow_rdb2mongo.engine import chunking
+from airflow_rdb2mongo.jobs.sync import change_feed, changed_rows, entry_cache, rebuild, rescan, syncer
 from tests.random_world import RandomTable
 from tests.test_sync import ORDERS, SHOP
 from tests.weather import Weather
@@ -118,10 +113,10 @@ def test_changes_and_kills_at_every_step(each_world, monkeypatch, open_schema, s
     weather = Weather(monkeypatch, rng, open_schema(world, rng))
     monkeypatch.setattr(rescan, "SMALL_ROWS", -1)
     monkeypatch.setattr(change_feed, "CHANGES_A_ROUND", rng.choice([11, 1000]))
-    monkeypatch.setattr(entry_cache, "_FOLD_AT", rng.choice([15, 50, 1000]))
+    monkeypatch.setattr(entry_cache, "FOLD_AT", rng.choice([15, 50, 1000]))
     for modules, name, values in [
-        ((syncer, plan), "MAX_ROWS", [4, 1000]),
-        ((touched, rebuild), "VALUES_A_QUERY", [5, 99]),
+        ((syncer, chunking), "MAX_ROWS", [4, 1000]),
+        ((changed_rows, rebuild), "VALUES_A_QUERY", [5, 99]),
     ]:
         value = rng.choice(values)
         for module in modules:

@@ -7,10 +7,11 @@ import pytest
 from pymongo import WriteConcern
 
 from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.demo.mongo import mongo_server, replica_set
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.targets.base import Documents
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
-from airflow_rdb2mongo.targets.mongo.documents import Documents
+from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments
 from airflow_rdb2mongo.targets.mongo.lag import replication_lag
 from tests.mid_write import PATIENCE, TEST_COMMANDS, holding, struck_run
 from tests.world import World, wait_for
@@ -61,7 +62,7 @@ def test_a_write_that_lands_after_it_was_looked_for_is_still_ours(world, monkeyp
         insert(documents, *lost[0])
         return insert(documents, ids, items)
 
-    monkeypatch.setattr(Documents, "insert", insert_late)
+    monkeypatch.setattr(MongoDocuments, "insert", insert_late)
     outcome = with_table(world).run()
     assert outcome.writes == (2000, 0, 0)
     world.assert_matches_oracle(outcome)
@@ -90,7 +91,7 @@ def test_the_primary_steps_down_mid_write(replicated):
 @slow
 def test_a_write_that_could_be_rolled_back_is_not_read_as_stored(replicated):
     replicated.run()
-    documents = Documents(replicated.db, "t", nullcontext)
+    documents = MongoDocuments(replicated.db, "t", nullcontext)
     ids = encoder.encode(pa.array([1, -1], pa.int32())).tagged()
     with ExitStack() as stack:
         for member in members(replicated)[1:]:

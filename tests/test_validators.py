@@ -7,9 +7,9 @@ import pyarrow as pa
 import pytest
 from pymongo.errors import WriteError
 
-from airflow_rdb2mongo.columns.fragments import BYTES
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.validator import read_validators
+from airflow_rdb2mongo.columns.fragments import BYTES
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 
 TEXT = {"bsonType": "string"}
 LINES = {"items": {"required": ["sku"], "properties": {"qty": {"minimum": 1}}}, "maxItems": 2}
@@ -19,7 +19,7 @@ def refused_fields(db, documents):
     """By `_id`. It then writes them all, to see that just those are refused."""
     encoded = [bson.encode(document) for document in documents]
     ids = pa.array(map(bson_bytes.id_of, encoded), BYTES)
-    refusals = read_validators(db, ["c"])["c"].refusals(ids, pa.array(encoded, BYTES))
+    refusals = MongoTarget(db).validators(["c"])["c"].refusals(ids, pa.array(encoded, BYTES))
     found = {documents[row]["_id"]: " ".join(fields) for fields, rows in refusals.items() for row in rows}
     for document in documents:
         with suppress(WriteError):
@@ -103,7 +103,7 @@ def test_a_validator_that_refuses_nothing_is_not_asked(world):
     for name, options in {"off": {"validationLevel": "off"}, "warn": {"validationAction": "warn"}, "on": {}}.items():
         world.db.create_collection(name, validator={"a": 1}, **options)
     world.db.create_collection("none")
-    assert list(read_validators(world.db, ["off", "warn", "on", "none", "absent"])) == ["on"]
+    assert list(MongoTarget(world.db).validators(["off", "warn", "on", "none", "absent"])) == ["on"]
 
 
 def test_the_dry_run_sets_aside_what_the_validator_refuses(world):

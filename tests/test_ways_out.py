@@ -3,9 +3,9 @@
 import pytest
 
 from airflow_rdb2mongo.engine import door
-from airflow_rdb2mongo.jobs.reset import command as removals
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.targets.mongo.ledger.collection import Ledger
+from airflow_rdb2mongo.jobs.reset import command as removals
+from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
 from tests.weather import Killed
 
 MAPPING = '<collection table="t" max-rejects="100%" {}><field name="v"><check min="0"/></field>{}</collection>'
@@ -88,7 +88,7 @@ def test_an_adoption_resumes_inserts_the_missing_and_reports_the_others(loaded, 
     loaded.db.t.update_one({"_id": 25}, {"$set": {"v": 0}})
     loaded.db.t.insert_one({"_id": 99})
     loaded.db["_rdb2mongo_parts"].drop()
-    killed(loaded, Ledger, "save_head", "run", "--adopt")
+    killed(loaded, MongoCollectionLedger, "save_head", "run", "--adopt")
     assert "--adopt" in loaded.run(status=1).text
     with monkeypatch.context() as patch:
         patch.setattr(Session, "is_late", property(lambda _: loaded.db.t.count_documents({"_id": 2})))

@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 
-from airflow_rdb2mongo.engine.throttle import Pace
-from airflow_rdb2mongo.targets.mongo.documents import Documents
-from airflow_rdb2mongo.targets.mongo.ledger.collection import Ledger
-from airflow_rdb2mongo.targets.mongo.ledger.patches import Patches
+from airflow_rdb2mongo.engine.throttle import Throttle
+from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments
+from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
+from airflow_rdb2mongo.targets.mongo.ledger.patches import MongoPatches
 from tests.world import cli
 
 WRITES = {
-    Ledger: ("save", "amend", "add", "save_head", "note_outdated", "save_tally", "add_to_tally"),
-    Patches: ("add", "discard"),
-    Documents: ("insert", "replace", "delete"),
+    MongoCollectionLedger: ("save", "amend", "add", "save_head", "note_outdated", "save_totals", "add_to_totals"),
+    MongoPatches: ("add", "discard"),
+    MongoDocuments: ("insert", "replace", "delete"),
 }
 
 
@@ -24,7 +24,7 @@ class Weather:
 
     def __init__(self, monkeypatch, rng, change):
         self.rng, self.change, self.changes_left, self.steps_left = rng, change, 0, None
-        take_turn = Pace.take_turn
+        take_turn = Throttle.take_turn
 
         def change_first(*arguments, **named):
             if self.changes_left and rng.random() < 0.6:
@@ -32,7 +32,7 @@ class Weather:
                 change()
             return take_turn(*arguments, **named)
 
-        monkeypatch.setattr(Pace, "take_turn", change_first)
+        monkeypatch.setattr(Throttle, "take_turn", change_first)
         for owner, names in WRITES.items():
             for name in names:
                 monkeypatch.setattr(owner, name, self._mortal(getattr(owner, name)))

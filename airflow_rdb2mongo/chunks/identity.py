@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.bson_bytes import digests
 from airflow_rdb2mongo.columns.decoding import decode_key
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, Piece, join, mask, offsets_of, raw_items, starts
 from airflow_rdb2mongo.layout.model import Id
-from airflow_rdb2mongo.columns.bson_bytes import digests
 
 
 def spelling(columns: Sequence[pa.Array]) -> pa.Array:

@@ -16,32 +16,28 @@ from typing import Any
 from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.main import LIMITS
 from airflow_rdb2mongo.cli.progress import shown
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.engine.failures import noting_failure
+from airflow_rdb2mongo.engine.foreign import foreign_ids
+from airflow_rdb2mongo.engine.guards.binding import refuse_if_handed_over
+from airflow_rdb2mongo.engine.session import Options, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.jobs.check import command as checking
+from airflow_rdb2mongo.jobs.check.dry_run import dry_run
+from airflow_rdb2mongo.jobs.check.preview import first_rows
+from airflow_rdb2mongo.jobs.run import command as running
+from airflow_rdb2mongo.jobs.status import command as reading
+from airflow_rdb2mongo.jobs.status.overview import overview
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.jobs.check import command as checking
-from airflow_rdb2mongo.jobs.run import command as running
-from airflow_rdb2mongo.jobs.status import command as reading
-from airflow_rdb2mongo.engine.guards.binding import refuse_if_handed_over
-from airflow_rdb2mongo.jobs.check.dry_run import dry_run
-from airflow_rdb2mongo.engine.failures import noting_failure
-from airflow_rdb2mongo.engine.foreign import foreign_ids
-from airflow_rdb2mongo.jobs.status.overview import overview
-from airflow_rdb2mongo.jobs.check.preview import first_rows
-from airflow_rdb2mongo.engine.session import Options, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.report import listing
 from airflow_rdb2mongo.report.file import save_page
-from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
 from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.sizes import render_sizes
 from airflow_rdb2mongo.report.text import render
-from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
-from airflow_rdb2mongo.targets.mongo.ledger.controls import change_controls, read_controls
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
-from airflow_rdb2mongo.targets.mongo.store import Store
-from airflow_rdb2mongo.targets.mongo.validator import read_validators
+from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
+from airflow_rdb2mongo.targets.registry import TargetSettings
 
 
 def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
@@ -71,8 +67,8 @@ def _dry_run(args: Namespace, found: checking.Findings) -> Result:
     mapping, validators = read_mapping(args.mapping), {}
     with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source, ExitStack() as stack:
         if found.is_target_ready:
-            db = stack.enter_context(open_target(mapping, connections.target(args, mapping)))
-            validators = read_validators(db, mapping.names)
+            target = stack.enter_context(open_target(mapping, connections.target(args, mapping)))
+            validators = target.validators(mapping.names)
         collections = lay_out(mapping, source)
         return dry_run(
             source, collections, progress=progress, sizes=found.sizes, validators=validators, warnings=found.warnings
@@ -92,8 +88,8 @@ def rejects(args: Namespace) -> int:
     if args.csv and args.json:
         raise UsageError("Give --csv or --json, not both.")
     mapping = read_mapping(args.mapping)
-    with open_target(mapping, connections.target(args, mapping)) as db:
-        rows = map(listing.entry, reading.kept_rows(mapping, db, args.corrected))
+    with open_target(mapping, connections.target(args, mapping)) as target:
+        rows = map(listing.entry, reading.audit_rows(mapping, target, args.corrected))
         sys.stdout.buffer.writelines(
             (listing.as_csv if args.csv else listing.as_json if args.json else listing.as_lines)(rows)
         )
@@ -124,11 +120,11 @@ def run(args: Namespace) -> int:
     return int(result.failed) or 3 * result.paused
 
 
-def _not_adopted(mapping: Mapping, target: MongoSettings, result: Result) -> dict[str, list[str]]:
+def _not_adopted(mapping: Mapping, target: TargetSettings, result: Result) -> dict[str, list[str]]:
     """The first few ids of each collection that has any."""
-    with open_target(mapping, target) as db:
-        stores = [Store(db, each.name) for each in result.collections if each.foreign]
-        return {each.name: list(map(bson_bytes.show, foreign_ids(each, each.head(), MAX_LISTED))) for each in stores}
+    with open_target(mapping, target) as database:
+        stores = [database.store(each.name) for each in result.collections if each.foreign]
+        return {each.name: list(map(bson_bytes.show, foreign_ids(each, each.state(), MAX_LISTED))) for each in stores}
 
 
 def _until(args: Namespace, mapping: Mapping) -> float | None:
@@ -157,12 +153,12 @@ def throttle(args: Namespace) -> int:
 def _control(args: Namespace, **changes: Any) -> int:
     mapping = read_mapping(args.mapping)
     names = mapping.names
-    with open_target(mapping, connections.target(args, mapping)) as db:
+    with open_target(mapping, connections.target(args, mapping)) as target:
         for name in names:  # A control would begin a new ledger.
-            refuse_if_handed_over(Store(db, name))
+            refuse_if_handed_over(target.store(name))
         if changes:
-            change_controls(db, names, **changes)
-        now = read_controls(db, names)
+            target.ledger.controls.change(names, **changes)
+        now = target.ledger.controls.read(names)
     limits = "; ".join(f"{label}: {getattr(now, name) or 'no limit'}" for name, (label, _) in LIMITS.items())
     emit(args, {"ok": True, **asdict(now)}, f"{'paused' if now.paused else 'not paused'}; {limits}")
     return 0
@@ -181,7 +177,7 @@ def verify(args: Namespace) -> int:
     noting = noting_failure(mapping, target, "verify", only=args.collections)
     with noting, shown() as progress, open_session(mapping, source, target, options) as session:
         result = recheck.verify(session, progress)
-        is_sealed = any(own.sealed_at for own in read_following(session.db, session.names).values())
+        is_sealed = any(own.sealed_at for own in session.ledger.checkpoints.read(session.names).values())
     status = conclude(args, result)
     if result.failed:
         sealed = "The migration is sealed, so these may be the application's own changes."
@@ -196,8 +192,8 @@ def status(args: Namespace) -> int:
 
 def _status(args: Namespace, mapping: Mapping) -> Result:
     target = connections.target(args, mapping)
-    with open_target(mapping, target) as db:
-        result = reading.status(mapping, db)
+    with open_target(mapping, target) as database:
+        result = reading.status(mapping, database)
     if any(each.sync and each.sync.sealed_at for each in result.collections):
         if args.source is None and connections.target_id(args) is None and args.target:
             print("Give --source too, to see whether it has been written to since the cutover.", file=sys.stderr)
@@ -215,8 +211,8 @@ def report(args: Namespace) -> int:
     mapping, path = read_mapping(args.mapping), args.output or Path(f"{args.mapping.stem}.html")
     if path.suffix.lower() == ".xml" or (path.exists() and path.samefile(args.mapping)):
         raise UsageError(f"{path} looks like a mapping. Give -o a name that ends in .html.")
-    with open_target(mapping, connections.target(args, mapping)) as db:
-        found = overview(Outline.of(mapping), db, _status(args, mapping))
+    with open_target(mapping, connections.target(args, mapping)) as target:
+        found = overview(Outline.of(mapping), target, _status(args, mapping))
     save_page(path, render_page([found]))
     emit(args, found.to_json() | {"file": str(path)}, f"{found.result.headline}\nwrote {path}")
     return 0

@@ -7,15 +7,15 @@ from argparse import Namespace
 from contextlib import ExitStack, suppress
 
 from airflow_rdb2mongo.cli.commands import emit
-from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.engine.session import open_target
-from airflow_rdb2mongo.jobs.status.command import status
-from airflow_rdb2mongo.report import documents
-from airflow_rdb2mongo.report.text import render
 from airflow_rdb2mongo.demo import school
 from airflow_rdb2mongo.demo.airflow import airflow_home
 from airflow_rdb2mongo.demo.mongo import mongo_server
 from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.jobs.status.command import status
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.report import documents
+from airflow_rdb2mongo.report.text import render
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
 
 
@@ -38,9 +38,9 @@ def demo(args: Namespace) -> int:
             process.succeed("The DAG")
 
         mapping = read_mapping(path)
-        with open_target(mapping, MongoSettings(target.url)) as db:
-            result = status(mapping, db)
-            document = documents.to_json(db["student"].find_one(sort=[("_id", 1)]) or {})
+        with open_target(mapping, MongoSettings(target.url)) as database, target.connect() as client:
+            result = status(mapping, database)
+            document = documents.to_json(client[mapping.target.name].student.find_one(sort=[("_id", 1)]) or {})
         text = f"\nThe first document of mydb.student:\n{documents.pretty(document)}\n\n{render(result)}"
         emit(args, result.to_json() | {"document": document}, text)
         sys.stdout.flush()

@@ -8,23 +8,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from airflow_rdb2mongo.cli import commands, connections
+from airflow_rdb2mongo.engine.guards.ownership import owned_state
+from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
 from airflow_rdb2mongo.jobs.init.command import Request, advise, read_catalog
 from airflow_rdb2mongo.jobs.init.naming import database_name
-from airflow_rdb2mongo.cli import commands, connections
-from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.layout.resolve import nodes, resolve
+from airflow_rdb2mongo.layout.resolve import resolve, spec_nodes
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.engine.guards.ownership import bound_head
-from airflow_rdb2mongo.engine.session import open_target
-from airflow_rdb2mongo.results import plural
 from airflow_rdb2mongo.report.text import printable, table
+from airflow_rdb2mongo.results import plural
 from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.table_names import without_only
-from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.registry import TargetSettings
 
 _LISTED = 20
 
@@ -46,7 +45,7 @@ def init(args: Namespace) -> int:
     draft = _draft(settings, request, path)
     _save(draft, path, args.overwrite)
     listed = [
-        {"name": each.name, "table": each.root.table.name, "holds": [use.table.name for use in each.root.walk()][1:]}
+        {"name": each.name, "table": each.root.table.name, "holds": [node.table.name for node in each.root.walk()][1:]}
         for each in draft.collections
     ]
     lines = table(("collection", "also holds"), [(str(each["name"]), ", ".join(each["holds"])) for each in listed])
@@ -78,7 +77,7 @@ def _request(args: Namespace) -> tuple[SourceSettings, Request, Path]:
     if not database:
         raise UsageError("The source names no database. End its URL with /database, or give the connection a schema.")
     target_conn = connections.target_id(args)
-    named = MongoSettings.from_url(args.target).database if args.target and not target_conn else None
+    named = TargetSettings.from_url(args.target).database if args.target and not target_conn else None
     request = Request(
         settings.dialect,
         database,
@@ -132,7 +131,7 @@ def _adopt(settings: SourceSettings, request: Request, path: Path) -> None:
     print(f"Using the mapping {path}, from an earlier run. --overwrite writes it afresh.", file=sys.stderr)
     if not request.tables:
         with closing(servers.connect(settings, request.database, request.schema)) as source:
-            unmapped = _plain(source.base_tables()) - _plain(node.table for node in nodes(mapping))
+            unmapped = _plain(source.base_tables()) - _plain(spec_node.table for spec_node in spec_nodes(mapping))
         _mention("Not in that mapping, so not migrated", unmapped)
 
 
@@ -148,10 +147,10 @@ def _mention(what: str, tables: Set[str]) -> None:
 
 def _refuse_another_model(args: Namespace, draft: _Draft) -> None:
     """The data has moved on since the first mapping was written, so a second may nest the tables differently."""
-    with open_target(draft.mapping, connections.target(args, draft.mapping)) as db:
+    with open_target(draft.mapping, connections.target(args, draft.mapping)) as target:
         for collection in draft.collections:
-            head = bound_head(Store(db, collection.name), None, keep_existing=True)
-            if head and head.fingerprint != collection.fingerprint:
+            state = owned_state(target.store(collection.name), None, keep_existing=True)
+            if state and state.fingerprint != collection.fingerprint:
                 raise RefusedError(
                     f'"{collection.name}" was migrated with another mapping, and a new one would change its documents. '
                     "Run that mapping, or add --overwrite to go ahead."

@@ -6,15 +6,13 @@ from argparse import Namespace
 from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.commands import conclude, emit
 from airflow_rdb2mongo.cli.progress import Lines, shown
+from airflow_rdb2mongo.engine.session import Options, open_session, open_target
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.jobs.cutover import command as cutting
-from airflow_rdb2mongo.jobs.sync import command as syncing
 from airflow_rdb2mongo.jobs.cutover.dual_write import check_dual_write
+from airflow_rdb2mongo.jobs.sync import command as syncing
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.engine.session import Options, open_session, open_target
 from airflow_rdb2mongo.report.readiness import DualWrite, Readiness
-from airflow_rdb2mongo.targets.mongo.ledger.cutovers import save_cutover
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import change_sealed, read_following
 
 
 def sync(args: Namespace) -> int:
@@ -51,13 +49,15 @@ def cutover(args: Namespace) -> int:
 
 def unseal(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
-    with open_target(mapping, connections.target(args, mapping)) as db:
-        following = read_following(db, mapping.names)
-        sealed = [name for name, own in following.items() if own.sealed_at]
+    with open_target(mapping, connections.target(args, mapping)) as target:
+        checkpoints = target.ledger.checkpoints.read(mapping.names)
+        sealed = [name for name, own in checkpoints.items() if own.sealed_at]
         for name in sealed:
-            change_sealed(db, name, following[name].sealed_at, sealed_at=None, trusted_log=False, written_to=None)
+            target.ledger.checkpoints.change_sealed(
+                name, checkpoints[name].sealed_at, sealed_at=None, trusted_log=False, written_to=None
+            )
         if sealed:
-            save_cutover(db, mapping.names, None)
+            target.ledger.save_cutover(mapping.names, None)
     said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"
     emit(args, {"ok": True, "unsealed": sealed}, said if sealed else "it was not sealed")
     return 0

@@ -4,8 +4,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.report.text import printable
 
 

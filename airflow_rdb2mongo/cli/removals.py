@@ -4,22 +4,22 @@ from argparse import Namespace
 
 from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.commands import emit
-from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.jobs.reset import command as removals
 from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.jobs.reset import command as removals
+from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.report.removals import Removals
 
 
 def reset(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
-    with open_target(mapping, connections.target(args, mapping)) as db:
-        return _conclude(args, removals.reset(mapping, db, args.yes, args.changed_too))
+    with open_target(mapping, connections.target(args, mapping)) as target:
+        return _conclude(args, removals.reset(mapping, target, args.yes, args.changed_too))
 
 
 def cleanup(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
-    with open_target(mapping, connections.target(args, mapping)) as db:
-        return _conclude(args, removals.cleanup(mapping, db, args.yes))
+    with open_target(mapping, connections.target(args, mapping)) as target:
+        return _conclude(args, removals.cleanup(mapping, target, args.yes))
 
 
 def _conclude(args: Namespace, found: Removals) -> int:

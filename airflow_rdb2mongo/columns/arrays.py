@@ -31,14 +31,14 @@ def decode_arrays(sent: Cells, decode_elements: Callable[[pa.Array], Decoded]) -
 
     corrections = {name: any_element(where) for name, where in elements.corrections.items()}
     corrections[KEPT_AS_TEXT] = corrections.get(KEPT_AS_TEXT, False) | shifted
-    corrections[KEPT_AS_BYTES] = sent.is_rare
+    corrections[KEPT_AS_BYTES] = sent.is_overridden
     nested = mask(pc.starts_with(sent.values, "{{"))
-    special = any_element(elements.cells.is_rare) | nested | shifted | sent.is_rare
+    special = any_element(elements.cells.is_overridden) | nested | shifted | sent.is_overridden
     values = pa.LargeListArray.from_arrays(offsets, elements.cells.values, mask=pa.array(~plain | special))
     if not special.any():
         return Decoded(Cells(values), corrections)
     items = elements.cells.encode()
-    rare = pc.if_else(plain, encoder.arrays(items, offsets).tagged(), sent.encode().tagged())
+    overrides = pc.if_else(plain, encoder.arrays(items, offsets).tagged(), sent.encode().tagged())
     shapes: dict[tuple[int, ...], list[int]] = {}
     for row in np.flatnonzero(nested).tolist():
         shapes.setdefault(_shape(texts[row], len(split[row])), []).append(row)
@@ -49,8 +49,8 @@ def decode_arrays(sent: Cells, decode_elements: Callable[[pa.Array], Decoded]) -
             level = encoder.arrays(level, np.arange(0, level.count + 1, length))
         rows += alike
         folded.append(level.tagged())
-    rare = pc.replace_with_mask(rare, pa.array(nested), pa.concat_arrays(folded).take(np.argsort(rows)))
-    return Decoded(Cells(values, only(special, rare)), corrections)
+    overrides = pc.replace_with_mask(overrides, pa.array(nested), pa.concat_arrays(folded).take(np.argsort(rows)))
+    return Decoded(Cells(values, only(special, overrides)), corrections)
 
 
 def _elements(text: str) -> list[str | None]:

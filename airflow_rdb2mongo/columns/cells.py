@@ -23,54 +23,60 @@ REPEATED_HOUR = "clock time that repeats, read as the earlier"
 class Cells:
     """`values` in their natural Arrow type.
 
-    `rare` is for what that type cannot express (JSON, `2020-05-00`): where it is not null, it is the finished BSON
+    `overrides` is for what that type cannot express (JSON, `2020-05-00`): where it is not null, it is the finished BSON
     value, as a type byte and payload, and stands in place of the one in `values`.
     """
 
     values: pa.Array
-    rare: "pa.Array | None" = None
+    overrides: "pa.Array | None" = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     @property
-    def is_rare(self) -> Mask:
-        return np.zeros(len(self), bool) if self.rare is None else mask(self.rare.is_valid())
+    def is_overridden(self) -> Mask:
+        return np.zeros(len(self), bool) if self.overrides is None else mask(self.overrides.is_valid())
 
     @property
     def is_null(self) -> Mask:
-        return mask(self.values.is_null()) & ~self.is_rare
+        return mask(self.values.is_null()) & ~self.is_overridden
 
     def take(self, rows: Any) -> "Cells":
-        return Cells(self.values.take(rows), None if self.rare is None else self.rare.take(rows))
+        return Cells(self.values.take(rows), None if self.overrides is None else self.overrides.take(rows))
 
     def put(self, where: Mask, replacement: Any) -> "Cells":
         """With a scalar, an array's values or None in the given rows."""
         if not where.any():
             return self
         replacement = pa.scalar(None, self.values.type) if replacement is None else replacement
-        rare = None if self.rare is None else pc.if_else(where, pa.scalar(None, BYTES), self.rare)
-        return Cells(pc.if_else(where, replacement, self.values), rare)
+        overrides = None if self.overrides is None else pc.if_else(where, pa.scalar(None, BYTES), self.overrides)
+        return Cells(pc.if_else(where, replacement, self.values), overrides)
 
     def stored_like(self, sources: Iterable["Cells"]) -> "Cells":
         """Where a value is the same as a source's, it is stored as that one is: `1.50` keeps its places."""
-        rare, kind = self.rare, self.values.type
+        overrides, kind = self.overrides, self.values.type
         for source in sources:
             if (
-                source.rare is not None
+                source.overrides is not None
                 and source.values.type == kind
                 and (pa.types.is_decimal(kind) or pa.types.is_timestamp(kind))
             ):
-                same = mask(pc.equal(self.values, source.values)) & source.is_rare
-                rare = only(same, source.rare) if rare is None else pc.if_else(same, source.rare, rare)
-        return Cells(self.values, rare)
+                same = mask(pc.equal(self.values, source.values)) & source.is_overridden
+                overrides = (
+                    only(same, source.overrides) if overrides is None else pc.if_else(same, source.overrides, overrides)
+                )
+        return Cells(self.values, overrides)
 
     def encode(self, omit_nulls: bool = False) -> encoder.Values:
-        if self.rare is not None and not self.rare.null_count:
-            return encoder.from_tagged(self.rare)
+        if self.overrides is not None and not self.overrides.null_count:
+            return encoder.from_tagged(self.overrides)
         values = encoder.encode(self.values)
         values = values.without_nulls() if omit_nulls else values
-        return values if self.rare is None else values.otherwise(~self.is_rare, encoder.from_tagged(self.rare))
+        return (
+            values
+            if self.overrides is None
+            else values.otherwise(~self.is_overridden, encoder.from_tagged(self.overrides))
+        )
 
 
 @dataclass(frozen=True)

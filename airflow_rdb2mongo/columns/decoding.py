@@ -100,8 +100,8 @@ def decode(column: Column, raw: pa.Array, zone: tzinfo) -> Decoded:
     cells = as_sent(column, raw)
     if column.kind is Kind.SET:
         members = pc.split_pattern(cells.values, ",").cast(pa.large_list(TEXT))
-        cells = Cells(pc.if_else(pc.equal(cells.values, ""), pa.scalar([], members.type), members), cells.rare)
-    return Decoded(cells, {} if cells.rare is None else {KEPT_AS_BYTES: cells.is_rare})
+        cells = Cells(pc.if_else(pc.equal(cells.values, ""), pa.scalar([], members.type), members), cells.overrides)
+    return Decoded(cells, {} if cells.overrides is None else {KEPT_AS_BYTES: cells.is_overridden})
 
 
 def decode_key(column: Column, raw: pa.Array, zone: tzinfo) -> Cells:
@@ -120,13 +120,13 @@ def _decimals(column: Column, raw: pa.Array) -> Decoded:
         decoded = numbers.fit_decimals(raw.cast(kind)) if kind else numbers.to_decimals(numbers.parse(raw))
     except pa.ArrowInvalid:
         decoded = numbers.fit_decimals(only(mask(pc.not_equal(raw, "NaN")), raw).cast(kind))
-    values, rare = decoded.cells.values, decoded.cells.rare
+    values, overrides = decoded.cells.values, decoded.cells.overrides
     if values.null_count == raw.null_count:
         return decoded
     # NaN, the infinities, and what is too large or too fine for the column that rules work on.
     others = each_distinct(only(mask(values.is_null()), raw), lambda text: numbers.long_decimal(Decimal(text)), BYTES)
-    rare = others if rare is None else pc.coalesce(others, rare)
-    return Decoded(Cells(values, rare), {KEPT_AS_TEXT: mask(pc.starts_with(rare, bytes([encoder.STRING])))})
+    overrides = others if overrides is None else pc.coalesce(others, overrides)
+    return Decoded(Cells(values, overrides), {KEPT_AS_TEXT: mask(pc.starts_with(overrides, bytes([encoder.STRING])))})
 
 
 def _elements(column: Column, zone: tzinfo, printed: pa.Array) -> Decoded:
@@ -138,7 +138,7 @@ def _elements(column: Column, zone: tzinfo, printed: pa.Array) -> Decoded:
         return decoded
     # An element has no neighbour to hold its microseconds.
     values = decoded.cells.values
-    as_text = decoded.cells.is_rare | (encoder.micros(values).each_tag() != encoder.ABSENT)
+    as_text = decoded.cells.is_overridden | (encoder.micros(values).each_tag() != encoder.ABSENT)
     others = {how: rows & ~as_text for how, rows in decoded.corrections.items()}
     return Decoded(_or_text(only(~as_text, values), raw, as_text), others | {KEPT_AS_TEXT: as_text})
 

@@ -7,17 +7,17 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-Bundle: TypeAlias = dict[tuple[str, ...], pa.Array]
+NamedArrays: TypeAlias = dict[tuple[str, ...], pa.Array]
 
 
-def pack(bundle: Mapping[tuple[str, ...], pa.Array]) -> bytes:
-    return b"".join(packed_pieces(bundle))
+def pack(arrays: Mapping[tuple[str, ...], pa.Array]) -> bytes:
+    return b"".join(packed_fragments(arrays))
 
 
-def packed_pieces(bundle: Mapping[tuple[str, ...], pa.Array]) -> list[pa.Buffer]:
+def packed_fragments(arrays: Mapping[tuple[str, ...], pa.Array]) -> list[pa.Buffer]:
     """The file in pieces, which share the arrays' memory. It has one row, with a list column for each array."""
-    lists = [pa.LargeListArray.from_arrays(pa.array([0, len(array)], pa.int64()), array) for array in bundle.values()]
-    batch = pa.RecordBatch.from_arrays(lists, names=[json.dumps(name) for name in bundle])
+    lists = [pa.LargeListArray.from_arrays(pa.array([0, len(array)], pa.int64()), array) for array in arrays.values()]
+    batch = pa.RecordBatch.from_arrays(lists, names=[json.dumps(name) for name in arrays])
     pieces: list[pa.Buffer] = []
     sink = pa.PythonFile(SimpleNamespace(write=pieces.append, closed=False), mode="w")
     with pa.ipc.new_file(sink, batch.schema) as writer:
@@ -25,7 +25,7 @@ def packed_pieces(bundle: Mapping[tuple[str, ...], pa.Array]) -> list[pa.Buffer]
     return pieces
 
 
-def unpack(data: bytes) -> Bundle:
+def unpack(data: bytes) -> NamedArrays:
     batch = pa.ipc.open_file(data, options=pa.ipc.IpcReadOptions(use_threads=False)).get_batch(0)
     return {
         tuple(json.loads(name)): column.values for name, column in zip(batch.schema.names, batch.columns, strict=True)

@@ -1,7 +1,7 @@
 """Between cells and exact numbers.
 
 A decimal whose scale differs from row to row (text made `type="decimal"`, a quotient) is held twice: widened to
-`ANY_DECIMAL` for the checks, and as finished Decimal128 values, with their own scales, in `rare`.
+`ANY_DECIMAL` for the checks, and as finished Decimal128 values, with their own scales, in `overrides`.
 """
 
 import re
@@ -54,7 +54,7 @@ def from_cells(cells: Cells) -> Exact:
     if not pa.types.is_decimal(kind):
         whole = values.cast(pa.int64()) if pa.types.is_boolean(kind) else values
         return Exact(exact.narrowed(whole.fill_null(0).to_numpy()), 0, valid, is_integer=kind != pa.uint64())
-    if kind == ANY_DECIMAL and cells.rare is not None:
+    if kind == ANY_DECIMAL and cells.overrides is not None:
         return _from_decimal128(cells)
     words = raw_items(values, f"V{kind.byte_width}").view("<i8").reshape(-1, kind.byte_width // 8)
     fits = (words[:, 1:] == (words[:, :1] >> 63)).all(axis=1)
@@ -64,9 +64,9 @@ def from_cells(cells: Cells) -> Exact:
 
 
 def _from_decimal128(cells: Cells) -> Exact:
-    assert cells.rare is not None
-    stored = mask(pc.starts_with(cells.rare, bytes([encoder.DECIMAL])))
-    packed = pc.if_else(stored, cells.rare, pa.scalar(bytes(17), BYTES)).cast(pa.binary(17))
+    assert cells.overrides is not None
+    stored = mask(pc.starts_with(cells.overrides, bytes([encoder.DECIMAL])))
+    packed = pc.if_else(stored, cells.overrides, pa.scalar(bytes(17), BYTES)).cast(pa.binary(17))
     words = raw_items(packed, np.dtype([("tag", "u1"), ("low", "<i8"), ("high", "<i8")]))
     scale = encoder.EXPONENT_BIAS - (words["high"] >> 49 & 0x3FFF)
     quick = stored & (words["high"] & (2**49 - 1) == 0) & (words["low"] >= 0) & (scale >= 0)
@@ -108,8 +108,8 @@ def fit_decimals(values: pa.Array) -> Decoded:
     long = mask(pc.greater_equal(pc.abs(values), limit))
     if not long.any():
         return Decoded(Cells(values))
-    rare = each_distinct(only(long, values), long_decimal, BYTES)
-    return Decoded(Cells(values, rare), {KEPT_AS_TEXT: mask(pc.starts_with(rare, bytes([encoder.STRING])))})
+    overrides = each_distinct(only(long, values), long_decimal, BYTES)
+    return Decoded(Cells(values, overrides), {KEPT_AS_TEXT: mask(pc.starts_with(overrides, bytes([encoder.STRING])))})
 
 
 def long_decimal(value: Decimal) -> bytes:
@@ -141,12 +141,12 @@ def to_decimals(number: Exact) -> Decoded:
     high = (small < 0).astype("<u8") << np.uint64(63) | (encoder.EXPONENT_BIAS - number.scales * quick).astype(
         "<u8"
     ) << np.uint64(49)
-    rare = only(quick, encoder.Values(count, encoder.DECIMAL, [abs(small), high]).tagged())
+    overrides = only(quick, encoder.Values(count, encoder.DECIMAL, [abs(small), high]).tagged())
     if len(rows):
-        rare = pc.replace_with_mask(
-            rare, where, pa.array([None if value is None else long_decimal(value) for value in long], BYTES)
+        overrides = pc.replace_with_mask(
+            overrides, where, pa.array([None if value is None else long_decimal(value) for value in long], BYTES)
         )
-    return Decoded(Cells(values, rare), {KEPT_AS_TEXT: mask(pc.starts_with(rare, bytes([encoder.STRING])))})
+    return Decoded(Cells(values, overrides), {KEPT_AS_TEXT: mask(pc.starts_with(overrides, bytes([encoder.STRING])))})
 
 
 def _fits(value: Decimal, kind: pa.DataType) -> bool:
@@ -155,7 +155,7 @@ def _fits(value: Decimal, kind: pa.DataType) -> bool:
 
 def decimal_text(cells: Cells) -> pa.Array:
     """With each value's own scale, and never an exponent."""
-    if cells.values.type == ANY_DECIMAL and cells.rare is not None:
+    if cells.values.type == ANY_DECIMAL and cells.overrides is not None:
         number = _from_decimal128(cells)
         return only(number.valid, pa.array([f"{value:f}" for value in number.decimals(np.arange(len(number)))], TEXT))
     text = cells.values.cast(TEXT)

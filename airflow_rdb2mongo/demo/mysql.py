@@ -14,9 +14,9 @@ from typing import Any, Literal
 import MySQLdb
 from filelock import FileLock
 
-from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.demo.process import LOOPBACK, free_port, running, scratch
 from airflow_rdb2mongo.demo.programs import Program, cache_folder, from_conda_forge, on_path
+from airflow_rdb2mongo.errors import RefusedError
 
 Flavour = Literal["mariadb", "mysql"]
 

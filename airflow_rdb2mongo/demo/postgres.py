@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.demo.process import LOOPBACK, free_port, running, scratch
 from airflow_rdb2mongo.demo.programs import on_path
+from airflow_rdb2mongo.errors import RefusedError
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,32 @@
 """`run --adopt`: make a ledger for documents that are there already. `phases/load.py` takes them over."""
 
-from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.engine.chunking import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.engine.guards.binding import other_source, refuse_if_handed_over
 from airflow_rdb2mongo.engine.pipeline import build
-from airflow_rdb2mongo.engine.chunking import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.flaws import LOST_ROWS, flaw_error
+from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.phases.load.differences import Built
-from airflow_rdb2mongo.targets.mongo.ledger.cutovers import save_cutover
-from airflow_rdb2mongo.targets.mongo.ledger.damage import LOST_ROWS, find_flaw
-from airflow_rdb2mongo.ledger.flaws import flaw_error
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
-from airflow_rdb2mongo.targets.mongo.ledger.collection import Head, rebind_sealed
-from airflow_rdb2mongo.targets.mongo.ledger.upkeep import remove_records
 
 
-def head_to_adopt_with(session: Session, collection: Collection, head: Head | None) -> Head | None:
+def head_to_adopt_with(
+    session: Session, collection: Collection, state: CollectionState | None
+) -> CollectionState | None:
     """A ledger that is whole and of this very collection stays. Any other makes way for a new one."""
     store = session.store(collection)
     if (uuid := store.documents.uuid()) is None:
         return None
     # Any pass lists the set-aside rows anew.
-    if head and head.uuid == uuid and find_flaw(session.db, store.name, thorough=True) in (None, LOST_ROWS):
-        return head
+    if state and state.uuid == uuid and session.ledger.upkeep.find_flaw(store.name, thorough=True) in (None, LOST_ROWS):
+        return state
     _refuse_to_double(session, collection)
     store.ledger.note_flaw("an adoption was stopped while it removed the old one")
-    save_cutover(session.db, session.names, None)
-    remove_records(session.db, store.name, store.guard)
-    return Head(uuid, session.source.origin(collection.root), indexes=head.indexes if head else [])
+    session.ledger.save_cutover(session.names, None)
+    session.ledger.upkeep.remove_records(store.name, store.guard)
+    return CollectionState(uuid, session.source.origin(collection.root), indexes=state.indexes if state else [])
 
 
 def _refuse_to_double(session: Session, collection: Collection) -> None:
@@ -52,15 +50,15 @@ def _refuse_to_double(session: Session, collection: Collection) -> None:
 
 def adopt_sealed(session: Session) -> bool:
     """Whether it is sealed. The documents are then the application's: only the ledger is bound to their copy."""
-    following = read_following(session.db, session.names)
+    following = session.ledger.checkpoints.read(session.names)
     sealed = [each for each in session.collections if following[each.name].sealed_at]
     for collection in sealed:
         store, source = session.store(collection), session.source.origin(collection.root)
         refuse_if_handed_over(store)
-        if flaw := find_flaw(session.db, store.name, thorough=True):
+        if flaw := session.ledger.upkeep.find_flaw(store.name, thorough=True):
             raise flaw_error(store.name, flaw, is_sealed=True)
-        if (head := store.head()).source != source:
-            raise other_source(store.name, head.source, source)
+        if (state := store.state()).source != source:
+            raise other_source(store.name, state.source, source)
         if uuid := store.documents.uuid():
-            rebind_sealed(session.db, store.name, uuid)
+            session.ledger.upkeep.rebind_sealed(store.name, uuid)
     return len(sealed) == len(session.collections)

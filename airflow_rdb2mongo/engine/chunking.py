@@ -5,52 +5,54 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from airflow_rdb2mongo.errors import DataError
-from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine.pipeline import transform
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.ledger.base import CollectionLedger
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord, in_key_order
+from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.extract.scan import Scan, can_seek, is_scanned
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.source import Source
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, Ledger, in_key_order
 
 # Of the rows as read and the documents made from them, together.
 CHUNK_BYTES = 32 * 2**20
 MAX_ROWS = 50_000
-# A sweep mostly counts, and reads only the rows that have no parent.
-_MAX_SWEEP_ROWS = 500_000
+# An orphan scan mostly counts, and reads only the rows that have no parent.
+_MAX_ORPHAN_SCAN_ROWS = 500_000
 _SAMPLES = (8, 256)
 
 
-def rows_per_chunk(source: Source, collection: Collection, use: Use) -> int:
+def rows_per_chunk(source: Source, collection: Collection, node: TableNode) -> int:
     # Where each chunk costs a scan of the table, there are fewer.
-    budget = CHUNK_BYTES * (1 if can_seek(use) or is_scanned(use) else 2)
-    if use is not collection.root:
-        return max(min(2 * budget // max(use.table.estimated_row_bytes, 1), _MAX_SWEEP_ROWS), 1)
+    budget = CHUNK_BYTES * (1 if can_seek(node) or is_scanned(node) else 2)
+    if node is not collection.root:
+        return max(min(2 * budget // max(node.table.estimated_row_bytes, 1), _MAX_ORPHAN_SCAN_ROWS), 1)
     # A sample would be most of so small a table. If its rows prove heavy, it is cut when it is read.
-    if not (any(each.shared for each in use.walk()) or source.has_rows(use, _SAMPLES[-1])):
+    if not (any(each.shared for each in node.walk()) or source.has_rows(node, _SAMPLES[-1])):
         return _SAMPLES[-1]
     fitting = MAX_ROWS
     for rows in _SAMPLES:
-        high = source.next_bound(use, None, None, rows) if rows < fitting else None
+        high = source.next_bound(node, None, None, rows) if rows < fitting else None
         if high is None:
             break
-        chunk = next(read(source, collection, Span(collection.name, use.path, 0, None, high)))
+        chunk = next(read(source, collection, Span(collection.name, node.path, 0, None, high)))
         with suppress(DataError):  # The chunk that holds the row will say so.
             chunk = transform(chunk)
         # Ties make a sample longer than was asked, and a cut makes it shorter.
-        sampled = chunk.covered(use) or rows
+        sampled = chunk.covered(node) or rows
         fitting = budget * sampled // max(sum(array.nbytes for array in chunk.data.values()), 1)
     return max(min(fitting, MAX_ROWS), 1)
 
 
-def ranges(source: Source, use: Use, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
+def ranges(source: Source, node: TableNode, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
     """`within` in pieces of about so many rows."""
     low = within.low
-    highs: Iterable[Bound] = iter(lambda: source.next_bound(use, low, within.high, rows, ties), None)
-    for high in highs if can_seek(use) else source.all_bounds(use, low, within.high, rows, ties):
+    highs: Iterable[Bound] = iter(lambda: source.next_bound(node, low, within.high, rows, ties), None)
+    for high in highs if can_seek(node) else source.all_bounds(node, low, within.high, rows, ties):
         yield replace(within, low=low, high=high)
         low = high
     yield replace(within, low=low)
@@ -68,15 +70,15 @@ def read_all(source: Source, collection: Collection, spans: Iterable[Span]) -> I
 
 
 def read(
-    source: Source, collection: Collection, span: Span, ledger: Ledger | None = None, scan: Scan | None = None
+    source: Source, collection: Collection, span: Span, ledger: CollectionLedger | None = None, scan: Scan | None = None
 ) -> Iterator[Chunk]:
     """The span's rows, as one chunk unless that would be too heavy. With a ledger, the cuts are recorded."""
-    use = collection.lineage(span.path)[-1]
+    node = collection.lineage(span.path)[-1]
     try:
         yield (scan and scan.take(span)) or extract(source, collection, span, bounded=True)
         return
     except TooHeavy as heavy:
-        pieces = list(ranges(source, use, span, heavy.rows, ties=True))
+        pieces = list(ranges(source, node, span, heavy.rows, ties=True))
     if len(pieces) == 1:  # Identical rows cannot be told apart.
         yield extract(source, collection, span)
         return
@@ -84,7 +86,7 @@ def read(
         yield from read(source, collection, piece, ledger)
 
 
-def _recorded(ledger: Ledger, record: ChunkRecord, whole: Span, pieces: Iterable[Span]) -> Iterator[Span]:
+def _recorded(ledger: CollectionLedger, record: ChunkRecord, whole: Span, pieces: Iterable[Span]) -> Iterator[Span]:
     """Each piece is a chunk in the ledger, and so is the rest of the whole, before it is worked on."""
     for piece in pieces:
         number = record.number
@@ -93,17 +95,19 @@ def _recorded(ledger: Ledger, record: ChunkRecord, whole: Span, pieces: Iterable
         yield replace(piece, number=number)
 
 
-def recorded_spans(collection: Collection, use: Use, records: list[ChunkRecord]) -> list[tuple[ChunkRecord, Span]]:
-    ordered = in_key_order(records, use.scope)
+def recorded_spans(
+    collection: Collection, node: TableNode, records: list[ChunkRecord]
+) -> list[tuple[ChunkRecord, Span]]:
+    ordered = in_key_order(records, node.scope)
     lows: list[Bound | None] = [None if record.low is None else tuple(record.low) for record in ordered]
     return [
-        (record, Span(collection.name, use.path, record.number, low, high))
+        (record, Span(collection.name, node.path, record.number, low, high))
         for record, low, high in zip(ordered, lows, [*lows[1:], None], strict=False)
     ]
 
 
-def unfinished(session: Session, collection: Collection, head: Head) -> Iterator[Span]:
-    """The chunks that this pass has still to do: the root's, then each embedded table's sweep."""
+def unfinished(session: Session, collection: Collection, state: CollectionState) -> Iterator[Span]:
+    """The chunks that this pass has still to do: the root's, then each embedded table's orphan scan."""
     ledger = session.store(collection).ledger
     records = ledger.records()
 
@@ -111,19 +115,19 @@ def unfinished(session: Session, collection: Collection, head: Head) -> Iterator
     def rows(path: str) -> int:
         return session.options.chunk_rows or rows_per_chunk(session.source, collection, collection.lineage(path)[-1])
 
-    def is_settled(record: ChunkRecord, span: Span, use: Use) -> bool:
+    def keeps_its_bounds(record: ChunkRecord, span: Span, node: TableNode) -> bool:
         """Bounds stay from run to run, so that ids are found where they were. Only a doubled chunk is cut again."""
-        if not can_seek(use):  # Asking would cost a scan. A chunk that has grown too heavy is cut when it is read.
+        if not can_seek(node):  # Asking would cost a scan. A chunk that has grown too heavy is cut when it is read.
             return span.high is not None
-        return bool(record.version) and not session.source.next_bound(use, span.low, span.high, 2 * rows(use.path))
+        return bool(record.version) and not session.source.next_bound(node, span.low, span.high, 2 * rows(node.path))
 
-    for use in collection.root.walk():
-        if not any(record.scope == use.scope for record in records):
-            records.append(ledger.add(use.scope, None, None, is_first=not records))
-        for record, span in recorded_spans(collection, use, records):
-            if record.is_done(head.pass_number, session.options.wants_verified):
+    for node in collection.root.walk():
+        if not any(record.scope == node.scope for record in records):
+            records.append(ledger.add(node.scope, None, None, is_first=not records))
+        for record, span in recorded_spans(collection, node, records):
+            if record.is_done(state.pass_number, session.options.wants_verified):
                 continue
-            if is_settled(record, span, use):
+            if keeps_its_bounds(record, span, node):
                 yield span
                 continue
-            yield from _recorded(ledger, record, span, ranges(session.source, use, span, rows(use.path)))
+            yield from _recorded(ledger, record, span, ranges(session.source, node, span, rows(node.path)))

@@ -13,24 +13,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import Mask, mask
-from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.engine.chunk_page import ChunkPage
 from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.rejects import RejectGuard
-from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.phases.load.adopt import Adoption
-from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.phases.load.differences import Built
-from airflow_rdb2mongo.phases.load import growth, load, settle, stored_digests
-from airflow_rdb2mongo.phases.verify import verify
-from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.engine.reconciler import swaps
+from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import UNCOUNTED, Entries
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, Rows
-from airflow_rdb2mongo.ledger.pages import ChunkPage, Page
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.ledger.pages import LedgerPage
+from airflow_rdb2mongo.ledger.states import CollectionState, Rows
+from airflow_rdb2mongo.phases.load import growth, load, resolve_pending, stored_digests
+from airflow_rdb2mongo.phases.load.adopt import Adoption
+from airflow_rdb2mongo.phases.load.differences import Built
+from airflow_rdb2mongo.phases.verify import verify
+from airflow_rdb2mongo.targets.base import Store
 
 
 @dataclass
@@ -45,51 +47,53 @@ class Removal:
 class Door:
     """Without a `page`, a chunk's entries are its own in the ledger."""
 
-    def __init__(self, session: Session, collection: Collection, head: Head) -> None:
-        self.store, self.head, self._options = session.store(collection), head, session.options
-        self.deletes = DeleteGuard(self.store, collection, head, session.options.allow_deletes)
-        self._rejects = RejectGuard(session.source, self.store, collection, head)
+    def __init__(self, session: Session, collection: Collection, state: CollectionState) -> None:
+        self.store, self.state, self._options = session.store(collection), state, session.options
+        self.deletes = DeleteGuard(self.store, collection, state, session.options.allow_deletes)
+        self._rejects = RejectGuard(session.source, self.store, collection, state)
 
     def page(self, record: ChunkRecord) -> ChunkPage:
-        return ChunkPage(self.store, self.head, record)
+        return ChunkPage(self.store, self.state, record)
 
-    def deliver(self, chunk: Chunk, page: Page | None = None, verifying: bool = True) -> ChunkRecord:
+    def deliver(self, chunk: Chunk, page: LedgerPage | None = None, verifying: bool = True) -> ChunkRecord:
         return self.prepare(chunk, page, verifying)()
 
-    def prepare(self, chunk: Chunk, page: Page | None = None, verifying: bool = True) -> Callable[[], ChunkRecord]:
+    def prepare(
+        self, chunk: Chunk, page: LedgerPage | None = None, verifying: bool = True
+    ) -> Callable[[], ChunkRecord]:
         """The part of `deliver` that may need the source. Gives the rest, which another thread may do."""
-        if not chunk.is_sweep and self.store.documents.uuid() != self.head.uuid:
+        if not chunk.is_orphan_scan and self.store.documents.uuid() != self.state.uuid:
             # An insert would make a new one, which is not ours.
             raise TransientError(f'The collection "{self.store.name}" was dropped or replaced.')
-        self.keep_rows(chunk)
+        self.save_audit_rows(chunk)
         return partial(self._write, chunk, page, verifying and self._options.verify)
 
     def verify(self, chunk: Chunk) -> ChunkRecord:
         """For a task of its own. It loads the chunk first, unless that very reading of it is loaded."""
         page = self.page(self.store.ledger.record(chunk.span.number))
-        if page.record.reading != chunk.reading or not page.record.is_done(self.head.pass_number, verifying=False):
+        if page.record.reading != chunk.reading or not page.record.is_done(self.state.pass_number, verifying=False):
             return self.deliver(chunk, page)
         return self._verify(chunk, page)
 
-    def keep_rows(self, chunk: Chunk) -> None:
+    def save_audit_rows(self, chunk: Chunk) -> None:
         """Its set-aside rows, and the originals of its changed values."""
         kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
-        self.store.kept_rows.keep(chunk.span.number, self.head.pass_number, *kept)
+        self.store.audit_rows.keep(chunk.span.number, self.state.pass_number, *kept)
         self._rejects.check(chunk)
 
-    def _write(self, chunk: Chunk, page: Page | None, verifying: bool) -> ChunkRecord:
+    def _write(self, chunk: Chunk, page: LedgerPage | None, verifying: bool) -> ChunkRecord:
         page = page or self.page(self.store.ledger.record(chunk.span.number))
         adoption = self._adoption(page)
-        load(chunk, page, self.store.documents, self.head, self._options.repair, self._admit, adoption)
+        load(chunk, page, self.store.documents, self.state, self._options.repair, self._admit, adoption)
         return self._verify(chunk, page) if verifying else page.record
 
-    def _adoption(self, page: Page) -> Adoption | None:
-        if not (self.head.is_adopting and isinstance(page, ChunkPage)):
+    def _adoption(self, page: LedgerPage) -> Adoption | None:
+        if not (self.state.is_adopting and isinstance(page, ChunkPage)):
             return None
-        is_unread = not page.record.is_done(self.head.pass_number, verifying=False)
+        is_unread = not page.record.is_done(self.state.pass_number, verifying=False)
         return Adoption(is_unread, overwrite=self._options.adopt and self._options.repair)
 
-    def _verify(self, chunk: Chunk, page: Page) -> ChunkRecord:
+    def _verify(self, chunk: Chunk, page: LedgerPage) -> ChunkRecord:
         if page.record.state != "verified":
             verify(chunk, page, self.store.documents, self._options.repair)
         return page.record
@@ -107,7 +111,7 @@ class Door:
 
     def remove(
         self,
-        pages: Sequence[Page],
+        pages: Sequence[LedgerPage],
         unwritten: Rows,
         returning: int = 0,
         exact: bool = True,
@@ -128,23 +132,25 @@ class Door:
             removal.changed = [key for page in doubtful for key in self._delete(page, removal, only)]
         return removal
 
-    def _delete(self, page: Page, removal: Removal, only: pa.Array | None) -> list[bytes]:
+    def _delete(self, page: LedgerPage, removal: Removal, only: pa.Array | None) -> list[bytes]:
         documents, entries = self.store.documents, page.entries()
         going = mask(entries.gone) if only is None else mask(entries.gone) & entries.among(only)
-        staying, leaving = entries.filter(~going), settle(documents, entries.filter(going))
+        staying, leaving = entries.filter(~going), resolve_pending(documents, entries.filter(going))
         stored = stored_digests(documents, leaving.id, np.ones(len(leaving), bool))
         held = mask(pc.not_equal(stored, leaving.digest)) & (not self._options.repair)
         deleting = mask(stored.is_valid()) & ~held
         if deleting.any():  # After a crash, their absence is then nobody else's doing.
             page.save(page.record, staying + leaving.where(deleting, verified=False))
         if not held.all():
-            self.store.ledger.add_to_tally({key: -rows for key, rows in leaving.filter(~held).totals().items()}, {})
+            self.store.ledger.add_to_totals({key: -rows for key, rows in leaving.filter(~held).totals().items()}, {})
         documents.delete(leaving.id.filter(deleting))
         removal.deleted += int(deleting.sum())
         page.save(page.record, staying + leaving.filter(held))
         return list(leaving.id.filter(held).to_pylist())
 
-    def swap(self, pages: Sequence[Page], steps: list[list[swaps.Step]], wanted: Callable[[bytes], bytes]) -> None:
+    def swap(
+        self, pages: Sequence[LedgerPage], steps: list[list[swaps.Step]], wanted: Callable[[bytes], bytes]
+    ) -> None:
         """Write blocked documents in an order that unique indexes allow. Their chunks must then be delivered again."""
         digests = {key: bson_bytes.digest(wanted(key)) for group in steps for key, _ in group}
         ids, pending = pa.array(list(digests), pa.large_binary()), pa.array(list(digests.values()), bson_bytes.DIGEST)

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from airflow_rdb2mongo.errors import MappingError, Rdb2MongoError, UsageError
-from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.engine.session import open_target
-from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, NoTargetError, best_effort
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import note_error
-from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, LeaseHeldError, SealedError, active_holder
+from airflow_rdb2mongo.errors import MappingError, NoTargetError, Rdb2MongoError, UsageError
+from airflow_rdb2mongo.ledger.lease import Holder, LeaseHeldError, SealedError
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.targets.registry import TargetSettings, best_effort
 
 _LONGEST = 4000
 
@@ -20,7 +19,7 @@ def failure_of(command: str) -> str:
 
 @contextmanager
 def noting_failure(
-    mapping: Mapping, target: MongoSettings, command: str, own: Holder | None = None, only: Sequence[str] | None = None
+    mapping: Mapping, target: TargetSettings, command: str, own: Holder | None = None, only: Sequence[str] | None = None
 ) -> Iterator[None]:
     """A command that was mistyped, or had to wait its turn, says nothing about the migration."""
     try:
@@ -37,14 +36,16 @@ def noting_failure(
 
 def note_failure(
     mapping: Mapping,
-    target: MongoSettings,
+    target: TargetSettings,
     command: str,
     said: str,
     own: Holder | None = None,
     only: Sequence[str] | None = None,
 ) -> None:
     """Not while someone else is at work on the collections: their outcome is the later one."""
-    with best_effort(), open_target(mapping, target) as db:
-        if not active_holder(db, mapping.names, besides=own):
+    with best_effort(), open_target(mapping, target) as database:
+        if not database.ledger.leases.active_holder(mapping.names, besides=own):
             error = f"{failure_of(command)}{said}"[:_LONGEST]
-            note_error(db, list(only or mapping.names), mapping.source.name, error, also_sealed=command == "sync")
+            database.ledger.checkpoints.note_error(
+                list(only or mapping.names), mapping.source.name, error, also_sealed=command == "sync"
+            )

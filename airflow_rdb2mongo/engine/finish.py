@@ -4,49 +4,50 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from airflow_rdb2mongo.errors import DataError, GuardError, RefusedError
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.engine.indexes import drop_unwanted
-from airflow_rdb2mongo.engine.guards.ownership import current_heads
-from airflow_rdb2mongo.engine.reconciler.reconcile import Reconciler
+from airflow_rdb2mongo.engine.guards.ownership import current_states
 from airflow_rdb2mongo.engine.guards.rejects import too_many
+from airflow_rdb2mongo.engine.indexes import drop_unwanted
+from airflow_rdb2mongo.engine.reconciler.reconcile import Reconciler
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
 from airflow_rdb2mongo.engine.session import Session, lay_out
-from airflow_rdb2mongo.ledger.results import stored_result
 from airflow_rdb2mongo.engine.summary import current, is_complete, summarise, with_problems
-from airflow_rdb2mongo.phases.clean.audit import kept_ids
+from airflow_rdb2mongo.errors import DataError, GuardError, RefusedError
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.audit import SET_ASIDE
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.results import stored_result
+from airflow_rdb2mongo.ledger.states import CollectionState, PassState
+from airflow_rdb2mongo.phases.clean.audit import audit_ids
 from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.results import CollectionResult, Problem, Result
-from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import SET_ASIDE, with_kept_rows
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, PassState
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.base import Store
 
 
 def finish(session: Session) -> Result:
     # Read afresh: a table altered during the run has left a mixture of old and new documents.
     names = [collection.name for collection in session.collections]
     session = replace(session, collections=lay_out(session.mapping, session.source, names))
-    heads = current_heads(session, session.collections)
+    states = current_states(session, session.collections)
     chunks = [session.store(collection).ledger.records() for collection in session.collections]
-    passes = list(zip(session.collections, heads, chunks, strict=True))
-    succeeded, keeping = True, with_kept_rows(session.db)
-    for collection, head, records in passes:
+    passes = list(zip(session.collections, states, chunks, strict=True))
+    succeeded, keeping = True, session.ledger.with_audit_rows()
+    for collection, state, records in passes:
         store, keeps_rows = session.store(collection), collection.name in keeping
-        if not is_complete(head, records, session.options.wants_verified):
+        if not is_complete(state, records, session.options.wants_verified):
             raise RefusedError(
                 f'Some chunks of "{collection.name}" were not migrated. Mend what failed, and run again.'
             )
         if keeps_rows:
-            store.kept_rows.drop_before(head.pass_number)
-            if head.outdated and not any(record.stale for record in records):
+            store.audit_rows.drop_before(state.pass_number)
+            if state.outdated and not any(record.stale for record in records):
                 _drop_outdated_rows(store, records)
-        if troubled := [record for record in current(head, records) if record.problem_count]:
+        if troubled := [record for record in current(state, records) if record.problem_count]:
             # The reconciler may yet explain a problem of a chunk that has changed, or that shares an id.
             succeeded &= all(record.stale or record.contested for record in troubled)
         elif (
             keeps_rows
-            and store.kept_rows.has_set_aside()
-            and (messages := too_many(collection, summarise(store, head, records).accounts))
+            and store.audit_rows.has_set_aside()
+            and (messages := too_many(collection, summarise(store, state, records).accounts))
         ):
             raise GuardError("\n".join(messages))
     return Result("migration", [_finish(session, *each, may_delete=succeeded) for each in passes])
@@ -54,24 +55,24 @@ def finish(session: Session) -> Result:
 
 def _drop_outdated_rows(store: Store, records: list[ChunkRecord]) -> None:
     """Once all that sync changed has been read again, a row is set aside only if some chunk says so."""
-    store.kept_rows.drop_from_sync()
-    if unclaimed := set(store.kept_rows.shared_set_aside()):
+    store.audit_rows.drop_from_sync()
+    if unclaimed := set(store.audit_rows.shared_set_aside()):
         for record in records:
-            for (path, label), rows in store.ledger.bundle(record.number, "marks").items():
+            for (path, label), rows in store.ledger.arrays(record.number, "marks").items():
                 if label.startswith(SET_ASIDE):
-                    unclaimed.difference_update(kept_ids(store.name, path, SET_ASIDE, rows).to_pylist())
-        store.kept_rows.drop(sorted(unclaimed))
+                    unclaimed.difference_update(audit_ids(store.name, path, SET_ASIDE, rows).to_pylist())
+        store.audit_rows.drop(sorted(unclaimed))
 
 
 def _finish(
-    session: Session, collection: Collection, head: Head, records: list[ChunkRecord], may_delete: bool
+    session: Session, collection: Collection, state: CollectionState, records: list[ChunkRecord], may_delete: bool
 ) -> CollectionResult:
     store = session.store(collection)
-    chunks = Chunks(session, collection, head, records)
+    chunks = Chunks(session, collection, state, records)
     reconciler = Reconciler(chunks)
     reconciler.run(may_delete)
     records = chunks.records
-    result = summarise(store, head, records, partial(unlist, store))
+    result = summarise(store, state, records, partial(unlist, store))
     result = with_problems(result, reconciler.problems, reconciler.problem_count)
     if any(record.gone or record.withheld for record in records) and not result.problem_count:
         result = with_problems(
@@ -79,14 +80,14 @@ def _finish(
         )
     if collection.indexes:
         new = {index.name for index in collection.indexes} - store.indexes.names()
-        head = replace(head, indexes=sorted(new.union(head.indexes)))
-        store.ledger.save_head(head)
+        state = replace(state, indexes=sorted(new.union(state.indexes)))
+        store.ledger.save_state(state)
     for index in collection.indexes:
         try:
             store.indexes.build(index)
         except DataError as error:
             result = with_problems(result, [Problem("index", str(error))])
-    head = replace(head, indexes=sorted(drop_unwanted(store, collection, head.indexes)))
+    state = replace(state, indexes=sorted(drop_unwanted(store, collection, state.indexes)))
     result = replace(
         result,
         deleted=reconciler.deleted,
@@ -95,15 +96,15 @@ def _finish(
         outdated=any(record.stale for record in records),
     )
     is_done, options = result.state == "done", session.options
-    head = replace(
-        head.becoming(PassState.DONE if is_done else PassState.FAILED),
+    state = replace(
+        state.becoming(PassState.DONE if is_done else PassState.FAILED),
         result=stored_result(result),
         outdated=result.outdated,
-        redefined=head.redefined and not is_done,
+        redefined=state.redefined and not is_done,
         distrusted=any(problem.kind == "deletes" for problem in result.problems),
     )
     accepted = is_done and (options.allow_deletes or not options.by_sync)
-    store.ledger.save_head(head, chunks.door.deletes.closing_tally(records, accepted), error=None)
-    if is_done and head.has_failed_verification:  # The reconciler has read its chunks back.
-        store.ledger.forget_verification(head)
+    store.ledger.save_state(state, chunks.door.deletes.closing_totals(records, accepted), error=None)
+    if is_done and state.has_failed_verification:  # The reconciler has read its chunks back.
+        store.ledger.forget_verification(state)
     return result

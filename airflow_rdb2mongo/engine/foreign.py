@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from airflow_rdb2mongo.columns.fragments import Numbers, raw_items
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.ledger.collection import Head
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.columns.fragments import Numbers, raw_items
+from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.targets.base import Store
 
 _BUCKETS = 2**20
 
 
-def foreign_ids(store: Store, head: Head, limit: int) -> list[bytes]:
+def foreign_ids(store: Store, state: CollectionState, limit: int) -> list[bytes]:
     """Up to `limit` of them. To need no memory for all ids, it first finds hash buckets that hold too many."""
 
     def ours() -> Iterator[pa.Array]:
-        return (store.entries(record, head).id for record in store.ledger.records() if record.version)
+        return (store.entries(record, state).id for record in store.ledger.records() if record.version)
 
     surplus = np.zeros(_BUCKETS, np.int64)
     for side, sign in ((store.documents.ids(), 1), (ours(), -1)):

@@ -2,7 +2,7 @@
 
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.base import Store
 
 
 def drop_unwanted(store: Store, collection: Collection, ours: list[str]) -> set[str]:

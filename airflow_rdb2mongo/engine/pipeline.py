@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
 from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
 from airflow_rdb2mongo.phases.clean import clean
-from airflow_rdb2mongo.phases.nest.holdings import holdings
 from airflow_rdb2mongo.phases.nest import nest
+from airflow_rdb2mongo.phases.nest.holdings import holdings
 from airflow_rdb2mongo.phases.nest.screen import screen
 from airflow_rdb2mongo.phases.validate import validate
-from airflow_rdb2mongo.targets.mongo.validator import Validator
+from airflow_rdb2mongo.targets.base import Validator
 
 TRANSFORMS = {"validate": validate, "clean": clean, "nest": nest}
 _FOR_DELIVERY = ("count", "mark", "ids", "heads", "bodies", "id", "bson", "digest", "problems", "rows", "passed over")
@@ -34,5 +34,7 @@ def fit_to_target(chunk: Chunk, validator: Validator | None) -> Chunk:
 
 def for_delivery(chunk: Chunk) -> Chunk:
     """Without the rows, which load and verify do not need."""
-    wanted: Bundle = {name: array for name, array in chunk.data.items() if len(name) == 1 or name[1] in _FOR_DELIVERY}
+    wanted: NamedArrays = {
+        name: array for name, array in chunk.data.items() if len(name) == 1 or name[1] in _FOR_DELIVERY
+    }
     return replace(chunk, data=wanted)

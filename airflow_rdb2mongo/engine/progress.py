@@ -1,7 +1,7 @@
 """How the engine tells a caller where it is."""
 
-from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.layout.model import Collection
 
 
 class Progress:
@@ -19,5 +19,6 @@ class Progress:
     def did(self, chunk: Chunk) -> None:
         rows = chunk.covered(chunk.top)
         self.advance(
-            0 if chunk.is_sweep else rows, f"accounting for {chunk.span.path}" if chunk.is_sweep else chunk.span.path
+            0 if chunk.is_orphan_scan else rows,
+            f"accounting for {chunk.span.path}" if chunk.is_orphan_scan else chunk.span.path,
         )

@@ -8,15 +8,15 @@ from contextlib import contextmanager
 from typing import TypeVar
 from uuid import uuid4
 
-from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.mapping.model import Mapping
-from airflow_rdb2mongo.engine.guards import ownership
 from airflow_rdb2mongo.engine.failures import note_failure, noting_failure
+from airflow_rdb2mongo.engine.guards import ownership
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Options, Session, open_session
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.ledger.lease import Holder, LeasePolicy
+from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, best_effort
-from airflow_rdb2mongo.targets.mongo.ledger.lease import Holder, Manner, release
+from airflow_rdb2mongo.targets.registry import TargetSettings, best_effort
 
 _Outcome = TypeVar("_Outcome")
 
@@ -24,15 +24,15 @@ _Outcome = TypeVar("_Outcome")
 _ATTEMPTS = 6
 
 
-def process_holder(command: str, manner: Manner = Manner.KEEPS) -> Holder:
-    return Holder(uuid4().hex, f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}", True, manner)
+def process_holder(command: str, policy: LeasePolicy = LeasePolicy.KEEPS) -> Holder:
+    return Holder(uuid4().hex, f"rdb2mongo {command}, process {os.getpid()} on {socket.gethostname()}", True, policy)
 
 
 class Attempts:
     def __init__(
-        self, progress: Progress, command: str, manner: Manner = Manner.KEEPS, until: float | None = None
+        self, progress: Progress, command: str, policy: LeasePolicy = LeasePolicy.KEEPS, until: float | None = None
     ) -> None:
-        self._progress, self._holder, self._faults = progress, process_holder(command, manner), 0
+        self._progress, self._holder, self._faults = progress, process_holder(command, policy), 0
         self._has_connected, self._until = False, until
         self._command = command
 
@@ -43,7 +43,7 @@ class Attempts:
         self,
         read: Callable[[], Mapping],
         source: SourceSettings,
-        target: MongoSettings,
+        target: TargetSettings,
         options: Options,
         work: Callable[[Session], _Outcome],
     ) -> _Outcome:
@@ -58,7 +58,7 @@ class Attempts:
                     self._faults += 1
                     wait, is_lasting = 2 ** (min(self._faults, _ATTEMPTS) - 1), self._faults >= _ATTEMPTS
                     # A server that never answered is far more likely mistyped than restarting.
-                    if not self._has_connected or (is_lasting and self._holder.manner is not Manner.FOLLOWS):
+                    if not self._has_connected or (is_lasting and self._holder.policy is not LeasePolicy.FOLLOWS):
                         raise
                     if self._until is not None and time.time() + wait >= self._until:
                         raise
@@ -76,4 +76,4 @@ class Attempts:
                 yield leased
         finally:
             with best_effort():
-                release(session.db, self._holder)
+                session.ledger.leases.release(self._holder)

@@ -7,8 +7,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
+from airflow_rdb2mongo.columns.bson_bytes import DIGEST
 from airflow_rdb2mongo.columns.fragments import mask
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
 from airflow_rdb2mongo.columns.schema import Table
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.phases.clean import (
@@ -25,16 +26,15 @@ from airflow_rdb2mongo.phases.clean import (
 )
 from airflow_rdb2mongo.results import Account
 from airflow_rdb2mongo.sources.table_names import ONLY
-from airflow_rdb2mongo.columns.bson_bytes import DIGEST
 
 
-def describe_uses(collection: Collection) -> list[dict[str, Any]]:
+def describe_nodes(collection: Collection) -> list[dict[str, Any]]:
     """What `add_up` needs of the layout. The ledger keeps it, so that a status needs no source."""
     return [
-        {"path": use.path, "table": use.table.name, "scope": use.scope, "shared": use.shared}
-        | {"shape": use.link and use.link.shape, "estimated_rows": use.table.estimated_rows}
-        | {"full_name": _full_name(use.table)}
-        for use in collection.root.walk()
+        {"path": node.path, "table": node.table.name, "scope": node.scope, "shared": node.shared}
+        | {"shape": node.link and node.link.shape, "estimated_rows": node.table.estimated_rows}
+        | {"full_name": _full_name(node.table)}
+        for node in collection.root.walk()
     ]
 
 
@@ -45,24 +45,24 @@ def _full_name(table: Table) -> str:
 
 
 def add_up(
-    uses: list[dict[str, Any]],
+    nodes: list[dict[str, Any]],
     counts: Iterable[Iterable[Any]],
-    marks: Iterable[Bundle],
+    shared_ids: Iterable[NamedArrays],
     complete: bool,
     migrated_elsewhere: Callable[[str, pa.Array], None] = lambda path, rows: None,
 ) -> list[Account]:
-    """`marks` are the shared rows, in the slices of `RowSets`.
+    """`shared_ids` are the shared rows, in the slices of `RowSets`.
 
     `migrated_elsewhere` is told of those that one chunk set aside and another migrated.
     """
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for path, label, count in counts:
         totals[path][label] += count
-    for part in marks if any(use["shared"] for use in uses) else ():
+    for part in shared_ids if any(node["shared"] for node in nodes) else ():
         for path in {path for path, _ in part}:
             labelled = {label: rows for (own, label), rows in part.items() if own == path}
             totals[path].update(_count_once(path, labelled, migrated_elsewhere))
-    return [_account(use, totals[use["path"]], is_root=use is uses[0], complete=complete) for use in uses]
+    return [_account(node, totals[node["path"]], is_root=node is nodes[0], complete=complete) for node in nodes]
 
 
 def _count_once(
@@ -80,7 +80,7 @@ def _count_once(
     return counts
 
 
-def _account(use: dict[str, Any], totals: Counter[str], is_root: bool, complete: bool) -> Account:
+def _account(node: dict[str, Any], totals: Counter[str], is_root: bool, complete: bool) -> Account:
     def under(kind: str) -> dict[str, int]:
         return {
             label.partition(": ")[2]: count
@@ -93,13 +93,13 @@ def _account(use: dict[str, Any], totals: Counter[str], is_root: bool, complete:
     source_rows = totals[TOTAL] if complete else accounted
     if is_root:  # A chunk recorded in ledger format 1 has outcomes and no total.
         source_rows = max(totals[TOTAL], accounted)
-    if use["shared"] and complete:
+    if node["shared"] and complete:
         # Only where the source could not afford to count them are they taken to be the rest.
         unread = totals[UNREACHED] if totals[SEARCHED] == source_rows else max(source_rows - accounted, 0)
         unreferenced, accounted = unreferenced + unread, accounted + unread
     return Account(
-        use["path"],
-        use["table"],
+        node["path"],
+        node["table"],
         source_rows,
         totals[MIGRATED],
         totals[LEFT_OUT],

@@ -12,13 +12,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
-from airflow_rdb2mongo.columns.fragments import Numbers, raw_items, starts
-from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.columns.bson_bytes import DIGEST
+from airflow_rdb2mongo.columns.fragments import Numbers, raw_items, starts
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.errors import TransientError
 
 # The identities held at once. Further ones go to a temporary file, sorted into buckets by their first bytes.
-_IN_MEMORY = 500_000
+IN_MEMORY = 500_000
 _BUCKETS = 2048
 
 
@@ -29,37 +29,37 @@ class RowSets:
         # For each piece of the file, its set and where each of its buckets starts.
         self._pieces: list[tuple[tuple[str, ...], Numbers]] = []
 
-    def add(self, bundle: Bundle) -> None:
-        for name, rows in bundle.items():
+    def add(self, arrays: NamedArrays) -> None:
+        for name, rows in arrays.items():
             self._held[name].append(rows)
             self._count += len(rows)
-        if self._count > _IN_MEMORY:
+        if self._count > IN_MEMORY:
             distinct = self._take_held()
-            if sum(map(len, distinct.values())) > _IN_MEMORY // 2:
+            if sum(map(len, distinct.values())) > IN_MEMORY // 2:
                 self._spill(distinct)
             else:
                 self.add(distinct)
 
-    def slices(self) -> Iterator[Bundle]:
+    def slices(self) -> Iterator[NamedArrays]:
         """The sets, a bounded part at a time. An identity is in one slice only, and once in each of its sets."""
         if not self._pieces:
             yield self._take_held()
             return
         self._spill(self._take_held())
         ends = np.cumsum(sum(np.diff(places) for _, places in self._pieces))
-        cuts = np.flatnonzero(np.diff(ends // (DIGEST.byte_width * _IN_MEMORY))) + 1
+        cuts = np.flatnonzero(np.diff(ends // (DIGEST.byte_width * IN_MEMORY))) + 1
         for first, last in zip([0, *cuts], [*cuts, _BUCKETS], strict=True):
             for name, places in self._pieces:
                 data = pa.py_buffer(os.pread(self._file.fileno(), places[last] - places[first], places[first]))
                 self._held[name].append(pa.Array.from_buffers(DIGEST, len(data) // DIGEST.byte_width, [None, data]))
             yield self._take_held()
 
-    def _take_held(self) -> Bundle:
+    def _take_held(self) -> NamedArrays:
         held, self._held, self._count = self._held, defaultdict(list), 0
         return {name: pc.unique(pa.chunked_array(arrays)) for name, arrays in held.items()}
 
-    def _spill(self, bundle: Bundle) -> None:
-        for name, rows in bundle.items():
+    def _spill(self, arrays: NamedArrays) -> None:
+        for name, rows in arrays.items():
             items = raw_items(rows, "V16")
             buckets = items.view("<u2")[::8] % _BUCKETS
             try:
@@ -80,9 +80,9 @@ class RowSets:
         return file
 
 
-def distinct(bundles: Iterable[Bundle]) -> Iterator[Bundle]:
+def distinct(bundles: Iterable[NamedArrays]) -> Iterator[NamedArrays]:
     """As `RowSets.slices`. The bundles are read once, and only when the first slice is asked for."""
     sets = RowSets()
-    for bundle in bundles:
-        sets.add(bundle)
+    for arrays in bundles:
+        sets.add(arrays)
     yield from sets.slices()

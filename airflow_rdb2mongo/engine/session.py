@@ -9,17 +9,15 @@ from typing import Any
 
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.layout.resolve import nodes, resolve
+from airflow_rdb2mongo.layout.resolve import resolve, spec_nodes
+from airflow_rdb2mongo.ledger.base import Ledger
+from airflow_rdb2mongo.ledger.lease import Lease
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import NoDatabaseError, Source
-from airflow_rdb2mongo.targets.mongo import connection
-from airflow_rdb2mongo.targets.mongo.connection import Db, MongoSettings
-from airflow_rdb2mongo.ledger.format import check_version
-from airflow_rdb2mongo.targets.mongo.ledger.lease import Lease
-from airflow_rdb2mongo.targets.mongo.store import Store
-from airflow_rdb2mongo.targets.mongo.validator import Validator, read_validators
+from airflow_rdb2mongo.targets.base import Store, Target, Validator
+from airflow_rdb2mongo.targets.registry import TargetSettings, connect_target
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class Session:
 
     mapping: Mapping
     source: Source
-    db: Db
+    target: Target
     collections: list[Collection]
     options: Options
     # Of the collections that have one.
@@ -63,6 +61,10 @@ class Session:
     lease: Lease | None = None
     # For each collection named here, the ids of the documents that are inserted.
     inserted: dict[str, list[Any]] = field(default_factory=dict)
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.target.ledger
 
     @property
     def is_late(self) -> bool:
@@ -81,7 +83,7 @@ class Session:
         raise RefusedError(f'The mapping lost the collection "{name}" during the run. Start the run again.')
 
     def store(self, collection: Collection) -> Store:
-        return Store(self.db, collection.name, self.lease, self.inserted.get(collection.name))
+        return self.target.store(collection.name, self.lease, self.inserted.get(collection.name))
 
 
 def _same_database(named: str | None, mapped: str, side: str) -> None:
@@ -105,47 +107,43 @@ def open_source(mapping: Mapping, settings: SourceSettings) -> Iterator[Source]:
         yield source
 
 
-def open_target(mapping: Mapping, settings: MongoSettings) -> AbstractContextManager[Db]:
+def open_target(mapping: Mapping, settings: TargetSettings) -> AbstractContextManager[Target]:
     return open_database(settings, mapping.target.name)
 
 
-@contextmanager
-def open_database(settings: MongoSettings, name: str) -> Iterator[Db]:
+def open_database(settings: TargetSettings, name: str) -> AbstractContextManager[Target]:
     _same_database(settings.database, name, "target")
-    db = connection.connect(settings, name)
-    with db.client, connection.translated_errors():
-        check_version(db)
-        yield db
+    return connect_target(settings, name)
 
 
 @contextmanager
 def open_session(
     mapping: Mapping,
     source: SourceSettings,
-    target: MongoSettings,
+    target: TargetSettings,
     options: Options,
     only: Names[str] | None = None,
 ) -> Iterator[Session]:
     with open_source(mapping, source) as opened:
         collections = lay_out(mapping, opened, only or options.collections)
-        with open_target(mapping, target) as db:
-            yield Session(mapping, opened, db, collections, options, read_validators(db, mapping.names))
+        with open_target(mapping, target) as database:
+            yield Session(mapping, opened, database, collections, options, database.validators(mapping.names))
 
 
 def survey(
     mapping: Mapping, source: Source, only: Names[str] | None = None
 ) -> tuple[list[Collection], list[Mistake], list[str]]:
     """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
-    catalog, missing_grants = source.catalog({node.table for node in nodes(mapping, only)})
+    catalog, missing_grants = source.catalog({spec_node.table for spec_node in spec_nodes(mapping, only)})
     collections, mistakes = resolve(mapping, catalog, only)
     for collection in collections:
-        for use in collection.root.walk():
-            if use.where and (problem := source.filter_problem(use)):
+        for node in collection.root.walk():
+            if node.where and (problem := source.filter_problem(node)):
                 mistakes.append(
-                    Mistake(mapping.file, use.line, f'The condition on "{use.table.name}" does not run: {problem}')
+                    Mistake(mapping.file, node.line, f'The condition on "{node.table.name}" does not run: {problem}')
                 )
-            for child in use.children:
-                if problem := source.join_problem(use, child):
+            for child in node.children:
+                if problem := source.join_problem(node, child):
                     mistakes.append(
                         Mistake(mapping.file, child.line, f'The join to "{child.table.name}" does not run: {problem}')
                     )

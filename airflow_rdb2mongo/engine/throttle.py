@@ -5,27 +5,25 @@ It is asked between chunks only, so nothing waits inside a snapshot.
 
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
-from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine import chunking
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.controls import HELD, Controls
 from airflow_rdb2mongo.phases.extract.scan import Scan
-from airflow_rdb2mongo.targets.mongo.ledger import controls
-from airflow_rdb2mongo.targets.mongo.lag import replication_lag
 
 _POLL_SECONDS = 1.0
 # Reading the controls costs more with each further collection, so each makes them count as fresh this much longer.
 _FRESH_SECONDS = 0.001
 
 
-class Pace:
+class Throttle:
     def __init__(self, session: Session, say: Callable[[str], None]) -> None:
-        self._session, self._say, self._db = session, say, session.db
+        self._session, self._say, self._target = session, say, session.target
         self._names = session.names
         self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
-        self._controls, self._turn_began = controls.Controls(), time.monotonic()
+        self._controls, self._turn_began = Controls(), time.monotonic()
         self._controls_until = 0.0
         self._scans: dict[str, Scan] = {}
         # Whether any work was turned away because the time was up.
@@ -55,7 +53,9 @@ class Pace:
 
     def charge(self, chunk: Chunk) -> None:
         if rate := self._controls.max_rows_per_second:
-            controls.book_time(self._db, self._name, chunk.rows_examined / rate, time.monotonic() - self._turn_began)
+            self._session.ledger.controls.book_time(
+                self._name, chunk.rows_examined / rate, time.monotonic() - self._turn_began
+            )
 
     def may_write(self) -> bool:
         """A chunk that has been read is finished even after the time is up, unless the migration is paused."""
@@ -68,28 +68,28 @@ class Pace:
         while (found := find_reason()) and not self._session.is_late:
             if found[0] != said:
                 self._say(f"Waiting: {(said := found[0])}.")
-                controls.change_controls(self._db, [self._name], waiting=said)
+                self._session.ledger.controls.change([self._name], waiting=said)
             time.sleep(min(found[1], _POLL_SECONDS))
         if said or self._controls.waiting:
-            controls.change_controls(self._db, [self._name], waiting=None)
+            self._session.ledger.controls.change([self._name], waiting=None)
         return found is None
 
     def _reason_to_hold(self) -> tuple[str, float] | None:
         if time.monotonic() >= self._controls_until:
-            self._controls = controls.read_controls(self._db, self._names)
+            self._controls = self._session.ledger.controls.read(self._names)
             self._controls_until = time.monotonic() + (len(self._names) - 1) * _FRESH_SECONDS
-        return (controls.HELD, _POLL_SECONDS) if self._controls.paused else None
+        return (HELD, _POLL_SECONDS) if self._controls.paused else None
 
     def _reason_not_to_read(self) -> tuple[str, float] | None:
         if held := self._reason_to_hold():
             return held
         limits, source = self._controls, self._session.source
-        if (rate := limits.max_rows_per_second) and (owed := controls.seconds_owed(self._db, self._name)):
+        if (rate := limits.max_rows_per_second) and (owed := self._session.ledger.controls.seconds_owed(self._name)):
             return f"keeping to {rate:,} rows a second", owed
         gauges: list[tuple[int, Callable[[], float | None], str]] = [
             (limits.max_threads_running, source.threads_running, "the source has over {} threads running"),
             (limits.max_source_lag, source.replica_lag, "the source is a replica that is over {} s behind"),
-            (limits.max_target_lag, partial(replication_lag, self._db), "a MongoDB secondary is over {} s behind"),
+            (limits.max_target_lag, self._target.replication_lag, "a MongoDB secondary is over {} s behind"),
         ]
         for limit, measure, reason in gauges:
             if limit and (measure() or 0) > limit:

@@ -5,8 +5,8 @@ from typing import Any
 
 from airflow.sdk import conf
 
-from airflow_rdb2mongo.targets.mongo.connection import Db
-from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, end_lease, leases_of_dag_runs
+from airflow_rdb2mongo.ledger.lease import DagRun
+from airflow_rdb2mongo.targets.base import Target
 
 ENDED = ("success", "failed")
 # Gives the state of a DAG run, or None if Airflow has no such run.
@@ -17,12 +17,12 @@ def this_airflow() -> str:
     return str(conf.get("api", "base_url", fallback="") or "")
 
 
-def end_leases_of_ended_runs(db: Db, collections: Sequence[str], state_of: StateOf) -> None:
-    for token, run, is_idle in leases_of_dag_runs(db, collections):
+def end_leases_of_ended_runs(target: Target, collections: Sequence[str], state_of: StateOf) -> None:
+    for token, run, is_idle in target.ledger.leases.of_dag_runs(collections):
         state = state_of(run)
         # A run that this Airflow does not know was deleted, or else it is another Airflow's.
         if state in ENDED or (state is None and is_idle and run.airflow == this_airflow()):
-            end_lease(db, token)
+            target.ledger.leases.end(token)
 
 
 def state_in_a_task(ti: Any, run: DagRun) -> str | None:

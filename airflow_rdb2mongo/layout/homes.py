@@ -3,61 +3,61 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from airflow_rdb2mongo.layout.model import Field, Use
+from airflow_rdb2mongo.layout.model import Field, TableNode
 
 _NEVER_REJECT = ("null", "default")
 
 
-def with_homes(use: Use, own_collections: Callable[[str], Sequence[Use]]) -> Use:
+def with_homes(node: TableNode, own_collections: Callable[[str], Sequence[TableNode]]) -> TableNode:
     """`own_collections` gives the roots of the plain collections of a table, by its name."""
-    use = replace(use, children=tuple(with_homes(child, own_collections) for child in use.children))
-    if not use.link:
-        return use
-    roots = own_collections(use.table.name)
-    link = replace(use.link, stands_alone=any(map(_takes_every_row, roots)))
-    use = replace(use, link=link)
-    return replace(use, homes=() if link.lookup else _homes(use, roots), targets=_targets(use, roots))
+    node = replace(node, children=tuple(with_homes(child, own_collections) for child in node.children))
+    if not node.link:
+        return node
+    roots = own_collections(node.table.name)
+    link = replace(node.link, stands_alone=any(map(_takes_every_row, roots)))
+    node = replace(node, link=link)
+    return replace(node, homes=() if link.lookup else _homes(node, roots), targets=_targets(node, roots))
 
 
-def in_zone(use: Use, zone: str) -> Use:
-    def moved(uses: tuple[Use, ...]) -> tuple[Use, ...]:
-        return tuple(in_zone(each, zone) for each in uses)
+def in_zone(node: TableNode, zone: str) -> TableNode:
+    def moved(nodes: tuple[TableNode, ...]) -> tuple[TableNode, ...]:
+        return tuple(in_zone(each, zone) for each in nodes)
 
     return replace(
-        use, session_zone=zone, children=moved(use.children), homes=moved(use.homes), targets=moved(use.targets)
+        node, session_zone=zone, children=moved(node.children), homes=moved(node.homes), targets=moved(node.targets)
     )
 
 
-def _homes(use: Use, roots: Sequence[Use]) -> tuple[Use, ...]:
-    sought = [each for each in use.owned() if not each.joined.stands_alone]
-    return tuple(_beside(use, root, sought) for root in roots if _has_any(root, sought))
+def _homes(node: TableNode, roots: Sequence[TableNode]) -> tuple[TableNode, ...]:
+    sought = [each for each in node.owned() if not each.joined.stands_alone]
+    return tuple(_beside(node, root, sought) for root in roots if _has_any(root, sought))
 
 
-def _targets(use: Use, roots: Sequence[Use]) -> tuple[Use, ...]:
-    named = [root for root in roots if _is_named(use, root)]
+def _targets(node: TableNode, roots: Sequence[TableNode]) -> tuple[TableNode, ...]:
+    named = [root for root in roots if _is_named(node, root)]
     if any(_takes_every_row(root) and not _may_reject(root) for root in named):
         return ()
-    return tuple(_beside(use, root, ()) for root in named)
+    return tuple(_beside(node, root, ()) for root in named)
 
 
-def _is_named(use: Use, root: Use) -> bool:
+def _is_named(node: TableNode, root: TableNode) -> bool:
     """Whether what the use stores is the `_id` of this collection."""
     assert root.id is not None
-    return use.id == root.id or (root.id.columns == (use.value,) and not root.id.hashed)
+    return node.id == root.id or (root.id.columns == (node.value,) and not root.id.hashed)
 
 
-def _has_any(use: Use, sought: Sequence[Use]) -> bool:
-    return any(each.table.name == other.table.name for each in use.walk() for other in sought)
+def _has_any(node: TableNode, sought: Sequence[TableNode]) -> bool:
+    return any(each.table.name == other.table.name for each in node.walk() for other in sought)
 
 
-def _takes_every_row(root: Use) -> bool:
+def _takes_every_row(root: TableNode) -> bool:
     """Each row is in a document, or listed as set aside."""
     return not (root.where or root.functions or any(child.joined.inner for child in root.children))
 
 
-def _may_reject(use: Use) -> bool:
-    merged = (child for child in use.children if child.joined.shape == "merge")
-    return any(map(_rejects, use.fields)) or any(map(_may_reject, merged))
+def _may_reject(node: TableNode) -> bool:
+    merged = (child for child in node.children if child.joined.shape == "merge")
+    return any(map(_rejects, node.fields)) or any(map(_may_reject, merged))
 
 
 def _rejects(field: Field) -> bool:
@@ -67,29 +67,29 @@ def _rejects(field: Field) -> bool:
     return any(check.otherwise not in _NEVER_REJECT for check in rules.checks)
 
 
-def _beside(use: Use, root: Use, sought: Sequence[Use]) -> Use:
+def _beside(node: TableNode, root: TableNode, sought: Sequence[TableNode]) -> TableNode:
     """The collection as a sibling of the use, so that the same join finds its rows."""
-    link = replace(use.joined, inner=False, limit=None, order=())
-    return _cut_down(replace(root, link=link, id=None, table=use.table), f"{use.path}/$", [use, *sought], sought)
+    link = replace(node.joined, inner=False, limit=None, order=())
+    return _cut_down(replace(root, link=link, id=None, table=node.table), f"{node.path}/$", [node, *sought], sought)
 
 
-def _cut_down(use: Use, prefix: str, compared: Sequence[Use], sought: Sequence[Use]) -> Use:
+def _cut_down(node: TableNode, prefix: str, compared: Sequence[TableNode], sought: Sequence[TableNode]) -> TableNode:
     children = tuple(
         _cut_down(child, prefix, compared, sought)
-        for child in use.children
+        for child in node.children
         if child.joined.inner or (child.joined.shape == "merge" and _may_reject(child)) or _has_any(child, sought)
     )
-    fields = use.fields if use.functions else _deciding(use.fields)
+    fields = node.fields if node.functions else _deciding(node.fields)
     needed = {
-        *use.key,
-        *use.joined.columns,
-        *(column for other in compared if other.table.name == use.table.name for column in other.key),
+        *node.key,
+        *node.joined.columns,
+        *(column for other in compared if other.table.name == node.table.name for column in other.key),
         *(field.column for field in fields),
         *(column for child in children for column in child.joined.parent_columns),
     }
-    columns = tuple(column for column in use.table.columns if column in needed)
+    columns = tuple(column for column in node.table.columns if column in needed)
     return replace(
-        use, path=prefix + use.path, columns=columns, fields=fields, children=children, cut_on=(), ties_on=()
+        node, path=prefix + node.path, columns=columns, fields=fields, children=children, cut_on=(), ties_on=()
     )
 
 

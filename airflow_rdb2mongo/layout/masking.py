@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind, Table
-from airflow_rdb2mongo.layout.model import Field, Id, Use
+from airflow_rdb2mongo.layout.model import Field, Id, TableNode
 
 
 def is_plain_number(column: Column) -> bool:
@@ -19,46 +19,46 @@ def open_keys(table: Table, rule: Id | None) -> set[Column]:
     return {*in_id, *filter(is_plain_number, table.key)}
 
 
-def withheld(lineage: Sequence[Use]) -> set[Column]:
+def withheld(lineage: Sequence[TableNode]) -> set[Column]:
     """Of the last use. A row that is joined on a masked value holds that value too."""
-    *above, use = lineage
-    columns = set(use.table.columns if use.functions else ())
+    *above, node = lineage
+    columns = set(node.table.columns if node.functions else ())
     if above:
-        link, of_parent = use.joined, withheld(above)
+        link, of_parent = node.joined, withheld(above)
         pairs = list(zip(link.columns, link.parent_columns, strict=True))
         columns -= {own for own, other in pairs if is_plain_number(own) and other not in of_parent}
         columns |= {own for own, other in pairs if other in of_parent}
-        if use.id and use.id.hashed and not use.id.numbered:  # A <ref>, whose own collection may mask the key.
-            columns |= set(use.id.columns) - set(link.columns)
-    return columns - open_keys(use.table, use.id)
+        if node.id and node.id.hashed and not node.id.numbered:  # A <ref>, whose own collection may mask the key.
+            columns |= set(node.id.columns) - set(link.columns)
+    return columns - open_keys(node.table, node.id)
 
 
-def is_withheld(lineage: Sequence[Use], field: Field) -> bool:
-    use = lineage[-1]
-    if use.functions:
+def is_withheld(lineage: Sequence[TableNode], field: Field) -> bool:
+    node = lineage[-1]
+    if node.functions:
         return True
     if field.column:
         return field.column in withheld(lineage)
-    return any(is_withheld(lineage, use.fields[at]) for _, at in field.inputs)
+    return any(is_withheld(lineage, node.fields[at]) for _, at in field.inputs)
 
 
-def with_open_bounds(use: Use, masked_tables: Container[str], above: Sequence[Use] = ()) -> Use:
+def with_open_bounds(node: TableNode, masked_tables: Container[str], above: Sequence[TableNode] = ()) -> TableNode:
     """For the tables below a root that hold masked values and have no function of their own to show it."""
-    lineage = (*above, use)
-    use = replace(use, children=tuple(with_open_bounds(child, masked_tables, lineage) for child in use.children))
-    if not above or use.functions:
-        return use
+    lineage = (*above, node)
+    node = replace(node, children=tuple(with_open_bounds(child, masked_tables, lineage) for child in node.children))
+    if not above or node.functions:
+        return node
     hidden = withheld(lineage)
-    if use.id and use.table.name not in masked_tables:
-        hidden &= set(use.joined.columns)
-    elif use.id:
-        hidden = set(use.table.columns) - open_keys(use.table, use.id)
-    columns = use.cut_on + use.ties_on
+    if node.id and node.table.name not in masked_tables:
+        hidden &= set(node.joined.columns)
+    elif node.id:
+        hidden = set(node.table.columns) - open_keys(node.table, node.id)
+    columns = node.cut_on + node.ties_on
     shown = tuple(takewhile(lambda column: column not in hidden, columns))
     if shown == columns:
-        return use
+        return node
     rest = (
         part for column in columns[len(shown) :] for part in (column.of if isinstance(column, Digest) else [column])
     )
-    columns, coarse = (*shown, Digest(of=tuple(dict.fromkeys(rest)))), max(min(len(shown), len(use.cut_on)), 1)
-    return replace(use, cut_on=columns[:coarse], ties_on=columns[coarse:])
+    columns, coarse = (*shown, Digest(of=tuple(dict.fromkeys(rest)))), max(min(len(shown), len(node.cut_on)), 1)
+    return replace(node, cut_on=columns[:coarse], ties_on=columns[coarse:])

@@ -89,7 +89,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Use:
+class TableNode:
     """One use of a table in a collection. `columns` are all that are read; `key` tells its rows apart."""
 
     path: str
@@ -101,7 +101,7 @@ class Use:
     fields: tuple[Field, ...]
     functions: tuple[Function, ...]
     omit_nulls: bool
-    children: tuple["Use", ...]
+    children: tuple["TableNode", ...]
     # The root's `_id`, or what a `ref` holds.
     id: Id | None
     value: Column | None
@@ -115,8 +115,8 @@ class Use:
     session_zone: str | None = None
     # Other collections, each read as a sibling of this use to learn which of its rows they hold: those that may
     # hold its orphans or the rows below them, and those whose documents a `ref` names. See `layout.homes`.
-    homes: tuple["Use", ...] = ()
-    targets: tuple["Use", ...] = ()
+    homes: tuple["TableNode", ...] = ()
+    targets: tuple["TableNode", ...] = ()
 
     @property
     def joined(self) -> Link:
@@ -131,12 +131,12 @@ class Use:
     def is_grouped(self) -> bool:
         return isinstance(self.table, Groups)
 
-    def walk(self) -> Iterator["Use"]:
+    def walk(self) -> Iterator["TableNode"]:
         yield self
         for child in self.children:
             yield from child.walk()
 
-    def owned(self) -> Iterator["Use"]:
+    def owned(self) -> Iterator["TableNode"]:
         """This use, and those below it whose rows would be lost with its own. A looked-up row would not."""
         yield self
         for child in self.children:
@@ -144,9 +144,9 @@ class Use:
                 yield from child.owned()
 
     @cached_property
-    def with_others(self) -> "Use":
+    def with_others(self) -> "TableNode":
         """With every home and target as one more child: all that a chunk may read."""
-        others = [other for use in self.walk() for other in (*use.homes, *use.targets)]
+        others = [other for node in self.walk() for other in (*node.homes, *node.targets)]
         return replace(self, children=(*self.children, *others))
 
     @cached_property
@@ -188,7 +188,7 @@ class Shard:
 @dataclass(frozen=True)
 class Collection:
     name: str
-    root: Use
+    root: TableNode
     zone: tzinfo
     indexes: tuple[Index, ...] = field(repr=False)
     max_rejects: spec.MaxRejects = field(repr=False)
@@ -199,23 +199,23 @@ class Collection:
     def fingerprint(self) -> str:
         return stamps.fingerprint(self)
 
-    def lineage(self, path: str) -> tuple[Use, ...]:
+    def lineage(self, path: str) -> tuple[TableNode, ...]:
         """The uses from the root down to the one at `path`."""
 
-        def find(use: Use) -> tuple[Use, ...]:
-            below = next(filter(None, map(find, use.children)), ())
-            return (use, *below) if below or use.path == path else ()
+        def find(node: TableNode) -> tuple[TableNode, ...]:
+            below = next(filter(None, map(find, node.children)), ())
+            return (node, *below) if below or node.path == path else ()
 
         return find(self.root)
 
-    def swept_again(self, paths: Iterable[str]) -> list[Use]:
-        """The uses whose sweeps are outdated by a change to the rows at these paths.
+    def scanned_again(self, paths: Iterable[str]) -> list[TableNode]:
+        """The uses whose orphan scans are outdated by a change to the rows at these paths.
 
-        A sweep counts the rows that those above lead to, and reads the rows below its orphans.
+        An orphan scan counts the rows that those above lead to, and reads the rows below its orphans.
         """
         lineages = [self.lineage(path) for path in paths]
-        related = {use.path for lineage in lineages for use in (*lineage, *lineage[-1].walk())}
-        return [use for use in self.root.walk() if use.link and use.path in related]
+        related = {node.path for lineage in lineages for node in (*lineage, *lineage[-1].walk())}
+        return [node for node in self.root.walk() if node.link and node.path in related]
 
 
 def _index_name(keys: Iterable[tuple[str, int | str]]) -> str:

@@ -1,10 +1,10 @@
 """Whether a root row can go from one chunk to another and stay the same row."""
 
 from airflow_rdb2mongo.columns.schema import Digest
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 
 
-def can_move(root: Use) -> bool:
+def can_move(root: TableNode) -> bool:
     """Its chunks are cut on a column that is not part of its `_id`. Two chunks may then give one `_id`, too."""
     assert root.id is not None
     if root.id.numbered:  # Any change gives it another `_id`, but it must not be missed under both.
@@ -13,6 +13,6 @@ def can_move(root: Use) -> bool:
     return not {column for columns in cut for column in columns} <= set(root.id.columns)
 
 
-def is_apt_to_move(root: Use) -> bool:
+def is_apt_to_move(root: TableNode) -> bool:
     """An ordinary update moves it. A row whose primary key changes counts as deleted and inserted."""
     return can_move(root) and not set(root.cut_on + root.ties_on) <= set(root.table.key)

@@ -15,7 +15,7 @@ from airflow_rdb2mongo.layout.keys import cut_on, resolve_id, root_table
 from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
 from airflow_rdb2mongo.layout.masking import with_open_bounds
 from airflow_rdb2mongo.layout.members import check_clashes, resolve_index, with_plain_twins
-from airflow_rdb2mongo.layout.model import Collection, Field, Id, Use
+from airflow_rdb2mongo.layout.model import Collection, Field, Id, TableNode
 from airflow_rdb2mongo.layout.names import Catalog, Names
 from airflow_rdb2mongo.layout.shards import resolve_shard
 from airflow_rdb2mongo.mapping import model as spec
@@ -25,22 +25,26 @@ from airflow_rdb2mongo.rules.verdict import RuleError
 
 
 def _chosen(mapping: spec.Mapping, only: Container[str] | None) -> list[spec.Collection]:
-    return [node for node in mapping.collections if only is None or node.name in only]
+    return [spec_node for spec_node in mapping.collections if only is None or spec_node.name in only]
 
 
-def nodes(mapping: spec.Mapping, only: Container[str] | None = None) -> Iterator[spec.Node]:
+def spec_nodes(mapping: spec.Mapping, only: Container[str] | None = None) -> Iterator[spec.Node]:
     """With `only`, those of the named collections, and of the collections that their embedded tables have."""
     chosen = _chosen(mapping, only)
-    embedded = {node.table.lower() for node in _walk(chosen) if isinstance(node, spec.Embed)}
-    homes = [node for node in mapping.collections if node not in chosen and node.table.lower() in embedded]
+    embedded = {spec_node.table.lower() for spec_node in _walk(chosen) if isinstance(spec_node, spec.Embed)}
+    homes = [
+        spec_node
+        for spec_node in mapping.collections
+        if spec_node not in chosen and spec_node.table.lower() in embedded
+    ]
     return _walk(chosen + homes)
 
 
 def _walk(collections: list[spec.Collection]) -> Iterator[spec.Node]:
     pending: list[spec.Node] = list(collections)
-    for node in pending:
-        yield node
-        pending += node.children
+    for spec_node in pending:
+        yield spec_node
+        pending += spec_node.children
 
 
 def resolve(
@@ -50,34 +54,42 @@ def resolve(
     names = Names(mapping.file, catalog)
     zone = vocabulary.zone(mapping.timezone or "UTC") or UTC
     own: dict[str, list[spec.Collection]] = {}
-    for node in mapping.collections:
-        if not node.group_by and (table := names.known_table(node.table)):
-            own.setdefault(table.name, []).append(node)
+    for spec_node in mapping.collections:
+        if not spec_node.group_by and (table := names.known_table(spec_node.table)):
+            own.setdefault(table.name, []).append(spec_node)
 
     @cache
-    def own_collections(table: str) -> list[Use]:
+    def own_collections(table: str) -> list[TableNode]:
         """One that has mistakes holds nothing. They are reported where it is itself resolved."""
         roots = []
-        for node in own.get(table, ()):
+        for spec_node in own.get(table, ()):
             aside = Names(mapping.file, catalog)
-            if (root := _Resolver(aside, zone, own).use(node, node.name, None, shared=False)) and not aside.mistakes:
+            if (
+                root := _Resolver(aside, zone, own).node(spec_node, spec_node.name, None, shared=False)
+            ) and not aside.mistakes:
                 roots.append(root)
         return roots
 
-    masked = {table.name for node in nodes(mapping) if node.functions and (table := names.known_table(node.table))}
+    masked = {
+        table.name
+        for spec_node in spec_nodes(mapping)
+        if spec_node.functions and (table := names.known_table(spec_node.table))
+    }
     collections = []
-    for node in _chosen(mapping, only):
-        if root := _Resolver(names, zone, own).use(node, node.name, None, shared=False):
+    for spec_node in _chosen(mapping, only):
+        if root := _Resolver(names, zone, own).node(spec_node, spec_node.name, None, shared=False):
             root = with_open_bounds(root, masked)
-            indexes = tuple(resolve_index(index, root, names) for index in node.indexes)
-            shard = resolve_shard(node, root, indexes, names)
+            indexes = tuple(resolve_index(index, root, names) for index in spec_node.indexes)
+            shard = resolve_shard(spec_node, root, indexes, names)
             indexes = with_plain_twins(indexes)
             root = with_homes(in_session_zone(root, mapping, zone, names), own_collections)
             # Another collection's `where` must mean here what it means there.
             widest = in_session_zone(root.with_others, mapping, zone, Names(mapping.file, catalog))
             if session_zone := root.session_zone or widest.session_zone:
                 root = in_zone(root, session_zone)
-            collections.append(Collection(node.name, root, zone, indexes, node.max_rejects, node.keep_existing, shard))
+            collections.append(
+                Collection(spec_node.name, root, zone, indexes, spec_node.max_rejects, spec_node.keep_existing, shard)
+            )
     demand_zone(mapping, collections, names)
     return collections, names.mistakes
 
@@ -89,19 +101,19 @@ class _Resolver:
     # The collections made from each table's rows.
     own: dict[str, list[spec.Collection]]
 
-    def use(self, node: spec.Node, path: str, parent: Table | None, shared: bool) -> Use | None:
-        table = self.names.table(node.table, node.line)
-        if table and isinstance(node, spec.Collection):
-            table = root_table(node, table, self.names)
+    def node(self, spec_node: spec.Node, path: str, parent: Table | None, shared: bool) -> TableNode | None:
+        table = self.names.table(spec_node.table, spec_node.line)
+        if table and isinstance(spec_node, spec.Collection):
+            table = root_table(spec_node, table, self.names)
         link = None
-        if table and parent and isinstance(node, spec.Embed):
-            link = resolve_link(node, table, parent, self.names)
+        if table and parent and isinstance(spec_node, spec.Embed):
+            link = resolve_link(spec_node, table, parent, self.names)
             shared = shared or not link or link.lookup or not has_one_parent(link, parent)
-        children = self._children(node, path, table, shared)
+        children = self._children(spec_node, path, table, shared)
         if table is None:
             return None
-        omitted = omitted_columns(node, table, self.names)
-        id_rule, value, fields = self._content(node, table, omitted)
+        omitted = omitted_columns(spec_node, table, self.names)
+        id_rule, value, fields = self._content(spec_node, table, omitted)
         needed = {
             *table.key,
             *(field.column for field in fields if field.column),
@@ -112,20 +124,22 @@ class _Resolver:
         }
         columns = tuple(column for column in table.columns if column in needed)
         if not columns:
-            self.names.wrong(node.line, f'Every column of "{table.name}" is omitted, and it has no key.')
+            self.names.wrong(spec_node.line, f'Every column of "{table.name}" is omitted, and it has no key.')
         if id_rule and not link:
             fields = self._without_id_field(fields, id_rule)
-        coarse, fine = cut_on(node, table, columns, id_rule if isinstance(node, spec.Collection) else None, self.names)
-        use = Use(
+        coarse, fine = cut_on(
+            spec_node, table, columns, id_rule if isinstance(spec_node, spec.Collection) else None, self.names
+        )
+        node = TableNode(
             path=path,
-            line=node.line,
+            line=spec_node.line,
             table=table,
-            where=node.where,
+            where=spec_node.where,
             columns=columns,
             omitted=omitted,
             fields=tuple(fields),
-            functions=tuple(self._functions(node)),
-            omit_nulls=node.omit_nulls,
+            functions=tuple(self._functions(spec_node)),
+            omit_nulls=spec_node.omit_nulls,
             children=tuple(_under_id(_without_repeats(child, fields), id_rule, table) for child in children),
             id=id_rule,
             value=value,
@@ -134,39 +148,43 @@ class _Resolver:
             cut_on=coarse,
             ties_on=fine,
         )
-        if isinstance(node, spec.Embed) and not link:
+        if isinstance(spec_node, spec.Embed) and not link:
             return None
         if not (link and link.shape == "merge"):
-            check_clashes(use, self.names)
-        return use
+            check_clashes(node, self.names)
+        return node
 
-    def _children(self, node: spec.Node, path: str, table: Table | None, shared: bool) -> tuple[Use, ...]:
-        children: dict[str, Use] = {}
-        for child in node.children:
+    def _children(self, spec_node: spec.Node, path: str, table: Table | None, shared: bool) -> tuple[TableNode, ...]:
+        children: dict[str, TableNode] = {}
+        for child in spec_node.children:
             # "/" keeps the path of an embed named "a.b" apart from that of "b" inside "a".
             below = f"{path}/{child.name}"
             below += f"#{len(children)}" if below in children or "/" in child.name else ""
-            if use := self.use(child, below, table, shared):
-                children[below] = use
+            if node := self.node(child, below, table, shared):
+                children[below] = node
         return tuple(children.values())
 
-    def _functions(self, node: spec.Node) -> Iterator[Function]:
-        for python in node.functions:
+    def _functions(self, spec_node: spec.Node) -> Iterator[Function]:
+        for python in spec_node.functions:
             try:
                 yield find_function(python.call, Path(self.names.file).absolute().parent)
             except RuleError as error:
                 self.names.wrong(python.line, f"{error}.")
 
     def _content(
-        self, node: spec.Node, table: Table, omitted: frozenset[str]
+        self, spec_node: spec.Node, table: Table, omitted: frozenset[str]
     ) -> tuple[Id | None, Column | None, list[Field]]:
-        if isinstance(node, spec.Embed) and node.is_ref:
-            if node.value:
-                return None, self.names.column(table, node.value, node.line), []
+        if isinstance(spec_node, spec.Embed) and spec_node.is_ref:
+            if spec_node.value:
+                return None, self.names.column(table, spec_node.value, spec_node.line), []
             # The references must equal the ids in that table's own collection, where it has one.
             return resolve_id(next(iter(self.own.get(table.name, ())), None), table, self.names), None, []
-        fields = resolve_fields(node, table, omitted, self.names, self.zone)
-        return resolve_id(node, table, self.names) if isinstance(node, spec.Collection) else None, None, fields
+        fields = resolve_fields(spec_node, table, omitted, self.names, self.zone)
+        return (
+            resolve_id(spec_node, table, self.names) if isinstance(spec_node, spec.Collection) else None,
+            None,
+            fields,
+        )
 
     def _without_id_field(self, fields: list[Field], id_rule: Id) -> list[Field]:
         """A key column that is itself named `_id` is stored once."""
@@ -178,14 +196,14 @@ class _Resolver:
         return [replace(field, hidden=True) if is_the_id(field) else field for field in fields]
 
 
-def _under_id(child: Use, id_rule: Id | None, table: Table) -> Use:
+def _under_id(child: TableNode, id_rule: Id | None, table: Table) -> TableNode:
     """Where a table declares no key, its `id` stands for one: rows that are joined on that are not pointed at."""
     if table.key or not id_rule or id_rule.numbered or set(child.joined.parent_columns) != set(id_rule.columns):
         return child
     return replace(child, link=replace(child.joined, is_pointer=False))
 
 
-def _without_repeats(child: Use, fields: list[Field]) -> Use:
+def _without_repeats(child: TableNode, fields: list[Field]) -> TableNode:
     """A merged table's join column is stored once, where the parent has that very value under the same name."""
     link = child.joined
     if link.shape != "merge" or not link.by_integer:

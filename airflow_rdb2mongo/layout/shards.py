@@ -1,32 +1,34 @@
 """A shard key. Each shard keeps `_id` unique only within itself, so the key must follow from `_id`."""
 
 from airflow_rdb2mongo.errors import did_you_mean
-from airflow_rdb2mongo.layout.model import Index, Shard, Use
+from airflow_rdb2mongo.layout.model import Index, Shard, TableNode
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
 
 
-def resolve_shard(node: spec.Collection, root: Use, indexes: tuple[Index, ...], names: Names) -> Shard | None:
-    if node.shard is None:
+def resolve_shard(
+    spec_node: spec.Collection, root: TableNode, indexes: tuple[Index, ...], names: Names
+) -> Shard | None:
+    if spec_node.shard is None:
         return None
-    line = node.shard.line
-    found = [_key_field(name, root, line, names) for name in node.shard.key]
+    line = spec_node.shard.line
+    found = [_key_field(name, root, line, names) for name in spec_node.shard.key]
     fields = tuple(filter(None, found))
     if not fields or len(fields) < len(found):
         return None
     if len(set(fields)) < len(fields):
         names.wrong(line, "A shard key may name each field once.")
-    for written, index in zip(node.indexes, indexes, strict=True):
+    for written, index in zip(spec_node.indexes, indexes, strict=True):
         if index.unique and tuple(name for name, _ in index.keys[: len(fields)]) != fields:
             names.wrong(
                 written.line,
                 "MongoDB can keep an index unique across shards only if it starts with the shard key. "
                 f'Start its keys with "{", ".join(fields)}", or remove unique="true".',
             )
-    return Shard(f"{names.file}:{line}", fields, node.shard.hashed)
+    return Shard(f"{names.file}:{line}", fields, spec_node.shard.hashed)
 
 
-def _key_field(name: str, root: Use, line: int, names: Names) -> str | None:
+def _key_field(name: str, root: TableNode, line: int, names: Names) -> str | None:
     """`name` is `_id`, a part of it, one of its columns, or the field that such a column is stored as."""
     assert root.id is not None
     parts = [f"_id.{part}" for part in root.id.names] if len(root.id.names) > 1 else []

@@ -13,14 +13,14 @@ from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.mapping import model as spec
 
 if TYPE_CHECKING:
-    from airflow_rdb2mongo.layout.model import Collection, Field, Id, Link, Use
+    from airflow_rdb2mongo.layout.model import Collection, Field, Id, Link, TableNode
 
 _Parts = dict[str, Any]
 
 
 def fingerprint(collection: "Collection") -> str:
     """Of all that decides the collection's documents."""
-    parts = {"name": collection.name, "zone": str(collection.zone), "root": _use(collection.root)}
+    parts = {"name": collection.name, "zone": str(collection.zone), "root": _node(collection.root)}
     return _digest(json.dumps(_without_blanks(parts), sort_keys=True))
 
 
@@ -47,25 +47,25 @@ def _without_blanks(value: Any) -> Any:
     return list(map(_without_blanks, value)) if isinstance(value, list) else value
 
 
-def _use(use: "Use") -> _Parts:
+def _node(node: "TableNode") -> _Parts:
     return {
-        "path": use.path,
-        "table": _table(use.table),
-        "where": use.where,
-        "read": _names(use.columns),
-        "fields": list(map(_field, use.fields)),
-        "functions": [[function.name, function.version] for function in use.functions],
-        "omit nulls": use.omit_nulls,
-        "children": list(map(_use, use.children)),
-        "homes": list(map(_use, use.homes)),
-        "targets": list(map(_use, use.targets)),
-        "id": use.id and _id(use.id),
-        "value": use.value and use.value.name,
-        "link": use.link and _link(use.link),
-        "shared": use.shared,
-        "cut on": _names(use.cut_on),
-        "ties on": _names(use.ties_on),
-        "session zone": use.session_zone,
+        "path": node.path,
+        "table": _table(node.table),
+        "where": node.where,
+        "read": _names(node.columns),
+        "fields": list(map(_field, node.fields)),
+        "functions": [[function.name, function.version] for function in node.functions],
+        "omit nulls": node.omit_nulls,
+        "children": list(map(_node, node.children)),
+        "homes": list(map(_node, node.homes)),
+        "targets": list(map(_node, node.targets)),
+        "id": node.id and _id(node.id),
+        "value": node.value and node.value.name,
+        "link": node.link and _link(node.link),
+        "shared": node.shared,
+        "cut on": _names(node.cut_on),
+        "ties on": _names(node.ties_on),
+        "session zone": node.session_zone,
     }
 
 

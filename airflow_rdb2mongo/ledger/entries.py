@@ -1,20 +1,31 @@
 """What the ledger knows of one chunk's documents."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
-from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, mask
-from airflow_rdb2mongo.ledger.format import DOCUMENTS
-from airflow_rdb2mongo.targets.mongo.ledger.patches import Patch
 from airflow_rdb2mongo.columns.bson_bytes import DIGEST
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, mask
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.ledger.format import DOCUMENTS
 
 # In place of a count that format 1 did not keep, or that is of a table which has joined the mapping since.
 UNCOUNTED = -1
 _COLUMNS = ("id", "digest", "pending", "verified", "gone")
+
+# An entry's digest, its pending digest, whether it is verified, and its document's rows of each embedded table. With
+# neither digest, the chunk no longer has it.
+Entry: TypeAlias = tuple[bytes | None, bytes | None, bool, dict[str, int]]
+Patch: TypeAlias = dict[bytes, Entry]
+NO_ENTRY: Entry = (None, None, False, {})
+
+
+def merged(patches: Iterable[Patch]) -> Patch:
+    return {key: entry for patch in patches for key, entry in patch.items()}
 
 
 @dataclass(frozen=True)
@@ -42,11 +53,11 @@ class Entries:
         return Entries(ids, pa.nulls(len(ids), DIGEST), pa.nulls(len(ids), DIGEST), no, no)
 
     @staticmethod
-    def from_bundle(bundle: Bundle) -> "Entries":
-        if ("entries", "id") not in bundle:
+    def from_arrays(arrays: NamedArrays) -> "Entries":
+        if ("entries", "id") not in arrays:
             return Entries.unwritten(pa.array([], BYTES))
-        rows = {name[1]: counts.to_numpy() for name, counts in bundle.items() if name[0] == "rows"}
-        return replace(Entries(*(bundle["entries", name] for name in _COLUMNS)), rows=rows)
+        rows = {name[1]: counts.to_numpy() for name, counts in arrays.items() if name[0] == "rows"}
+        return replace(Entries(*(arrays["entries", name] for name in _COLUMNS)), rows=rows)
 
     @staticmethod
     def from_patch(patch: Patch) -> "Entries":
@@ -72,12 +83,12 @@ class Entries:
         changed = Entries.from_patch(patch)
         return self.filter(~self.among(changed.id)) + changed.that_may_exist()
 
-    def to_bundle(self) -> Bundle:
-        bundle: Bundle = {("entries", name): getattr(self, name) for name in _COLUMNS}
+    def to_arrays(self) -> NamedArrays:
+        arrays: NamedArrays = {("entries", name): getattr(self, name) for name in _COLUMNS}
         for key, counts in self.rows.items():
             narrowest = np.min_scalar_type(-int(counts.max(initial=0)) - 1)
-            bundle["rows", key] = pa.array(counts.astype(narrowest))
-        return bundle
+            arrays["rows", key] = pa.array(counts.astype(narrowest))
+        return arrays
 
     def counts(self, key: str) -> Numbers:
         """Each stored document's rows of one table."""

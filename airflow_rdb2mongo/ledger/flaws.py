@@ -1,13 +1,8 @@
 """What is known to be wrong with a collection's ledger. It is kept beside the head, and stops every command."""
 
-from typing import NoReturn
-
 from airflow_rdb2mongo.errors import LedgerError
-from airflow_rdb2mongo.targets.mongo.connection import Db, best_effort
-from airflow_rdb2mongo.ledger.format import HEADS, head_id
+from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
 
-# The stored field, and those of its values that are no description of damage.
-FLAW = "flaw"
 RESETTING, EMPTIED = "resetting", "emptied"
 ADOPT = "`rdb2mongo run --adopt` takes over the documents that equal what the source gives, and reports the others."
 
@@ -27,9 +22,4 @@ def flaw_error(collection: str, flaw: str, is_sealed: bool = False) -> LedgerErr
     return LedgerError(f'The ledger of "{collection}" is damaged: {flaw}. {sealed if is_sealed else unsealed}')
 
 
-def raise_flaw(db: Db, collection: str, flaw: str) -> NoReturn:
-    """For damage that only reading all of the ledger shows. It is noted, so that a glance finds it from now on."""
-    own = {"_id": head_id(collection)}
-    with best_effort():  # A user who may only read finds it too.
-        db[HEADS].update_one(own | {FLAW: None}, {"$set": {FLAW: flaw}})
-    raise flaw_error(collection, flaw, bool(db[HEADS].find_one(own | {"sync.sealed_at": {"$ne": None}}, ["_id"])))
+LOST_ROWS = f"{LEDGER_PREFIX}_rows has lost set-aside rows"

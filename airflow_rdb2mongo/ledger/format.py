@@ -3,23 +3,15 @@
 docs/architecture.md describes it. A stored name never changes, whatever the code comes to call it.
 """
 
-from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any, Generic, TypeVar
 
 import xxhash
-from pymongo import ReturnDocument
-
-from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
-from airflow_rdb2mongo.targets.mongo.connection import Db
 
 VERSION = 2
-HEADS = LEDGER_PREFIX
-CHUNKS = f"{HEADS}_chunks"
 # In place of a fingerprint that format 1 stored, which says nothing about today's.
 UNKNOWN_FINGERPRINT = ""
-# In a tally, the name under which the collection's own documents are counted.
+# In a totals, the name under which the collection's own documents are counted.
 DOCUMENTS = "documents"
 
 _Record = TypeVar("_Record")
@@ -47,41 +39,9 @@ class Codec(Generic[_Record]):
         return self._kind(**{attribute: found[stored] for attribute, stored in self._stored.items() if stored in found})
 
 
-def head_id(collection: str) -> str:
-    return f"collection${collection}"  # No collection's name holds "$".
-
-
-def chunk_id(collection: str, number: int) -> str:
-    return f"{collection}${number:012d}"
-
-
-def heads_of(collections: Iterable[str]) -> dict[str, Any]:
-    return {"_id": {"$in": [head_id(name) for name in collections]}}
-
-
 def table_key(table: str) -> str:
     """The name under which an embedded table's rows are counted. Its own may be no field name."""
     return xxhash.xxh3_64_hexdigest(table.encode())[:12]
-
-
-def check_version(db: Db) -> None:
-    found = db[HEADS].find_one({"_id": "format"})
-    if found and found["version"] > VERSION:
-        raise RefusedError(
-            f'The ledger in "{db.name}" has format {found["version"]}, from a later release. Upgrade airflow-rdb2mongo.'
-        )
-
-
-def current_epoch(db: Db) -> int:
-    return int((db[HEADS].find_one({"_id": "format"}) or {}).get("epoch", 0))
-
-
-def next_epoch(db: Db) -> int:
-    """Every writer begins with this, so from the first write on, an earlier release refuses the ledger."""
-    change = {"$inc": {"epoch": 1}, "$max": {"version": VERSION}}
-    found = db[HEADS].find_one_and_update({"_id": "format"}, change, upsert=True, return_document=ReturnDocument.AFTER)
-    assert found is not None
-    return int(found["epoch"])
 
 
 def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
@@ -90,10 +50,10 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     A reader applies them in memory, and the holder of the lease in one write, so a kill cannot leave half an upgrade.
     Chunks, patches and set-aside rows need none: what format 2 adds to them has a default.
     """
-    head = stored.get("head")
-    if not head or stored.get("format", 1) >= VERSION:
+    state = stored.get("head")
+    if not state or stored.get("format", 1) >= VERSION:
         return {}
-    change = {"format": VERSION, "head": head | {"fingerprint": UNKNOWN_FINGERPRINT}, "tally": _first_tally(head)}
+    change = {"format": VERSION, "head": state | {"fingerprint": UNKNOWN_FINGERPRINT}, "tally": _first_totals(state)}
     if "sync" in stored:
         change["sync"] = {name: value for name, value in stored["sync"].items() if name != "checks"}
         if stored["sync"].get("checks") and "cutover" not in stored:
@@ -101,12 +61,12 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     return change
 
 
-def _first_tally(head: dict[str, Any]) -> dict[str, dict[str, int]]:
+def _first_totals(state: dict[str, Any]) -> dict[str, dict[str, int]]:
     """From the row account, so that the guard on deletes holds in the first pass too.
 
     The account counts a shared row once, and so gives a table no more rows than its documents hold.
     """
     rows: dict[str, int] = {}
-    for account in (head.get("result") or {}).get("accounts", [])[1:]:
+    for account in (state.get("result") or {}).get("accounts", [])[1:]:
         rows[table_key(account["table"])] = rows.get(table_key(account["table"]), 0) + account["migrated"]
     return {"peak": rows, "now": rows}

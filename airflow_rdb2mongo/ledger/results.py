@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-from airflow_rdb2mongo.phases.load.differences import PROBLEM
-from airflow_rdb2mongo.results import Account, CollectionResult
 from airflow_rdb2mongo.ledger.format import Codec
+from airflow_rdb2mongo.results import Account, CollectionResult, Problem
 
+PROBLEM = Codec(Problem, "kind message key field")
 _ACCOUNT = Codec(
     Account, "path table source_rows migrated left_out unreferenced set_aside drift reasons replaced corrected dangling"
 )

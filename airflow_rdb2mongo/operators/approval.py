@@ -53,7 +53,9 @@ class ApproveCutoverOperator(ApprovalOperator):
             from airflow_rdb2mongo.operators.task_run import TaskRun
 
             run = TaskRun(context, self.mapping, None, self.mongo_conn_id, None)
-            with run.target() as db:
-                note_rejection(db, run.mapping.names, (event.get("responded_by_user") or {}).get("name") or "someone")
+            with run.target() as target:
+                note_rejection(
+                    target, run.mapping.names, (event.get("responded_by_user") or {}).get("name") or "someone"
+                )
             publish(run, self.report, self.log)
         return super().execute_complete(context, event)

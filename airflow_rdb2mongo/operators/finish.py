@@ -43,7 +43,6 @@ class FinishOperator(MigrationOperator):
     def _finish(self, run: "TaskRun") -> "Result":
         from airflow_rdb2mongo.engine.finish import finish
         from airflow_rdb2mongo.jobs.run.pauses import end_paused, untouched
-        from airflow_rdb2mongo.targets.mongo.ledger.lease import release
 
         try:
             if not self.planned:
@@ -62,5 +61,5 @@ class FinishOperator(MigrationOperator):
                 run.staging.clear()
             except Rdb2MongoError as error:  # It must neither hide the outcome nor keep the lease.
                 self.log.warning("%s The next run removes what is left there.", error)
-            with run.target() as db:
-                release(db, run.holder)
+            with run.target() as target:
+                target.ledger.leases.release(run.holder)

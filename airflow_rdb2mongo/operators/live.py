@@ -16,8 +16,8 @@ from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
-    from airflow_rdb2mongo.results import Result
     from airflow_rdb2mongo.report.readiness import Readiness
+    from airflow_rdb2mongo.results import Result
 
 
 class SyncOperator(MigrationOperator):
@@ -38,10 +38,10 @@ class SyncOperator(MigrationOperator):
         self.report = self.report or default_name(self.mapping)
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.jobs.sync.command import sync
         from airflow_rdb2mongo.engine.session import Options
+        from airflow_rdb2mongo.jobs.sync.command import sync
+        from airflow_rdb2mongo.ledger.lease import SealedError
         from airflow_rdb2mongo.report.text import render
-        from airflow_rdb2mongo.targets.mongo.ledger.lease import SealedError
 
         refuse_unknown(self.options, ("recount", "repair", "allow_deletes"))
         options: dict[str, Any] = {name: flag(name, value) for name, value in self.options.items()}
@@ -67,12 +67,12 @@ class SyncOperator(MigrationOperator):
 
     def _after_the_seal(self, run: "TaskRun", whole_until: float | None) -> "Result":
         from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
-        from airflow_rdb2mongo.jobs.sync.change_feed import Trail
+        from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
 
         with run.reading({}) as session:
             if whole_until is None or datetime.now(UTC).timestamp() < whole_until:
                 return sealed_status(session)
-            with closing(Trail(session.source, session.collections)) as trail:
+            with closing(ChangeFeed(session.source, session.collections)) as trail:
                 for name in trail.unfollowed:
                     self.log.info('Only reading all of "%s" shows a write to it. That waits for the window.', name)
                 followed = [each for each in session.collections if each.name in trail.routes]

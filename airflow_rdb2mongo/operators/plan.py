@@ -56,13 +56,12 @@ class PlanOperator(MigrationOperator):
         self.form = form
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.jobs.sync.command import catch_up_mid_load
-        from airflow_rdb2mongo.jobs.run import batches
         from airflow_rdb2mongo.engine.adoption import adopt_sealed
-        from airflow_rdb2mongo.jobs.check.command import warnings
-        from airflow_rdb2mongo.jobs.run.pauses import is_migrated
         from airflow_rdb2mongo.engine.session import Options
-        from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
+        from airflow_rdb2mongo.jobs.check.command import warnings
+        from airflow_rdb2mongo.jobs.run import batches
+        from airflow_rdb2mongo.jobs.run.pauses import is_migrated
+        from airflow_rdb2mongo.jobs.sync.command import catch_up_mid_load
 
         if self.form is not None:  # A misspelt "dry run" must not migrate.
             refuse_unknown(run.context["dag_run"].conf or {}, self.form)
@@ -78,7 +77,7 @@ class PlanOperator(MigrationOperator):
         with run.reading(options) as session:
             if session.options.adopt and adopt_sealed(session):
                 idle = "The migration is sealed, so only its ledger was bound to the collections."
-            elif is_scheduled and any(own.sealed_at for own in read_following(session.db, session.names).values()):
+            elif is_scheduled and any(own.sealed_at for own in session.ledger.checkpoints.read(session.names).values()):
                 idle = "The migration is sealed."
             elif is_scheduled and window and not window.repeat and is_migrated(session):
                 idle = 'The migration is complete. With repeat="true" on <window>, it would run again.'

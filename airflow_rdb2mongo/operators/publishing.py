@@ -3,8 +3,8 @@
 from typing import Any
 
 from airflow_rdb2mongo.errors import Rdb2MongoError
-from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.jobs.status.overview import overview
+from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.operators import metrics
 from airflow_rdb2mongo.operators.storage import save_report
 from airflow_rdb2mongo.operators.task_run import TaskRun
@@ -15,8 +15,8 @@ from airflow_rdb2mongo.report.overview import Overview
 def publish(run: TaskRun, name: str, log: Any, is_final: bool = False) -> None:
     """A final report also gets a name of its own, which no later task writes to."""
     try:
-        with run.target() as db:
-            found = overview(Outline.of(run.mapping), db)
+        with run.target() as target:
+            found = overview(Outline.of(run.mapping), target)
     except Rdb2MongoError as error:
         save(name, log, error=f"The ledger cannot be read. {error}")
         return

@@ -38,20 +38,20 @@ class ReportOperator(MigrationOperator):
         return super().execute(context)
 
     def work(self, run: "TaskRun") -> Any:
-        from airflow_rdb2mongo.mapping.outline import Outline
-        from airflow_rdb2mongo.jobs.status.overview import overview
         from airflow_rdb2mongo.jobs.status.command import status
+        from airflow_rdb2mongo.jobs.status.overview import overview
+        from airflow_rdb2mongo.mapping.outline import Outline
         from airflow_rdb2mongo.operators.publishing import save
-        from airflow_rdb2mongo.results import Result
         from airflow_rdb2mongo.report.text import render
+        from airflow_rdb2mongo.results import Result
 
         result = Result.from_json(self.result) if self.result else None
-        with run.target() as db:
-            held = status(run.mapping, db)
+        with run.target() as target:
+            held = status(run.mapping, target)
             self.log.info("%s\n%s", "" if result else "The ledger holds:", for_the_form(render(result or held)))
             if result and result.kind != held.kind:
                 name = f"{self.report}.{result.kind.replace(' ', '-')}"
-                save(name, self.log, overview(Outline.of(run.mapping), db, result))
+                save(name, self.log, overview(Outline.of(run.mapping), target, result))
         if result is None:
             raise FollowOnError("The run did not finish. The log of the first task that failed says why.")
         if result.failed:

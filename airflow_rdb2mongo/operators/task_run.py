@@ -9,24 +9,25 @@ from typing import Any
 
 from airflow.sdk import Context
 
-from airflow_rdb2mongo.errors import MappingError, Rdb2MongoError
-from airflow_rdb2mongo.hooks import runs
-from airflow_rdb2mongo.hooks.mongo import TargetHook
-from airflow_rdb2mongo.hooks.source import source_settings
-from airflow_rdb2mongo.mapping.reader import read_draft
-from airflow_rdb2mongo.jobs.check.dry_run import dry_run
 from airflow_rdb2mongo.engine.failures import note_failure
 from airflow_rdb2mongo.engine.guards.ownership import writing
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Options, Session, open_session, open_target
+from airflow_rdb2mongo.errors import MappingError, NoTargetError, Rdb2MongoError
+from airflow_rdb2mongo.hooks import runs
+from airflow_rdb2mongo.hooks.mongo import TargetHook
+from airflow_rdb2mongo.hooks.source import source_settings
+from airflow_rdb2mongo.jobs.check.dry_run import dry_run
 from airflow_rdb2mongo.jobs.status.command import status
+from airflow_rdb2mongo.ledger.lease import DagRun, Holder, LeaseHeldError, SealedError
+from airflow_rdb2mongo.mapping.reader import read_draft
 from airflow_rdb2mongo.operators.storage import open_staging
 from airflow_rdb2mongo.report.form_words import for_the_form
 from airflow_rdb2mongo.results import Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.staging import Staging
-from airflow_rdb2mongo.targets.mongo.connection import Db, NoTargetError, best_effort
-from airflow_rdb2mongo.targets.mongo.ledger.lease import DagRun, Holder, LeaseHeldError, SealedError, end_lease, holds
+from airflow_rdb2mongo.targets.base import Target
+from airflow_rdb2mongo.targets.registry import best_effort
 
 
 class TaskRun:
@@ -70,8 +71,8 @@ class TaskRun:
         """Having to wait its turn, or being too late, says nothing about the migration."""
         if isinstance(error, LeaseHeldError | SealedError | NoTargetError):
             return
-        with best_effort(), self.target() as db:
-            if unless_failed and status(self.mapping, db).failed:
+        with best_effort(), self.target() as target:
+            if unless_failed and status(self.mapping, target).failed:
                 return
         # Another error's text may quote a row.
         said = str(error) if isinstance(error, Rdb2MongoError) else f"it met an unexpected {type(error).__name__}."
@@ -80,15 +81,15 @@ class TaskRun:
 
     def free_the_lease(self) -> None:
         """Where a DAG run that has ended still has it."""
-        with self.target() as db:
-            runs.end_leases_of_ended_runs(db, self.mapping.names, self._state_of)
+        with self.target() as target:
+            runs.end_leases_of_ended_runs(target, self.mapping.names, self._state_of)
 
     def let_go_if_ended(self) -> None:
         """For a task that is told to stop. If its run goes on, its retry needs the lease and what was staged."""
         with suppress(Exception), best_effort():  # Airflow may no longer answer this task.
             if self.holder.dag_run and self._state_of(self.holder.dag_run) in (*runs.ENDED, None):
-                with self.target() as db:
-                    end_lease(db, self.holder.token)
+                with self.target() as target:
+                    target.ledger.leases.end(self.holder.token)
 
     @property
     def source(self) -> SourceSettings:
@@ -110,7 +111,7 @@ class TaskRun:
         """Those of runs that never reached `finish`. Only for the holder of the lease."""
         self.staging.clear(self._prefix)
 
-    def target(self) -> AbstractContextManager[Db]:
+    def target(self) -> AbstractContextManager[Target]:
         return open_target(self.mapping, self.mongo)
 
     def dry_run(self, options: dict[str, Any]) -> Result:
@@ -133,10 +134,10 @@ class TaskRun:
     def session(self, options: dict[str, Any], only: Collection[str] | None = None) -> Iterator[Session]:
         """Connected, and holding the DAG run's lease."""
         with self.reading(options, only) as opened:
-            if self.holder.dag_run and not holds(opened.db, self.holder):
+            if self.holder.dag_run and not opened.ledger.leases.holds(self.holder):
                 if self._state_of(self.holder.dag_run) in runs.ENDED:
                     raise LeaseHeldError("This task's DAG run has ended, so it may no longer write.")
-                runs.end_leases_of_ended_runs(opened.db, self.mapping.names, self._state_of)
+                runs.end_leases_of_ended_runs(opened.target, self.mapping.names, self._state_of)
             with writing(opened, self.holder) as session:
                 yield session
 

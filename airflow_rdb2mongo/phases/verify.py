@@ -5,16 +5,16 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.layout.moves import can_move
-from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, Built, describe, differing
+from airflow_rdb2mongo.ledger.pages import LedgerPage
 from airflow_rdb2mongo.phases.load import with_problems, with_repairs
-from airflow_rdb2mongo.targets.mongo.documents import Documents
-from airflow_rdb2mongo.ledger.pages import Page
+from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, Built, describe, differing
+from airflow_rdb2mongo.targets.base import Documents
 
 
-def verify(chunk: Chunk, page: Page, documents: Documents, repair: bool) -> None:
+def verify(chunk: Chunk, page: LedgerPage, documents: Documents, repair: bool) -> None:
     """For a chunk that has been loaded."""
     built, record, known = Built.of(chunk), page.record, page.entries()
     entries = known.matching(built.ids)

@@ -6,8 +6,8 @@ from typing import Any
 import bson
 from bson import json_util
 
-from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.columns.bson_bytes import ANY_DATE
+from airflow_rdb2mongo.report.text import printable
 
 _WIDTH = 116
 

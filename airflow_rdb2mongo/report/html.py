@@ -10,9 +10,9 @@ from markupsafe import Markup
 
 from airflow_rdb2mongo.report import text
 from airflow_rdb2mongo.report.form_words import for_the_form
-from airflow_rdb2mongo.results import CollectionResult, Result
 from airflow_rdb2mongo.report.overview import CHUNK_STATES, Overview
 from airflow_rdb2mongo.report.readiness import Readiness, ledger_checks
+from airflow_rdb2mongo.results import CollectionResult, Result
 
 
 def render_page(

@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from airflow_rdb2mongo.mapping.outline import Outline
-from airflow_rdb2mongo.results import Result
 from airflow_rdb2mongo.report.readiness import Readiness
+from airflow_rdb2mongo.results import Result
 
 # A cell of the map that stands for several chunks shows the first of these that any of them is in.
 CHUNK_STATES = ("problem", "writing", "waiting", "changed", "loaded", "verified")

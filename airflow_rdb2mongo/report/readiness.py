@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
 from airflow_rdb2mongo.report.text import duration, printable, table
+from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
 
 LOADED, VERIFIED, BALANCED = "the load is complete", "every document is verified", "the row account balances"
 

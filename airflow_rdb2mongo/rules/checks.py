@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import exact, numbers
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.numbers import decimal_type
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, mask
+from airflow_rdb2mongo.columns.numbers import decimal_type
 from airflow_rdb2mongo.mapping.model import Check
 from airflow_rdb2mongo.rules.literals import bound, literal, put_literal
 from airflow_rdb2mongo.rules.text import describe, to_text
@@ -117,15 +117,15 @@ def _round(cells: Cells, rows: Mask, places: int) -> Cells:
         cells.values if kind == numbers.ANY_DECIMAL else cells.values.cast(decimal_type(kind.precision + 1, kind.scale))
     )
     if not rows.any():
-        return Cells(values, cells.rare)
+        return Cells(values, cells.overrides)
     number = numbers.from_cells(cells)
     rounded = numbers.to_decimals(
         exact.round_quotient(number, exact.constant(Decimal(1), len(number)), places, "half")
     ).cells
     # A rounded decimal is stored with the places asked for (26.56); the others keep their scale.
     stored = rounded.encode().tagged()
-    rare = only(rows, stored) if cells.rare is None else pc.if_else(rows, stored, cells.rare)
-    return Cells(pc.if_else(rows, rounded.values.cast(values.type, safe=False), values), rare)
+    overrides = only(rows, stored) if cells.overrides is None else pc.if_else(rows, stored, cells.overrides)
+    return Cells(pc.if_else(rows, rounded.values.cast(values.type, safe=False), values), overrides)
 
 
 def _round_doubles(values: pa.Array, places: int) -> pa.Array:

@@ -57,8 +57,8 @@ def apply_rules(field: Field, start: Verdict, zone: tzinfo, no_value: Mask | Non
 def _split(cells: Cells, separator: str, zone: tzinfo) -> Cells:
     text = to_text(cells, zone)
     parts = pc.split_pattern(text, separator).cast(pa.large_list(TEXT))
-    rare = None if cells.rare is None else only(mask(text.is_null()), cells.rare)
-    return Cells(pc.if_else(pc.equal(text, ""), pa.scalar([], parts.type), parts), rare)
+    overrides = None if cells.overrides is None else only(mask(text.is_null()), cells.overrides)
+    return Cells(pc.if_else(pc.equal(text, ""), pa.scalar([], parts.type), parts), overrides)
 
 
 def _apply(field: Field, cells: Cells, zone: tzinfo, no_value: Mask | None, in_array: bool = False) -> Verdict:
@@ -103,7 +103,7 @@ def _clean(steps: tuple[str, ...], cells: Cells) -> Verdict:
     for step in steps:
         text = STEPS[step](text)
     changed = mask(cells.values.is_valid()) & ~mask(pc.equal(text, cells.values))
-    return Verdict.of(Cells(text, cells.rare), {rule: changed})
+    return Verdict.of(Cells(text, cells.overrides), {rule: changed})
 
 
 def _replace(field: Field, cells: Cells, zone: tzinfo) -> Verdict:
@@ -122,7 +122,7 @@ def _replace(field: Field, cells: Cells, zone: tzinfo) -> Verdict:
                 literal(new, kind, zone)
     except RuleError:
         text = to_text(cells, zone)
-        cells = Cells(text, None if cells.rare is None else only(mask(text.is_null()), cells.rare))
+        cells = Cells(text, None if cells.overrides is None else only(mask(text.is_null()), cells.overrides))
     changed = mask(found.is_valid())
     if cells.values.type == TEXT:
         cells = cells.put(changed, pa.array([new for _, new in field.replacements], TEXT).take(found))
@@ -140,16 +140,20 @@ def _each_element(field: Field, cells: Cells, zone: tzinfo, no_value: Mask | Non
     filled = pc.if_else(absent, pa.scalar([None], lists.type), lists)
     lengths = filled.value_lengths().to_numpy()
     offsets, owners = starts(lengths), np.repeat(np.arange(len(lists)), lengths)
-    elements = Cells(filled.flatten(), None if cells.rare is None else cells.rare.take(owners))
+    elements = Cells(filled.flatten(), None if cells.overrides is None else cells.overrides.take(owners))
     verdict = _apply(field, elements, zone, None if no_value is None else no_value[owners], in_array=True)
     first = verdict.cells.take(np.minimum(offsets[:-1], len(owners) - 1)) if absent.any() else None
-    present = ~absent if first is None else ~absent | mask(first.values.is_valid()) | (first.is_rare & ~cells.is_rare)
+    present = (
+        ~absent
+        if first is None
+        else ~absent | mask(first.values.is_valid()) | (first.is_overridden & ~cells.is_overridden)
+    )
     values = pa.LargeListArray.from_arrays(offsets, verdict.cells.values, mask=pa.array(~present))
-    rare = None
-    if verdict.cells.rare is not None:
-        rare = only(present, encoder.arrays(verdict.cells.encode(), offsets).tagged())
-        rare = rare if first is None else pc.if_else(present, rare, first.rare)
+    overrides = None
+    if verdict.cells.overrides is not None:
+        overrides = only(present, encoder.arrays(verdict.cells.encode(), offsets).tagged())
+        overrides = overrides if first is None else pc.if_else(present, overrides, first.overrides)
     findings = tuple(
         replace(found, rows=np.bincount(owners[found.rows], minlength=len(lists)) > 0) for found in verdict.findings
     )
-    return Verdict(Cells(values, rare), findings)
+    return Verdict(Cells(values, overrides), findings)

@@ -17,8 +17,8 @@ from bson.errors import InvalidDocument
 from airflow_rdb2mongo.columns import dates, structured
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only, tagged
 from airflow_rdb2mongo.columns.exact import DIGITS, WIDE
-from airflow_rdb2mongo.columns.numbers import fit_decimals, long_decimal
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, mask
+from airflow_rdb2mongo.columns.numbers import fit_decimals, long_decimal
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.rules import user_code
 from airflow_rdb2mongo.rules.verdict import RuleError
@@ -176,33 +176,33 @@ def _restore(returned: Cells, original: Cells, shown: pa.Array, is_json: bool, w
     Without `with_scalars`, changed text is JSON only as an object or an array: it may be a piece that was cut out.
     """
     values = returned.values
-    if values.type != shown.type or pa.types.is_null(values.type) or (original.rare is returned.rare is None):
+    if values.type != shown.type or pa.types.is_null(values.type) or (original.overrides is returned.overrides is None):
         return returned
     if pa.types.is_large_list(values.type):
         same = np.array([a == b for a, b in zip(values.to_pylist(), shown.to_pylist(), strict=True)], bool)
     else:
         same = mask(pc.equal(values, shown)) | (mask(values.is_null()) & mask(shown.is_null()))
     if not is_json:
-        return Cells(values, pc.if_else(same, _rare(original), _rare(returned)))
+        return Cells(values, pc.if_else(same, _overrides(original), _overrides(returned)))
 
     def parse(text: str) -> bytes:
         may_be_json = with_scalars or text.lstrip().startswith(("{", "["))
         return (structured.from_json(text) if may_be_json else None) or tagged(text)
 
     edited = each_distinct(only(~same, values), parse, BYTES)
-    return Cells(pa.nulls(len(values)), pc.if_else(same, _rare(original), edited))
+    return Cells(pa.nulls(len(values)), pc.if_else(same, _overrides(original), edited))
 
 
 def _with_unshown(cells: Cells, original: Cells) -> Cells:
     """In place of nulls, the original's values that the frame showed as null."""
-    if cells.values.type != original.values.type or original.rare is None:
+    if cells.values.type != original.values.type or original.overrides is None:
         return cells
     unshown = cells.is_null & mask(original.values.is_null())
-    return Cells(cells.values, pc.if_else(unshown, original.rare, _rare(cells)))
+    return Cells(cells.values, pc.if_else(unshown, original.overrides, _overrides(cells)))
 
 
-def _rare(cells: Cells) -> pa.Array:
-    return pa.nulls(len(cells), BYTES) if cells.rare is None else cells.rare
+def _overrides(cells: Cells) -> pa.Array:
+    return pa.nulls(len(cells), BYTES) if cells.overrides is None else cells.overrides
 
 
 def _to_cells(series: Any, zone: tzinfo) -> Cells:

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import structured
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.exact import WIDE
-from airflow_rdb2mongo.columns.numbers import ANY_DECIMAL, long_decimal
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask
+from airflow_rdb2mongo.columns.numbers import ANY_DECIMAL, long_decimal
 from airflow_rdb2mongo.rules.text import describe
 from airflow_rdb2mongo.rules.verdict import RuleError
 
@@ -29,18 +29,22 @@ def literal(text: str, kind: pa.DataType, zone: tzinfo) -> pa.Scalar:
 
 def put_literal(cells: Cells, rows: Mask, text: str, zone: tzinfo, value: "pa.Scalar | None" = None) -> Cells:
     """`value` stands in for the text where the column cannot hold that exactly."""
-    kind, rare = cells.values.type, None
+    kind, overrides = cells.values.type, None
     if pa.types.is_null(kind):
-        if (rare := structured.from_json(text)) is None:
+        if (overrides := structured.from_json(text)) is None:
             raise RuleError(f'"{text}" is not JSON')
     else:
         cells = cells.put(rows, literal(text, kind, zone) if value is None else value)
-        rare = long_decimal(Decimal(f"{Decimal(text):f}")) if kind == ANY_DECIMAL else None
-    if rare is None or not rows.any():
+        overrides = long_decimal(Decimal(f"{Decimal(text):f}")) if kind == ANY_DECIMAL else None
+    if overrides is None or not rows.any():
         return cells
     return Cells(
         cells.values,
-        pc.if_else(rows, pa.scalar(rare, BYTES), pa.nulls(len(rows), BYTES) if cells.rare is None else cells.rare),
+        pc.if_else(
+            rows,
+            pa.scalar(overrides, BYTES),
+            pa.nulls(len(rows), BYTES) if cells.overrides is None else cells.overrides,
+        ),
     )
 
 

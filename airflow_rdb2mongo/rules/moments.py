@@ -45,7 +45,7 @@ def in_repeated_hour(before: pa.Array, after: Cells, pattern: str | None, zone: 
     has_times = pa.types.is_timestamp(after.values.type)
     if not (was_read and has_times and needs_zone(pattern) and zone.utcoffset(None) is None):
         return np.zeros(len(after), bool)
-    repeated = dates.read_clock(dates.to_clock(after.values, zone), zone)[1] & ~after.is_rare
+    repeated = dates.read_clock(dates.to_clock(after.values, zone), zone)[1] & ~after.is_overridden
     if pattern is None and repeated.any():
         return repeated & ~mask(pc.match_substring_regex(before, rf"{_TIME}{_OFFSET}\z"))
     return repeated

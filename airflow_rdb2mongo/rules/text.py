@@ -12,8 +12,8 @@ from bson.decimal128 import Decimal128
 
 from airflow_rdb2mongo.columns import dates, encoder
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct, only
-from airflow_rdb2mongo.columns.numbers import decimal_text
 from airflow_rdb2mongo.columns.fragments import TEXT, cut, mask, offsets_of, starts
+from airflow_rdb2mongo.columns.numbers import decimal_text
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 # What Unicode, and so `utf8_trim_whitespace`, calls space; RE2's \s is ASCII only.
@@ -55,23 +55,25 @@ def to_text(cells: Cells, zone: tzinfo) -> pa.Array:
         text = pc.replace_substring(dates.to_clock(values, zone).cast(TEXT), ".000000", "")
     else:
         text = (values.cast(pa.int8()) if pa.types.is_boolean(kind) else values).cast(TEXT)
-    if cells.rare is None:
+    if cells.overrides is None:
         return text
     if pa.types.is_timestamp(kind):  # a day without a time
         text = pc.if_else(
-            mask(pc.starts_with(cells.rare, bytes([encoder.DATE]))), pc.utf8_slice_codeunits(text, 0, 10), text
+            mask(pc.starts_with(cells.overrides, bytes([encoder.DATE]))), pc.utf8_slice_codeunits(text, 0, 10), text
         )
     if pa.types.is_decimal(kind):  # NaN, or too large for the column
-        unheld = only(mask(text.is_null()) & mask(pc.starts_with(cells.rare, bytes([encoder.DECIMAL]))), cells.rare)
+        unheld = only(
+            mask(text.is_null()) & mask(pc.starts_with(cells.overrides, bytes([encoder.DECIMAL]))), cells.overrides
+        )
         text = pc.coalesce(
             text, each_distinct(unheld, lambda value: f"{Decimal128.from_bid(value[1:]).to_decimal():f}", TEXT)
         )
-    kept_as_text = only(mask(pc.starts_with(cells.rare, bytes([encoder.STRING]))), cells.rare)
+    kept_as_text = only(mask(pc.starts_with(cells.overrides, bytes([encoder.STRING]))), cells.overrides)
     return pc.coalesce(each_distinct(kept_as_text, lambda value: value[5:-1].decode(), TEXT), text)
 
 
-def _except_where(rare: pa.Array, text: pa.Array, exact: Callable[[str], str], usual: pa.Array) -> pa.Array:
-    where = mask(rare)
+def _except_where(overrides: pa.Array, text: pa.Array, exact: Callable[[str], str], usual: pa.Array) -> pa.Array:
+    where = mask(overrides)
     return pc.coalesce(each_distinct(only(where, text), exact, TEXT), usual) if where.any() else usual
 
 

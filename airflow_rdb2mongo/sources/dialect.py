@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Table
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
-from airflow_rdb2mongo.layout.model import Order, Use
+from airflow_rdb2mongo.layout.model import Order, TableNode
 
 # A position in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
 Bound: TypeAlias = tuple[bytes | None, ...]
@@ -19,8 +19,8 @@ def every(conditions: Iterable[str]) -> str:
     return " AND ".join(conditions) or "TRUE"
 
 
-def own_filter(use: Use) -> list[str]:
-    return [f"(\n{use.where}\n)"] if use.where else []  # The line break ends a trailing comment.
+def own_filter(node: TableNode) -> list[str]:
+    return [f"(\n{node.where}\n)"] if node.where else []  # The line break ends a trailing comment.
 
 
 class Dialect(ABC):
@@ -35,11 +35,11 @@ class Dialect(ABC):
     def quote(self, name: str) -> str: ...
 
     @abstractmethod
-    def value(self, use: Use, column: Column) -> str:
+    def value(self, node: TableNode, column: Column) -> str:
         """Selects the column's raw form; see `columns.decoding`."""
 
     @abstractmethod
-    def exact(self, use: Use, column: Column) -> str:
+    def exact(self, node: TableNode, column: Column) -> str:
         """Equal only where the stored bytes are, whatever the collation."""
 
     @abstractmethod
@@ -47,23 +47,23 @@ class Dialect(ABC):
         """The bytes of a long column, which `name` selects."""
 
     @abstractmethod
-    def digest(self, use: Use, columns: Sequence[Column]) -> str: ...
+    def digest(self, node: TableNode, columns: Sequence[Column]) -> str: ...
 
     @abstractmethod
     def bound_literal(self, column: Column, raw: bytes) -> str:
         """For what `bound_value` gave."""
 
     @abstractmethod
-    def tie_breakers(self, use: Use, column: Column) -> list[str]:
+    def tie_breakers(self, node: TableNode, column: Column) -> list[str]:
         """Terms that order the values which sorting on the column itself takes as equal."""
 
     def table(self, table: Table) -> str:
         return self.quote(table.name)
 
-    def qualified(self, use: Use, column: Column) -> str:
+    def qualified(self, node: TableNode, column: Column) -> str:
         if isinstance(column, Digest):
-            return self.digest(use, column.of)
-        return self.column(self._label(use.table), column)
+            return self.digest(node, column.of)
+        return self.column(self._label(node.table), column)
 
     def column(self, table: str, column: Column) -> str:
         return f"{table}.{self.quote(column.name)}"
@@ -72,24 +72,24 @@ class Dialect(ABC):
         """Without its schema, so that a subquery can stand in for the table."""
         return self.quote(table.location[-1] if table.location else table.name)
 
-    def bound_value(self, use: Use, column: Column) -> str:
-        return self.exact(use, column)
+    def bound_value(self, node: TableNode, column: Column) -> str:
+        return self.exact(node, column)
 
-    def in_chunk_order(self, use: Use, columns: Sequence[Column]) -> str:
-        return "ORDER BY " + ", ".join(self.qualified(use, column) for column in columns)
+    def in_chunk_order(self, node: TableNode, columns: Sequence[Column]) -> str:
+        return "ORDER BY " + ", ".join(self.qualified(node, column) for column in columns)
 
-    def seeking(self, use: Use, columns: Sequence[Column]) -> tuple[list[str], str]:
+    def seeking(self, node: TableNode, columns: Sequence[Column]) -> tuple[list[str], str]:
         """Conditions and an ORDER BY with which an index finds a bound. They may pass over NULLs."""
-        return [], self.in_chunk_order(use, columns)
+        return [], self.in_chunk_order(node, columns)
 
     def compared(self, name: str, column: Column, raw: bytes, operator: str) -> str:
         return f"{name} {operator} {self.bound_literal(column, raw)}"
 
-    def beyond(self, use: Use, bound: Bound, after: bool, inclusive: bool = False) -> str:
+    def beyond(self, node: TableNode, bound: Bound, after: bool, inclusive: bool = False) -> str:
         """Rows that sort after (or before) a bound."""
         condition = "TRUE" if inclusive else "FALSE"
-        for column, raw in reversed(list(zip(use.cut_on + use.ties_on, bound, strict=False))):
-            name = self.qualified(use, column)
+        for column, raw in reversed(list(zip(node.cut_on + node.ties_on, bound, strict=False))):
+            name = self.qualified(node, column)
             if raw is None:
                 past, equal = f"{name} IS NOT NULL" if after else "FALSE", f"{name} IS NULL"
             else:
@@ -103,24 +103,24 @@ class Dialect(ABC):
                 condition = f"({past} OR ({equal} AND {condition}))"
         return condition
 
-    def within(self, use: Use, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
-        above = [self.beyond(use, low, after=True, inclusive=inclusive)] if low else []
-        return every([*above, *([self.beyond(use, high, after=False)] if high else [])])
+    def within(self, node: TableNode, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
+        above = [self.beyond(node, low, after=True, inclusive=inclusive)] if low else []
+        return every([*above, *([self.beyond(node, high, after=False)] if high else [])])
 
-    def piece(self, use: Use, cuts: Sequence[Bound], first: int = 0) -> str:
+    def piece(self, node: TableNode, cuts: Sequence[Bound], first: int = 0) -> str:
         """How many of the `cuts` a row is at or past."""
         if not cuts:
             return str(first)
         middle = len(cuts) // 2
-        before, after = self.piece(use, cuts[:middle], first), self.piece(use, cuts[middle + 1 :], first + middle + 1)
-        return f"CASE WHEN {self.beyond(use, cuts[middle], after=False)} THEN {before} ELSE {after} END"
+        before, after = self.piece(node, cuts[:middle], first), self.piece(node, cuts[middle + 1 :], first + middle + 1)
+        return f"CASE WHEN {self.beyond(node, cuts[middle], after=False)} THEN {before} ELSE {after} END"
 
-    def has_no_parent(self, use: Use, parent: Use) -> str:
-        if parent.is_grouped and (use.table.name, use.joined.columns) == (parent.table.name, parent.key):
+    def has_no_parent(self, node: TableNode, parent: TableNode) -> str:
+        if parent.is_grouped and (node.table.name, node.joined.columns) == (parent.table.name, parent.key):
             # Each value is its own row's group, so no index is needed to tell.
-            return f"{self.qualified(use, parent.key[0])} IS NULL" if parent.key[0].nullable else "FALSE"
-        pairs = zip(use.joined.columns, use.joined.parent_columns, strict=True)
-        match = every(f"{self.column(_PARENTS, other)} = {self.qualified(use, own)}" for own, other in pairs)
+            return f"{self.qualified(node, parent.key[0])} IS NULL" if parent.key[0].nullable else "FALSE"
+        pairs = zip(node.joined.columns, node.joined.parent_columns, strict=True)
+        match = every(f"{self.column(_PARENTS, other)} = {self.qualified(node, own)}" for own, other in pairs)
         return f"NOT EXISTS (SELECT 1 FROM {self.table(parent.table)} AS {_PARENTS} WHERE {match})"
 
     def probe(self, query: str) -> str:
@@ -128,43 +128,41 @@ class Dialect(ABC):
         # A server that must be told where a join starts would start EXISTS by reading the whole of the other table.
         return f"EXISTS ({query})" if self.ordered_join == "JOIN" else f"(({query} LIMIT 1) IS NOT NULL)"
 
-    def rows_of(self, lineage: Sequence[Use], top: str, filtered: bool) -> str:
+    def rows_of(self, lineage: Sequence[TableNode], top: str, filtered: bool) -> str:
         """FROM and WHERE for the last use's rows under those of the first that meet `top`.
 
         A row comes once for each byte-distinct parent value that the source's own `=` matches it with. That value is
         `matched(position)`.
         """
-        *above, use = lineage
-        table, conditions = self.table(use.table), own_filter(use) if filtered else []
+        *above, node = lineage
+        table, conditions = self.table(node.table), own_filter(node) if filtered else []
         if not above:
-            return (
-                f"FROM {self._groups(use, [top, *conditions]) if use.is_grouped else self.where(use, top, *conditions)}"
-            )
-        link, parent = use.joined, above[-1]
+            return f"FROM {self._groups(node, [top, *conditions]) if node.is_grouped else self.where(node, top, *conditions)}"
+        link, parent = node.joined, above[-1]
         selected = ", ".join(
             f"{self.qualified(parent, column)} AS _rdb2mongo_v{at}, {self.exact(parent, column)} AS _rdb2mongo_x{at}"
             for at, column in enumerate(link.parent_columns)
         )
         match = every(
-            f"{self.qualified(use, own)} = {_PARENTS}._rdb2mongo_v{at}" for at, own in enumerate(link.columns)
+            f"{self.qualified(node, own)} = {_PARENTS}._rdb2mongo_v{at}" for at, own in enumerate(link.columns)
         )
         # Starting from the chunk's parents keeps a chunk's cost from growing with the table.
-        join = self.ordered_join if use.table.is_indexed(link.columns) else "JOIN"
+        join = self.ordered_join if node.table.is_indexed(link.columns) else "JOIN"
         parents = f"(SELECT DISTINCT {selected} {self.rows_of(above, top, filtered)}) AS {_PARENTS}"
         return f"FROM {parents} {join} {table} ON {match} WHERE {every(conditions)}"
 
-    def where(self, use: Use, *conditions: str) -> str:
-        return f"{self.table(use.table)} WHERE {every(conditions)}"
+    def where(self, node: TableNode, *conditions: str) -> str:
+        return f"{self.table(node.table)} WHERE {every(conditions)}"
 
-    def _groups(self, use: Use, conditions: list[str]) -> str:
+    def _groups(self, node: TableNode, conditions: list[str]) -> str:
         """Under the table's own name: each value, in the first of its spellings by their bytes, and its rows' count."""
-        [column], alias, size = use.key, self._label(use.table), GROUP_SIZE.name
-        name, bare = self.qualified(use, column), self.quote(column.name)
-        rows = self.where(use, *conditions, f"{name} IS NOT NULL")
+        [column], alias, size = node.key, self._label(node.table), GROUP_SIZE.name
+        name, bare = self.qualified(node, column), self.quote(column.name)
+        rows = self.where(node, *conditions, f"{name} IS NOT NULL")
         if column.kind in INTEGERS:
             return f"(SELECT {name}, COUNT(*) AS {size} FROM {rows} GROUP BY 1) AS {alias}"
         spellings = (
-            f"SELECT {name}, {self.exact(use, column)} AS _rdb2mongo_x, COUNT(*) AS _rdb2mongo_n "
+            f"SELECT {name}, {self.exact(node, column)} AS _rdb2mongo_x, COUNT(*) AS _rdb2mongo_n "
             f"FROM {rows} GROUP BY 1, 2"
         )
         return (
@@ -176,13 +174,13 @@ class Dialect(ABC):
     def matched(self, position: int) -> str:
         return f"{_PARENTS}._rdb2mongo_x{position}"
 
-    def order_by(self, use: Use, first: Iterable[Order]) -> str:
+    def order_by(self, node: TableNode, first: Iterable[Order]) -> str:
         """`first`, then the key. Without a key: every column, then their bytes, so that the order never varies."""
         terms: dict[str, str] = {}
         for order in first:
-            terms.setdefault(self.qualified(use, order.column), " DESC" if order.descending else "")
-        for column in use.key:
-            terms.setdefault(self.qualified(use, column) if column.sortable else self.digest(use, [column]), "")
-        for column in () if use.table.key else use.columns:
-            terms |= {term: "" for term in self.tie_breakers(use, column) if term not in terms}
+            terms.setdefault(self.qualified(node, order.column), " DESC" if order.descending else "")
+        for column in node.key:
+            terms.setdefault(self.qualified(node, column) if column.sortable else self.digest(node, [column]), "")
+        for column in () if node.table.key else node.columns:
+            terms |= {term: "" for term in self.tie_breakers(node, column) if term not in terms}
         return "ORDER BY " + ", ".join(term + direction for term, direction in terms.items())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Dialect, every
 from airflow_rdb2mongo.sources.source import Selection, Source
 
@@ -12,35 +12,35 @@ MAX_SCANNED_ROWS = 5_000_000
 
 
 def count_unreached(
-    source: Source, lineage: Sequence[Use], selection: Selection, total: int, whole: bool
+    source: Source, lineage: Sequence[TableNode], selection: Selection, total: int, whole: bool
 ) -> int | None:
     """Of the `total` rows selected from the last use, those that no chunk reads. None where asking is too costly.
 
     `whole` says that the selection is all of the table, and so the only one that the pass asks about.
     """
-    first = next((at for at, use in enumerate(lineage) if use.link and use.link.lookup), None)
+    first = next((at for at, node in enumerate(lineage) if node.link and node.link.lookup), None)
     if first is None or not total:
         return 0
     # Above the first lookup each row is read: under its parent, or as an orphan.
     chain = lineage[first - 1 :]
-    if not all(use.joined.same_types for use in chain[1:]):
+    if not all(node.joined.same_types for node in chain[1:]):
         return None
-    if all(_can_probe(parent, use) for parent, use in pairwise(chain)):
+    if all(_can_probe(parent, node) for parent, node in pairwise(chain)):
         reached = _by_probing(source.sql, chain)
-    elif whole and all(_can_scan(parent, use) for parent, use in pairwise(chain)):
+    elif whole and all(_can_scan(parent, node) for parent, node in pairwise(chain)):
         reached = _by_scanning(source.sql, chain)
     else:
         return None
     return total - source.count(Selection(selection.lineage, every([selection.top, reached])))
 
 
-def count_unreached_by_all(source: Source, lineages: Sequence[Sequence[Use]]) -> int | None:
+def count_unreached_by_all(source: Source, lineages: Sequence[Sequence[TableNode]]) -> int | None:
     """The rows of one table that none of its uses reads, each being under a lookup. None where asking is too costly."""
     conditions, last = [], lineages[0][-1]
     for lineage in lineages:
-        first = next(at for at, use in enumerate(lineage) if use.link and use.link.lookup)
+        first = next(at for at, node in enumerate(lineage) if node.link and node.link.lookup)
         chain = lineage[first - 1 :]
-        if all(_can_probe(parent, use) and use.joined.same_types for parent, use in pairwise(chain)):
+        if all(_can_probe(parent, node) and node.joined.same_types for parent, node in pairwise(chain)):
             conditions.append(_by_probing(source.sql, chain))
         elif all(parent.table.estimated_rows <= MAX_SCANNED_ROWS for parent in chain[:-1]):
             conditions.append(_by_scanning(source.sql, chain))
@@ -52,29 +52,29 @@ def count_unreached_by_all(source: Source, lineages: Sequence[Sequence[Use]]) ->
         return source.count(Selection((last,), f"({' OR '.join(conditions)}) IS NOT TRUE"))
 
 
-def _can_probe(parent: Use, use: Use) -> bool:
+def _can_probe(parent: TableNode, node: TableNode) -> bool:
     """An index on only some of the columns may leave much of the parent to be read for each row."""
-    names = {column.name for column in use.joined.parent_columns}
+    names = {column.name for column in node.joined.parent_columns}
     return not parent.table.is_view and any(
         index.ordered and (set(index.columns[: len(names)]) == names or (index.unique and set(index.columns) <= names))
         for index in parent.table.indexes
     )
 
 
-def _can_scan(parent: Use, use: Use) -> bool:
-    return use.joined.lookup and not parent.table.is_view and parent.table.estimated_rows <= MAX_SCANNED_ROWS
+def _can_scan(parent: TableNode, node: TableNode) -> bool:
+    return node.joined.lookup and not parent.table.is_view and parent.table.estimated_rows <= MAX_SCANNED_ROWS
 
 
-def _sides(sql: Dialect, chain: Sequence[Use], alias: str | None) -> tuple[list[str], list[str], str, str]:
+def _sides(sql: Dialect, chain: Sequence[TableNode], alias: str | None) -> tuple[list[str], list[str], str, str]:
     """The last use's join columns, its parent's, the parent's table for FROM, and the parent's alias there."""
-    parent, use = chain[-2:]
+    parent, node = chain[-2:]
     above = f"_rdb2mongo_above{len(chain)}"
-    own = [sql.column(alias, column) if alias else sql.qualified(use, column) for column in use.joined.columns]
-    theirs = [sql.column(above, column) for column in use.joined.parent_columns]
+    own = [sql.column(alias, column) if alias else sql.qualified(node, column) for column in node.joined.columns]
+    theirs = [sql.column(above, column) for column in node.joined.parent_columns]
     return own, theirs, f"{sql.table(parent.table)} AS {above}", above
 
 
-def _by_probing(sql: Dialect, chain: Sequence[Use], alias: str | None = None) -> str:
+def _by_probing(sql: Dialect, chain: Sequence[TableNode], alias: str | None = None) -> str:
     if len(chain) == 1:
         return "TRUE"
     own, theirs, table, above = _sides(sql, chain, alias)
@@ -83,7 +83,7 @@ def _by_probing(sql: Dialect, chain: Sequence[Use], alias: str | None = None) ->
     return reached if chain[-1].joined.lookup else f"({reached} OR NOT {sql.probe(parents)})"
 
 
-def _by_scanning(sql: Dialect, chain: Sequence[Use], alias: str | None = None) -> str:
+def _by_scanning(sql: Dialect, chain: Sequence[TableNode], alias: str | None = None) -> str:
     """No subquery depends on the row, so each runs once."""
     if len(chain) == 1:
         return "TRUE"

@@ -14,7 +14,7 @@ from airflow_rdb2mongo.columns.fragments import Numbers
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import RefusedError, UsageError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
-from airflow_rdb2mongo.layout.model import Order, Use
+from airflow_rdb2mongo.layout.model import Order, TableNode
 from airflow_rdb2mongo.layout.names import Catalog
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every, own_filter
 from airflow_rdb2mongo.sources.server_state import ServerState
@@ -48,15 +48,15 @@ def is_utc(zone: str) -> bool:
 class Selection:
     """The rows of one use that lie under the rows of `lineage[0]` which meet `top`."""
 
-    lineage: tuple[Use, ...]
+    lineage: tuple[TableNode, ...]
     top: str
 
-    def below(self, child: Use) -> "Selection":
+    def below(self, child: TableNode) -> "Selection":
         return Selection((*self.lineage, child), self.top)
 
     @property
     def is_filtered(self) -> bool:
-        return any(use.where for use in self.lineage)
+        return any(node.where for node in self.lineage)
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Source(ABC):
     def close(self) -> None: ...
 
     @abstractmethod
-    def origin(self, root: Use) -> dict[str, str]:
+    def origin(self, root: TableNode) -> dict[str, str]:
         """What a collection is bound to: the `server`, `database` and `table`."""
 
     @abstractmethod
@@ -99,7 +99,7 @@ class Source(ABC):
         """The dictionary of the wanted tables, and the grants that are missing to read them whole."""
 
     @abstractmethod
-    def snapshot(self, top: Use) -> AbstractContextManager[None]:
+    def snapshot(self, top: TableNode) -> AbstractContextManager[None]:
         """Inside another, it is that one."""
 
     @abstractmethod
@@ -129,72 +129,76 @@ class Source(ABC):
         """For a small result."""
 
     @abstractmethod
-    def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
+    def fetch(
+        self, node: TableNode, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]
+    ) -> Fetched:
         """The rows of several SELECTs, end to end. Each of the `clauses` starts at FROM."""
 
-    def fetch_by_parent(self, use: Use, columns: Sequence[Column], clauses: Sequence[str]) -> Fetched | None:
+    def fetch_by_parent(self, node: TableNode, columns: Sequence[Column], clauses: Sequence[str]) -> Fetched | None:
         """As `fetch`, in order, for a child on one indexed integer. None unless the dialect has a cheaper way."""
         return None
 
     @abstractmethod
-    def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
+    def fetch_blocks(self, node: TableNode, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
         """All the use's columns, so many rows at a time, as they arrive. The caller must not wait long."""
 
-    def filter_problem(self, use: Use) -> str | None:
+    def filter_problem(self, node: TableNode) -> str | None:
         """Parsed bare as well as in parentheses, so that it is one condition and cannot close ours."""
         try:
-            for condition in (*own_filter(use), f"{use.where}\n"):
-                self.raw_rows(f"SELECT 1 FROM {self.sql.table(use.table)} WHERE FALSE AND {condition} LIMIT 0")
+            for condition in (*own_filter(node), f"{node.where}\n"):
+                self.raw_rows(f"SELECT 1 FROM {self.sql.table(node.table)} WHERE FALSE AND {condition} LIMIT 0")
         except SqlError as error:
             return error.message
         return None
 
-    def join_problem(self, parent: Use, use: Use) -> str | None:
+    def join_problem(self, parent: TableNode, node: TableNode) -> str | None:
         """The server may have no `=` for the two types or collations."""
         try:
-            if not use.joined.by_integer:
-                self.raw_rows(f"SELECT 1 {self.sql.rows_of([parent, use], 'FALSE', filtered=False)} LIMIT 0")
+            if not node.joined.by_integer:
+                self.raw_rows(f"SELECT 1 {self.sql.rows_of([parent, node], 'FALSE', filtered=False)} LIMIT 0")
         except SqlError as error:
             return error.message
         return None
 
     def next_bound(
-        self, use: Use, low: Bound | None, high: Bound | None, rows: int, ties: bool = False
+        self, node: TableNode, low: Bound | None, high: Bound | None, rows: int, ties: bool = False
     ) -> Bound | None:
         """The position about `rows` rows on from `low`, if that is before `high`.
 
         It reads the index alone, unless it may cut between `ties`: that sorts the whole range.
         """
-        columns = use.cut_on + use.ties_on * ties
+        columns = node.cut_on + node.ties_on * ties
         if not columns:
             return None
         # Strictly after `low`, so that no chunk is empty of keys. A shorter bound stands before all its ties.
         inclusive = low is None or len(low) < len(columns)
-        selected = ", ".join(self.sql.bound_value(use, column) for column in columns)
-        conditions, order = ([], self.sql.in_chunk_order(use, columns)) if ties else self.sql.seeking(use, columns)
+        selected = ", ".join(self.sql.bound_value(node, column) for column in columns)
+        conditions, order = ([], self.sql.in_chunk_order(node, columns)) if ties else self.sql.seeking(node, columns)
         found = self.raw_rows(
-            f"SELECT {selected} FROM {self.sql.table(use.table)} "
-            f"WHERE {every([self.sql.within(use, low and low[: len(columns)], high, inclusive), *conditions])} "
+            f"SELECT {selected} FROM {self.sql.table(node.table)} "
+            f"WHERE {every([self.sql.within(node, low and low[: len(columns)], high, inclusive), *conditions])} "
             f"{order} LIMIT 1 OFFSET {rows - (not inclusive)}"
         )
         return found[0] if found else None
 
-    def all_bounds(self, use: Use, low: Bound | None, high: Bound | None, rows: int, ties: bool) -> list[Bound]:
+    def all_bounds(self, node: TableNode, low: Bound | None, high: Bound | None, rows: int, ties: bool) -> list[Bound]:
         """What `next_bound` would give, over and over, for the price of one sort."""
-        columns = use.cut_on + use.ties_on * ties
-        order = f"OVER ({self.sql.in_chunk_order(use, columns)})"
-        selected = ", ".join(f"{self.sql.bound_value(use, column)} AS b{at}" for at, column in enumerate(columns))
+        columns = node.cut_on + node.ties_on * ties
+        order = f"OVER ({self.sql.in_chunk_order(node, columns)})"
+        selected = ", ".join(f"{self.sql.bound_value(node, column)} AS b{at}" for at, column in enumerate(columns))
         found = self.raw_rows(
             f"SELECT * FROM (SELECT ROW_NUMBER() {order} AS n, RANK() {order} AS r, {selected} "
-            f"FROM {self.sql.table(use.table)} WHERE {self.sql.within(use, low, high)}) AS ranked "
+            f"FROM {self.sql.table(node.table)} WHERE {self.sql.within(node, low, high)}) AS ranked "
             f"WHERE r > 1 AND (n - 1) % {rows} = 0 ORDER BY n"
         )
         return list({row[1]: row[2:] for row in found}.values())
 
-    def select(self, use: Use, low: Bound | None, high: Bound | None, without: Use | None = None) -> Selection:
+    def select(
+        self, node: TableNode, low: Bound | None, high: Bound | None, without: TableNode | None = None
+    ) -> Selection:
         """A range of a table; with `without`, only its rows that have no such parent."""
-        strays = [self.sql.has_no_parent(use, without)] if without else []
-        return Selection((use,), every([self.sql.within(use, low, high), *strays]))
+        strays = [self.sql.has_no_parent(node, without)] if without else []
+        return Selection((node,), every([self.sql.within(node, low, high), *strays]))
 
     def count(self, selection: Selection) -> int:
         """The table's own rows, whatever any `where` or `group-by` says."""
@@ -205,8 +209,8 @@ class Source(ABC):
 
     def measure(self, selection: Selection) -> tuple[int, int]:
         """How many rows meet every `where`, and the bytes of their long columns."""
-        use = selection.lineage[-1]
-        sums = ["COUNT(*)", *(f"SUM({size})" for size in self._sizes(use))]
+        node = selection.lineage[-1]
+        sums = ["COUNT(*)", *(f"SUM({size})" for size in self._sizes(node))]
         rows, *sizes = self.raw_rows(
             f"SELECT {', '.join(sums)} {self.sql.rows_of(selection.lineage, selection.top, True)}"
         )[0]
@@ -214,59 +218,59 @@ class Source(ABC):
 
     def measure_pieces(self, selection: Selection, cuts: Sequence[Bound]) -> list[tuple[int, int, int]]:
         """For each piece of a table's range: `count`, then the two figures of `measure`."""
-        [use] = selection.lineage
-        values = ["1", *self._sizes(use)]
-        sums = ", ".join(f"SUM(CASE WHEN {every(own_filter(use))} THEN {value} END)" for value in values)
+        [node] = selection.lineage
+        values = ["1", *self._sizes(node)]
+        sums = ", ".join(f"SUM(CASE WHEN {every(own_filter(node))} THEN {value} END)" for value in values)
         sizes = [(0, 0, 0)] * (len(cuts) + 1)
         for number, total, wanted, *lengths in self.raw_rows(
-            f"SELECT {self.sql.piece(use, cuts)}, COUNT(*), {sums} "
-            f"{self.sql.rows_of([use], selection.top, False)} GROUP BY 1"
+            f"SELECT {self.sql.piece(node, cuts)}, COUNT(*), {sums} "
+            f"{self.sql.rows_of([node], selection.top, False)} GROUP BY 1"
         ):
             sizes[int(number or 0)] = int(total or 0), int(wanted or 0), sum(int(length or 0) for length in lengths)
         return sizes
 
-    def _sizes(self, use: Use) -> list[str]:
-        return [self.sql.size(self.sql.qualified(use, column), column) for column in use.columns if column.is_long]
+    def _sizes(self, node: TableNode) -> list[str]:
+        return [self.sql.size(self.sql.qualified(node, column), column) for column in node.columns if column.is_long]
 
     def stream(
         self, selection: Selection, cuts: Sequence[Bound], rows: int
     ) -> Iterator[tuple[Numbers, dict[str, pa.Array]]]:
         """A table's range in no order, so many rows at a time, each with the number of its piece."""
-        [use] = selection.lineage
-        piece = self.sql.piece(use, cuts)
-        for raw, sent in self.fetch_blocks(use, [piece], self.sql.rows_of([use], selection.top, True), rows):
+        [node] = selection.lineage
+        piece = self.sql.piece(node, cuts)
+        for raw, sent in self.fetch_blocks(node, [piece], self.sql.rows_of([node], selection.top, True), rows):
             yield sent[piece].cast(pa.int64()).to_numpy(), raw
 
-    def has_rows(self, use: Use, at_least: int) -> bool:
-        return bool(self.raw_rows(f"SELECT 1 FROM {self.sql.table(use.table)} LIMIT 1 OFFSET {at_least - 1}"))
+    def has_rows(self, node: TableNode, at_least: int) -> bool:
+        return bool(self.raw_rows(f"SELECT 1 FROM {self.sql.table(node.table)} LIMIT 1 OFFSET {at_least - 1}"))
 
     def keys(self, selection: Selection) -> Rows:
         """The keys of all the rows, whatever any `where` says."""
-        use = selection.lineage[-1]
+        node = selection.lineage[-1]
         rows = self.sql.rows_of(selection.lineage, selection.top, filtered=False)
-        return self._rows(use, use.key, self._matched(selection), (), [rows])
+        return self._rows(node, node.key, self._matched(selection), (), [rows])
 
     def read(self, selection: Selection, parent_values: Sequence[pa.Array] = ()) -> Rows:
         """A use's rows, in order within each parent. Rows that match none of `parent_values` may be among them."""
-        use = selection.lineage[-1]
+        node = selection.lineage[-1]
         # The top rows need no order. Where it costs no sort, the key's makes a preview show the first ones.
-        order = self.sql.order_by(use, ()) if use.cut_on == use.table.key != () else ""
+        order = self.sql.order_by(node, ()) if node.cut_on == node.table.key != () else ""
         rows = [self.sql.rows_of(selection.lineage, selection.top, filtered=True)]
         if len(selection.lineage) > 1:
-            link = use.joined
+            link = node.joined
             order = self.sql.order_by(
-                use, [*(Order(column) for column in link.columns if link.by_integer), *link.order]
+                node, [*(Order(column) for column in link.columns if link.by_integer), *link.order]
             )
-            if link.by_integer and len(link.columns) == 1 and use.table.is_indexed(link.columns):
+            if link.by_integer and len(link.columns) == 1 and node.table.is_indexed(link.columns):
                 # Naming the values spares the server a join, and with it a sort.
-                conditions = _integer_conditions(self.sql.qualified(use, link.columns[0]), parent_values[0])
-                rows = [self.sql.rows_of((use,), condition, filtered=True) for condition in conditions]
-                return self._rows(use, use.columns, None, use.children, rows, order, by_parent=True)
-        return self._rows(use, use.columns, self._matched(selection), use.children, rows, order)
+                conditions = _integer_conditions(self.sql.qualified(node, link.columns[0]), parent_values[0])
+                rows = [self.sql.rows_of((node,), condition, filtered=True) for condition in conditions]
+                return self._rows(node, node.columns, None, node.children, rows, order, by_parent=True)
+        return self._rows(node, node.columns, self._matched(selection), node.children, rows, order)
 
     def nothing(self, selection: Selection) -> Rows:
-        use = selection.lineage[-1]
-        return self._rows(use, use.columns, self._matched(selection), use.children, [])
+        node = selection.lineage[-1]
+        return self._rows(node, node.columns, self._matched(selection), node.children, [])
 
     def _matched(self, selection: Selection) -> list[str] | None:
         """None where a row's own join columns say which parent value it matched."""
@@ -277,27 +281,27 @@ class Source(ABC):
 
     def _rows(
         self,
-        use: Use,
+        node: TableNode,
         columns: Sequence[Column],
         matched: list[str] | None,
-        children: Sequence[Use],
+        children: Sequence[TableNode],
         clauses: list[str],
         order: str = "",
         by_parent: bool = False,
     ) -> Rows:
-        columns = list(dict.fromkeys([*columns, *(use.joined.columns if matched is None else ())]))
-        columns += [GROUP_SIZE] * use.is_grouped
+        columns = list(dict.fromkeys([*columns, *(node.joined.columns if matched is None else ())]))
+        columns += [GROUP_SIZE] * node.is_grouped
         offered = {
-            child.path: [self.sql.exact(use, column) for column in child.joined.parent_columns]
+            child.path: [self.sql.exact(node, column) for column in child.joined.parent_columns]
             for child in children
             if not child.joined.by_integer
         }
         others = [*(matched or ()), *(term for terms in offered.values() for term in terms)]
-        found = self.fetch_by_parent(use, columns, clauses) if by_parent and not others else None
-        raw, sent = found or self.fetch(use, columns, others, [f"{clause} {order}" for clause in clauses])
+        found = self.fetch_by_parent(node, columns, clauses) if by_parent and not others else None
+        raw, sent = found or self.fetch(node, columns, others, [f"{clause} {order}" for clause in clauses])
         return Rows(
             raw,
-            [raw[column.name] for column in use.joined.columns]
+            [raw[column.name] for column in node.joined.columns]
             if matched is None
             else [sent[term] for term in matched],
             {

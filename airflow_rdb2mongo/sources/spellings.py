@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from airflow_rdb2mongo.columns.schema import Column
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import every, own_filter
 from airflow_rdb2mongo.sources.source import Source
 
@@ -13,8 +13,8 @@ _ROWS = "_rdb2mongo_referring"
 
 def spellings(
     source: Source,
-    child: Use,
-    parent: Use,
+    child: TableNode,
+    parent: TableNode,
     pairs: Sequence[tuple[Column, Column]],
     shown: tuple[Column, Column],
     most_rows: int | None,

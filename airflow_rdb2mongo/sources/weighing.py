@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Bound, every, own_filter
 from airflow_rdb2mongo.sources.source import Source
 
@@ -11,63 +11,63 @@ from airflow_rdb2mongo.sources.source import Source
 _FOLLOWED = 3
 
 
-def count_up_to(source: Source, use: Use, most: int) -> int:
+def count_up_to(source: Source, node: TableNode, most: int) -> int:
     """The table's rows, whatever any `where` says."""
-    return _count(source, f"FROM (SELECT 1 FROM {source.sql.table(use.table)} LIMIT {most}) AS counted")
+    return _count(source, f"FROM (SELECT 1 FROM {source.sql.table(node.table)} LIMIT {most}) AS counted")
 
 
-def count_wanted(source: Source, use: Use) -> int:
+def count_wanted(source: Source, node: TableNode) -> int:
     """The rows, or groups, that meet the `where`. It reads the whole table."""
-    return _count(source, source.sql.rows_of([use], "TRUE", filtered=True))
+    return _count(source, source.sql.rows_of([node], "TRUE", filtered=True))
 
 
-def first_wanted(source: Source, use: Use) -> Bound | None:
+def first_wanted(source: Source, node: TableNode) -> Bound | None:
     """Where the rows that meet the `where` begin. It may read the whole table."""
     sql = source.sql
-    values = ", ".join(sql.bound_value(use, column) for column in use.cut_on)
-    rows = sql.rows_of([use], "TRUE", filtered=True)
-    return next(iter(source.raw_rows(f"SELECT {values} {rows} {sql.in_chunk_order(use, use.cut_on)} LIMIT 1")), None)
+    values = ", ".join(sql.bound_value(node, column) for column in node.cut_on)
+    rows = sql.rows_of([node], "TRUE", filtered=True)
+    return next(iter(source.raw_rows(f"SELECT {values} {rows} {sql.in_chunk_order(node, node.cut_on)} LIMIT 1")), None)
 
 
 def _count(source: Source, rows: str) -> int:
     return int(source.raw_rows(f"SELECT COUNT(*) {rows}")[0][0] or 0)
 
 
-def end_of(source: Source, use: Use, last: bool) -> bytes | None:
+def end_of(source: Source, node: TableNode, last: bool) -> bytes | None:
     """The least or the greatest value of the first column that chunks are cut on."""
-    sql, column = source.sql, use.cut_on[0]
-    name = sql.qualified(use, column)
+    sql, column = source.sql, node.cut_on[0]
+    name = sql.qualified(node, column)
     found = source.raw_rows(
-        f"SELECT {sql.bound_value(use, column)} FROM {sql.where(use, f'{name} IS NOT NULL')} "
+        f"SELECT {sql.bound_value(node, column)} FROM {sql.where(node, f'{name} IS NOT NULL')} "
         f"ORDER BY {name}{' DESC' * last} LIMIT 1"
     )
     return found[0][0] if found else None
 
 
 def heaviest_roots(
-    source: Source, lineage: Sequence[Use], start: Bound | None, rows: int, row_bytes: int
+    source: Source, lineage: Sequence[TableNode], start: Bound | None, rows: int, row_bytes: int
 ) -> list[Bound]:
     """The root rows that the most bytes belong to, of so many of the last use's rows from `start` on."""
-    sql, use = source.sql, lineage[-1]
+    sql, node = source.sql, lineage[-1]
 
-    def leading_up(use: Use) -> list[str]:
-        if use.link:
-            return [sql.qualified(use, column) for column in use.link.columns]
-        return [sql.bound_value(use, column) for column in use.cut_on + use.ties_on]
+    def leading_up(node: TableNode) -> list[str]:
+        if node.link:
+            return [sql.qualified(node, column) for column in node.link.columns]
+        return [sql.bound_value(node, column) for column in node.cut_on + node.ties_on]
 
-    def selected(use: Use) -> str:
-        return ", ".join(f"{term} AS _rdb2mongo_v{at}" for at, term in enumerate(leading_up(use)))
+    def selected(node: TableNode) -> str:
+        return ", ".join(f"{term} AS _rdb2mongo_v{at}" for at, term in enumerate(leading_up(node)))
 
-    long = [f"COALESCE({sql.size(sql.qualified(use, c), c)}, 0)" for c in use.columns if c.is_long]
-    names = [f"_rdb2mongo_v{at}" for at in range(len(leading_up(use)))]
-    seeking, order = sql.seeking(use, use.cut_on) if start else ([], "")
+    long = [f"COALESCE({sql.size(sql.qualified(node, c), c)}, 0)" for c in node.columns if c.is_long]
+    names = [f"_rdb2mongo_v{at}" for at in range(len(leading_up(node)))]
+    seeking, order = sql.seeking(node, node.cut_on) if start else ([], "")
     sample = (
-        f"SELECT {selected(use)}, CASE WHEN {every(own_filter(use))} THEN {' + '.join([str(row_bytes), *long])} "
-        f"ELSE 0 END AS bytes FROM {sql.where(use, sql.within(use, start, None), *seeking)} {order} LIMIT {rows}"
+        f"SELECT {selected(node)}, CASE WHEN {every(own_filter(node))} THEN {' + '.join([str(row_bytes), *long])} "
+        f"ELSE 0 END AS bytes FROM {sql.where(node, sql.within(node, start, None), *seeking)} {order} LIMIT {rows}"
     )
     listed = ", ".join(names)
     query = f"SELECT {listed} FROM ({sample}) AS sample ORDER BY bytes DESC LIMIT 1"
-    if use.link:
+    if node.link:
         query = (
             f"SELECT {listed} FROM ({sample}) AS sample WHERE {every(f'{name} IS NOT NULL' for name in names)} "
             f"GROUP BY {listed} ORDER BY SUM(bytes) DESC LIMIT {_FOLLOWED}"

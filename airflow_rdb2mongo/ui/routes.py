@@ -10,14 +10,14 @@ from airflow.models.serialized_dag import SerializedDagModel
 from fastapi import Depends, FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse
 
+from airflow_rdb2mongo.engine.session import open_database
 from airflow_rdb2mongo.errors import Rdb2MongoError
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.runs import end_leases_of_ended_runs, state_outside_a_task
-from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.jobs.status.overview import overview
-from airflow_rdb2mongo.engine.session import open_database
+from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.report.html import render_page
-from airflow_rdb2mongo.targets.mongo.connection import best_effort
+from airflow_rdb2mongo.targets.registry import best_effort
 
 app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET"))])
 
@@ -34,10 +34,10 @@ def page(dag_id: str, request: Request, user: GetUserDep, download: bool = False
             continue
         outline = Outline.from_json(carried)
         try:
-            with open_database(TargetHook(outline.mongo_conn_id, in_task=False).settings(), outline.target) as db:
+            with open_database(TargetHook(outline.mongo_conn_id, in_task=False).settings(), outline.target) as target:
                 with best_effort():
-                    end_leases_of_ended_runs(db, list(outline.collections), state_outside_a_task)
-                overviews.append(overview(outline, db, with_rows=with_rows))
+                    end_leases_of_ended_runs(target, list(outline.collections), state_outside_a_task)
+                overviews.append(overview(outline, target, with_rows=with_rows))
         except Rdb2MongoError as error:
             errors.append(f'The ledger of "{outline.name}" cannot be read. {error}')
     if not (overviews or errors):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from bson import json_util
 
-from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.demo.mongo import mongo_server
 from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from tests.world import World
 

@@ -1,38 +1,37 @@
 """Whether the ledger speaks for a collection, and if not, why not and what to do. It only reads."""
 
 from airflow_rdb2mongo.errors import LedgerError, RefusedError
-from airflow_rdb2mongo.targets.mongo.ledger.damage import find_flaw
 from airflow_rdb2mongo.ledger.flaws import ADOPT, EMPTIED, RESETTING, flaw_error
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
-from airflow_rdb2mongo.targets.mongo.handover import is_handed_over
-from airflow_rdb2mongo.targets.mongo.ledger.lease import SealedError
-from airflow_rdb2mongo.targets.mongo.ledger.collection import Head
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.ledger.lease import SealedError
+from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.targets.base import Store
 
 # To tell a copy of our collection from a stranger under its name, so many ids of so many chunks are looked for.
 _SAMPLED_IDS, _SAMPLED_CHUNKS = 200, 5
 
 
 def refuse_if_handed_over(store: Store) -> None:
-    if is_handed_over(store.db, store.name):
+    if store.is_handed_over():
         raise SealedError(
             f'"{store.name}" belongs to the application: its migration was sealed, and `cleanup` has removed the '
             "ledger. Nothing was written. Remove this mapping, and any schedule that runs it."
         )
 
 
-def ledger_trouble(store: Store, head: Head | None, uuid: bytes | None, thorough: bool = False) -> LedgerError | None:
+def ledger_trouble(
+    store: Store, state: CollectionState | None, uuid: bytes | None, thorough: bool = False
+) -> LedgerError | None:
     """None also where the collection is new or was dropped: then nothing that the ledger says matters."""
-    is_bound = head is not None and head.uuid == uuid
+    is_bound = state is not None and state.uuid == uuid
     if uuid is None or (not is_bound and store.documents.is_empty()):
         return None
-    flaw = find_flaw(store.db, store.name, thorough)
-    if flaw is None and (is_bound or head is None):
+    flaw = store.target.ledger.upkeep.find_flaw(store.name, thorough)
+    if flaw is None and (is_bound or state is None):
         return None
-    is_sealed = bool(read_following(store.db, [store.name])[store.name].sealed_at)
-    if flaw and (is_bound or head is None or is_sealed or flaw in (RESETTING, EMPTIED)):
+    is_sealed = bool(store.target.ledger.checkpoints.read([store.name])[store.name].sealed_at)
+    if flaw and (is_bound or state is None or is_sealed or flaw in (RESETTING, EMPTIED)):
         return flaw_error(store.name, flaw, is_sealed)
-    if head and not (flaw or is_sealed or _holds_ours(store, head)):
+    if state and not (flaw or is_sealed or _holds_ours(store, state)):
         return None
     cure = "`rdb2mongo run --adopt` binds the ledger to it, keeps the seal, and writes no document."
     return LedgerError(
@@ -41,11 +40,11 @@ def ledger_trouble(store: Store, head: Head | None, uuid: bytes | None, thorough
     )
 
 
-def _holds_ours(store: Store, head: Head) -> bool:
+def _holds_ours(store: Store, state: CollectionState) -> bool:
     records = [record for record in store.ledger.records() if record.documents or record.patched]
     for record in records[:: len(records) // _SAMPLED_CHUNKS + 1]:
         try:
-            ids = store.entries(record, head).id
+            ids = store.entries(record, state).id
         except LedgerError:
             return True
         if store.documents.holds(ids[:: len(ids) // _SAMPLED_IDS + 1]).any():

@@ -4,16 +4,16 @@ import math
 from collections import Counter
 from collections.abc import Callable
 
+from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.errors import GuardError
-from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.ledger.audit import FROM_SYNC
+from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.mapping.model import MaxRejects
 from airflow_rdb2mongo.phases import clean, nest
-from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.results import Account
 from airflow_rdb2mongo.sources.source import Source
-from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import FROM_SYNC
-from airflow_rdb2mongo.targets.mongo.ledger.collection import Head
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.base import Store
 
 
 def _is_passed(limit: MaxRejects, rejects: int, table_has: Callable[[int], bool]) -> bool:
@@ -45,8 +45,8 @@ def too_many(collection: Collection, accounts: list[Account]) -> list[str]:
 class RejectGuard:
     """Counts the set-aside rows in the ledger, so that those of every task and every sync add up."""
 
-    def __init__(self, source: Source, store: Store, collection: Collection, head: Head) -> None:
-        self._source, self._store, self._limit, self._head = source, store, collection.max_rejects, head
+    def __init__(self, source: Source, store: Store, collection: Collection, state: CollectionState) -> None:
+        self._source, self._store, self._limit, self._state = source, store, collection.max_rejects, state
         # By path, a number that its set-aside rows do not exceed. It spares most chunks the counting.
         self._at_most: dict[str, int] = {}
 
@@ -55,27 +55,27 @@ class RejectGuard:
         # A document that is too large fails the run anyway, after the rest is migrated.
         if self._limit.share >= 1 or nest.problems(chunk):
             return
-        marked = [(path, label, len(rows)) for (path, label), rows in clean.marks(chunk).items()]
+        marked = [(path, label, len(rows)) for (path, label), rows in clean.shared_ids(chunk).items()]
         added = Counter[str]()
         for path, label, count in [*clean.counts(chunk), *marked]:
             if label.startswith(f"{clean.SET_ASIDE}: "):
                 added[path] += count
-        for use in (use for use in chunk.top.walk() if added[use.path]):
-            if use.path in self._at_most and not self._is_passed(use, self._at_most[use.path] + added[use.path]):
-                self._at_most[use.path] += added[use.path]
+        for node in (node for node in chunk.top.walk() if added[node.path]):
+            if node.path in self._at_most and not self._is_passed(node, self._at_most[node.path] + added[node.path]):
+                self._at_most[node.path] += added[node.path]
                 continue
-            reasons = self._reasons(use, [])
-            self._at_most[use.path] = sum(reasons.values())
-            if self._is_passed(use, sum(reasons.values())):
-                reasons = self._reasons(use, self._uncertain_chunks(chunk.span.number))
-                if self._is_passed(use, sum(reasons.values())):
-                    said = _message(self._limit, use.table.name, reasons)
+            reasons = self._reasons(node, [])
+            self._at_most[node.path] = sum(reasons.values())
+            if self._is_passed(node, sum(reasons.values())):
+                reasons = self._reasons(node, self._uncertain_chunks(chunk.span.number))
+                if self._is_passed(node, sum(reasons.values())):
+                    said = _message(self._limit, node.table.name, reasons)
                     raise GuardError(f"{said} `rdb2mongo rejects` lists them.")
 
-    def _reasons(self, use: Use, besides: list[int]) -> dict[str, int]:
-        found = self._store.kept_rows.reasons(self._head.pass_number, use.path, besides)
+    def _reasons(self, node: TableNode, besides: list[int]) -> dict[str, int]:
+        found = self._store.audit_rows.reasons(self._state.pass_number, node.path, besides)
         # Another parent may yet take a shared row into a document.
-        return {reason: rows for reason, rows in found.items() if not (use.shared and reason.startswith("its parent"))}
+        return {reason: rows for reason, rows in found.items() if not (node.shared and reason.startswith("its parent"))}
 
     def _uncertain_chunks(self, current: int) -> list[int]:
         """Those whose rows are about to be read again, or lie under a document that is too large."""
@@ -83,13 +83,13 @@ class RejectGuard:
         numbers = {
             record.number
             for record in records
-            if not record.is_done(self._head.pass_number, verifying=False)
+            if not record.is_done(self._state.pass_number, verifying=False)
             or any(problem["kind"] == "too large" for problem in record.problems)
         }
         return sorted((numbers | {FROM_SYNC}) - {current})
 
-    def _is_passed(self, use: Use, rejects: int) -> bool:
+    def _is_passed(self, node: TableNode, rejects: int) -> bool:
         def table_has(rows: int) -> bool:
-            return use.table.estimated_rows > 2 * rows + 1000 or self._source.has_rows(use, rows)
+            return node.table.estimated_rows > 2 * rows + 1000 or self._source.has_rows(node, rows)
 
         return _is_passed(self._limit, rejects, table_has)

@@ -8,15 +8,16 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
+from airflow_rdb2mongo.engine.chunk_page import ChunkPage
+from airflow_rdb2mongo.engine.reconciler import swaps
 from airflow_rdb2mongo.engine.reconciler.moves import in_groups
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
-from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.results import Problem
-from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.engine.reconciler import swaps
-from airflow_rdb2mongo.ledger.pages import ChunkPage
+from airflow_rdb2mongo.targets.base import Blockers
 
 _REPEATED = 'two rows have this _id. Name columns that are unique in id="...", or use id="objectid".'
 _FOREIGN = (
@@ -25,22 +26,22 @@ _FOREIGN = (
 )
 
 
-def unblock(chunks: Chunks) -> None:
+def resolve_clashes(chunks: Chunks) -> None:
     """Read the blocked chunks again: the value that stood in a write's way may have been deleted or changed since."""
     with tempfile.TemporaryFile() as file:
-        blocked = _Blocked(chunks, file)
-        chunks.read_again(chunks.having(lambda record: record.blocked), blocked.note)
-        waiting = blocked.blockers()
+        clashing = _Clashing(chunks, file)
+        chunks.read_again(chunks.having(lambda record: record.clashing), clashing.note)
+        waiting = clashing.blockers()
         # A document that is in the way may only be out of date, if its row changed after its chunk was read.
         if in_the_way := {key for blockers in waiting.values() for key in blockers} - waiting.keys():
-            holders = [page for page, _ in chunks.holding(pa.array(in_the_way, BYTES)) if not page.record.blocked]
+            holders = [page for page, _ in chunks.holding(pa.array(in_the_way, BYTES)) if not page.record.clashing]
             if outdated := [page for page in holders if page.record.number in chunks.spans]:
-                chunks.read_again(outdated, blocked.note)
-                waiting = blocked.blockers()
-        if steps := swaps.plan({key: blockers for key, blockers in waiting.items() if key in blocked.stored}):
-            chunks.door.swap(chunks.having(lambda record: record.blocked), steps, blocked.document)
+                chunks.read_again(outdated, clashing.note)
+                waiting = clashing.blockers()
+        if steps := swaps.plan({key: blockers for key, blockers in waiting.items() if key in clashing.stored}):
+            chunks.door.swap(chunks.having(lambda record: record.clashing), steps, clashing.document)
         if steps or not all(waiting.values()):
-            chunks.read_again(chunks.having(lambda record: record.blocked))
+            chunks.read_again(chunks.having(lambda record: record.clashing))
 
 
 def deletes_that_help(chunks: Chunks) -> pa.Array | None:
@@ -49,19 +50,19 @@ def deletes_that_help(chunks: Chunks) -> pa.Array | None:
     Without a key, a changed row has a new `_id`, and one of the documents that are gone is that row's last good one.
     """
     rule = chunks.collection.root.id
-    if not (rule and rule.numbered and chunks.having(lambda record: record.blocked)):
+    if not (rule and rule.numbered and chunks.having(lambda record: record.clashing)):
         return None
     with tempfile.TemporaryFile() as file:
-        blocked = _Blocked(chunks, file)
-        chunks.read_again(chunks.having(lambda record: record.blocked), blocked.note)
-        waiting = blocked.blockers()
+        clashing = _Clashing(chunks, file)
+        chunks.read_again(chunks.having(lambda record: record.clashing), clashing.note)
+        waiting = clashing.blockers()
     holders = pa.array({key for blockers in waiting.values() for key in blockers}, BYTES)
     gone = {key for _, found in chunks.holding(holders) for key in found.id.filter(found.gone).to_pylist()}
     helped = [blockers for blockers in waiting.values() if blockers.keys() <= gone]
     return None if len(helped) == len(waiting) else pa.array({key for each in helped for key in each}, BYTES)
 
 
-class _Blocked:
+class _Clashing:
     """The documents that an index other than `_id` refused. They wait in a temporary file."""
 
     def __init__(self, chunks: Chunks, file: IO[bytes]) -> None:
@@ -72,7 +73,7 @@ class _Blocked:
 
     def note(self, chunk: Chunk, page: ChunkPage) -> None:
         disputes, built = page.disputes(), Built.of(chunk)
-        ids = disputes.blocked.filter(pc.not_equal(disputes.indexes, "_id"))
+        ids = disputes.clashing.filter(pc.not_equal(disputes.indexes, "_id"))
         if len(ids):
             built, entries = built.filter(mask(pc.is_in(built.ids, ids))), page.entries()
             self.stored.update(entries.id.filter(entries.among(ids)).to_pylist())
@@ -80,7 +81,7 @@ class _Blocked:
                 self._places[key] = self._file.tell(), self._file.write(document)
             self._file.flush()
 
-    def blockers(self) -> dict[bytes, swaps.Blockers]:
+    def blockers(self) -> dict[bytes, Blockers]:
         indexes = self._store.unique_indexes()
         return {key: indexes.blockers(self.document(key)) for key in self._places}
 
@@ -89,15 +90,15 @@ class _Blocked:
         return os.pread(self._file.fileno(), length, offset)
 
 
-def still_blocked(chunks: Chunks) -> Iterator[Problem]:
-    for group, ids in in_groups(chunks.having(lambda record: record.blocked), lambda page: page.disputes().blocked):
+def still_clashing(chunks: Chunks) -> Iterator[Problem]:
+    for group, ids in in_groups(chunks.having(lambda record: record.clashing), lambda page: page.disputes().clashing):
         ours = {key for _, entries in chunks.holding(ids) for key in entries.id.to_pylist()}
         # MongoDB takes some ids as equal that are spelt differently, such as 1.0 and 1.00.
         holders = {bson_bytes.id_of(document) for document in chunks.door.store.documents.read(ids)} - ours
         found = chunks.holding(pa.array(holders, BYTES)) if holders else ()
         are_all_ours = holders and not holders.difference(*(entries.id.to_pylist() for _, entries in found))
         for disputes in (page.disputes() for page in group):
-            for key, fields in zip(disputes.blocked.to_pylist(), disputes.indexes.to_pylist(), strict=True):
+            for key, fields in zip(disputes.clashing.to_pylist(), disputes.indexes.to_pylist(), strict=True):
                 if fields != "_id":
                     message = (
                         f"another document has its {fields}, under a unique index, so it was not written. Mend the "
@@ -113,8 +114,8 @@ def still_blocked(chunks: Chunks) -> Iterator[Problem]:
 def retyped(chunks: Chunks) -> int:
     """Gone documents that come straight back: after INT becomes BIGINT, the old `_id` blocks the new, equal one."""
     count, leaving = 0, chunks.having(lambda record: record.gone)
-    blocked = chunks.having(lambda record: record.blocked) if leaving else []
-    for _, ids in in_groups(blocked, lambda page: page.disputes().blocked):
+    clashing = chunks.having(lambda record: record.clashing) if leaving else []
+    for _, ids in in_groups(clashing, lambda page: page.disputes().clashing):
         holders = pa.array([bson_bytes.id_of(document) for document in chunks.door.store.documents.read(ids)], BYTES)
         for entries in (page.entries() for page in leaving):
             count += int((entries.among(holders) & mask(entries.gone)).sum())

@@ -7,15 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.identity import make_ids
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
+from airflow_rdb2mongo.engine.chunk_page import ChunkPage
 from airflow_rdb2mongo.engine.chunking import MAX_ROWS
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
-from airflow_rdb2mongo.phases.clean import MIGRATED, TOTAL
-from airflow_rdb2mongo.phases.nest.holdings import checksum
-from airflow_rdb2mongo.chunks.identity import make_ids
-from airflow_rdb2mongo.phases.load import settle, stored_digests
 from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.ledger.pages import ChunkPage, Disputes
+from airflow_rdb2mongo.ledger.pages import Disputes
+from airflow_rdb2mongo.phases.clean import MIGRATED, TOTAL
+from airflow_rdb2mongo.phases.load import resolve_pending, stored_digests
+from airflow_rdb2mongo.phases.nest.holdings import checksum
 
 # Ids are looked for in the whole ledger this many at a time.
 IDS_A_SCAN = 1_000_000
@@ -39,7 +40,7 @@ def retire(chunks: Chunks) -> None:
     """The documents of chunks cut on another key are gone, until a current chunk claims them."""
     store = chunks.door.store
     for page in chunks.having(lambda record: record.number not in chunks.spans):
-        if len(entries := settle(store.documents, page.entries())):
+        if len(entries := resolve_pending(store.documents, page.entries())):
             page.save(replace(page.record, withheld=0, unwritten={}), entries.flagged(gone=True), Disputes())
         else:
             store.ledger.remove(page.record.number)
@@ -89,14 +90,14 @@ def _hand_over(chunks: Chunks, is_certain: bool) -> list[ChunkPage]:
 
     def disputed(page: ChunkPage) -> pa.Array:
         disputes = page.disputes()
-        return pa.concat_arrays([disputes.blocked, disputes.contested])
+        return pa.concat_arrays([disputes.clashing, disputes.contested])
 
     unread: list[ChunkPage] = []
-    for group, ids in in_groups(chunks.having(lambda record: record.blocked or record.contested), disputed):
+    for group, ids in in_groups(chunks.having(lambda record: record.clashing or record.contested), disputed):
         held = dict(chunks.holding(ids))
         for page in group:
             wanted, disputes, entries = disputed(page), page.disputes(), page.entries()
-            others = Entries.from_bundle({})
+            others = Entries.from_arrays({})
             for other, found in held.items():
                 if other is not page:
                     others += found.filter(found.among(wanted))

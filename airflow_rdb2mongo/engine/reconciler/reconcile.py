@@ -7,10 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from airflow_rdb2mongo.layout.moves import can_move, is_apt_to_move
-from airflow_rdb2mongo.engine.reconciler import clashes
-from airflow_rdb2mongo.engine.reconciler import moves
+from airflow_rdb2mongo.engine.reconciler import clashes, moves
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
+from airflow_rdb2mongo.layout.moves import can_move, is_apt_to_move
 from airflow_rdb2mongo.phases.load.differences import changed_orphan
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 
@@ -26,17 +25,17 @@ class Reconciler:
         self.problem_count = 0
 
     def run(self, may_delete: bool) -> None:
-        chunks, root, head = self._chunks, self._chunks.collection.root, self._chunks.door.head
+        chunks, root, state = self._chunks, self._chunks.collection.root, self._chunks.door.state
         chunks.read_again(chunks.having(lambda record: record.stale and record.problem_count))  # What sync gave up on.
-        chunks.read_again(chunks.having(lambda record: record.number in chunks.spans and record.is_in_doubt(head)))
+        chunks.read_again(chunks.having(lambda record: record.number in chunks.spans and record.is_in_doubt(state)))
         moves.follow_moves(chunks)
-        ends_a_pass = head.result is None
+        ends_a_pass = state.result is None
         with ExitStack() as snapshot:
             is_doubtful = chunks.having(lambda record: record.has_loose_ends) or (ends_a_pass and is_apt_to_move(root))
             if can_move(root) and len(chunks.roots()) > 1 and is_doubtful:
                 snapshot.enter_context(chunks.in_one_snapshot())
                 moves.follow_moves(chunks, moves.call_the_roll(chunks))
-                if not chunks.having(lambda record: record.blocked or record.withheld):
+                if not chunks.having(lambda record: record.clashing or record.withheld):
                     snapshot.close()
             self._conclude(may_delete and not chunks.having(lambda record: record.problem_count))
 
@@ -58,11 +57,11 @@ class Reconciler:
                 moves.retire(chunks)
                 chunks.read_again(chunks.having(lambda record: record.withheld))
                 if only is not None:
-                    clashes.unblock(chunks)
-                    if chunks.having(lambda record: record.blocked):
+                    clashes.resolve_clashes(chunks)
+                    if chunks.having(lambda record: record.clashing):
                         break
-            if chunks.having(lambda record: record.blocked):
-                clashes.unblock(chunks)
+            if chunks.having(lambda record: record.clashing):
+                clashes.resolve_clashes(chunks)
             if chunks.having(lambda record: record.contested) or self._removes_anything(len(changed)):
                 moves.follow_moves(chunks)
             if not self._removes_anything(len(changed)):
@@ -70,7 +69,7 @@ class Reconciler:
         else:
             self._report([Problem("deletes", "rows kept going while it was being finished. Run it again.")])
         self._report(map(changed_orphan, changed))
-        self._report(clashes.still_blocked(chunks))
+        self._report(clashes.still_clashing(chunks))
 
     def _removes_anything(self, besides: int) -> bool:
         return sum(record.gone + record.withheld for record in self._chunks.records) > besides

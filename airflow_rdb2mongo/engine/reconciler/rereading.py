@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine import chunking
+from airflow_rdb2mongo.engine.chunk_page import ChunkPage
 from airflow_rdb2mongo.engine.door import Door
-from airflow_rdb2mongo.engine.throttle import Pace
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.engine.throttle import Throttle
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head
-from airflow_rdb2mongo.ledger.pages import ChunkPage
+from airflow_rdb2mongo.ledger.states import CollectionState
 
 
 class Chunks:
@@ -25,15 +26,15 @@ class Chunks:
         self,
         session: Session,
         collection: Collection,
-        head: Head,
+        state: CollectionState,
         records: list[ChunkRecord],
         only: Container[int] | None = None,
     ) -> None:
-        if head.has_failed_verification:  # Only reading back can lift it.
+        if state.has_failed_verification:  # Only reading back can lift it.
             session = replace(session, options=replace(session.options, verify=True))
-        self.collection, self.door, self.source = collection, Door(session, collection, head), session.source
+        self.collection, self.door, self.source = collection, Door(session, collection, state), session.source
         self._validator = session.validators.get(collection.name)
-        self._pace = Pace(replace(session, options=replace(session.options, until=None)), lambda message: None)
+        self._throttle = Throttle(replace(session, options=replace(session.options, until=None)), lambda message: None)
         self._is_in_snapshot = False
         self._others = {record.number for record in records if only is not None and record.number not in only}
         self.pages: dict[int, ChunkPage] = {}
@@ -43,8 +44,8 @@ class Chunks:
     def _take(self, records: list[ChunkRecord]) -> None:
         for record in (record for record in records if record.number not in self._others):
             self.pages.setdefault(record.number, self.door.page(record))
-        for use in self.collection.root.walk():
-            spans = (span for _, span in chunking.recorded_spans(self.collection, use, records))
+        for node in self.collection.root.walk():
+            spans = (span for _, span in chunking.recorded_spans(self.collection, node, records))
             self.spans |= {span.number: span for span in spans if span.number in self.pages}
 
     @property
@@ -68,10 +69,10 @@ class Chunks:
         """`seen` is given each chunk once it is written."""
         for number in sorted({page.record.number for page in pages}):
             if not self._is_in_snapshot:
-                self._pace.take_turn()
+                self._throttle.take_turn()
             span = self.spans[number]
             for chunk in chunking.read(self.source, self.collection, span, self.door.store.ledger):
-                self._pace.charge(chunk)
+                self._throttle.charge(chunk)
                 if chunk.span != span:  # It had grown too heavy, and was cut.
                     self._take(self.door.store.ledger.records())
                 page, chunk = self.pages[chunk.span.number], build(chunk, self._validator)
@@ -82,7 +83,7 @@ class Chunks:
     @contextmanager
     def in_one_snapshot(self) -> Iterator[None]:
         """All that is read meanwhile is of one moment. It waits to start, and then nothing slows it."""
-        self._pace.take_turn()
+        self._throttle.take_turn()
         with self.source.snapshot(self.collection.root.with_others):
             self._is_in_snapshot = True
             try:

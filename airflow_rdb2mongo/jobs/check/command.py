@@ -5,24 +5,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from airflow_rdb2mongo.engine.guards.ownership import owned_state
+from airflow_rdb2mongo.engine.session import open_source, open_target, survey
 from airflow_rdb2mongo.errors import DataError, MappingError, Mistake, Rdb2MongoError
+from airflow_rdb2mongo.jobs.check.forecast import Forecast, forecast
+from airflow_rdb2mongo.jobs.check.references import reference_warnings
 from airflow_rdb2mongo.layout.masking import open_keys
-from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.layout.names import match_name
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_draft
-from airflow_rdb2mongo.jobs.check.forecast import Forecast, forecast
-from airflow_rdb2mongo.engine.guards.ownership import bound_head
-from airflow_rdb2mongo.jobs.check.references import reference_warnings
-from airflow_rdb2mongo.engine.session import open_source, open_target, survey
 from airflow_rdb2mongo.phases.extract.scan import can_seek, is_scanned
 from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Source
-from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, missing_grants
-from airflow_rdb2mongo.ledger.format import HEADS
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.registry import TargetSettings
 
 
 @dataclass
@@ -69,7 +67,7 @@ class Findings:
 def check(
     path: Path,
     source: Callable[[Mapping], SourceSettings],
-    target: Callable[[Mapping], MongoSettings],
+    target: Callable[[Mapping], TargetSettings],
     before_dry_run: bool = False,
     of_sync: Callable[[Source, list[Collection]], list[str]] = lambda source, collections: [],
 ) -> Findings:
@@ -85,7 +83,7 @@ def check(
             findings.warnings += filter(None, [*warnings(mapping, collections), opened.unwatched_load()])
             origins = {collection.name: opened.origin(collection.root) for collection in collections}
             # A <shard> with a mistake in it has no layout, and must not be taken for none.
-            unsharded = {node.name for node in mapping.collections if node.shard is None}
+            unsharded = {spec_node.name for spec_node in mapping.collections if spec_node.shard is None}
             shards = {each.name: each.shard for each in collections if each.shard or each.name in unsharded}
             if findings.is_source_ready:
                 findings.warnings += reference_warnings(opened, mapping.file, collections, whole=before_dry_run)
@@ -93,20 +91,25 @@ def check(
                 findings.predict(opened, collection)
             if mapping.sync_every and findings.is_source_ready:
                 findings.warnings += of_sync(opened, collections)
-        with findings.noting(), open_target(mapping, target(mapping)) as db:
-            lacking = missing_grants(db, [*mapping.names, HEADS])
+        with findings.noting(), open_target(mapping, target(mapping)) as database:
+            lacking = database.missing_grants(mapping.names)
             findings.refusals += lacking
             findings.is_target_ready = not lacking
-            for node in mapping.collections:
+            for spec_node in mapping.collections:
                 with findings.noting():
-                    bound_head(Store(db, node.name), origins.get(node.name), node.keep_existing, thorough=True)
-                if node.name in shards:
+                    owned_state(
+                        database.store(spec_node.name),
+                        origins.get(spec_node.name),
+                        spec_node.keep_existing,
+                        thorough=True,
+                    )
+                if spec_node.name in shards:
                     with findings.noting():
-                        Store(db, node.name).sharding.refuse_unless_fit(shards[node.name])
+                        database.store(spec_node.name).sharding.refuse_unless_fit(shards[spec_node.name])
     return findings
 
 
-def _masking_warnings(node: spec.Collection, root: Use) -> Iterator[str]:
+def _masking_warnings(spec_node: spec.Collection, root: TableNode) -> Iterator[str]:
     if not root.functions:
         return
     if root.is_grouped and root.key[0] not in open_keys(root.table, root.id):
@@ -114,24 +117,24 @@ def _masking_warnings(node: spec.Collection, root: Use) -> Iterator[str]:
             f'The ledger stores some values of "{root.key[0].name}", as chunks\' bounds. If the function masks them, '
             "group a view that masks them instead."
         )
-    elif node.chunk_by and not match_name(node.chunk_by, [column.name for column in root.cut_on]):
+    elif spec_node.chunk_by and not match_name(spec_node.chunk_by, [column.name for column in root.cut_on]):
         yield (
-            f'chunk-by is passed over: the ledger would store values of "{node.chunk_by}", which the function may be '
+            f'chunk-by is passed over: the ledger would store values of "{spec_node.chunk_by}", which the function may be '
             "masking. Remove it, or name a key."
         )
 
 
 def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
-    nodes = {node.name: node for node in mapping.collections}
-    for use in (use for collection in collections for use in collection.root.walk()):
-        table, found = use.table, list(use.table.notes)
-        if use.link is None:
-            found += _masking_warnings(nodes[use.path], use)
-        joins = [use.link.columns] if use.link else []
-        joins += [child.joined.parent_columns for child in use.children if not child.joined.lookup]
+    spec_nodes = {spec_node.name: spec_node for spec_node in mapping.collections}
+    for node in (node for collection in collections for node in collection.root.walk()):
+        table, found = node.table, list(node.table.notes)
+        if node.link is None:
+            found += _masking_warnings(spec_nodes[node.path], node)
+        joins = [node.link.columns] if node.link else []
+        joins += [child.joined.parent_columns for child in node.children if not child.joined.lookup]
         for columns in joins:
             listed = ", ".join(column.name for column in columns)
-            if table.is_indexed(columns) or use.is_grouped:
+            if table.is_indexed(columns) or node.is_grouped:
                 continue
             if table.is_view:
                 found.append(
@@ -142,24 +145,24 @@ def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
                     f"The join on {table.name} ({listed}) has no index, so each chunk reads all of "
                     f'"{table.name}". Add one.'
                 )
-        if use.is_grouped and not (can_seek(use) or table.is_view):
+        if node.is_grouped and not (can_seek(node) or table.is_view):
             found.append(
-                f'group-by has no index on "{use.key[0].name}", so each chunk reads all of "{table.name}". Add one.'
+                f'group-by has no index on "{node.key[0].name}", so each chunk reads all of "{table.name}". Add one.'
             )
-        elif use.functions and not can_seek(use) and any(index.ordered for index in table.indexes):
-            cost = "it is read in one long query" if is_scanned(use) else "each chunk reads all of it"
+        elif node.functions and not can_seek(node) and any(index.ordered for index in table.indexes):
+            cost = "it is read in one long query" if is_scanned(node) else "each chunk reads all of it"
             found.append(
                 f'The function may be masking the indexed columns of "{table.name}", so chunks are not cut on them and '
                 f"{cost}. A key that is a number, or that `_id` holds, avoids this."
             )
-        elif is_scanned(use):
+        elif is_scanned(node):
             lack = "is a view without chunk-by" if table.is_view else "has no index"
             found.append(f'"{table.name}" {lack}, so it is read in one long query, through a temporary file.')
-        elif not (can_seek(use) or table.is_view) and (use.link is None or table.is_indexed(use.joined.columns)):
+        elif not (can_seek(node) or table.is_view) and (node.link is None or table.is_indexed(node.joined.columns)):
             found.append(f'"{table.name}" has no key or index to cut chunks on, so each chunk reads all of it.')
         if not table.transactional:
             found.append(
                 f'"{table.name}" has no transactions, so its rows may not match the other tables\' while it '
                 "is written to."
             )
-        yield from (str(Mistake(mapping.file, use.line, message)) for message in dict.fromkeys(found))
+        yield from (str(Mistake(mapping.file, node.line, message)) for message in dict.fromkeys(found))

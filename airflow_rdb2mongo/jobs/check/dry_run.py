@@ -5,31 +5,30 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from airflow_rdb2mongo.errors import DataError
-from airflow_rdb2mongo.layout.masking import is_withheld
-from airflow_rdb2mongo.layout.model import Collection, Use
-from airflow_rdb2mongo.engine.row_account import add_up, describe_uses
-from airflow_rdb2mongo.jobs.check.forecast import Scales
-from airflow_rdb2mongo.engine.pipeline import TRANSFORMS, transform
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, rows_per_chunk
-from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.guards.rejects import too_many
-from airflow_rdb2mongo.jobs.check.repeats import Repeats
+from airflow_rdb2mongo.engine.pipeline import TRANSFORMS, transform
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.row_account import add_up, describe_nodes
 from airflow_rdb2mongo.engine.row_sets import RowSets
 from airflow_rdb2mongo.engine.summary import with_problems
-from airflow_rdb2mongo.phases import clean
-from airflow_rdb2mongo.phases.clean import audit
-from airflow_rdb2mongo.phases import nest
-from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.phases.clean.row_outcomes import Fate
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.jobs.check.forecast import Scales
 from airflow_rdb2mongo.jobs.check.misdeclared import Misdeclared
+from airflow_rdb2mongo.jobs.check.repeats import Repeats
+from airflow_rdb2mongo.layout.masking import is_withheld
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.phases import clean, nest
+from airflow_rdb2mongo.phases.clean import audit
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.phases.nest.screen import screen
-from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
 from airflow_rdb2mongo.report.sizes import Size
+from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
 from airflow_rdb2mongo.rules.verdict import Action
 from airflow_rdb2mongo.sources.source import Source
-from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.validator import Validator
+from airflow_rdb2mongo.targets.base import Validator
 
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 100
 
@@ -49,9 +48,9 @@ def dry_run(
     progress.begin(collections)
     for collection in collections:
         tally = _Tally(source, collection, with_values, (validators or {}).get(collection.name))
-        for use in collection.root.walk():
-            whole = Span(collection.name, use.path, 0, None, None)
-            spans = ranges(source, use, whole, chunk_rows or rows_per_chunk(source, collection, use))
+        for node in collection.root.walk():
+            whole = Span(collection.name, node.path, 0, None, None)
+            spans = ranges(source, node, whole, chunk_rows or rows_per_chunk(source, collection, node))
             for chunk in read_all(source, collection, spans):
                 tally.add(chunk)
                 progress.did(chunk)
@@ -70,7 +69,7 @@ class _Tally:
         self._collection, self._with_values, self._started = collection, with_values, datetime.now(UTC)
         self._counts: Counter[tuple[str, ...]] = Counter()
         # The identities of shared rows, by (path, label) for the account and by (path, field, action, rule).
-        self._marks, self._found = RowSets(), RowSets()
+        self._shared_ids, self._found = RowSets(), RowSets()
         self._examples: dict[tuple[str, ...], list[dict[str, str]]] = defaultdict(list)
         self._problems: list[Problem] = []
         self._documents = 0
@@ -96,41 +95,43 @@ class _Tally:
             (self._problems + problems)[:MAX_LISTED],
             self._problem_count + len(problems),
         )
-        if not chunk.is_sweep:
-            self._documents += int((chunk.numbers(chunk.top, "fate") == Fate.MIGRATED).sum())
+        if not chunk.is_orphan_scan:
+            self._documents += int((chunk.numbers(chunk.top, "fate") == RowOutcome.MIGRATED).sum())
         self._counts.update({(path, label): count for path, label, count in clean.counts(chunk)})
-        self._marks.add(clean.marks(chunk))
-        for use in chunk.top.walk():
-            self._add_findings(chunk, use)
+        self._shared_ids.add(clean.shared_ids(chunk))
+        for node in chunk.top.walk():
+            self._add_findings(chunk, node)
 
     def _build_again(self, span: Span) -> Iterator[Chunk]:
         for chunk in read(self._source, self._collection, span):
             yield screen(transform(replace(chunk, dry=True)), self._validator)
 
-    def _add_findings(self, chunk: Chunk, use: Use) -> None:
-        for (number, action, rule), found in chunk.each(use, "found"):
-            name, rows = (use.path, use.fields[int(number)].name, action, rule), found.to_numpy()
-            wanted = chunk.numbers(use, "fate")[rows] <= Fate.SET_ASIDE
-            if use.shared:
-                self._found.add({name: audit.row_identities(chunk, use, rows[wanted])})
+    def _add_findings(self, chunk: Chunk, node: TableNode) -> None:
+        for (number, action, rule), found in chunk.each(node, "found"):
+            name, rows = (node.path, node.fields[int(number)].name, action, rule), found.to_numpy()
+            wanted = chunk.numbers(node, "fate")[rows] <= RowOutcome.SET_ASIDE
+            if node.shared:
+                self._found.add({name: audit.row_identities(chunk, node, rows[wanted])})
             else:
                 self._counts[name] += int(wanted.sum())
-            originals = chunk.data.get((use.path, "original", number, action, rule), ())
-            if not self._with_values or is_withheld(self._collection.lineage(use.path), use.fields[int(number)]):
+            originals = chunk.data.get((node.path, "original", number, action, rule), ())
+            if not self._with_values or is_withheld(self._collection.lineage(node.path), node.fields[int(number)]):
                 originals = ()
             examples = self._examples[name]
             for at in wanted.nonzero()[0][: _EXAMPLES - len(examples)]:
-                value = {"value": bson_bytes.show(originals[at].as_py())[:_EXAMPLE_LENGTH]} if at < len(originals) else {}
-                if (example := {"key": audit.show_key(chunk, use, int(rows[at])), **value}) not in examples:
+                value = (
+                    {"value": bson_bytes.show(originals[at].as_py())[:_EXAMPLE_LENGTH]} if at < len(originals) else {}
+                )
+                if (example := {"key": audit.show_key(chunk, node, int(rows[at])), **value}) not in examples:
                     examples.append(example)
 
     def result(self) -> CollectionResult:
         for part in self._found.slices():
             self._counts.update({name: len(rows) for name, rows in part.items()})
         accounts = add_up(
-            describe_uses(self._collection),
+            describe_nodes(self._collection),
             ((*name, count) for name, count in self._counts.items() if len(name) == 2),
-            self._marks.slices(),
+            self._shared_ids.slices(),
             complete=True,
         )
         rules = [

@@ -7,26 +7,26 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.encoder import MAX_DOCUMENT_BYTES
-from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
-from airflow_rdb2mongo.layout.model import Collection, Use
-from airflow_rdb2mongo.engine.pipeline import transform
-from airflow_rdb2mongo.phases import extract, nest
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.identity import make_ids
+from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.columns.encoder import MAX_DOCUMENT_BYTES
+from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
+from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.phases import extract, nest
 from airflow_rdb2mongo.phases.extract.scan import can_seek
 from airflow_rdb2mongo.report.sizes import Size, show_bytes
 from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.sources import weighing
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.source import Selection, Source
-from airflow_rdb2mongo.columns import bson_bytes
 
 # A collection whose tables each have at most this many rows is built whole.
-_SMALL_ROWS = 50_000
+SMALL_ROWS = 50_000
 # No query goes through more of a table than this.
-_MOST_ROWS, _MOST_BYTES = 1_000_000, 256 * 2**20
-_PLACES, _ROWS_A_PLACE = 16, 100
+MOST_ROWS, _MOST_BYTES = 1_000_000, 256 * 2**20
+_PLACES, ROWS_A_SAMPLE = 16, 100
 # For a document that is too heavy to build: a value with its type and the end of its name, and an element's frame.
 _VALUE_BYTES = 10
 _NAMED = 3
@@ -72,20 +72,20 @@ def forecast(source: Source, collection: Collection) -> Forecast:
 class _Forecast:
     def __init__(self, source: Source, collection: Collection) -> None:
         self._source, self._collection, self._root = source, collection, collection.root
-        self._uses = list(self._root.walk())
-        self._rows = {use.path: self._count(use) for use in self._uses}
+        self._nodes = list(self._root.walk())
+        self._rows = {node.path: self._count(node) for node in self._nodes}
         self._scales = Scales(collection.name)
         # By `_id`: a document may be both in the sample and among the heaviest.
         self.errors: dict[str | None, str] = {}
         self.warnings: dict[str | None, str] = {}
 
     def size(self) -> Size:
-        is_small = all(self._rows[use.path] <= min(_SMALL_ROWS, _reach(use)) for use in self._uses)
+        is_small = all(self._rows[node.path] <= min(SMALL_ROWS, _reach(node)) for node in self._nodes)
         if is_small and self._build(None, None):
             return self._scales.size
-        for use in self._uses:
-            if self._is_huge(use) and not (use.table.is_indexed(use.link.columns) if use.link else can_seek(use)):
-                reason = f'"{use.table.name}" is large, and has no index to sample by. `check --data` reads it all.'
+        for node in self._nodes:
+            if self._is_huge(node) and not (node.table.is_indexed(node.link.columns) if node.link else can_seek(node)):
+                reason = f'"{node.table.name}" is large, and has no index to sample by. `check --data` reads it all.'
                 return Size(self._collection.name, exact=False, unknown=reason)
         documents, total = self._extrapolate()
         for bound in dict.fromkeys(self._heaviest()):
@@ -93,26 +93,28 @@ class _Forecast:
         largest = self._scales.size.largest_bytes
         return replace(self._scales.size, documents=documents, bytes=max(total, largest), exact=False)
 
-    def _count(self, use: Use) -> int:
+    def _count(self, node: TableNode) -> int:
         """Statistics can be far off, and a view has none, so they are believed only of a table too large to count."""
-        most, estimated = _reach(use), use.table.estimated_rows
-        counted = weighing.count_up_to(self._source, use, most + 1)
+        most, estimated = _reach(node), node.table.estimated_rows
+        counted = weighing.count_up_to(self._source, node, most + 1)
         return counted if counted <= most else max(counted, estimated)
 
-    def _is_huge(self, use: Use) -> bool:
-        return self._rows[use.path] > _reach(use)
+    def _is_huge(self, node: TableNode) -> bool:
+        return self._rows[node.path] > _reach(node)
 
     def _extrapolate(self) -> tuple[int, int]:
         """Bytes go by the rows of all the owned tables, so that a sample without the busy parents still counts them."""
-        root, owned = self._root, [use for use in self._uses if not (use.shared or (use.link and use.link.limit))]
+        root, owned = self._root, [node for node in self._nodes if not (node.shared or (node.link and node.link.limit))]
         seen, wanted = dict.fromkeys(self._rows, 0), 0
         for low in self._places(root):
             if chunk := self._sample_at(low):
-                seen = {use.path: seen[use.path] + chunk.covered(use) for use in self._uses}
+                seen = {node.path: seen[node.path] + chunk.covered(node) for node in self._nodes}
                 wanted += chunk.size(root)
         sample, rows = self._scales.size, self._rows[root.path]
         total = (
-            sample.bytes * sum(self._rows[use.path] for use in owned) // max(sum(seen[use.path] for use in owned), 1)
+            sample.bytes
+            * sum(self._rows[node.path] for node in owned)
+            // max(sum(seen[node.path] for node in owned), 1)
         )
         documents = sample.documents * rows // max(seen[root.path], 1)
         if self._is_huge(root):
@@ -129,43 +131,43 @@ class _Forecast:
         return counted, total * counted // documents if documents and not root.is_grouped else total
 
     def _sample_at(self, low: Bound | None) -> Chunk | None:
-        for rows in (min(self._rows[self._root.path] // _PLACES, _ROWS_A_PLACE) or 1, 1):
+        for rows in (min(self._rows[self._root.path] // _PLACES, ROWS_A_SAMPLE) or 1, 1):
             if chunk := self._build(low, self._source.next_bound(self._root, low, None, rows)):
                 return chunk
         return None
 
-    def _places(self, use: Use) -> Iterator[Bound | None]:
+    def _places(self, node: TableNode) -> Iterator[Bound | None]:
         """Positions spread over a table. Past `_reach`, only an integer key can be spread over without reading it."""
         yield None
-        if not use.cut_on:
+        if not node.cut_on:
             return
-        if not can_seek(use):  # Each place costs a scan.
-            step = max(self._rows[use.path] // 3 + 1, _ROWS_A_PLACE)
-            yield from () if self._is_huge(use) else self._source.all_bounds(use, None, None, step, ties=False)
-        elif self._is_huge(use) and use.cut_on[0].kind in INTEGERS:
-            first, last = (int(weighing.end_of(self._source, use, end) or 0) for end in (False, True))
+        if not can_seek(node):  # Each place costs a scan.
+            step = max(self._rows[node.path] // 3 + 1, ROWS_A_SAMPLE)
+            yield from () if self._is_huge(node) else self._source.all_bounds(node, None, None, step, ties=False)
+        elif self._is_huge(node) and node.cut_on[0].kind in INTEGERS:
+            first, last = (int(weighing.end_of(self._source, node, end) or 0) for end in (False, True))
             numbers = {first + (last - first) * place // _PLACES for place in range(1, _PLACES)}
             yield from ((str(number).encode(),) for number in sorted(numbers))
         else:
-            low, step = None, max(min(self._rows[use.path], _reach(use)) // _PLACES, 1)
+            low, step = None, max(min(self._rows[node.path], _reach(node)) // _PLACES, 1)
             for _ in range(1, _PLACES):
-                if (low := self._source.next_bound(use, low, None, step)) is None:
+                if (low := self._source.next_bound(node, low, None, step)) is None:
                     return
                 yield low
 
     def _heaviest(self) -> Iterator[Bound]:
-        for use in self._uses if self._root.cut_on else ():
-            lineage = self._collection.lineage(use.path)
-            if not (use.link or any(column.is_long for column in use.columns)) or any(
+        for node in self._nodes if self._root.cut_on else ():
+            lineage = self._collection.lineage(node.path)
+            if not (node.link or any(column.is_long for column in node.columns)) or any(
                 self._is_huge(parent) and not parent.table.is_indexed(child.joined.parent_columns)
                 for parent, child in pairwise(lineage)
             ):
                 continue
-            places = list(self._places(use)) if self._is_huge(use) else [None]
+            places = list(self._places(node)) if self._is_huge(node) else [None]
             for start in places:
                 with self._source.snapshot(self._root):
-                    rows = max(_reach(use) // len(places), 1)
-                    found = weighing.heaviest_roots(self._source, lineage, start, rows, _row_bytes(use))
+                    rows = max(_reach(node) // len(places), 1)
+                    found = weighing.heaviest_roots(self._source, lineage, start, rows, _row_bytes(node))
                 yield from found
 
     def _weigh_one(self, low: Bound) -> None:
@@ -216,27 +218,27 @@ class _Forecast:
         return chunk
 
 
-def _takes_every_row_whole(root: Use) -> bool:
+def _takes_every_row_whole(root: TableNode) -> bool:
     """No rule, function or inner join could shorten a value or keep its row out."""
     has_rules = any(field.rules.has_rules for field in root.fields)
     return not (has_rules or root.functions or any(child.joined.inner for child in root.children))
 
 
-def _reach(use: Use) -> int:
-    return max(min(_MOST_ROWS, _MOST_BYTES // max(use.table.estimated_row_bytes, 1)), _ROWS_A_PLACE)
+def _reach(node: TableNode) -> int:
+    return max(min(MOST_ROWS, _MOST_BYTES // max(node.table.estimated_row_bytes, 1)), ROWS_A_SAMPLE)
 
 
-def _row_bytes(use: Use) -> int:
+def _row_bytes(node: TableNode) -> int:
     """In a document, besides long values."""
-    return _VALUE_BYTES + sum(len(field.name) + _VALUE_BYTES for field in use.fields if not field.hidden)
+    return _VALUE_BYTES + sum(len(field.name) + _VALUE_BYTES for field in node.fields if not field.hidden)
 
 
 def _rough_bytes(source: Source, selection: Selection, parents: int) -> int:
-    use = selection.lineage[-1]
+    node = selection.lineage[-1]
     rows, long_bytes = source.measure(selection)
     if not rows:
         return 0
-    copies = parents if use.link and use.link.lookup else rows
-    copies = min(copies, parents * use.link.limit) if use.link and use.link.limit else copies
-    below = sum(_rough_bytes(source, selection.below(child), copies) for child in use.children)
-    return copies * _row_bytes(use) + long_bytes * copies // rows + below
+    copies = parents if node.link and node.link.lookup else rows
+    copies = min(copies, parents * node.link.limit) if node.link and node.link.limit else copies
+    below = sum(_rough_bytes(source, selection.below(child), copies) for child in node.children)
+    return copies * _row_bytes(node) + long_bytes * copies // rows + below

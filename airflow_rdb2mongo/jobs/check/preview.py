@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from airflow_rdb2mongo.columns.fragments import Numbers, join
-from airflow_rdb2mongo.layout.model import Collection, Use
-from airflow_rdb2mongo.engine.pipeline import transform
-from airflow_rdb2mongo.engine.chunking import read, rows_per_chunk
-from airflow_rdb2mongo.phases.clean import audit
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.columns.fragments import Numbers, join
+from airflow_rdb2mongo.engine.chunking import read, rows_per_chunk
+from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.phases.clean import audit
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome, RowOutcomes, decide
 from airflow_rdb2mongo.phases.load.differences import Built
-from airflow_rdb2mongo.phases.clean.row_outcomes import Fate, Fates, decide
 from airflow_rdb2mongo.report.documents import to_json
 from airflow_rdb2mongo.report.previews import Preview, SourceRow
 from airflow_rdb2mongo.sources.source import Source
@@ -36,21 +36,26 @@ def first_rows(source: Source, collection: Collection, count: int) -> list[Previ
 
 def _previews(chunk: Chunk, count: int) -> Iterator[Preview]:
     root, documents, final = chunk.top, Built.of(chunk).bson, chunk.numbers(chunk.top, "fate")
-    fates = decide(chunk)
-    migrated = np.flatnonzero(final == Fate.MIGRATED)
+    row_outcomes = decide(chunk)
+    migrated = np.flatnonzero(final == RowOutcome.MIGRATED)
     for row in range(min(count, len(final))):
-        document = documents[np.searchsorted(migrated, row)].as_py() if final[row] == Fate.MIGRATED else None
-        yield Preview(dict(_under(chunk, fates, root, np.array([row]))), document and to_json(document))
+        document = documents[np.searchsorted(migrated, row)].as_py() if final[row] == RowOutcome.MIGRATED else None
+        yield Preview(dict(_under(chunk, row_outcomes, root, np.array([row]))), document and to_json(document))
 
 
-def _under(chunk: Chunk, fates: dict[str, Fates], use: Use, rows: Numbers) -> Iterator[tuple[str, list[SourceRow]]]:
-    own = fates[use.path]
+def _under(
+    chunk: Chunk, row_outcomes: dict[str, RowOutcomes], node: TableNode, rows: Numbers
+) -> Iterator[tuple[str, list[SourceRow]]]:
+    own = row_outcomes[node.path]
     reasons = {row: f": {why}" for why, found in own.by_reason().items() for row in np.intersect1d(found, rows)}
-    sent = join(audit.source_rows(chunk, use, rows).payload, len(rows)).to_pylist()
-    outcomes = [Fate(own.of[row]).name.lower().replace("_", " ") + reasons.get(row, "") for row in rows]
-    yield use.path, [SourceRow(to_json(row), outcome) for row, outcome in zip(sent, outcomes, strict=True)]
-    for child in use.children:
+    sent = join(audit.source_rows(chunk, node, rows).payload, len(rows)).to_pylist()
+    outcomes = [RowOutcome(own.of[row]).name.lower().replace("_", " ") + reasons.get(row, "") for row in rows]
+    yield node.path, [SourceRow(to_json(row), outcome) for row, outcome in zip(sent, outcomes, strict=True)]
+    for child in node.children:
         groups, slots = chunk.numbers(child, "groups"), dict.fromkeys(chunk.numbers(child, "slot")[rows].tolist())
         yield from _under(
-            chunk, fates, child, np.array([row for slot in slots for row in range(*groups[slot : slot + 2])], int)
+            chunk,
+            row_outcomes,
+            child,
+            np.array([row for slot in slots for row in range(*groups[slot : slot + 2])], int),
         )

@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES, decode_key, from_wire
-from airflow_rdb2mongo.columns.numbers import is_number
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, mask
+from airflow_rdb2mongo.columns.numbers import is_number
 from airflow_rdb2mongo.columns.schema import Column, ForeignKey, Kind
 from airflow_rdb2mongo.errors import Mistake
-from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.results import plural
 from airflow_rdb2mongo.rules.fields import apply_rules, from_column
@@ -25,7 +25,7 @@ from airflow_rdb2mongo.sources.source import Source, SqlError
 from airflow_rdb2mongo.sources.spellings import MOST_PAIRS, spellings
 
 # Of each table that refers to another by text, unless all the data is to be read.
-_SAMPLED_ROWS = 100_000
+SAMPLED_ROWS = 100_000
 _NUMBER = "a number"
 _TYPES = {
     TEXT: "text",
@@ -70,56 +70,56 @@ class _Place:
 
 def reference_warnings(source: Source, file: str, collections: Sequence[Collection], whole: bool) -> Iterator[str]:
     """With `whole`, spellings are compared in all rows."""
-    uses = [(collection, use) for collection in collections for use in collection.root.walk()]
+    nodes = [(collection, node) for collection in collections for node in collection.root.walk()]
     # A table's own collection comes before any place where it is embedded.
-    homes: dict[str, tuple[Collection, Use]] = {}
-    for collection, use in sorted(uses, key=lambda each: each[1].link is not None):
-        if use.fields and not use.is_grouped:
-            homes.setdefault(use.table.name, (collection, use))
-    for collection, use in uses:
-        for key in use.table.foreign_keys:
-            if key.table in homes and not _is_followed(collection, use, key):
-                reference = _Reference(source, use, key, *homes[key.table], None if whole else _SAMPLED_ROWS)
+    homes: dict[str, tuple[Collection, TableNode]] = {}
+    for collection, node in sorted(nodes, key=lambda each: each[1].link is not None):
+        if node.fields and not node.is_grouped:
+            homes.setdefault(node.table.name, (collection, node))
+    for collection, node in nodes:
+        for key in node.table.foreign_keys:
+            if key.table in homes and not _is_followed(collection, node, key):
+                reference = _Reference(source, node, key, *homes[key.table], None if whole else SAMPLED_ROWS)
                 if message := reference.warning():
-                    yield str(Mistake(file, use.line, message))
+                    yield str(Mistake(file, node.line, message))
 
 
-def _is_followed(collection: Collection, use: Use, key: ForeignKey) -> bool:
+def _is_followed(collection: Collection, node: TableNode, key: ForeignKey) -> bool:
     """The mapping makes this join itself, so the source decides what matches."""
 
     def pairs(columns: Sequence[Column], others: Sequence[Column]) -> set[tuple[str, str]]:
         return {(own.name, other.name) for own, other in zip(columns, others, strict=True)}
 
-    joins = [(child.table.name, pairs(child.joined.parent_columns, child.joined.columns)) for child in use.children]
-    if use.link:
-        joins.append((collection.lineage(use.path)[-2].table.name, pairs(use.link.columns, use.link.parent_columns)))
+    joins = [(child.table.name, pairs(child.joined.parent_columns, child.joined.columns)) for child in node.children]
+    if node.link:
+        joins.append((collection.lineage(node.path)[-2].table.name, pairs(node.link.columns, node.link.parent_columns)))
     return (key.table, set(key.pairs)) in joins
 
 
 @dataclass(frozen=True)
 class _Reference:
     source: Source
-    use: Use
+    node: TableNode
     key: ForeignKey
     collection: Collection
-    parent: Use
+    parent: TableNode
     most_rows: int | None
 
     @property
     def pairs(self) -> list[tuple[Column, Column]]:
         """None of them where a grant or a grouping hides a column."""
-        own, others = ({column.name: column for column in use.table.columns} for use in (self.use, self.parent))
+        own, others = ({column.name: column for column in node.table.columns} for node in (self.node, self.parent))
         if all(name in own and other in others for name, other in self.key.pairs):
             return [(own[name], others[other]) for name, other in self.key.pairs]
         return []
 
     def warning(self) -> str | None:
         for own, other in self.pairs:
-            holders = self._places(self.use, own)
+            holders = self._places(self.node, own)
             if problem := self._first_problem(holders, self._targets(other)):
-                unless = ", unless a function mends it" if self.use.functions or self.parent.functions else ""
+                unless = ", unless a function mends it" if self.node.functions or self.parent.functions else ""
                 return (
-                    f'"{holders[0].name}" of "{self.use.path}" refers to "{self.parent.table.name}" and will not join '
+                    f'"{holders[0].name}" of "{self.node.path}" refers to "{self.parent.table.name}" and will not join '
                     f"in MongoDB{unless}: {problem}. {self._cure(holders[0], other)}"
                 )
         return None
@@ -135,11 +135,11 @@ class _Reference:
             first = first or problem
         return first
 
-    def _places(self, use: Use, column: Column) -> list[_Place]:
+    def _places(self, node: TableNode, column: Column) -> list[_Place]:
         zone = self.collection.zone
-        if use.value == column:
+        if node.value == column:
             return [_Place(column.name, column, None, zone)]
-        fields = (field for field in use.fields if field.column == column and not field.hidden)
+        fields = (field for field in node.fields if field.column == column and not field.hidden)
         return [_Place(field.name, column, field.rules, zone) for field in fields]
 
     def _targets(self, column: Column) -> list[_Place]:
@@ -167,7 +167,7 @@ class _Reference:
         """Rules may mend a spelling that differs, and spoil one that does not."""
         shown = (holder.column, target.column)
         for only_unlike in (True, False) if holder.changes_values or target.changes_values else (True,):
-            rows = spellings(self.source, self.use, self.parent, self.pairs, shown, self.most_rows, only_unlike)
+            rows = spellings(self.source, self.node, self.parent, self.pairs, shown, self.most_rows, only_unlike)
             own, other = (
                 place.stored(from_wire(place.column, pa.array([row[at] for row in rows], BYTES)))
                 for at, place in enumerate((holder, target))
@@ -181,7 +181,7 @@ class _Reference:
     def _cure(self, holder: _Place, other: Column) -> str:
         on = quoteattr(", ".join(f"{theirs}={own}" for own, theirs in self.key.pairs))
         table, rule = quoteattr(self.parent.table.name), self.parent.id
-        if self.use.value:
+        if self.node.value:
             return f'In place of the <ref>, <embed> its table, with <ref table={table} on={on} as="object"/> inside.'
         if rule is None:
             return "Give both columns the same rules, such as type or clean, and omit neither."

@@ -8,19 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.chunks.identity import identities
+from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import decode_key
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, raw_items
 from airflow_rdb2mongo.columns.schema import Digest, Kind
-from airflow_rdb2mongo.layout.model import Collection, Index, Use
 from airflow_rdb2mongo.engine.row_sets import RowSets
+from airflow_rdb2mongo.layout.model import Collection, Index, TableNode
 from airflow_rdb2mongo.phases.clean import audit
-from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.phases.clean.row_outcomes import Fate
-from airflow_rdb2mongo.chunks.identity import identities
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.results import Problem
-from airflow_rdb2mongo.columns import bson_bytes
 
 # What is remembered of a row: a digest of its value, and which chunk to read again should that repeat.
 _RECORD = np.dtype([("value", "V12"), ("chunk", "<u4")])
@@ -61,7 +60,7 @@ class _Unique:
         names = [name for name, _ in self.index.keys]
         return [fields[name] for name in names] if fields.keys() >= set(names) else []
 
-    def message(self, root: Use, keys: Sequence[str], shown_id: str) -> str:
+    def message(self, root: TableNode, keys: Sequence[str], shown_id: str) -> str:
         rows = f'Two rows of "{root.table.name}"' + (f", {' and '.join(keys)}," if root.table.key else "")
         if self.index:
             names = ", ".join(name for name, _ in self.index.keys)
@@ -87,14 +86,16 @@ class Repeats:
         self._spans: list[Span] = []
 
     def add(self, chunk: Chunk) -> None:
-        if chunk.is_sweep or not self._seen:
+        if chunk.is_orphan_scan or not self._seen:
             return
         for unique, seen in self._seen.items():
             records, _ = unique.records(chunk)
             records["chunk"] = len(self._spans)
             within = self._within[unique]
             within += islice(_repeated(records), _NAMED - len(within))
-            seen.add({(): pa.Array.from_buffers(bson_bytes.DIGEST, len(records), [None, pa.py_buffer(records.tobytes())])})
+            seen.add(
+                {(): pa.Array.from_buffers(bson_bytes.DIGEST, len(records), [None, pa.py_buffer(records.tobytes())])}
+            )
         self._spans.append(chunk.span)
 
     def problems(self) -> Iterator[Problem]:
@@ -126,7 +127,7 @@ class Repeats:
                 yield key, bson_bytes.show(chunk.data["documents", "id"][at].as_py())
 
 
-def _may_escape_nest(root: Use) -> bool:
+def _may_escape_nest(root: TableNode) -> bool:
     """`nest` finds equal bytes within a chunk, and rows with one `_id` share a chunk if chunks are cut on `_id`."""
     assert root.id is not None
     if root.id.numbered:
@@ -137,7 +138,7 @@ def _may_escape_nest(root: Use) -> bool:
 
 
 def _migrated(chunk: Chunk) -> Numbers:
-    return np.flatnonzero(chunk.numbers(chunk.top, "fate") == Fate.MIGRATED)
+    return np.flatnonzero(chunk.numbers(chunk.top, "fate") == RowOutcome.MIGRATED)
 
 
 def _comparable(cells: Cells, encoded: encoder.Values) -> pa.Array:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.engine.foreign import foreign_ids
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.results import CollectionResult, Result, plural
 from airflow_rdb2mongo.report.readiness import Check, LeftBehind, ledger_checks
-from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.results import CollectionResult, Result, plural
 
 _IDS_SHOWN = 5
 _BEFORE_COMPARING = "only the comparison can tell, once every other line holds and the source is quiet"
@@ -54,7 +54,7 @@ def _caught_up(result: Result, behind: str | None) -> Check:
 
 def _foreign(session: Session, result: CollectionResult, count: int) -> str:
     store = session.store(session.collection(result.name))
-    ids = ", ".join(map(bson_bytes.show, foreign_ids(store, store.head(), _IDS_SHOWN)))
+    ids = ", ".join(map(bson_bytes.show, foreign_ids(store, store.state(), _IDS_SHOWN)))
     return (
         f"{result.name}: {plural(count, 'document')} that no row gives, such as _id {ids}. Remove them, or if they "
         'belong there, give the <collection> existing="keep"'

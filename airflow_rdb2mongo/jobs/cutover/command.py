@@ -3,28 +3,24 @@
 import time
 from dataclasses import dataclass, replace
 
-from airflow_rdb2mongo.jobs.cutover import checklist
-from airflow_rdb2mongo.jobs.cutover import source_checks
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.retries import Attempts
+from airflow_rdb2mongo.engine.session import Options, Session
+from airflow_rdb2mongo.jobs.cutover import checklist, source_checks
 from airflow_rdb2mongo.jobs.cutover.downtime import comparison_seconds
 from airflow_rdb2mongo.jobs.cutover.left_behind import left_behind
-from airflow_rdb2mongo.jobs.sync.rebuild import Stopped
 from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
-from airflow_rdb2mongo.jobs.sync.command import Live, live_turn
-from airflow_rdb2mongo.jobs.sync.syncer import Tally
-from airflow_rdb2mongo.mapping.model import Mapping
-from airflow_rdb2mongo.engine.retries import Attempts
-from airflow_rdb2mongo.jobs.status.last_cutover import STILL_QUIET, keep_cutover, last_cutover
-from airflow_rdb2mongo.engine.progress import Progress
-from airflow_rdb2mongo.engine.session import Options, Session
 from airflow_rdb2mongo.jobs.status.command import status
-from airflow_rdb2mongo.results import CollectionResult, plural
+from airflow_rdb2mongo.jobs.status.last_cutover import STILL_QUIET, keep_cutover, last_cutover
+from airflow_rdb2mongo.jobs.sync.command import Live, live_turn
+from airflow_rdb2mongo.jobs.sync.rebuild import Stopped
+from airflow_rdb2mongo.jobs.sync.syncer import SyncTotals
+from airflow_rdb2mongo.ledger.lease import LeaseHeldError
+from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.report.readiness import Check, Readiness
+from airflow_rdb2mongo.results import CollectionResult, plural
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
-from airflow_rdb2mongo.targets.mongo.ledger.controls import read_controls
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import change_following, read_following
-from airflow_rdb2mongo.targets.mongo.ledger.lease import LeaseHeldError, active_holder
-from airflow_rdb2mongo.targets.mongo.ledger.collection import read_heads, sealed_tables
+from airflow_rdb2mongo.targets.registry import TargetSettings
 
 _QUIET = "the source is read-only or quiet"
 # `read_only` does not bind an administrator, and some applications log in as one.
@@ -45,32 +41,34 @@ class Terms:
 
 
 def cutover(
-    mapping: Mapping, source: SourceSettings, target: MongoSettings, progress: Progress, terms: Terms
+    mapping: Mapping, source: SourceSettings, target: TargetSettings, progress: Progress, terms: Terms
 ) -> Readiness:
-    attempts, tally = Attempts(progress, "cutover"), Tally()
+    attempts, totals = Attempts(progress, "cutover"), SyncTotals()
 
     def attempt(session: Session) -> Readiness:
-        db, names = session.db, session.names
-        if all(own.sealed_at for own in read_following(db, names).values()):
+        database, names = session.target, session.names
+        if all(own.sealed_at for own in database.ledger.checkpoints.read(names).values()):
             return _already_sealed(session)
-        if read_controls(db, names).paused:
+        if database.ledger.controls.read(names).paused:
             return keep_cutover(
-                db,
+                database,
                 names,
                 Readiness([Check("the migration is not paused", ["it is paused: `rdb2mongo resume` lets it go on"])]),
             )
         try:
-            with live_turn(session, attempts, progress, tally) as live:
-                readiness = keep_cutover(db, names, _Cutover(live, tally, progress, terms).readiness())
+            with live_turn(session, attempts, progress, totals) as live:
+                readiness = keep_cutover(database, names, _Cutover(live, totals, progress, terms).readiness())
                 if not (terms.seal and readiness.ok):
                     return readiness
                 assert live.session.lease is not None
                 seal = {"sealed_at": time.time(), "trusted_log": readiness.trusted_log, "written_to": None}
-                change_following(db, names, live.session.lease.epoch, **seal)
+                database.ledger.checkpoints.change(names, live.session.lease.epoch, **seal)
                 return replace(readiness, sealed=True)
         except (LeaseHeldError, Stopped):
-            holder = active_holder(db, names) or "another run"
-            return keep_cutover(db, names, Readiness([Check("no run is writing", [f"a run is writing: {holder}"])]))
+            holder = database.ledger.leases.active_holder(names) or "another run"
+            return keep_cutover(
+                database, names, Readiness([Check("no run is writing", [f"a run is writing: {holder}"])])
+            )
 
     return attempts.until_done(lambda: mapping, source, target, Options(), attempt)
 
@@ -83,13 +81,13 @@ def _already_sealed(session: Session) -> Readiness:
         for problem in each.problems
         if problem.kind == "written"
     ]
-    last = last_cutover(session.db, result) or Readiness([])
+    last = last_cutover(session.target, result) or Readiness([])
     return replace(last, checks=[Check(STILL_QUIET, written)], sealed=True, comparison_seconds=None)
 
 
 class _Cutover:
-    def __init__(self, live: Live, tally: Tally, progress: Progress, terms: Terms) -> None:
-        self._live, self._tally, self._progress, self._terms = live, tally, progress, terms
+    def __init__(self, live: Live, totals: SyncTotals, progress: Progress, terms: Terms) -> None:
+        self._live, self._totals, self._progress, self._terms = live, totals, progress, terms
 
     def readiness(self) -> Readiness:
         live, terms = self._live, self._terms
@@ -99,7 +97,7 @@ class _Cutover:
         is_loaded = not found.checks[0].missing
         seconds = None
         if is_loaded and not (terms.seal or terms.trust_log):
-            seconds = comparison_seconds(live.session, live.syncer.trail.unfollowed, self._progress)
+            seconds = comparison_seconds(live.session, live.syncer.feed.unfollowed, self._progress)
         left = self._seconds_until_quiet(was_read_only)
         live.syncer.changed.clear()
         if not found.ok:  # It is no-go anyway, so there is no wait.
@@ -123,13 +121,13 @@ class _Cutover:
     def _look(self, compared: bool) -> Readiness:
         """Every check but that of quiet."""
         session, terms = self._live.session, self._terms
-        result = status(session.mapping, session.db, with_sync=True)
+        result = status(session.mapping, session.target, with_sync=True)
         trust = [self._trust()] if terms.trust_log else []
         trusted = terms.trust_log and not trust[0].missing
-        elsewhere = sealed_tables(session.db, session.source.origin(session.collections[0].root))
+        elsewhere = session.ledger.sealed_tables(session.source.origin(session.collections[0].root))
         behind = left_behind(session.source, session.collections, result, elsewhere)
         checks = [
-            *checklist.target_checks(session, result, self._tally.behind, compared, trusted),
+            *checklist.target_checks(session, result, self._totals.behind, compared, trusted),
             *trust,
             checklist.rejects_check(result, behind, terms.accept_rejects),
             checklist.unmapped_check(behind, terms.accept_unmapped),
@@ -141,20 +139,20 @@ class _Cutover:
 
     def _trust(self) -> Check:
         session = self._live.session
-        heads = read_heads(session.db, session.names)
+        states = session.ledger.states(session.names)
         missing = [
             f"{name}: no `verify` has passed since it was loaded"
             for name in session.names
-            if name not in heads or not heads[name].verification or heads[name].has_failed_verification
+            if name not in states or not states[name].verification or states[name].has_failed_verification
         ]
-        missing += [f"{name}: {why}" for name, why in self._live.syncer.trail.unfollowed.items()]
+        missing += [f"{name}: {why}" for name, why in self._live.syncer.feed.unfollowed.items()]
         missing += source_checks.log_doubts(session.source, session.collections)
         return Check("the log can be trusted", missing)
 
     def _seconds_until_quiet(self, was_read_only: bool) -> float:
         """Without a log, only a comparison that finds no change shows quiet, and it counts from the last one's end."""
         syncer, needed = self._live.syncer, self._terms.quiet_for
-        since = time.time() if syncer.trail.unfollowed else max(own.changed_at for own in syncer.following.values())
+        since = time.time() if syncer.feed.unfollowed else max(own.changed_at for own in syncer.checkpoints.values())
         return since + (min(needed, _READ_ONLY_SECONDS) if was_read_only else needed) - time.time()
 
     def _watch_the_log(self, seconds: float) -> None:
@@ -173,11 +171,11 @@ class _Cutover:
             if live.syncer.changed:
                 return None
             result = live.compare(name, "the cutover must prove it equal to the source")
-            if name not in live.syncer.trail.unfollowed:  # There, only the log says whether it is being written to.
+            if name not in live.syncer.feed.unfollowed:  # There, only the log says whether it is being written to.
                 live.syncer.changed.discard(name)
             if found := _mended(result):  # The log has proved incomplete, so an earlier `verify` says nothing.
                 store = live.session.store(live.session.collection(name))
-                store.ledger.forget_verification(store.head())
+                store.ledger.forget_verification(store.state())
             mended += found
         return mended
 
@@ -185,9 +183,9 @@ class _Cutover:
         live = self._live
         if was_read_only and not live.session.source.is_read_only():
             return Check(_QUIET, ["it was read-only, and no longer is"])
-        owing = {name for name, own in live.syncer.following.items() if own.owed or self._tally.behind}
+        owing = {name for name, own in live.syncer.checkpoints.items() if own.rescan_reason or self._totals.behind}
         written = [f'the tables of "{name}" are still being written to' for name in sorted(live.syncer.changed | owing)]
-        is_known = compared or was_read_only or not live.syncer.trail.unfollowed
+        is_known = compared or was_read_only or not live.syncer.feed.unfollowed
         return Check(_QUIET, written, None if is_known else "without a log, only the comparison can tell")
 
 

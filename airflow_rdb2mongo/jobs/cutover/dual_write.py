@@ -6,17 +6,16 @@ from dataclasses import replace
 
 import pyarrow as pa
 
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.retries import Attempts
+from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.jobs.sync.command import live_turn
-from airflow_rdb2mongo.jobs.sync.syncer import Tally
-from airflow_rdb2mongo.engine.retries import Attempts
-from airflow_rdb2mongo.engine.progress import Progress
-from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.jobs.sync.syncer import SyncTotals
 from airflow_rdb2mongo.report.readiness import DualWrite
-from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.documents import Documents
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.targets.base import Documents
 
 # The application's two writes are not made at the same instant.
 _GRACE_SECONDS = 2
@@ -25,16 +24,16 @@ _MAX_KEYS = 10_000
 
 def check_dual_write(session: Session, named: str, seconds: float, progress: Progress) -> DualWrite:
     shadow_name, name = _names(named, session.names)
-    shadow = Store(session.db, shadow_name).documents
+    shadow = session.target.store(shadow_name).documents
     if shadow.uuid() is None:
-        others = session.db.list_collection_names()
+        others = session.target.collection_names()
         raise UsageError(f'The target has no collection "{shadow_name}".{did_you_mean(shadow_name, others)}')
     arrivals: list[pa.Array] = []
     session = replace(session, inserted={name: arrivals})
-    with live_turn(session, Attempts(progress, "cutover --shadow"), progress, Tally()) as live:
+    with live_turn(session, Attempts(progress, "cutover --shadow"), progress, SyncTotals()) as live:
         live.up_to_now()
         store = live.session.store(session.collection(name))
-        if not ((head := store.ledger.head()) and head.result):
+        if not ((state := store.ledger.state()) and state.result):
             raise RefusedError(f'The load of "{name}" is not complete, so its keys say nothing yet.')
         synced = store.documents
         arrivals.clear()

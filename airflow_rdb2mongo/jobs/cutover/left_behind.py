@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from airflow_rdb2mongo.layout.model import Collection, Use
-from airflow_rdb2mongo.results import Result
+from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.report.readiness import LeftBehind
+from airflow_rdb2mongo.results import Result
 from airflow_rdb2mongo.sources.reach import count_unreached_by_all
 from airflow_rdb2mongo.sources.source import Source
 
@@ -13,7 +13,7 @@ from airflow_rdb2mongo.sources.source import Source
 def left_behind(
     source: Source, collections: Sequence[Collection], result: Result, mapped_elsewhere: set[str]
 ) -> list[LeftBehind]:
-    mapped = {use.table.name for collection in collections for use in collection.root.walk()}
+    mapped = {node.table.name for collection in collections for node in collection.root.walk()}
     found = source.state().leftovers(mapped | mapped_elsewhere)
     return [
         *(LeftBehind("unmapped table", name, rows) for name, rows in found.unmapped),
@@ -29,13 +29,13 @@ def left_behind(
 def _unreferenced(source: Source, collections: Sequence[Collection], result: Result) -> Iterator[LeftBehind]:
     """Of the tables that are only reached through lookups. Any other use accounts for every row of its table."""
     counted = {account.path: account.unreferenced for each in result.collections for account in each.accounts}
-    lineages: dict[str, list[tuple[Use, ...]]] = defaultdict(list)
+    lineages: dict[str, list[tuple[TableNode, ...]]] = defaultdict(list)
     for collection in collections:
-        for use in collection.root.walk():
-            if not use.is_grouped:
-                lineages[use.table.name].append(collection.lineage(use.path))
+        for node in collection.root.walk():
+            if not node.is_grouped:
+                lineages[node.table.name].append(collection.lineage(node.path))
     for table, own in sorted(lineages.items()):
-        if not all(any(use.joined.lookup for use in lineage[1:]) for lineage in own):
+        if not all(any(node.joined.lookup for node in lineage[1:]) for lineage in own):
             continue
         rows = min(counted.get(lineage[-1].path, 0) for lineage in own)
         if rows and len(own) > 1 and (exact := count_unreached_by_all(source, own)) is not None:

@@ -8,21 +8,20 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.jobs.sync.change_feed import Trail
-from airflow_rdb2mongo.engine.guards.ownership import bound_head
-from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.chunking import read, recorded_spans, with_scan
+from airflow_rdb2mongo.engine.guards.ownership import owned_state
+from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.engine.summary import with_problems
+from airflow_rdb2mongo.jobs.status.command import status
+from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.phases import clean
 from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.results import Problem, Result
 from airflow_rdb2mongo.sources.changes import Position
-from airflow_rdb2mongo.targets.mongo.connection import best_effort
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import change_sealed, read_following
-from airflow_rdb2mongo.ledger.format import UNKNOWN_FINGERPRINT
+from airflow_rdb2mongo.targets.registry import best_effort
 
 _CHANGES_A_LOOK = 1000
 
@@ -30,7 +29,7 @@ _CHANGES_A_LOOK = 1000
 def sealed_status(session: Session) -> Result:
     """The status, with an error for each collection whose source has been written to since it was sealed."""
     written = _later_writes(session)
-    result = status(session.mapping, session.db)
+    result = status(session.mapping, session.target)
     # A user who may only read has not been able to tell the ledger.
     known = {each.name for each in result.collections if any(problem.kind == "written" for problem in each.problems)}
     problems = {name: [Problem("written", f"{said}.")] for name, said in written.items() if name not in known}
@@ -41,51 +40,53 @@ def sealed_status(session: Session) -> Result:
 
 def _later_writes(session: Session) -> dict[str, str]:
     """Those that the ledger does not know of yet. It is told, if the user may write to it."""
-    following, written = read_following(session.db, session.names), {}
+    checkpoints, written = session.ledger.checkpoints.read(session.names), {}
     sealed = [
-        each for each in session.collections if following[each.name].sealed_at and not following[each.name].written_to
+        each
+        for each in session.collections
+        if checkpoints[each.name].sealed_at and not checkpoints[each.name].written_to
     ]
-    with closing(Trail(session.source, sealed)) as trail:
-        end = trail.log.end() if trail.routes else None
+    with closing(ChangeFeed(session.source, sealed)) as feed:
+        end = feed.log.end() if feed.routes else None
         for collection in sealed:
-            name, start = collection.name, following[collection.name].position
-            bound_head(session.store(collection), session.source.origin(collection.root), keep_existing=True)
-            changed, since = None, following[name].sealed_at
-            if end and start and name in trail.routes:
-                changed = _log_has_changes(trail, name, Position(**start), end)
+            name, start = collection.name, checkpoints[collection.name].position
+            owned_state(session.store(collection), session.source.origin(collection.root), keep_existing=True)
+            changed, since = None, checkpoints[name].sealed_at
+            if end and start and name in feed.routes:
+                changed = _log_has_changes(feed, name, Position(**start), end)
             if _differs_from_ledger(session, collection) if changed is None else changed:
                 written[name] = "the source has been written to since the cutover, and MongoDB lacks those changes"
             with best_effort():
                 if name in written:
-                    change_sealed(session.db, name, since, written_to=written[name])
-                elif end and name in trail.routes:
-                    change_sealed(session.db, name, since, position=asdict(end), synced_to=end.at)
-                if following[name].error:  # The last look failed.
-                    change_sealed(session.db, name, since, error=None)
+                    session.ledger.checkpoints.change_sealed(name, since, written_to=written[name])
+                elif end and name in feed.routes:
+                    session.ledger.checkpoints.change_sealed(name, since, position=asdict(end), synced_to=end.at)
+                if checkpoints[name].error:  # The last look failed.
+                    session.ledger.checkpoints.change_sealed(name, since, error=None)
     return written
 
 
-def _log_has_changes(trail: Trail, name: str, start: Position, end: Position) -> bool | None:
+def _log_has_changes(feed: ChangeFeed, name: str, start: Position, end: Position) -> bool | None:
     """None where the log cannot say."""
     gap = False
-    for touched, _ in trail.rounds([name], start, end, _CHANGES_A_LOOK):
-        if touched[name].addresses:
+    for changes, _ in feed.rounds([name], start, end, _CHANGES_A_LOOK):
+        if changes[name].addresses:
             return True
-        gap |= bool(touched[name].gap)
+        gap |= bool(changes[name].gap)
     return None if gap else False
 
 
 def _differs_from_ledger(session: Session, collection: Collection) -> bool:
     """The documents themselves are the application's by now, but the ledger has their digests as they were."""
     store, source, validator = session.store(collection), session.source, session.validators.get(collection.name)
-    head, records = store.head(), store.ledger.records()
-    if head.fingerprint not in (collection.fingerprint, UNKNOWN_FINGERPRINT):
+    state, records = store.state(), store.ledger.records()
+    if state.fingerprint not in (collection.fingerprint, UNKNOWN_FINGERPRINT):
         return True
-    for use in collection.root.walk():
-        recorded = recorded_spans(collection, use, records)
+    for node in collection.root.walk():
+        recorded = recorded_spans(collection, node, records)
         _, scan = with_scan(source, collection, [span for _, span in recorded])
         for record, span in recorded:
-            entries, documents, rows = store.entries(record, head), 0, 0
+            entries, documents, rows = store.entries(record, state), 0, 0
             for chunk in map(partial(build, validator=validator), read(source, collection, span, scan=scan)):
                 built = Built.of(chunk)
                 documents, rows = documents + len(built), rows + _rows(clean.counts(chunk))

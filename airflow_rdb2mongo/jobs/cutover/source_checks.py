@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from airflow_rdb2mongo.layout.model import Collection, Use
+from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.report.readiness import Check
 from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.sources.source import Source
@@ -18,14 +18,14 @@ def replica_check(source: Source) -> Check:
 
 
 def transactions_check(source: Source, collections: Sequence[Collection]) -> Check:
-    uses = [use for collection in collections for use in collection.root.walk()]
-    tables = None if any(map(_may_read_other_tables, uses)) else [use.table for use in uses]
+    nodes = [node for collection in collections for node in collection.root.walk()]
+    tables = None if any(map(_may_read_other_tables, nodes)) else [node.table for node in nodes]
     found = source.state().open_transactions(tables)
     return Check("no transaction that has written is open", found.faults, found.unknown)
 
 
-def _may_read_other_tables(use: Use) -> bool:
-    return use.table.is_view or bool(_READS_MORE.search(use.where or ""))
+def _may_read_other_tables(node: TableNode) -> bool:
+    return node.table.is_view or bool(_READS_MORE.search(node.where or ""))
 
 
 def log_doubts(source: Source, collections: Sequence[Collection]) -> list[str]:

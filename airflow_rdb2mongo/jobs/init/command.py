@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from lxml import etree
 
-from airflow_rdb2mongo.jobs.init.embed_candidates import Claims
+from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
+from airflow_rdb2mongo.jobs.init.embed_candidates import EmbedCandidates
 from airflow_rdb2mongo.jobs.init.encodings import recodings
 from airflow_rdb2mongo.jobs.init.facts import Facts
 from airflow_rdb2mongo.jobs.init.placement import Placer, unplaced
@@ -12,7 +13,6 @@ from airflow_rdb2mongo.jobs.init.relations import find_relations
 from airflow_rdb2mongo.jobs.init.words import Lexicon
 from airflow_rdb2mongo.jobs.init.writing import Writer, comment, element
 from airflow_rdb2mongo.jobs.init.zones import server_zone
-from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.sources.table_names import no_columns, without_only
@@ -68,7 +68,7 @@ def advise(source: Source, catalog: Catalog, skipped: list[str], request: Reques
         for place in places.values():
             place.why_apart = "a flat mapping was asked for"
     else:
-        Placer(places, Claims(lexicon), facts).place_all()
+        Placer(places, EmbedCandidates(lexicon), facts).place_all()
 
     root = etree.Element("ETL")
     zone = request.timezone or server_zone(source, catalog, request.dialect)

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
+from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind, Table
 from airflow_rdb2mongo.jobs.init import words
 from airflow_rdb2mongo.jobs.init.relations import Relation
 from airflow_rdb2mongo.jobs.init.words import Lexicon
-from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind, Table
 
 
 @dataclass(frozen=True)
-class Claim:
+class EmbedCandidate:
     """`is_natural`: it is the kind of part of which a parent has few. `other` is a link table's far side."""
 
     relation: Relation
@@ -25,10 +25,10 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Claims:
+class EmbedCandidates:
     lexicon: Lexicon
 
-    def of(self, table: Table, relations: list[Relation], is_referred_to: bool) -> list[Claim] | str:
+    def of(self, table: Table, relations: list[Relation], is_referred_to: bool) -> list[EmbedCandidate] | str:
         """The claims to try, in order; or why there are none."""
         outward = [relation for relation in relations if relation.parent is not table]
         if not outward:
@@ -40,12 +40,14 @@ class Claims:
             return "its rows are events, which pile up without end"
         if is_link:
             return self._sides(outward)
-        claims = [claim for relation in outward if (claim := self._claim(relation, outward, is_referred_to))]
-        if not claims:
+        candidates = [
+            candidate for relation in outward if (candidate := self._candidate(relation, outward, is_referred_to))
+        ]
+        if not candidates:
             return "nothing shows it to be a part of one parent"
-        best = max(map(self._rank, claims))
-        claims = [claim for claim in claims if self._rank(claim) == best]
-        return claims if len(claims) == 1 else "it belongs to several parents alike"
+        best = max(map(self._rank, candidates))
+        candidates = [candidate for candidate in candidates if self._rank(candidate) == best]
+        return candidates if len(candidates) == 1 else "it belongs to several parents alike"
 
     def is_lookup(self, table: Table) -> bool:
         """By its name, or by being only a key and a label."""
@@ -55,20 +57,20 @@ class Claims:
         is_label = len(table.columns) == 2 and table.columns[1].kind is Kind.TEXT
         return kind in words.LOOKUPS or (is_label and kind not in words.ENTITIES | words.PAPERS | words.EVENTS)
 
-    def _claim(self, relation: Relation, outward: list[Relation], is_referred_to: bool) -> Claim | None:
+    def _candidate(self, relation: Relation, outward: list[Relation], is_referred_to: bool) -> EmbedCandidate | None:
         child, parent = relation.child, relation.parent
         kind, is_named = self._kind(child), bool(self._named(relation))
         under_paper = self._is_paper(parent)
         if kind in words.PAPERS:
             return None
         if under_paper and (kind in words.LINES or (is_named and kind in words.ENTITIES)):
-            return Claim(relation, "its lines", is_natural=True, is_line=True)
+            return EmbedCandidate(relation, "its lines", is_natural=True, is_line=True)
         if kind in words.ENTITIES and not (is_named and len(outward) > 1 and self._leads_key(relation)):
             return None
         if relation.is_one_to_one and (is_named or kind in words.PARTS or self._leads_key(relation)):
-            return Claim(relation, "one to one", is_natural=True)
+            return EmbedCandidate(relation, "one to one", is_natural=True)
         if is_named and kind in words.PARTS - words.LINES and not self._is_dated(relation, by_creation=False):
-            return Claim(relation, "named as its part", is_natural=True)
+            return EmbedCandidate(relation, "named as its part", is_natural=True)
         # A category does not own what is filed under it.
         if self._kind(parent) in words.LOOKUPS:
             return None
@@ -76,7 +78,7 @@ class Claims:
             return None
         if is_named or self._leads_key(relation):
             reason = "named as its part" if is_named else "its key starts with the parent's"
-            return Claim(relation, reason, is_natural=under_paper or kind in words.PARTS)
+            return EmbedCandidate(relation, reason, is_natural=under_paper or kind in words.PARTS)
         is_sole = kind not in words.LINES and not self._points_elsewhere(relation, outward)
         has_own_identity = any(
             index.unique and not index.primary and relation.columns[0].name not in index.columns
@@ -84,7 +86,7 @@ class Claims:
         )
         is_part = kind in words.PARTS - words.LINES
         if is_sole and not (is_referred_to or has_own_identity) and (is_part or relation.is_guaranteed):
-            return Claim(relation, "its only parent", is_natural=is_part)
+            return EmbedCandidate(relation, "its only parent", is_natural=is_part)
         return None
 
     def _points_elsewhere(self, relation: Relation, outward: list[Relation]) -> bool:
@@ -99,9 +101,13 @@ class Claims:
             if column not in harmless and (column,) != child.key
         )
 
-    def _rank(self, claim: Claim) -> tuple[bool, int, bool]:
+    def _rank(self, candidate: EmbedCandidate) -> tuple[bool, int, bool]:
         """A line belongs to its order, whatever it says about a product."""
-        return self._is_paper(claim.relation.parent), self._named(claim.relation), self._leads_key(claim.relation)
+        return (
+            self._is_paper(candidate.relation.parent),
+            self._named(candidate.relation),
+            self._leads_key(candidate.relation),
+        )
 
     def _is_link(self, table: Table, outward: list[Relation]) -> bool:
         """Two references, and at most a key of its own and stamps of when it was written."""
@@ -113,17 +119,17 @@ class Claims:
         is_keyed = any(index.unique and set(table.pick(index.columns)) == linking for index in table.indexes)
         return (is_paired or is_keyed) and all(map(self._stamp, rest))
 
-    def _sides(self, outward: list[Relation]) -> list[Claim]:
+    def _sides(self, outward: list[Relation]) -> list[EmbedCandidate]:
         def preference(relation: Relation) -> tuple[bool, bool, int, bool]:
             is_list = self._kind(relation.parent) in words.LOOKUPS
             return self._is_paper(relation.parent), not is_list, self._named(relation), self._leads_key(relation)
 
         first, second = sorted(outward, key=preference, reverse=True)
-        claims = [Claim(first, "a link table", other=second)]
+        candidates = [EmbedCandidate(first, "a link table", other=second)]
         # A product's orders, and a category's products, only grow.
         if not (self._is_paper(first.parent) or self._kind(second.parent) in words.LOOKUPS):
-            claims.append(Claim(second, "a link table", other=first))
-        return claims
+            candidates.append(EmbedCandidate(second, "a link table", other=first))
+        return candidates
 
     def _kind(self, table: Table) -> str:
         return self.lexicon.subject(table.name)[-1]

@@ -5,9 +5,9 @@ import re
 from collections.abc import Set
 from dataclasses import dataclass
 
+from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.jobs.init.facts import Facts
 from airflow_rdb2mongo.jobs.init.placement import Place
-from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.sources.profiling import TEXT_BYTES
 
 UTF8, EITHER = "utf-8", "utf-8, latin1"

@@ -12,7 +12,7 @@ from airflow_rdb2mongo.sources.source import Source
 SAMPLE_ROWS = 1_000
 _SAMPLE_BYTES = 16 << 20
 # For reading children whole, over the whole database. One table may take a third of what is left.
-_BUDGET_ROWS = 1_500_000
+BUDGET_ROWS = 1_500_000
 _WHOLE_BYTES = 256 << 20
 _SPREAD_ROWS = 20_000
 _TEXT_ROWS = 10_000
@@ -52,7 +52,7 @@ class Facts:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._sizes: dict[str, Size] = {}
-        self._budget = _BUDGET_ROWS
+        self._budget = BUDGET_ROWS
 
     def size(self, table: Table) -> Size:
         """The dictionary's estimate may be stale or missing, so the first rows are counted."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from airflow_rdb2mongo.jobs.init.placement import Place
 from airflow_rdb2mongo.columns.schema import MOMENTS, Column, Kind, TableIndex
+from airflow_rdb2mongo.jobs.init.placement import Place
 
 _MOST_INDEXES = 63  # MongoDB allows 64, with that on _id.
 _MOST_KEYS = 32
@@ -27,7 +27,7 @@ class Wish:
 def wishes(place: Place, paths: Mapping[str, str], has_zero_dates: bool) -> Iterator[Wish]:
     """`paths` has the dotted path of each column that is stored."""
     table = place.table
-    owning = place.embedding.claim.relation.columns if place.embedding else ()
+    owning = place.embedding.candidate.relation.columns if place.embedding else ()
 
     def wish(columns: tuple[Column, ...], reason: str) -> Wish:
         keys = tuple(paths[column.name] for column in columns)

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from airflow_rdb2mongo.jobs.init.embed_candidates import Claim, Claims
+from airflow_rdb2mongo.columns.schema import Kind, Table
+from airflow_rdb2mongo.jobs.init.embed_candidates import EmbedCandidate, EmbedCandidates
 from airflow_rdb2mongo.jobs.init.facts import Facts, Spread, starts_an_index
 from airflow_rdb2mongo.jobs.init.relations import Relation
-from airflow_rdb2mongo.columns.schema import Kind, Table
 
 # A quarter of MongoDB's limit, which leaves room to grow.
 _DOCUMENT_BYTES = 4 << 20
@@ -25,13 +25,13 @@ _LOOKUP_ROWS, _LOOKUP_BYTES, _LOOKUP_COLUMNS = 300, 512, 6
 
 @dataclass(frozen=True)
 class Embedding:
-    claim: Claim
+    candidate: EmbedCandidate
     spread: Spread
 
     @property
     def may_stray(self) -> bool:
         """Even a declared key may have been violated while checks were off."""
-        return not (self.claim.relation.is_guaranteed and self.spread.is_whole and not self.spread.seen.dangling)
+        return not (self.candidate.relation.is_guaranteed and self.spread.is_whole and not self.spread.seen.dangling)
 
 
 @dataclass
@@ -49,7 +49,7 @@ class Place:
 
     @property
     def references(self) -> list[Relation]:
-        return [each for each in self.relations if not (self.embedding and each is self.embedding.claim.relation)]
+        return [each for each in self.relations if not (self.embedding and each is self.embedding.candidate.relation)]
 
     @property
     def depth(self) -> int:
@@ -72,7 +72,7 @@ def unplaced(tables: Mapping[str, Table], relations: Mapping[str, list[Relation]
 @dataclass(frozen=True)
 class Placer:
     places: dict[str, Place]
-    claims: Claims
+    candidates: EmbedCandidates
     facts: Facts
 
     def place_all(self) -> None:
@@ -92,18 +92,18 @@ class Placer:
                 yield waiting.pop(place.table.name)
 
     def _place(self, place: Place) -> None:
-        claims = self.claims.of(place.table, place.relations, bool(place.referrers))
-        if isinstance(claims, str):
-            place.why_apart = claims
+        candidates = self.candidates.of(place.table, place.relations, bool(place.referrers))
+        if isinstance(candidates, str):
+            place.why_apart = candidates
             return
         objections = []
-        for claim in claims:
-            owner = self.places[claim.relation.parent.name]
-            if not (objection := self._by_structure(place, claim, owner)):
-                spread = self.facts.spread(claim.relation)
+        for candidate in candidates:
+            owner = self.places[candidate.relation.parent.name]
+            if not (objection := self._by_structure(place, candidate, owner)):
+                spread = self.facts.spread(candidate.relation)
                 load = spread.seen.most_bytes + spread.seen.most_rows * place.load
-                if not (objection := self._by_data(claim, spread, owner.load + load)):
-                    place.embedding = Embedding(claim, spread)
+                if not (objection := self._by_data(candidate, spread, owner.load + load)):
+                    place.embedding = Embedding(candidate, spread)
                     owner.parts.append(place)
                     owner.load += load
                     return
@@ -111,13 +111,13 @@ class Placer:
             objections.append(f"not inside {owner.table.name}, as {objection}")
         place.why_apart = "; ".join(objections)
 
-    def _by_structure(self, place: Place, claim: Claim, owner: Place) -> str | None:
+    def _by_structure(self, place: Place, candidate: EmbedCandidate, owner: Place) -> str | None:
         inside = {part.table.name for part in place.walk()}
         sharers = sorted({relation.child.name for relation in place.referrers} - inside)
         size = self.facts.size(place.table)
-        if sharers and not claim.is_line:
+        if sharers and not candidate.is_line:
             return f"it is shared with {', '.join(sharers[:3])}" + " and others" * (len(sharers) > 3)
-        if not claim.relation.is_joinable:
+        if not candidate.relation.is_joinable:
             return "that join is in doubt"
         # An owner that is placed already is in a cycle, and its own parent was sized without this table.
         if owner.table.name in inside or owner.embedding or place.depth >= _DEPTH:
@@ -126,32 +126,34 @@ class Placer:
             return "its rows are large"
         return None
 
-    def _by_data(self, claim: Claim, spread: Spread, load: int) -> str | None:
-        relation, seen = claim.relation, spread.seen
-        if not (seen.rows or claim.is_natural or claim.other):
+    def _by_data(self, candidate: EmbedCandidate, spread: Spread, load: int) -> str | None:
+        relation, seen = candidate.relation, spread.seen
+        if not (seen.rows or candidate.is_natural or candidate.other):
             return "no data shows that a parent has few"
         if seen.nulls + seen.dangling > _STRAY_SHARE * seen.rows:
             return f"{seen.nulls + seen.dangling:,} of its rows have no parent"
-        if seen.most_rows > (_MANY if spread.is_whole and (claim.is_natural or claim.other) else _FEW):
+        if seen.most_rows > (_MANY if spread.is_whole and (candidate.is_natural or candidate.other) else _FEW):
             return "one parent has too many"
         if self.facts.size(relation.parent).most_bytes + load > _DOCUMENT_BYTES:
             return "a document would be too large"
         if not starts_an_index(relation) and (seen.rows > _UNINDEXED_ROWS or not spread.is_whole):
             return "no index serves the join"
-        if not (spread.is_whole or self._is_bounded_unseen(claim, spread)):
+        if not (spread.is_whole or self._is_bounded_unseen(candidate, spread)):
             return "a sample cannot show that every parent has few"
         return None
 
-    def _is_bounded_unseen(self, claim: Claim, spread: Spread) -> bool:
-        child = claim.relation.child
+    def _is_bounded_unseen(self, candidate: EmbedCandidate, spread: Spread) -> bool:
+        child = candidate.relation.child
         has_files = any(column.is_long and column.kind is Kind.BINARY for column in child.columns)
         if spread.is_blind or has_files or spread.seen.most_bytes > _SAMPLED_BYTES:
             return False
-        return claim.is_natural or bool(claim.other and self.facts.size(claim.other.parent).rows <= _FAR_SIDE_ROWS)
+        return candidate.is_natural or bool(
+            candidate.other and self.facts.size(candidate.other.parent).rows <= _FAR_SIDE_ROWS
+        )
 
     def _is_worth_copying(self, relation: Relation) -> bool:
         lookup = self.places[relation.parent.name]
-        if lookup.relations or lookup.parts or not (relation.is_joinable and self.claims.is_lookup(lookup.table)):
+        if lookup.relations or lookup.parts or not (relation.is_joinable and self.candidates.is_lookup(lookup.table)):
             return False
         size = self.facts.size(lookup.table)
         return (

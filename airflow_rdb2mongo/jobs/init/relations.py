@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
 from airflow_rdb2mongo.jobs.init.facts import Facts
 from airflow_rdb2mongo.jobs.init.words import ANYTHING, IDS, KEYS, TYPES, Lexicon, Words
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
 from airflow_rdb2mongo.sources.profiling import Join
 from airflow_rdb2mongo.sources.source import SqlError
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 from lxml import etree
 
+from airflow_rdb2mongo.columns.schema import Column, Table
+from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.jobs.init import indexes
 from airflow_rdb2mongo.jobs.init.encodings import EITHER, Recoding
 from airflow_rdb2mongo.jobs.init.facts import Facts
@@ -14,8 +16,6 @@ from airflow_rdb2mongo.jobs.init.indexes import Wish
 from airflow_rdb2mongo.jobs.init.naming import Fields, collection_name
 from airflow_rdb2mongo.jobs.init.placement import Embedding, Place
 from airflow_rdb2mongo.jobs.init.relations import Relation
-from airflow_rdb2mongo.columns.schema import Column, Table
-from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.sources.dialect import Dialect
 from airflow_rdb2mongo.sources.profiling import lacks_parent
@@ -72,7 +72,7 @@ class Writer:
         return element(root, "collection", note, {"name": name, "table": place.table.name})
 
     def _orphans(self, root: etree._Element, part: Place, embedding: Embedding, name: str) -> None:
-        relation, seen = embedding.claim.relation, embedding.spread.seen
+        relation, seen = embedding.candidate.relation, embedding.spread.seen
         note = (
             f"For rows of {part.table.name} without a parent in {relation.parent.name}, which cannot be ruled out: "
             f"{seen.nulls + seen.dangling:,} of the {seen.rows:,} that were read."
@@ -100,17 +100,17 @@ class Writer:
         return wishes
 
     def _part(self, node: etree._Element, part: Place, embedding: Embedding, fields: Fields, prefix: str) -> list[Wish]:
-        claim, table, bare = embedding.claim, part.table.name, _without_schema(part.table)
-        relation, name = claim.relation, fields.add(bare, f"{bare}_rows")
+        candidate, table, bare = embedding.candidate, part.table.name, _without_schema(part.table)
+        relation, name = candidate.relation, fields.add(bare, f"{bare}_rows")
         attributes: dict[str, str | None] = {
             "name": name,
             "table": table,
             "on": _on(relation.columns, relation.parent_columns),
         }
-        figures = f"{claim.reason}, by {relation}; {embedding.spread}."
-        if claim.other and claim.value and claim.value.name == claim.value.name.strip():
+        figures = f"{candidate.reason}, by {relation}; {embedding.spread}."
+        if candidate.other and candidate.value and candidate.value.name == candidate.value.name.strip():
             _notes(node, part.table)
-            element(node, "ref", f"Keys, {claim.other}: {figures}", attributes | {"value": claim.value.name})
+            element(node, "ref", f"Keys, {candidate.other}: {figures}", attributes | {"value": candidate.value.name})
             return [Wish((prefix + name,), "For a reference", is_reference=True)]
         return self._content(element(node, "embed", f"Embedded: {figures}", attributes), part, f"{prefix}{name}.")
 

@@ -10,28 +10,29 @@ from functools import cached_property
 from itertools import chain, takewhile
 from typing import Any, TypeAlias
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
-from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.engine.guards import ownership
-from airflow_rdb2mongo.jobs.run.xcom import Items, label
-from airflow_rdb2mongo.engine.door import Door
-from airflow_rdb2mongo.engine.throttle import Pace
-from airflow_rdb2mongo.engine.pipeline import TRANSFORMS, fit_to_target, for_delivery
-from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, recorded_spans, unfinished
-from airflow_rdb2mongo.engine.session import Options, Session
-from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, recorded_spans, unfinished
+from airflow_rdb2mongo.engine.door import Door
+from airflow_rdb2mongo.engine.guards import ownership
+from airflow_rdb2mongo.engine.pipeline import TRANSFORMS, fit_to_target, for_delivery
+from airflow_rdb2mongo.engine.session import Options, Session
+from airflow_rdb2mongo.engine.throttle import Throttle
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.jobs.run.xcom import Items, label
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.sources.weighing import count_up_to
 from airflow_rdb2mongo.staging import Staging
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head
 
 Batch: TypeAlias = dict[str, Any]
 
 # Airflow's default limit on the length of a mapped task.
 _MAX_BATCHES = 1024
-# In full chunks: what even an empty one costs in round trips, and what a sweep, which mostly counts, costs at most.
-_LIGHTEST, _SWEEP = 1 / 8, 1 / 4
+# In full chunks: what even an empty one costs in round trips, and what an orphan scan, which mostly counts, costs at most.
+_LIGHTEST, _ORPHAN_SCAN = 1 / 8, 1 / 4
 _DELIVERING = ("load", "verify")
 
 
@@ -40,20 +41,22 @@ def plan_batches(
 ) -> list[Batch]:
     """Never none, as Airflow skips an empty mapped group and what follows it. `work_left` says that it is not all."""
     assert session.lease is not None
-    heads = ownership.open_passes(session)
-    pairs = zip(session.collections, heads, strict=True)
+    states = ownership.open_passes(session)
+    pairs = zip(session.collections, states, strict=True)
     batches: list[list[Span]] = [[]]
-    pace, staged, filled = Pace(session, say), 0.0, 0.0
-    work_left = not pace.take_turn()
-    for span in (span for collection, head in pairs if not work_left for span in unfinished(session, collection, head)):
+    throttle, staged, filled = Throttle(session, say), 0.0, 0.0
+    work_left = not throttle.take_turn()
+    for span in (
+        span for collection, state in pairs if not work_left for span in unfinished(session, collection, state)
+    ):
         share = _share(session, span)
-        staged += share * (span.path == span.collection)  # A sweep stages next to nothing.
+        staged += share * (span.path == span.collection)  # An orphan scan stages next to nothing.
         weight = max(share, _LIGHTEST)
         is_full = filled + weight > chunks_per_batch
         if work_left := int(staged) > max_chunks or (is_full and len(batches) == _MAX_BATCHES):
             break
         # All of a small table is planned at next to no cost to the source.
-        if work_left := session.is_late if share < _LIGHTEST else not pace.take_turn():
+        if work_left := session.is_late if share < _LIGHTEST else not throttle.take_turn():
             break
         if is_full:
             batches.append([])
@@ -70,13 +73,13 @@ def plan_batches(
 def _share(session: Session, span: Span) -> float:
     """How much of a full chunk's work the span is. Rows are counted, as a new table's statistics say it is empty."""
     *above, top = session.collection(span.collection).lineage(span.path)
-    most = _SWEEP if above else 1.0
+    most = _ORPHAN_SCAN if above else 1.0
     if span.low is not None or span.high is not None:
         return most
     share = 0.0
-    for use in [top] if above else top.walk():
-        row_bytes = 2 * max(use.table.estimated_row_bytes, extract.weight(use, 1, 0))  # as read, and in documents
-        share += count_up_to(session.source, use, CHUNK_BYTES // row_bytes + 1) * row_bytes / CHUNK_BYTES
+    for node in [top] if above else top.walk():
+        row_bytes = 2 * max(node.table.estimated_row_bytes, extract.weight(node, 1, 0))  # as read, and in documents
+        share += count_up_to(session.source, node, CHUNK_BYTES // row_bytes + 1) * row_bytes / CHUNK_BYTES
     return most * min(share, 1.0)
 
 
@@ -93,7 +96,7 @@ def run_phase(
     first_try: bool = False,
 ) -> Batch:
     assert session.lease is not None
-    chunks, pace = batch["chunks"], Pace(session, say)
+    chunks, throttle = batch["chunks"], Throttle(session, say)
     # An earlier epoch's files are not used, and `finish` may have removed its mark.
     if batch.get("staged_in") and any(item["epoch"] == session.lease.epoch for item in chunks):
         staging.require_shared_with(batch["staged_in"])
@@ -102,18 +105,18 @@ def run_phase(
         collections = list(map(session.collection, {item["collection"] for item in chunks}))
         items = Items(session, chunks)
         steps = {
-            collection.name: _Phase(phase, session, collection, head, staging, pace, items, first_try)
-            for collection, head in zip(collections, ownership.current_heads(session, collections), strict=True)
+            collection.name: _Phase(phase, session, collection, state, staging, throttle, items, first_try)
+            for collection, state in zip(collections, ownership.current_states(session, collections), strict=True)
         }
         for name in steps if phase == "extract" else ():
             own = [item for item in chunks if item["collection"] == name]
-            pace.expect(session.collection(name), chain.from_iterable(map(steps[name].spans, own)))
+            throttle.expect(session.collection(name), chain.from_iterable(map(steps[name].spans, own)))
         with staging.undone_on_failure():
             chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
     if phase == "verify":
         staging.remove([name for item in chunks for name in item["files"]])
         chunks = [{**item, "files": []} for item in chunks]
-    return {**batch, "chunks": chunks, "work_left": batch["work_left"] or pace.ran_out}
+    return {**batch, "chunks": chunks, "work_left": batch["work_left"] or throttle.ran_out}
 
 
 class _Phase:
@@ -124,16 +127,16 @@ class _Phase:
         name: str,
         session: Session,
         collection: Collection,
-        head: Head,
+        state: CollectionState,
         staging: Staging,
-        pace: Pace,
+        throttle: Throttle,
         items: Items,
         first_try: bool,
     ) -> None:
         assert session.lease is not None
         self._name, self._session, self._staging, self._epoch = name, session, staging, session.lease.epoch
-        self._collection, self._pace, self._items = collection, pace, items
-        self._door, self._validator = Door(session, collection, head), session.validators.get(collection.name)
+        self._collection, self._throttle, self._items = collection, throttle, items
+        self._door, self._validator = Door(session, collection, state), session.validators.get(collection.name)
         self._ledger = self._door.store.ledger
         self._reads_first = first_try and name == "extract"
 
@@ -166,7 +169,7 @@ class _Phase:
             yield item | {"files": item["files"] + self._stage(chunk.span, TRANSFORMS[self._name](chunk))}
         elif self._name == "extract":
             yield item
-        elif self._pace.may_write():
+        elif self._throttle.may_write():
             record = self._door.deliver(chunk, verifying=False) if self._name == "load" else self._door.verify(chunk)
             yield item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
 
@@ -181,20 +184,20 @@ class _Phase:
     def _from_the_source(self, spans: list[Span]) -> Iterator[Chunk]:
         """Everything that comes before this phase."""
         for span in spans:
-            for chunk in self._pace.read(self._collection, span):
+            for chunk in self._throttle.read(self._collection, span):
                 for name in takewhile(lambda name: self._name not in ("extract", name), TRANSFORMS):
                     chunk = chunk.plus(TRANSFORMS[name](chunk))
                 yield fit_to_target(chunk, self._validator) if self._name in _DELIVERING else chunk
 
-    def _stage(self, span: Span, data: Bundle) -> list[str]:
+    def _stage(self, span: Span, data: NamedArrays) -> list[str]:
         """A phase that changes nothing adds no file."""
         return [self._staging.write(f"{span.number}-{self._name}", data)] if data else []
 
     def _spans_now(self, planned: Span) -> list[Span]:
         """An earlier try of this task, or another run, may have cut the chunk since it was planned."""
         spans: list[Span] = []
-        for use in self._collection.lineage(planned.path)[-1:]:
-            for _, span in recorded_spans(self._collection, use, self._records):
+        for node in self._collection.lineage(planned.path)[-1:]:
+            for _, span in recorded_spans(self._collection, node, self._records):
                 if spans or span.number == planned.number:
                     spans.append(span)
                     if span.high == planned.high:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.chunks.chunk import Span
-from airflow_rdb2mongo.results import plural
+from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.report.text import printable
+from airflow_rdb2mongo.results import plural
 from airflow_rdb2mongo.sources.dialect import Bound
 
 _BOUNDS = ["number", "scope", "low"]
@@ -25,20 +25,20 @@ class Items:
             self._read(name, [number for item in own for number in (item["number"], item["next"]) if number])
 
     def of(self, span: Span) -> dict[str, Any]:
-        use = self._session.collection(span.collection).lineage(span.path)[-1]
-        start = (span.collection, use.scope, span.high)
+        node = self._session.collection(span.collection).lineage(span.path)[-1]
+        start = (span.collection, node.scope, span.high)
         if span.high is not None and start not in self._numbers:
             self._read(span.collection, None)
-        keys = {*use.table.key, *(use.id.columns if use.id and not use.id.hashed else ())}
-        are_keys = keys.issuperset((use.cut_on + use.ties_on)[: max(len(span.low or ()), len(span.high or ()))])
+        keys = {*node.table.key, *(node.id.columns if node.id and not node.id.hashed else ())}
+        are_keys = keys.issuperset((node.cut_on + node.ties_on)[: max(len(span.low or ()), len(span.high or ()))])
         item = {"collection": span.collection, "path": span.path, "number": span.number}
         item["next"] = None if span.high is None else self._numbers[start]
         return item | ({"low": _shown(span.low), "high": _shown(span.high)} if are_keys else {})
 
     def span(self, item: dict[str, Any]) -> Span:
-        name, number, following = item["collection"], item["number"], item["next"]
+        name, number, checkpoints = item["collection"], item["number"], item["next"]
         try:
-            high = self._lows[name, following] if following else None
+            high = self._lows[name, checkpoints] if checkpoints else None
             return Span(name, item["path"], number, self._lows[name, number], high)
         except KeyError:
             raise RefusedError(f'Chunk {number} of "{name}" no longer exists. Start a new run.') from None

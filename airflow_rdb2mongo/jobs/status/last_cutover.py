@@ -4,13 +4,10 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_rdb2mongo.results import Result
-from airflow_rdb2mongo.report.readiness import Check, LeftBehind, Readiness
-from airflow_rdb2mongo.targets.mongo.connection import Db
-from airflow_rdb2mongo.targets.mongo.ledger.controls import read_controls
-from airflow_rdb2mongo.targets.mongo.ledger.cutovers import read_cutover, save_cutover
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import read_following
 from airflow_rdb2mongo.ledger.format import Codec
+from airflow_rdb2mongo.report.readiness import Check, LeftBehind, Readiness
+from airflow_rdb2mongo.results import Result
+from airflow_rdb2mongo.targets.base import Target
 
 STILL_QUIET = "the source has been quiet since the migration was sealed"
 _CHECK, _LEFT_BEHIND = Codec(Check, "name missing unchecked"), Codec(LeftBehind, "kind name rows next_value")
@@ -20,7 +17,7 @@ _READINESS = Codec(
 )
 
 
-def keep_cutover(db: Db, names: list[str], readiness: Readiness) -> Readiness:
+def keep_cutover(target: Target, names: list[str], readiness: Readiness) -> Readiness:
     """Gives it back with its time. Whether the migration is sealed is for the seal to say."""
     readiness = replace(readiness, checked_at=datetime.now(UTC).isoformat(timespec="seconds"))
     stored = _READINESS.encode(readiness) | {
@@ -31,22 +28,22 @@ def keep_cutover(db: Db, names: list[str], readiness: Readiness) -> Readiness:
             for each in readiness.left_behind
         ],
     }
-    save_cutover(db, names, stored | {"collections": sorted(names), "changed_at": _changed_at(db, names)})
+    target.ledger.save_cutover(names, stored | {"collections": sorted(names), "changed_at": _changed_at(target, names)})
     return readiness
 
 
-def note_rejection(db: Db, names: list[str], by: str) -> None:
+def note_rejection(target: Target, names: list[str], by: str) -> None:
     """Someone was asked to approve the last go, and refused."""
-    last = _read(stored) if (stored := read_cutover(db, names)) else Readiness([])
+    last = _read(stored) if (stored := target.ledger.read_cutover(names)) else Readiness([])
     keep_cutover(
-        db, names, replace(last, checks=[*last.checks, Check("the cutover is approved", [f"{by} rejected it"])])
+        target, names, replace(last, checks=[*last.checks, Check("the cutover is approved", [f"{by} rejected it"])])
     )
 
 
-def last_cutover(db: Db, result: Result) -> Readiness | None:
+def last_cutover(target: Target, result: Result) -> Readiness | None:
     """`result` is the migration's status now."""
     names = [each.name for each in result.collections]
-    stored = read_cutover(db, names)
+    stored = target.ledger.read_cutover(names)
     if stored is None or stored.get("collections", sorted(names)) != sorted(names):
         return None
     readiness = replace(_read(stored), sealed=all(each.sync and each.sync.sealed_at for each in result.collections))
@@ -58,22 +55,22 @@ def last_cutover(db: Db, result: Result) -> Readiness | None:
             if problem.kind == "written"
         ]
         return replace(readiness, checks=[*readiness.checks, Check(STILL_QUIET, written)]) if written else readiness
-    return replace(readiness, withdrawn=_overtaken_by(db, result, stored)) if readiness.ok else readiness
+    return replace(readiness, withdrawn=_overtaken_by(target, result, stored)) if readiness.ok else readiness
 
 
-def _overtaken_by(db: Db, result: Result, stored: dict[str, Any]) -> str | None:
+def _overtaken_by(target: Target, result: Result, stored: dict[str, Any]) -> str | None:
     names = [each.name for each in result.collections]
-    if read_controls(db, names).paused:
+    if target.ledger.controls.read(names).paused:
         return "the migration is paused"
     if any(each.state != "done" or each.is_behind for each in result.collections):
         return f"the migration's state is now: {result.headline}"
-    if stored.get("changed_at") != _changed_at(db, names):
+    if stored.get("changed_at") != _changed_at(target, names):
         return "a later run or sync has read the source"
     return None
 
 
-def _changed_at(db: Db, names: list[str]) -> list[float]:
-    return [own.changed_at for own in read_following(db, sorted(names)).values()]
+def _changed_at(target: Target, names: list[str]) -> list[float]:
+    return [own.changed_at for own in target.ledger.checkpoints.read(sorted(names)).values()]
 
 
 def _read(stored: dict[str, Any]) -> Readiness:

@@ -6,17 +6,16 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_rdb2mongo.mapping.outline import Branch, Outline
-from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover
 from airflow_rdb2mongo.jobs.status.command import status_of
+from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover
+from airflow_rdb2mongo.ledger.audit import SET_ASIDE
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord, in_key_order
+from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.mapping.outline import Branch, Outline
 from airflow_rdb2mongo.report.listing import as_text
-from airflow_rdb2mongo.results import CollectionResult, Result
 from airflow_rdb2mongo.report.overview import CHUNK_STATES, MAX_CELLS, MAX_ROWS_SHOWN, Detail, Overview, SetAside
-from airflow_rdb2mongo.targets.mongo.connection import Db
-from airflow_rdb2mongo.targets.mongo.ledger.controls import read_controls
-from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import SET_ASIDE
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, in_key_order
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.results import CollectionResult, Result
+from airflow_rdb2mongo.targets.base import Store, Target
 
 _ROW_LENGTH = 2000
 # The reasons of rows that only share the fate of a row above them.
@@ -28,49 +27,49 @@ _FOR_THE_MAP = [
     "pass_number",
     "state",
     "problem_count",
-    "blocked",
+    "clashing",
     "stale",
     "reading",
     "doubted",
 ]
 
 
-def overview(outline: Outline, db: Db, result: Result | None = None, with_rows: bool = True) -> Overview:
+def overview(outline: Outline, target: Target, result: Result | None = None, with_rows: bool = True) -> Overview:
     """`result` is that of a dry run or a verification, to show in place of the migration's."""
     names = list(outline.collections)
-    result = result or status_of(names, db, outline.is_synced, outline.keeping)
+    result = result or status_of(names, target, outline.is_synced, outline.keeping)
     details, shaped = {}, dict(outline.collections)
     for each in result.collections:
-        store = Store(db, each.name)
-        head = store.ledger.head() if each.state != "not started" else None
-        is_shown = head and result.kind == "migration"
-        details[each.name] = _detail(store, head, each, with_rows) if head and is_shown else Detail()
-        shaped[each.name] = _with_shapes(shaped[each.name], head)
+        store = target.store(each.name)
+        state = store.ledger.state() if each.state != "not started" else None
+        is_shown = state and result.kind == "migration"
+        details[each.name] = _detail(store, state, each, with_rows) if state and is_shown else Detail()
+        shaped[each.name] = _with_shapes(shaped[each.name], state)
     return Overview(
         replace(outline, collections=shaped),
         result,
         details,
-        last_cutover(db, result) if result.kind == "migration" else None,
-        read_controls(db, names).max_rows_per_second,
+        last_cutover(target, result) if result.kind == "migration" else None,
+        target.ledger.controls.read(names).max_rows_per_second,
         datetime.now(UTC).isoformat(timespec="seconds"),
     )
 
 
-def _with_shapes(branches: list[Branch], head: Head | None) -> list[Branch]:
+def _with_shapes(branches: list[Branch], state: CollectionState | None) -> list[Branch]:
     """Unless the mapping says, only the source knows whether an embed is an array."""
-    if head is None or [(use["table"].lower().rpartition(".")[2], use["path"].count("/")) for use in head.uses] != [
-        (each.table.lower().rpartition(".")[2], each.depth) for each in branches
-    ]:
+    if state is None or [
+        (node["table"].lower().rpartition(".")[2], node["path"].count("/")) for node in state.nodes
+    ] != [(each.table.lower().rpartition(".")[2], each.depth) for each in branches]:
         return branches
-    return [replace(each, shape=each.shape or use["shape"]) for each, use in zip(branches, head.uses, strict=True)]
+    return [replace(each, shape=each.shape or node["shape"]) for each, node in zip(branches, state.nodes, strict=True)]
 
 
-def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool) -> Detail:
+def _detail(store: Store, state: CollectionState, result: CollectionResult, with_rows: bool) -> Detail:
     if result.state == "done" and result.verified and not result.outdated:
         states = ["verified"] * result.chunks
     else:
         records = store.ledger.records(_FOR_THE_MAP)
-        states = [_state(record, head) for use in head.uses for record in in_key_order(records, use["scope"])]
+        states = [_state(record, state) for node in state.nodes for record in in_key_order(records, node["scope"])]
     size = max(math.ceil(len(states) / MAX_CELLS), 1)
     cells = [min(states[at : at + size], key=CHUNK_STATES.index) for at in range(0, len(states), size)]
     may_have = result.outdated or result.state != "done" or result.set_aside
@@ -89,7 +88,7 @@ def _detail(store: Store, head: Head, result: CollectionResult, with_rows: bool)
 
 def _examples(store: Store) -> Iterator[dict[str, Any]]:
     """Some rows of each cause, root causes first. Unless all rows fit, one stands for each mere consequence."""
-    counts = store.kept_rows.causes()
+    counts = store.audit_rows.causes()
     causes = sorted(counts, key=lambda cause: (cause[1].startswith(_CONSEQUENCES), -counts[cause], cause))
     shown = counts
     if sum(counts.values()) > MAX_ROWS_SHOWN:
@@ -99,16 +98,16 @@ def _examples(store: Store) -> Iterator[dict[str, Any]]:
         for cause in turns[: MAX_ROWS_SHOWN - len(shown)]:
             shown[cause] += 1
     for path, reason in causes[:MAX_ROWS_SHOWN]:
-        yield from store.kept_rows.read([SET_ASIDE], shown[path, reason], path=path, reason=reason)
+        yield from store.audit_rows.read([SET_ASIDE], shown[path, reason], path=path, reason=reason)
 
 
 def _short(text: str) -> str:
     return text if len(text) <= _ROW_LENGTH else text[:_ROW_LENGTH] + " ..."
 
 
-def _state(record: ChunkRecord, head: Head) -> str:
-    if head.has_failed_verification and record.reading and record.doubted == record.reading:
+def _state(record: ChunkRecord, state: CollectionState) -> str:
+    if state.has_failed_verification and record.reading and record.doubted == record.reading:
         return "problem"
-    if record.pass_number != head.pass_number or record.state == "planned":
+    if record.pass_number != state.pass_number or record.state == "planned":
         return "waiting"
-    return "problem" if record.problem_count or record.blocked else "changed" if record.stale else record.state
+    return "problem" if record.problem_count or record.clashing else "changed" if record.stale else record.state

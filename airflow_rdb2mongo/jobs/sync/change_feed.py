@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.jobs.sync.routes import Route, wanted_columns
-from airflow_rdb2mongo.jobs.sync.changed_rows import Touched
 from airflow_rdb2mongo.chunks.identity import make_ids
+from airflow_rdb2mongo.jobs.sync.changed_rows import ChangedRows
+from airflow_rdb2mongo.jobs.sync.routes import Route, wanted_columns
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.sources.changes import Cascade, Gap, NoLogError, Position
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.mysql.log import Log
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 CHANGES_A_ROUND = 100_000
 
 
-class Trail:
+class ChangeFeed:
     """`routes` has the collections that can be followed, and `unfollowed` says of each other one why not."""
 
     def __init__(self, source: Source, collections: Sequence[Collection]) -> None:
@@ -55,25 +55,25 @@ class Trail:
 
     def rounds(
         self, names: Iterable[str], start: Position, end: Position, size: int | None = None
-    ) -> Iterator[tuple[dict[str, Touched], Position]]:
+    ) -> Iterator[tuple[dict[str, ChangedRows], Position]]:
         """What changed, so many rows at a time. Each round has the place from which to go on once it is applied."""
         routes = {name: self.routes[name] for name in names}
         watching: dict[str, list[str]] = defaultdict(list)
         for name, route in routes.items():
             for table in route.wanted:
                 watching[table].append(name)
-        touched, count = {name: Touched(route) for name, route in routes.items()}, 0
+        changes, count = {name: ChangedRows(route) for name, route in routes.items()}, 0
         for event in self._reader.read(start, end):
             if isinstance(event, Gap):
-                for each in touched.values():
+                for each in changes.values():
                     each.note_gap(event)
                 continue
             for name in watching[event.table]:
-                touched[name].add(event)
+                changes[name].add(event)
             if (count := count + 1) == (size or CHANGES_A_ROUND):
-                yield touched, self._reader.reached
-                touched, count = {name: Touched(route) for name, route in routes.items()}, 0
-        yield touched, self._reader.reached
+                yield changes, self._reader.reached
+                changes, count = {name: ChangedRows(route) for name, route in routes.items()}, 0
+        yield changes, self._reader.reached
 
     def ids(self, collection: Collection, addresses: Sequence[Bound]) -> pa.Array:
         """The `_id` that each root row's document has, or had."""
@@ -85,14 +85,14 @@ class Trail:
 
 def sync_warnings(source: Source, collections: list[Collection]) -> list[str]:
     """For `check`. It reads the first event of the log, and so is refused where a sync would be."""
-    with closing(Trail(source, collections)) as trail:
-        found = [f'Each sync will compare all of "{name}", because {why}.' for name, why in trail.unfollowed.items()]
-        if trail.routes:
-            end = trail.log.end()
-            list(trail.rounds((), replace(end, offset=4), replace(end, offset=5)))
+    with closing(ChangeFeed(source, collections)) as feed:
+        found = [f'Each sync will compare all of "{name}", because {why}.' for name, why in feed.unfollowed.items()]
+        if feed.routes:
+            end = feed.log.end()
+            list(feed.rounds((), replace(end, offset=4), replace(end, offset=5)))
             found += [
                 f"Without {each} on the source, sync may have to compare whole collections."
-                for each in trail.log.unfit_settings()
+                for each in feed.log.unfit_settings()
             ]
-            found += [f"Sync may miss changes, because {doubt.removesuffix(';')}." for doubt in trail.log.doubts()]
+            found += [f"Sync may miss changes, because {doubt.removesuffix(';')}." for doubt in feed.log.doubts()]
     return found

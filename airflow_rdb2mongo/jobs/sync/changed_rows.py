@@ -6,8 +6,8 @@ from contextlib import suppress
 from functools import partial
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
-from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.jobs.sync.routes import Route, address
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.changes import Cascade, Change, Gap, Image
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.mysql.keys import Keys
@@ -18,7 +18,7 @@ MAX_FOUND = 1_000_000
 VALUES_A_QUERY = 5 * LIST_LENGTH
 
 
-class Touched:
+class ChangedRows:
     """One collection's share of a stretch of the log. Once it has a `gap`, it is not all that changed."""
 
     def __init__(self, route: Route) -> None:
@@ -45,16 +45,16 @@ class Touched:
 
     def add(self, change: Change, through: tuple[Cascade, ...] = ()) -> None:
         """`through` are the foreign keys by which the change follows from a logged one."""
-        for use, names in self._route.uses.get(change.table, ()):
-            found, (_, before, after) = self.addresses[use.path], change
+        for node, names in self._route.nodes.get(change.table, ()):
+            found, (_, before, after) = self.addresses[node.path], change
             if before and (
-                after is None or (before != after and _differ((c.name for c in use.table.key), before, after))
+                after is None or (before != after and _differ((c.name for c in node.table.key), before, after))
             ):
-                self.vanished[use.path].append(before)
-            if self._is_placed and not use.link:
+                self.vanished[node.path].append(before)
+            if self._is_placed and not node.link:
                 self._note_places(names, before, after)
-            if not (through and self._is_under(use, through[-1])) and not self._place(
-                use, names, found, change, through
+            if not (through and self._is_under(node, through[-1])) and not self._place(
+                node, names, found, change, through
             ):
                 self.gap = self.gap or (
                     f'a foreign key changed rows of "{change.table}" that the binlog does not name'
@@ -78,16 +78,16 @@ class Touched:
             if not was or was[: self._id_length] != now[: self._id_length]:
                 self.entered.add(now)
 
-    def _is_under(self, use: Use, cascade: Cascade) -> bool:
+    def _is_under(self, node: TableNode, cascade: Cascade) -> bool:
         """The rows hang under the very row that changed, whose documents are rebuilt anyway."""
-        if not use.link:
+        if not node.link:
             return False
-        parent, link = self._route.collection.lineage(use.path)[-2], use.link
+        parent, link = self._route.collection.lineage(node.path)[-2], node.link
         pairs = {(own.name, other.name) for own, other in zip(link.columns, link.parent_columns, strict=True)}
         return parent.table.name == cascade.parent and pairs == set(cascade.pairs)
 
     def _place(
-        self, use: Use, names: tuple[str, ...], found: set[Bound], change: Change, through: tuple[Cascade, ...]
+        self, node: TableNode, names: tuple[str, ...], found: set[Bound], change: Change, through: tuple[Cascade, ...]
     ) -> bool:
         _, before, after = change
         if before is not None:
@@ -98,7 +98,7 @@ class Touched:
                     return False
             else:
                 # The values are the parent's, and an `_id` is made of the row's own spelling of them.
-                if through and not use.link and not all(c.kind in (*INTEGERS, Kind.BINARY) for c in address(use)):
+                if through and not node.link and not all(c.kind in (*INTEGERS, Kind.BINARY) for c in address(node)):
                     return False
         if after is None:
             return True
@@ -106,11 +106,11 @@ class Touched:
         with suppress(KeyError):
             found.add(tuple([now[name] for name in names]))
             return True
-        others = tuple(after) if through else tuple(column.name for column in use.table.key)
+        others = tuple(after) if through else tuple(column.name for column in node.table.key)
         values = tuple([now.get(name) for name in others])
-        if not values or None in values or not set(others) <= {column.name for column in use.table.columns}:
+        if not values or None in values or not set(others) <= {column.name for column in node.table.columns}:
             return False
-        self._probes[use.path, others].add(values)
+        self._probes[node.path, others].add(values)
         return True
 
     def roots(self, keys: Keys) -> tuple[set[Bound], set[Bound]]:
@@ -119,38 +119,45 @@ class Touched:
         The way up goes through the tables as they are now. A row that has moved since has an event of its own.
         """
         root, below = self._root, dict[str, set[Bound]]()
-        for use in reversed(list(root.walk())):
+        for node in reversed(list(root.walk())):
             found: set[Bound] = set()
             for (path, names), values in self._probes.items():
-                if path == use.path:
-                    self._find(keys, use, partial(keys.among, use, use.table.pick(names)), values, found)
-            if use is root:
+                if path == node.path:
+                    self._find(keys, node, partial(keys.among, node, node.table.pick(names)), values, found)
+            if node is root:
                 self.entered |= found
-            for child in use.children:
-                parents = partial(keys.matching, use, child, child)
-                self._find(keys, use, parents, below[child.path], found)
-            below[use.path] = self.addresses.get(use.path, set()) | found
+            for child in node.children:
+                parents = partial(keys.matching, node, child, child)
+                self._find(keys, node, parents, below[child.path], found)
+            below[node.path] = self.addresses.get(node.path, set()) | found
         self._find(keys, root, partial(select_roots, keys, root), self.addresses.get(root.path, ()), found)
         return below[root.path] | found, found
 
     def _find(
-        self, keys: Keys, use: Use, condition: Callable[[list[Bound]], str], values: Iterable[Bound], found: set[Bound]
+        self,
+        keys: Keys,
+        node: TableNode,
+        condition: Callable[[list[Bound]], str],
+        values: Iterable[Bound],
+        found: set[Bound],
     ) -> None:
         listed = list(values)
         for start in range(0, len(listed), VALUES_A_QUERY):
             if not self.gap:
-                found.update(keys.find(use, address(use), condition(listed[start : start + VALUES_A_QUERY]), MAX_FOUND))
+                found.update(
+                    keys.find(node, address(node), condition(listed[start : start + VALUES_A_QUERY]), MAX_FOUND)
+                )
             if len(found) >= MAX_FOUND:
-                self.gap = self.gap or f'the changes reach over {MAX_FOUND:,} rows of "{use.table.name}"'
+                self.gap = self.gap or f'the changes reach over {MAX_FOUND:,} rows of "{node.table.name}"'
 
 
-def is_placed_by_address(root: Use) -> bool:
+def is_placed_by_address(root: TableNode) -> bool:
     """No index finds a row by its `_id`, so one that has moved on is not found, nor is a second with that `_id`."""
     assert root.id is not None
     return address(root) != root.id.columns and not root.table.is_indexed(root.id.columns)
 
 
-def select_roots(keys: Keys, root: Use, addresses: list[Bound]) -> str:
+def select_roots(keys: Keys, root: TableNode, addresses: list[Bound]) -> str:
     """By the id alone where an index serves it: the row may have moved to another chunk since."""
     assert root.id is not None
     columns = root.id.columns if root.table.is_indexed(root.id.columns) else address(root)

@@ -4,18 +4,18 @@ from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from airflow_rdb2mongo.layout.model import Use
 from airflow_rdb2mongo.jobs.sync.routes import address, cut_columns
+from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord, in_key_order
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.mysql.keys import Keys
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, in_key_order
 
 # In a sort key, each part is _NULL or (1, value). A bound that goes on past the known columns ends in _MORE.
 _NULL, _MORE = (0,), (2,)
 
 
-class Places:
-    def __init__(self, root: Use, records: list[ChunkRecord], keys: Keys) -> None:
+class ChunkLocator:
+    def __init__(self, root: TableNode, records: list[ChunkRecord], keys: Keys) -> None:
         ordered = in_key_order(records, root.scope)
         self._keys, self._columns = keys, cut_columns(root)
         self._numbers, self._lows = [record.number for record in ordered], [record.low or [] for record in ordered[1:]]

@@ -7,41 +7,39 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.retries import Attempts
+from airflow_rdb2mongo.engine.session import Options, Session, lay_out
 from airflow_rdb2mongo.errors import DataError, RefusedError
-from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.jobs.sync.rebuild import Stopped
-from airflow_rdb2mongo.jobs.sync.syncer import Syncer, Tally
+from airflow_rdb2mongo.jobs.sync.syncer import Syncer, SyncTotals
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.lease import LeaseHeldError, LeasePolicy, SealedError
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.engine.retries import Attempts
-from airflow_rdb2mongo.engine.progress import Progress
-from airflow_rdb2mongo.engine.session import Options, Session, lay_out
-from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.results import CollectionResult, Result
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
-from airflow_rdb2mongo.targets.mongo.ledger.lease import LeaseHeldError, Manner, SealedError, active_holder
-from airflow_rdb2mongo.targets.mongo.ledger.collection import read_heads
-from airflow_rdb2mongo.targets.mongo.validator import read_validators
+from airflow_rdb2mongo.targets.registry import TargetSettings
 
 # A round has a fixed cost, which waiting this long spreads over more changes.
 _ROUND_SECONDS = 0.2
 _Outcome = TypeVar("_Outcome")
 # A follower reads whole chunks once the log has been quiet for the first of these, and after the second in any case.
-_QUIET_SECONDS, _SETTLE_SECONDS = 1, 60
+_QUIET_SECONDS, _RESCAN_SECONDS = 1, 60
 _STOPPED = "its time was up, or it gave way to another run"
 
 
 class Live:
     """A `Syncer` that is made anew whenever a table may have been altered."""
 
-    def __init__(self, session: Session, progress: Progress, tally: Tally) -> None:
+    def __init__(self, session: Session, progress: Progress, totals: SyncTotals) -> None:
         self.session = replace(session, options=replace(session.options, verify=True, by_sync=True))
-        self._progress, self._tally = progress, tally
-        self.syncer = Syncer(self.session, progress, tally)
+        self._progress, self._totals = progress, totals
+        self.syncer = Syncer(self.session, progress, totals)
 
     def close(self) -> None:
-        self.syncer.trail.close()
+        self.syncer.feed.close()
 
     def catch_up(self) -> bool:
         seen = self._despite_alters(lambda: self.syncer.catch_up())
@@ -49,8 +47,8 @@ class Live:
             self._renew(lay_out(self.session.mapping, self.session.source))
         return seen
 
-    def settle(self, unfollowed: bool = True, recount: bool = False) -> None:
-        self._despite_alters(lambda: self.syncer.settle(unfollowed, recount))
+    def rescan(self, unfollowed: bool = True, recount: bool = False) -> None:
+        self._despite_alters(lambda: self.syncer.rescan(unfollowed, recount))
 
     def compare(self, name: str, why: str) -> CollectionResult:
         return self._despite_alters(lambda: self.syncer.compare(name, why))
@@ -58,12 +56,12 @@ class Live:
     def up_to_now(self, recount: bool = False) -> None:
         """Catch up, and compare what the log cannot name."""
         self.catch_up()
-        heads = read_heads(self.session.db, [each.name for each in self.session.collections])
-        if any(head.result is None and self.syncer.following[name].comparing for name, head in heads.items()):
+        states = self.session.ledger.states([each.name for each in self.session.collections])
+        if any(state.result is None and self.syncer.checkpoints[name].rescanning for name, state in states.items()):
             # A comparison that was cut short goes on from there, so it says nothing of the chunks that it had read.
-            self.settle(unfollowed=False)
+            self.rescan(unfollowed=False)
             self.catch_up()
-        self.settle(recount=recount)
+        self.rescan(recount=recount)
 
     def _despite_alters(self, step: Callable[[], _Outcome]) -> _Outcome:
         """A deployment may alter a table again while its last change is being dealt with."""
@@ -81,74 +79,79 @@ class Live:
     def _renew(self, collections: list[Collection]) -> None:
         self.close()
         changed, self.session = self.syncer.changed, replace(self.session, collections=collections)
-        self.syncer = Syncer(self.session, self._progress, self._tally)
+        self.syncer = Syncer(self.session, self._progress, self._totals)
         self.syncer.changed = changed
 
 
 @contextmanager
-def live_turn(session: Session, attempts: Attempts, progress: Progress, tally: Tally) -> Iterator[Live]:
+def live_turn(session: Session, attempts: Attempts, progress: Progress, totals: SyncTotals) -> Iterator[Live]:
     """Under the lease."""
-    with attempts.writing(session) as session, closing(Live(session, progress, tally)) as live:
+    with attempts.writing(session) as session, closing(Live(session, progress, totals)) as live:
         yield live
 
 
 def sync(
-    mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options, progress: Progress, recount: bool
+    mapping: Mapping,
+    source: SourceSettings,
+    target: TargetSettings,
+    options: Options,
+    progress: Progress,
+    recount: bool,
 ) -> Result:
-    attempts, tally = Attempts(progress, "sync", Manner.YIELDS, options.until), Tally()
+    attempts, totals = Attempts(progress, "sync", LeasePolicy.YIELDS, options.until), SyncTotals()
 
     def attempt(session: Session) -> Result:
         behind = None
         try:
-            with live_turn(session, attempts, progress, tally) as live:
+            with live_turn(session, attempts, progress, totals) as live:
                 live.up_to_now(recount)
         except LeaseHeldError:
-            behind = f"it is the turn of {active_holder(session.db, session.names) or 'another run'}"
+            behind = f"it is the turn of {session.ledger.leases.active_holder(session.names) or 'another run'}"
         except Stopped:
             behind = _STOPPED
-        return _outcome(session, tally, behind or tally.behind)
+        return _outcome(session, totals, behind or totals.behind)
 
     return attempts.until_done(lambda: mapping, source, target, options, attempt)
 
 
 def catch_up_mid_load(session: Session, progress: Progress) -> None:
     """For a run that goes on with a pass: one that follows another at once leaves a scheduled sync no turn."""
-    heads = read_heads(session.db, [each.name for each in session.collections])
-    if any(head.result is None for head in heads.values()):
+    states = session.ledger.states([each.name for each in session.collections])
+    if any(state.result is None for state in states.values()):
         try:
-            with suppress(Stopped), closing(Live(session, progress, Tally())) as live:
+            with suppress(Stopped), closing(Live(session, progress, SyncTotals())) as live:
                 live.catch_up()
         except (DataError, RefusedError) as error:  # The load must go on; the next sync reports it.
             progress.say(f"The source's changes were not applied: {error}")
 
 
 def follow(
-    mapping: Mapping, source: SourceSettings, target: MongoSettings, options: Options, progress: Progress
+    mapping: Mapping, source: SourceSettings, target: TargetSettings, options: Options, progress: Progress
 ) -> Result:
     """Until the time is up, or the migration is sealed."""
-    attempts, tally = Attempts(progress, "sync --follow", Manner.FOLLOWS, options.until), Tally()
+    attempts, totals = Attempts(progress, "sync --follow", LeasePolicy.FOLLOWS, options.until), SyncTotals()
     has_followed = False
 
     def turn(session: Session) -> Result | None:
         nonlocal has_followed
         try:
-            with suppress(Stopped), live_turn(session, attempts, progress, tally) as live:
+            with suppress(Stopped), live_turn(session, attempts, progress, totals) as live:
                 progress.say("Following the source's changes.")
                 has_followed = True
                 _keep_up(live, attempts.got_through)
                 if session.is_late:
-                    return _outcome(session, tally, tally.behind)
+                    return _outcome(session, totals, totals.behind)
         except LeaseHeldError:
             time.sleep(_QUIET_SECONDS)
         except SealedError:
             if not has_followed:
                 raise
-            return _outcome(session, tally, None)
-        if holder := active_holder(session.db, session.names):
+            return _outcome(session, totals, None)
+        if holder := session.ledger.leases.active_holder(session.names):
             progress.say(f"Waiting for {holder}.")
-        while not session.is_late and active_holder(session.db, session.names):
+        while not session.is_late and session.ledger.leases.active_holder(session.names):
             time.sleep(_QUIET_SECONDS / 2)
-        return _outcome(session, tally, _STOPPED) if session.is_late else None
+        return _outcome(session, totals, _STOPPED) if session.is_late else None
 
     while True:
         # Each turn reads the file again: the run that it gave way to may have had a newer one.
@@ -157,35 +160,35 @@ def follow(
 
 
 def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
-    every = live.session.mapping.sync_every or _SETTLE_SECONDS
-    changed_at = settled_at = compared_at = float("-inf")
+    every = live.session.mapping.sync_every or _RESCAN_SECONDS
+    changed_at = rescanned_at = compared_at = float("-inf")
     rest: float = _QUIET_SECONDS
     while True:
         began = time.monotonic()
         if live.catch_up():
             changed_at = time.monotonic()
-        now, owes = time.monotonic(), live.syncer.has_work_left
-        is_quiet, is_due = changed_at >= settled_at and now - changed_at > _QUIET_SECONDS, now - compared_at > every
+        now, needs_rescan = time.monotonic(), live.syncer.has_work_left
+        is_quiet, is_due = changed_at >= rescanned_at and now - changed_at > _QUIET_SECONDS, now - compared_at > every
         # It rests for as long as it last took, so that reading whole chunks is never all that the source does.
-        if (is_quiet or is_due or owes) and now - settled_at > rest:
+        if (is_quiet or is_due or needs_rescan) and now - rescanned_at > rest:
             if is_due:  # The application's team may have changed one.
                 live.session.validators.clear()
-                live.session.validators.update(read_validators(live.session.db, live.session.names))
-            live.settle(unfollowed=is_due)
-            settled_at = time.monotonic()
-            rest, compared_at = max(settled_at - now, _QUIET_SECONDS), settled_at if is_due else compared_at
+                live.session.validators.update(live.session.target.validators(live.session.names))
+            live.rescan(unfollowed=is_due)
+            rescanned_at = time.monotonic()
+            rest, compared_at = max(rescanned_at - now, _QUIET_SECONDS), rescanned_at if is_due else compared_at
         got_through()
         time.sleep(max(began + _ROUND_SECONDS - time.monotonic(), 0))
         if live.session.is_late:
             return
 
 
-def _outcome(session: Session, tally: Tally, behind: str | None) -> Result:
+def _outcome(session: Session, totals: SyncTotals, behind: str | None) -> Result:
     results = []
-    for result in status(session.mapping, session.db, with_sync=True).collections:
+    for result in status(session.mapping, session.target, with_sync=True).collections:
         assert result.sync is not None
-        writes = tally.writes[result.name]
-        state = replace(result.sync, behind=behind or result.sync.behind, compared=tally.compared.get(result.name))
+        writes = totals.writes[result.name]
+        state = replace(result.sync, behind=behind or result.sync.behind, compared=totals.compared.get(result.name))
         counts = {name: writes[name] for name in ("inserted", "updated", "deleted")}
         results.append(replace(result, sync=state, **counts))  # type: ignore[arg-type]
     return Result("sync", results)

@@ -6,16 +6,15 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from airflow_rdb2mongo.columns.fragments import BYTES
-from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord
-from airflow_rdb2mongo.ledger.pages import ChunkPage
-from airflow_rdb2mongo.targets.mongo.ledger.patches import Patch, merged
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.engine.chunk_page import ChunkPage
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.entries import Entries, Patch, merged
+from airflow_rdb2mongo.targets.base import Store
 
 # The entries kept in memory: about 150 MB. One in a patch takes the room of several in an array.
 _CACHED_ENTRIES, _PATCHED_ENTRY = 3_000_000, 6
 # Patches are folded into their chunk once reading them costs what writing it does. Each weighs ten entries more.
-_FOLD_AT, _A_PATCH = 50_000, 10
+FOLD_AT, _A_PATCH = 50_000, 10
 
 
 @dataclass
@@ -26,9 +25,9 @@ class _Page:
     weight: int
 
 
-class Book:
+class EntryCache:
     def __init__(self, store: Store) -> None:
-        self._store, self.head = store, store.head()
+        self._store, self.state = store, store.state()
         self.records = {record.number: record for record in store.ledger.records()}
         # The most lately used comes last.
         self._pages: dict[int, _Page] = {}
@@ -47,9 +46,9 @@ class Book:
     def mark_stale(self, numbers: Iterable[int], patching: bool = False) -> None:
         records = [self.records[number] for number in numbers]
         if marking := [record for record in records if not record.stale or (patching and not record.patched)]:
-            if not self.head.outdated:
+            if not self.state.outdated:
                 self._store.ledger.note_outdated()
-                self.head = replace(self.head, outdated=True)
+                self.state = replace(self.state, outdated=True)
             self.amend(replace(r, stale=True, patched=r.patched or r.version * patching) for r in marking)
 
     def amend(self, records: Iterable[ChunkRecord]) -> None:
@@ -71,10 +70,10 @@ class Book:
     def fold(self) -> list[ChunkRecord]:
         """Those chunks' patches that have grown heavy. Gives the chunks."""
         folded = []
-        for number in [number for number, page in self._pages.items() if page.weight >= _FOLD_AT]:
+        for number in [number for number, page in self._pages.items() if page.weight >= FOLD_AT]:
             page, record = self._pages[number], self.records[number]
             entries = page.entries.patched(page.patch)
-            whole = ChunkPage(self._store, self.head, record)
+            whole = ChunkPage(self._store, self.state, record)
             whole.save(replace(record, documents=entries.gone.false_count), entries)
             self.records[number] = whole.record
             self._pages[number] = _Page(entries, {}, 0, 0)
@@ -95,4 +94,4 @@ class Book:
     def _read(self, record: ChunkRecord) -> _Page:
         patches = self._store.ledger.patches.read(record.number, record.patched) if record.patched else []
         weight = sum(_A_PATCH + len(patch) for patch in patches)
-        return _Page(self._store.unpatched_entries(record, self.head), merged(patches), len(patches), weight)
+        return _Page(self._store.unpatched_entries(record, self.state), merged(patches), len(patches), weight)

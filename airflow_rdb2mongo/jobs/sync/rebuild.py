@@ -8,30 +8,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES
-from airflow_rdb2mongo.errors import GuardError
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.jobs.sync import orphans
-from airflow_rdb2mongo.jobs.sync.entry_cache import Book
-from airflow_rdb2mongo.jobs.sync.finder import Finder
-from airflow_rdb2mongo.jobs.sync.chunk_locator import Places
-from airflow_rdb2mongo.jobs.sync.selection import Selection, Targets
-from airflow_rdb2mongo.jobs.sync.changed_rows import VALUES_A_QUERY, Touched, select_roots
-from airflow_rdb2mongo.jobs.sync.change_feed import Trail
 from airflow_rdb2mongo.engine.door import Door
-from airflow_rdb2mongo.engine.throttle import Pace
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.engine.throttle import Throttle
+from airflow_rdb2mongo.errors import GuardError
+from airflow_rdb2mongo.jobs.sync import orphans
+from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
+from airflow_rdb2mongo.jobs.sync.changed_rows import VALUES_A_QUERY, ChangedRows, select_roots
+from airflow_rdb2mongo.jobs.sync.chunk_locator import ChunkLocator
+from airflow_rdb2mongo.jobs.sync.entry_cache import EntryCache
+from airflow_rdb2mongo.jobs.sync.finder import Finder
+from airflow_rdb2mongo.jobs.sync.selection import Selection, Targets
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.audit import FROM_SYNC
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.results import PROBLEM
+from airflow_rdb2mongo.ledger.states import Rows
 from airflow_rdb2mongo.phases.clean import audit
-from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.phases.load.differences import PROBLEM, Built, changed_orphan
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
-from airflow_rdb2mongo.phases.clean.row_outcomes import Fate
 from airflow_rdb2mongo.phases.load import unlist, with_problems
+from airflow_rdb2mongo.phases.load.differences import Built, changed_orphan
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
-from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import FROM_SYNC
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Rows
 
 
 @dataclass
@@ -39,7 +41,7 @@ class _Left:
     """The targets that were not written, and how the blocked and withheld ones would change the embedded rows."""
 
     gone: Targets = field(default_factory=dict)
-    blocked: Targets = field(default_factory=dict)
+    clashing: Targets = field(default_factory=dict)
     withheld: Targets = field(default_factory=dict)
     unwritten: Counter[str] = field(default_factory=Counter)
 
@@ -51,61 +53,73 @@ class Stopped(Exception):
 class Rebuilder:
     """It writes what can be written by key. A clash, or any other trouble, it leaves to the reconciler."""
 
-    def __init__(self, session: Session, collection: Collection, trail: Trail, pace: Pace, done: Counter[str]) -> None:
+    def __init__(
+        self, session: Session, collection: Collection, feed: ChangeFeed, throttle: Throttle, done: Counter[str]
+    ) -> None:
         """It adds the documents that it has inserted, updated and deleted to `done`."""
-        self._session, self._collection, self._trail, self._pace, self._done = session, collection, trail, pace, done
+        self._session, self._collection, self._feed, self._throttle, self._done = (
+            session,
+            collection,
+            feed,
+            throttle,
+            done,
+        )
         self._store = session.store(collection)
-        self.book = Book(self._store)
-        self._door = Door(session, collection, self.book.head)
-        self._places = Places(collection.root, list(self.book.records.values()), trail.log.keys)
-        self._may_have_set_aside = self._store.kept_rows.has_set_aside()
+        self.cache = EntryCache(self._store)
+        self._door = Door(session, collection, self.cache.state)
+        self._locator = ChunkLocator(collection.root, list(self.cache.records.values()), feed.log.keys)
+        self._may_have_set_aside = self._store.audit_rows.has_set_aside()
         self.has_left_trouble = False
 
-    def apply(self, touched: Touched) -> None:
-        if not self._pace.take_turn():
+    def apply(self, changes: ChangedRows) -> None:
+        if not self._throttle.take_turn():
             raise Stopped
-        collection, keys = self._collection, self._trail.log.keys
-        addresses, current = touched.roots(keys)
-        if touched.gap:
+        collection, keys = self._collection, self._feed.log.keys
+        addresses, current = changes.roots(keys)
+        if changes.gap:
             return
         self._door.deletes.note_growth()
-        self._outdate_sweeps(set(touched.addresses))
+        self._outdate_orphan_scans(set(changes.addresses))
         if self._may_have_set_aside:
-            orphans.unlist_deleted(collection, touched, keys, self._store)
-        self._list_orphans(touched)
-        targets = Finder(self._session.source, collection, self._trail, self.book, self._places)
-        left = self._rebuild(targets.of(touched, addresses, current))
+            orphans.unlist_deleted(collection, changes, keys, self._store)
+        self._list_orphans(changes)
+        targets = Finder(self._session.source, collection, self._feed, self.cache, self._locator)
+        left = self._rebuild(targets.of(changes, addresses, current))
         if gone := targets.really_gone(left.gone):
             self._remove(gone, left.unwritten)
         elif left.withheld:
             self._remove({}, left.unwritten)
-        if left.withheld or (gone and left.blocked):
-            left = self._rebuild(left.withheld | left.blocked)
-            left.blocked |= left.withheld | left.gone
+        if left.withheld or (gone and left.clashing):
+            left = self._rebuild(left.withheld | left.clashing)
+            left.clashing |= left.withheld | left.gone
         message = "the document could not be written: another has its _id, or its value of a unique index."
-        self._trouble(left.blocked, lambda key: Problem("duplicate", message, bson_bytes.show(key)))
+        self._trouble(left.clashing, lambda key: Problem("duplicate", message, bson_bytes.show(key)))
         self._door.deletes.note_growth()
 
-    def _outdate_sweeps(self, paths: set[str]) -> None:
-        scopes = {use.scope for use in self._collection.swept_again(paths)}
-        self.book.mark_stale(number for number, record in self.book.records.items() if record.scope in scopes)
+    def _outdate_orphan_scans(self, paths: set[str]) -> None:
+        scopes = {node.scope for node in self._collection.scanned_again(paths)}
+        self.cache.mark_stale(number for number, record in self.cache.records.items() if record.scope in scopes)
 
-    def _list_orphans(self, touched: Touched) -> None:
-        for use, chunk in orphans.orphans(self._session.source, self._collection, touched, self._trail.log.keys):
+    def _list_orphans(self, changes: ChangedRows) -> None:
+        for node, chunk in orphans.orphans(self._session.source, self._collection, changes, self._feed.log.keys):
             self._may_have_set_aside = True
             if chunk:
                 orphans.unlist_held(chunk, self._store)
-                self._door.keep_rows(chunk)
+                self._door.save_audit_rows(chunk)
             else:
-                problem = Problem("error", f'rows of "{use.table.name}" have lost their parents, and are to be listed.')
-                self._leave({each.number: [problem] for each in self.book.records.values() if each.scope == use.scope})
+                problem = Problem(
+                    "error", f'rows of "{node.table.name}" have lost their parents, and are to be listed.'
+                )
+                self._leave(
+                    {each.number: [problem] for each in self.cache.records.values() if each.scope == node.scope}
+                )
 
     def _rebuild(self, targets: Targets) -> _Left:
-        self.book.mark_stale({number for target in targets.values() for number in target.chunks})
+        self.cache.mark_stale({number for target in targets.values() for number in target.chunks})
         ordered, left, size = sorted(targets, key=lambda key: targets[key].chunks), _Left(), VALUES_A_QUERY
         start = 0
         while some := {key: targets[key] for key in ordered[start : start + size]}:
-            if start and not self._pace.take_turn():
+            if start and not self._throttle.take_turn():
                 raise Stopped
             try:
                 chunk = self._build(some)
@@ -119,13 +133,11 @@ class Rebuilder:
     def _build(self, targets: Targets) -> Chunk:
         collection, root = self._collection, self._collection.root
         found = {key: target for key, target in targets.items() if target.is_found}
-        only = select_roots(
-            self._trail.log.keys, root, [each for target in found.values() for each in target.addresses]
-        )
+        only = select_roots(self._feed.log.keys, root, [each for target in found.values() for each in target.addresses])
         span = Span(root.path, root.path, FROM_SYNC, None, None)
         chunk = extract(self._session.source, collection, span, bounded=len(targets) > 1, only=only)
         chunk = build(chunk, self._session.validators.get(collection.name))
-        self._pace.charge(chunk)
+        self._throttle.charge(chunk)
         # The source takes other spellings of a key as equal. Those rows have their own events, and their own turn.
         ours = pc.is_in(chunk.data["documents", "id"], pa.array(list(found), BYTES))
         names = [name for name in chunk.data if name[0] == "documents" and name[1] in ("id", "bson", "digest", "rows")]
@@ -133,18 +145,18 @@ class Rebuilder:
 
     def _deliver(self, chunk: Chunk, targets: Targets, left: _Left) -> None:
         self._unlist_mended(chunk)
-        page, built = Selection(self.book, targets), Built.of(chunk)
+        page, built = Selection(self.cache, targets), Built.of(chunk)
         record = self._door.deliver(chunk, page)
         self._done.update(inserted=record.inserted, updated=record.updated)
-        entries, blocked = page.entries(), set(page.disputes().blocked.to_pylist())
+        entries, clashing = page.entries(), set(page.disputes().clashing.to_pylist())
         # One that has a problem is not deleted: it may only have grown too large.
         troubled = self._note_problems(record, targets) if record.problem_count else set()
         left.gone |= {key: targets[key] for key in entries.id.filter(entries.gone).to_pylist() if key not in troubled}
-        left.blocked |= {key: targets[key] for key in blocked}
+        left.clashing |= {key: targets[key] for key in clashing}
         left.unwritten.update(record.unwritten)
         if record.withheld:
             behind = built.ids.filter(pc.not_equal(entries.matching(built.ids).digest, built.digest)).to_pylist()
-            left.withheld |= {key: targets[key] for key in behind if key not in blocked}
+            left.withheld |= {key: targets[key] for key in behind if key not in clashing}
 
     def _note_problems(self, record: ChunkRecord, targets: Targets) -> set[bytes]:
         problems = {problem["key"]: PROBLEM.decode(problem) for problem in record.problems}
@@ -155,16 +167,18 @@ class Rebuilder:
         return set(targets)
 
     def _unlist_mended(self, chunk: Chunk) -> None:
-        for use in self._collection.root.walk():
-            fates = chunk.numbers(use, "fate")
+        for node in self._collection.root.walk():
+            row_outcomes = chunk.numbers(node, "fate")
             # Under another parent, a shared row may still be set aside.
-            rows = np.flatnonzero(fates == Fate.MIGRATED if use.shared else fates != Fate.SET_ASIDE)
+            rows = np.flatnonzero(
+                row_outcomes == RowOutcome.MIGRATED if node.shared else row_outcomes != RowOutcome.SET_ASIDE
+            )
             if self._may_have_set_aside and len(rows):
-                unlist(self._store, use.path, audit.row_identities(chunk, use, rows))
+                unlist(self._store, node.path, audit.row_identities(chunk, node, rows))
         self._may_have_set_aside |= len(chunk.data["kept", "ids"]) > 0
 
     def _remove(self, gone: Targets, unwritten: Rows) -> None:
-        removal = self._door.remove([Selection(self.book, gone, gone=True)], unwritten, exact=False)
+        removal = self._door.remove([Selection(self.cache, gone, gone=True)], unwritten, exact=False)
         if removal.refusal:
             raise GuardError(f'"{self._store.name}": {removal.refusal}')
         self._done["deleted"] += removal.deleted
@@ -182,6 +196,6 @@ class Rebuilder:
 
     def _leave(self, problems: dict[int, list[Problem]]) -> None:
         """A stale chunk with a problem is read again whole, which mends it or reports it as a run would."""
-        records = self.book.records
-        self.book.amend(with_problems(records[number], each, len(each)) for number, each in problems.items())
+        records = self.cache.records
+        self.cache.amend(with_problems(records[number], each, len(each)) for number, each in problems.items())
         self.has_left_trouble |= bool(problems)

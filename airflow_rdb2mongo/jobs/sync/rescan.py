@@ -2,29 +2,30 @@
 
 from dataclasses import replace
 
-from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.engine import chunking
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.finish import finish
-from airflow_rdb2mongo.engine.reconciler.moves import follow_moves
 from airflow_rdb2mongo.engine.guards.ownership import open_passes
-from airflow_rdb2mongo.engine.throttle import Pace
-from airflow_rdb2mongo.jobs.run.pauses import end_paused
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.reconciler.moves import follow_moves
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
-from airflow_rdb2mongo.jobs.run.command import migrate
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.summary import is_complete
+from airflow_rdb2mongo.engine.throttle import Throttle
+from airflow_rdb2mongo.jobs.run.command import migrate
+from airflow_rdb2mongo.jobs.run.pauses import end_paused
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.states import CollectionState, PassState
 from airflow_rdb2mongo.results import CollectionResult
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, PassState
 
 # Up to this many rows in all its tables, reading a collection again takes a moment, so its account is kept exact.
 SMALL_ROWS = 20_000
 
 
-def is_small(head: Head) -> bool:
-    return sum(account["source_rows"] for account in (head.result or {}).get("accounts", ())) <= SMALL_ROWS
+def is_small(state: CollectionState) -> bool:
+    return sum(account["source_rows"] for account in (state.result or {}).get("accounts", ())) <= SMALL_ROWS
 
 
 def compare_whole(session: Session, collection: Collection, why: str, progress: Progress) -> CollectionResult | None:
@@ -40,34 +41,38 @@ def compare_whole(session: Session, collection: Collection, why: str, progress: 
 
 
 def read_again(
-    session: Session, collection: Collection, head: Head, numbers: set[int], progress: Progress
+    session: Session, collection: Collection, state: CollectionState, numbers: set[int], progress: Progress
 ) -> CollectionResult | None:
     """Some chunks of a finished pass, with any that an earlier try left undone. Its writes are counted from zero."""
     session, ledger = replace(session, collections=[collection]), session.store(collection).ledger
     records = ledger.records()
     ledger.amend([replace(record, state="planned") for record in records if record.number in numbers])
-    if not migrate(session, [head], progress):
+    if not migrate(session, [state], progress):
         return None
     [result] = finish(session).collections
     inserted, updated = (sum(getattr(record, name) for record in records) for name in ("inserted", "updated"))
     return replace(result, inserted=result.inserted - inserted, updated=result.updated - updated)
 
 
-def is_unsettled(head: Head, records: list[ChunkRecord]) -> bool:
+def has_chunks_left(state: CollectionState, records: list[ChunkRecord]) -> bool:
     """An earlier sync stopped while it read chunks again."""
-    pending = head.state is PassState.DONE and any(record.has_loose_ends or record.problem_count for record in records)
-    return pending or not is_complete(head, records, verifying=False)
+    pending = state.status is PassState.DONE and any(
+        record.has_loose_ends or record.problem_count for record in records
+    )
+    return pending or not is_complete(state, records, verifying=False)
 
 
-def cut_overgrown(session: Session, collection: Collection, head: Head, number: int, pace: Pace) -> None:
+def cut_overgrown(
+    session: Session, collection: Collection, state: CollectionState, number: int, throttle: Throttle
+) -> None:
     """Inserts mostly land in the last chunk. Its entries go to its pieces; the rest waits for the reconciler."""
-    door, validator = Door(session, collection, head), session.validators.get(collection.name)
+    door, validator = Door(session, collection, state), session.validators.get(collection.name)
     ledger = door.store.ledger
     ledger.amend([replace(ledger.record(number), state="planned")])
     pieces = set()
-    for span in chunking.unfinished(session, collection, head):
-        for chunk in pace.read(collection, span):
+    for span in chunking.unfinished(session, collection, state):
+        for chunk in throttle.read(collection, span):
             pieces.add(door.deliver(build(chunk, validator)).number)
-        if pace.ran_out:
+        if throttle.ran_out:
             return
-    follow_moves(Chunks(session, collection, head, ledger.records(), only=pieces))
+    follow_moves(Chunks(session, collection, state, ledger.records(), only=pieces))

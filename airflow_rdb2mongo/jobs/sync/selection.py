@@ -7,14 +7,13 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
-from airflow_rdb2mongo.jobs.sync.entry_cache import Book
-from airflow_rdb2mongo.sources.dialect import Bound
-from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import FROM_SYNC
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.jobs.sync.entry_cache import EntryCache
+from airflow_rdb2mongo.ledger.audit import FROM_SYNC
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.entries import NO_ENTRY, Entries, Entry, Patch
 from airflow_rdb2mongo.ledger.pages import Disputes
-from airflow_rdb2mongo.targets.mongo.ledger.patches import NO_ENTRY, Entry, Patch
+from airflow_rdb2mongo.sources.dialect import Bound
 
 
 @dataclass(slots=True)
@@ -34,20 +33,20 @@ class Target:
 Targets: TypeAlias = dict[bytes, Target]
 
 
-def look_up(book: Book, targets: Targets) -> None:
+def look_up(cache: EntryCache, targets: Targets) -> None:
     wanted: dict[int, list[bytes]] = defaultdict(list)
     for key, target in targets.items():
         target.entry, target.holders = NO_ENTRY, ()
         for number in target.chunks:
             wanted[number].append(key)
     for number, ids in wanted.items():
-        for key, entry in book.look_up(number, ids).items():
+        for key, entry in cache.look_up(number, ids).items():
             target = targets[key]
             target.entry = target.entry if target.holders and number != target.home else entry
             target.holders += (number,)
 
 
-def record_entries(book: Book, targets: Targets, entries: Iterable[tuple[bytes, Entry]]) -> None:
+def record_entries(cache: EntryCache, targets: Targets, entries: Iterable[tuple[bytes, Entry]]) -> None:
     """In their home chunks, and in any that they are leaving: after a crash, either may be the one that is asked."""
     patches: dict[int, Patch] = defaultdict(dict)
     for key, entry in entries:
@@ -58,15 +57,15 @@ def record_entries(book: Book, targets: Targets, entries: Iterable[tuple[bytes, 
             for number in target.holders:
                 patches[number][key] = entry
             target.entry = entry
-    book.write(patches)
+    cache.write(patches)
 
 
 class Selection:
-    """The `Page` of these targets. What is saved goes to their own chunks, as patches."""
+    """The `LedgerPage` of these targets. What is saved goes to their own chunks, as patches."""
 
-    def __init__(self, book: Book, targets: Targets, gone: bool = False) -> None:
-        self._book, self._targets, self.record = book, targets, ChunkRecord(FROM_SYNC, "")
-        look_up(book, targets)
+    def __init__(self, cache: EntryCache, targets: Targets, gone: bool = False) -> None:
+        self._cache, self._targets, self.record = cache, targets, ChunkRecord(FROM_SYNC, "")
+        look_up(cache, targets)
         known = Entries.from_patch({key: target.entry for key, target in targets.items() if target.holders})
         self._entries, self._disputes = known.flagged(gone), Disputes()
 
@@ -74,19 +73,23 @@ class Selection:
         return self._entries
 
     def borrow(self, ids: pa.Array) -> Entries:
-        return Entries.from_bundle({})
+        return Entries.from_arrays({})
 
     def disputes(self) -> Disputes:
         return self._disputes
 
     def save(
-        self, record: ChunkRecord, entries: Entries, disputes: Disputes | None = None, marks: Bundle | None = None
+        self,
+        record: ChunkRecord,
+        entries: Entries,
+        disputes: Disputes | None = None,
+        shared_ids: NamedArrays | None = None,
     ) -> None:
         self.record, self._entries, self._disputes = record, entries, disputes or self._disputes
         if record.state == "loaded":  # Between the load and its verification, what is pending already says enough.
             return
         patch = entries.to_patch()
-        record_entries(self._book, self._targets, ((key, patch.get(key, NO_ENTRY)) for key in self._targets))
+        record_entries(self._cache, self._targets, ((key, patch.get(key, NO_ENTRY)) for key in self._targets))
         if record.state == "verified":
             self._leave_old_chunks()
 
@@ -97,4 +100,4 @@ class Selection:
                 for number in set(target.holders) - {target.home}:
                     patches[number][key] = NO_ENTRY
                 target.holders = (target.home,)
-        self._book.write(patches)
+        self._cache.write(patches)

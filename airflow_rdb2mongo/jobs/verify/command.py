@@ -4,56 +4,55 @@ import time
 from contextlib import closing
 from dataclasses import replace
 
-from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.jobs.sync.change_feed import Trail
-from airflow_rdb2mongo.jobs.verify.compare import Comparison
 from airflow_rdb2mongo.engine.failures import failure_of
-from airflow_rdb2mongo.engine.guards.ownership import bound_heads
+from airflow_rdb2mongo.engine.guards.ownership import owned_states
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
+from airflow_rdb2mongo.jobs.verify.compare import Comparison
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
+from airflow_rdb2mongo.ledger.lease import LeaseHeldError, LeasePolicy
 from airflow_rdb2mongo.ledger.results import stored_result
 from airflow_rdb2mongo.results import CollectionResult, Result
 from airflow_rdb2mongo.sources.changes import Position
-from airflow_rdb2mongo.targets.mongo.connection import best_effort
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import Following, forget_error, read_following
-from airflow_rdb2mongo.ledger.format import current_epoch
-from airflow_rdb2mongo.targets.mongo.ledger.lease import LeaseHeldError, Manner, active_holder
+from airflow_rdb2mongo.targets.registry import best_effort
 
 _ROUNDS, _CATCH_UP_SECONDS = 10, 60
 
 
 def verify(session: Session, progress: Progress) -> Result:
-    if holder := active_holder(session.db, session.names, [Manner.KEEPS]):
+    if holder := session.ledger.leases.active_holder(session.names, [LeasePolicy.KEEPS]):
         raise LeaseHeldError(f"A run is writing to these collections: {holder}. Verify once it has ended.")
     # What a sync writes from now on, under the epoch that it already has, will not have been read back here.
-    epoch = current_epoch(session.db) - bool(active_holder(session.db, session.names))
-    heads = bound_heads(session, session.collections)
+    epoch = session.ledger.current_epoch() - bool(session.ledger.leases.active_holder(session.names))
+    states = owned_states(session, session.collections)
     progress.begin(session.collections)
     results = []
-    for collection, head in zip(session.collections, heads, strict=True):
-        comparison, own = Comparison(session, collection, head), _following(session, collection)
+    for collection, state in zip(session.collections, states, strict=True):
+        comparison, own = Comparison(session, collection, state), _checkpoint(session, collection)
         is_synced = bool(own.is_used or session.mapping.sync_every) and not own.sealed_at
         result = comparison.run(progress)
         if is_synced and result.problem_count:
             comparison, result = _recheck(session, collection, comparison, result, progress)
-        if is_synced and result.foreign and _following(session, collection).changed_at != own.changed_at:
+        if is_synced and result.foreign and _checkpoint(session, collection).changed_at != own.changed_at:
             result = replace(result, foreign=0)  # Documents that arrived meanwhile cannot be told from others'.
-        if head and not own.sealed_at:  # The application's own changes must not make `status` fail.
+        if state and not own.sealed_at:  # The application's own changes must not make `status` fail.
             with best_effort():  # A user who may only read can verify too.
                 ledger = session.store(collection).ledger
                 if result.problem_count:
-                    ledger.note_failed_verification(head, stored_result(result), comparison.troubled_chunks())
+                    ledger.note_failed_verification(state, stored_result(result), comparison.troubled_chunks())
                 else:
-                    ledger.note_passed_verification(head, stored_result(result), epoch)
+                    ledger.note_passed_verification(state, stored_result(result), epoch)
                     if own.error and own.error.startswith(failure_of("verify")):
-                        forget_error(session.db, collection.name, own.error)
+                        session.ledger.checkpoints.forget_error(collection.name, own.error)
         results.append(result)
     return Result("verification", results)
 
 
-def _following(session: Session, collection: Collection) -> Following:
-    return read_following(session.db, [collection.name])[collection.name]
+def _checkpoint(session: Session, collection: Collection) -> SyncCheckpoint:
+    return session.ledger.checkpoints.read([collection.name])[collection.name]
 
 
 def _recheck(
@@ -61,17 +60,17 @@ def _recheck(
 ) -> tuple[Comparison, CollectionResult]:
     """Each round reads again what still differs. It ends once a round explains none of that."""
     comparison, in_flight = first, 0
-    with closing(Trail(session.source, [collection])) as trail:
-        for _ in range(_ROUNDS if trail.routes and first.suspects is not None else 0):
+    with closing(ChangeFeed(session.source, [collection])) as feed:
+        for _ in range(_ROUNDS if feed.routes and first.suspects is not None else 0):
             suspects = comparison.suspects
-            if not suspects or not (start := _applied_up_to(session, collection, trail)):
+            if not suspects or not (start := _applied_up_to(session, collection, feed)):
                 break
             progress.advance(0, f"rechecking {collection.name}")
-            [head] = bound_heads(session, [collection])
-            comparison = Comparison(session, collection, head, again=comparison)
+            [state] = owned_states(session, [collection])
+            comparison = Comparison(session, collection, state, again=comparison)
             again = comparison.run(Progress())
             assert comparison.suspects is not None
-            if (changed := _changed_since(trail, collection, start, set(comparison.suspects))) is None:
+            if (changed := _changed_since(feed, collection, start, set(comparison.suspects))) is None:
                 break
             comparison.excuse(changed)
             in_flight += len(changed)
@@ -85,27 +84,27 @@ def _recheck(
     )
 
 
-def _applied_up_to(session: Session, collection: Collection, trail: Trail) -> Position | None:
+def _applied_up_to(session: Session, collection: Collection, feed: ChangeFeed) -> Position | None:
     """Once a sync that is running has caught up with this moment, or has had its time."""
-    now, deadline = trail.log.end(), time.monotonic() + _CATCH_UP_SECONDS
-    while (own := _following(session, collection)).position and not own.owed:
+    now, deadline = feed.log.end(), time.monotonic() + _CATCH_UP_SECONDS
+    while (own := _checkpoint(session, collection)).position and not own.rescan_reason:
         position = Position(**own.position)
-        if position >= now or time.monotonic() > deadline or not active_holder(session.db, [collection.name]):
+        if position >= now or time.monotonic() > deadline or not session.ledger.leases.active_holder([collection.name]):
             return position
         time.sleep(0.2)
     return None
 
 
-def _changed_since(trail: Trail, collection: Collection, start: Position, ids: set[bytes]) -> set[bytes] | None:
+def _changed_since(feed: ChangeFeed, collection: Collection, start: Position, ids: set[bytes]) -> set[bytes] | None:
     """Those of the ids that the log leads to. None where it cannot say."""
     changed: set[bytes] = set()
     try:
-        for by_name, _ in trail.rounds([collection.name], start, trail.log.end()) if ids else ():
-            touched = by_name[collection.name]
-            addresses = list(touched.roots(trail.log.keys)[0])
-            if touched.gap:
+        for by_name, _ in feed.rounds([collection.name], start, feed.log.end()) if ids else ():
+            changes = by_name[collection.name]
+            addresses = list(changes.roots(feed.log.keys)[0])
+            if changes.gap:
                 return None
-            changed |= ids.intersection(trail.ids(collection, addresses).to_pylist() if addresses else ())
+            changed |= ids.intersection(feed.ids(collection, addresses).to_pylist() if addresses else ())
     except RefusedError:  # A user who may not read the binlog sees every difference.
         return None
     return changed

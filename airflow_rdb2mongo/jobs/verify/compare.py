@@ -5,21 +5,22 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, mask
-from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, recorded_spans, rows_per_chunk
+from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.phases import nest
-from airflow_rdb2mongo.chunks.chunk import Span
-from airflow_rdb2mongo.phases.load.differences import Built, describe, differing
-from airflow_rdb2mongo.phases.load import settle
-from airflow_rdb2mongo.phases.extract.scan import Scan, is_scanned
-from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem
-from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head
+from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.phases import nest
+from airflow_rdb2mongo.phases.extract.scan import Scan, is_scanned
+from airflow_rdb2mongo.phases.load import resolve_pending
+from airflow_rdb2mongo.phases.load.differences import Built, describe, differing
+from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem
 
 # Past this many differences, which chunks hold them is no longer noted.
 _MAX_SUSPECTS = 1_000_000
@@ -29,7 +30,7 @@ class Comparison:
     """With `again`, only the documents that differed in that one."""
 
     def __init__(
-        self, session: Session, collection: Collection, head: Head | None, again: "Comparison | None" = None
+        self, session: Session, collection: Collection, state: CollectionState | None, again: "Comparison | None" = None
     ) -> None:
         self._session, self._collection, self._store = session, collection, session.store(collection)
         self._only = again.suspects if again else None
@@ -41,7 +42,7 @@ class Comparison:
         self._lasting: list[Problem] = again._lasting if again else []
         self._lasting_count: int = again._lasting_count if again else 0
         self._lasting_chunks: set[int] = again._lasting_chunks if again else set()
-        self._head = head
+        self._state = state
         self.problems = list(self._lasting)
         self._problem_count, self._documents, self._present = self._lasting_count, 0, 0
         # Ids that a chunk's entries have and its rows do not give, and stored ids of which the reverse is true.
@@ -57,7 +58,7 @@ class Comparison:
             self._collection.root,
             self._session.source,
         )
-        records = self._store.ledger.records() if self._head else []
+        records = self._store.ledger.records() if self._state else []
         rows = self._session.options.chunk_rows or rows_per_chunk(source, collection, root)
         recorded = recorded_spans(collection, root, records)
         if self._only is not None:  # A chunk may have been cut since.
@@ -84,7 +85,7 @@ class Comparison:
         for record in records:
             if record.scope != root.scope:
                 self._left |= dict.fromkeys(self._entries(record).id.to_pylist(), record.number)
-        self._settle_moves()
+        self._match_moves()
         return CollectionResult(
             collection.name,
             "failed" if self._problem_count else "done",
@@ -108,12 +109,12 @@ class Comparison:
         self.problems = [problem for problem in self.problems if problem.key not in shown]
 
     def _entries(self, record: ChunkRecord) -> Entries:
-        if not (self._head and record.number):
-            return Entries.from_bundle({})
+        if not (self._state and record.number):
+            return Entries.from_arrays({})
         entries = self._store.entries(
-            self._store.ledger.record(record.number), self._head
+            self._store.ledger.record(record.number), self._state
         )  # A sync may have been here.
-        return settle(self._store.documents, entries.filter(self._is_wanted(entries.id)))
+        return resolve_pending(self._store.documents, entries.filter(self._is_wanted(entries.id)))
 
     def _is_wanted(self, ids: pa.Array) -> Mask:
         return mask(ids.is_valid() if self._only is None else pc.is_in(ids, self._only_ids))
@@ -134,7 +135,7 @@ class Comparison:
         self._claimed += built.ids.filter(unlisted & wrong).to_pylist()
         return entries.filter(~entries.among(built.ids))
 
-    def _settle_moves(self) -> None:
+    def _match_moves(self) -> None:
         for key, chunk in self._arrived.items():
             if key not in self._left:
                 message = "the document is not this row's: someone else wrote it, or two rows have this _id."

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.decoding import as_sent
 from airflow_rdb2mongo.columns.fragments import Numbers, starts
 from airflow_rdb2mongo.layout.masking import is_plain_number, withheld
-from airflow_rdb2mongo.layout.model import Use
-from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.phases.clean.row_outcomes import Fate, Fates, fates_elsewhere
+from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome, RowOutcomes, outcomes_elsewhere
 
 
 @dataclass(frozen=True)
@@ -24,39 +24,41 @@ class Dangling:
     rows: Numbers | None = None
 
 
-def dangling(chunk: Chunk, parent: Use, use: Use, fates: dict[str, Fates]) -> Iterator[Dangling]:
-    if (use.path, "missing") in chunk.data:
-        parents = chunk.numbers(use, "missing")
-        if len(parents := parents[fates[parent.path].of[parents] == Fate.MIGRATED]):
-            yield Dangling(f'there is no such row in "{use.table.name}"', parents)
-    if use.targets and not chunk.is_sweep:
-        there = fates_elsewhere(chunk, use, use.targets, fates)
-        for fate, words in ((Fate.SET_ASIDE, "sets aside"), (Fate.LEFT_OUT, "leaves out")):
-            rows = np.flatnonzero((there == fate) & (fates[use.path].of == Fate.MIGRATED))
-            parents, rows = _pairs(chunk, use, rows, fates[parent.path])
+def dangling(
+    chunk: Chunk, parent: TableNode, node: TableNode, row_outcomes: dict[str, RowOutcomes]
+) -> Iterator[Dangling]:
+    if (node.path, "missing") in chunk.data:
+        parents = chunk.numbers(node, "missing")
+        if len(parents := parents[row_outcomes[parent.path].of[parents] == RowOutcome.MIGRATED]):
+            yield Dangling(f'there is no such row in "{node.table.name}"', parents)
+    if node.targets and not chunk.is_orphan_scan:
+        there = outcomes_elsewhere(chunk, node, node.targets, row_outcomes)
+        for outcome, words in ((RowOutcome.SET_ASIDE, "sets aside"), (RowOutcome.LEFT_OUT, "leaves out")):
+            rows = np.flatnonzero((there == outcome) & (row_outcomes[node.path].of == RowOutcome.MIGRATED))
+            parents, rows = _pairs(chunk, node, rows, row_outcomes[parent.path])
             if len(rows):
-                yield Dangling(f'the collection of "{use.table.name}" {words} that row', parents, rows)
+                yield Dangling(f'the collection of "{node.table.name}" {words} that row', parents, rows)
 
 
-def _pairs(chunk: Chunk, use: Use, rows: Numbers, parents: Fates) -> tuple[Numbers, Numbers]:
+def _pairs(chunk: Chunk, node: TableNode, rows: Numbers, parents: RowOutcomes) -> tuple[Numbers, Numbers]:
     """Each of the rows with each migrated parent that it is under."""
-    firsts = np.searchsorted(rows, chunk.numbers(use, "groups"))
-    migrated = np.flatnonzero(parents.of == Fate.MIGRATED)
-    slots = chunk.numbers(use, "slot")[migrated]
+    firsts = np.searchsorted(rows, chunk.numbers(node, "groups"))
+    migrated = np.flatnonzero(parents.of == RowOutcome.MIGRATED)
+    slots = chunk.numbers(node, "slot")[migrated]
     lengths = np.diff(firsts)[slots]
     places = np.arange(lengths.sum()) + np.repeat(firsts[slots] - starts(lengths)[:-1], lengths)
     return np.repeat(migrated, lengths), rows[places]
 
 
-def lost_pointers(chunk: Chunk, parent: Use, use: Use, found: Dangling) -> pa.Array | None:
+def lost_pointers(chunk: Chunk, parent: TableNode, node: TableNode, found: Dangling) -> pa.Array | None:
     """The parents' values, as tagged BSON. None where the documents have them anyway, or nothing may keep them."""
-    link = use.joined
-    if not link.is_pointer or _is_secret(chunk, use):
+    link = node.joined
+    if not link.is_pointer or _is_secret(chunk, node):
         return None
     stored = {field.column for field in parent.fields if not field.hidden}
     if parent.id and not parent.id.hashed:
         stored.update(parent.id.columns)
-    in_reference = use.id.columns if use.id and not use.id.hashed else (use.value,)
+    in_reference = node.id.columns if node.id and not node.id.hashed else (node.value,)
     if stored.issuperset(link.parent_columns) or (found.rows is not None and set(in_reference) >= set(link.columns)):
         return None
     values = {
@@ -68,11 +70,11 @@ def lost_pointers(chunk: Chunk, parent: Use, use: Use, found: Dangling) -> pa.Ar
     return encoder.document_of(values, len(found.parents)).tagged()
 
 
-def _is_secret(chunk: Chunk, use: Use) -> bool:
+def _is_secret(chunk: Chunk, node: TableNode) -> bool:
     """A function may be masking the pointer; or it says something, and would be stored nowhere if it had matched."""
-    lineage = chunk.collection.lineage(use.path)
+    lineage = chunk.collection.lineage(node.path)
     masked_above, masked = withheld(lineage[:-1]), withheld(lineage)
     return any(
-        other in masked_above or (not is_plain_number(other) and (own in masked or own.name in use.omitted))
-        for own, other in zip(use.joined.columns, use.joined.parent_columns, strict=True)
+        other in masked_above or (not is_plain_number(other) and (own in masked or own.name in node.omitted))
+        for own, other in zip(node.joined.columns, node.joined.parent_columns, strict=True)
     )

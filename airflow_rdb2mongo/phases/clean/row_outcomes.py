@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask, starts
-from airflow_rdb2mongo.layout.model import Use
-from airflow_rdb2mongo.phases.validate.blanks import BlankFinding, blank_findings
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.chunks.identity import group_numbers, identities
+from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask, starts
+from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.phases.validate.blanks import BlankFinding, blank_findings
 from airflow_rdb2mongo.rules.verdict import Action
 
 
-class Fate(IntEnum):
+class RowOutcome(IntEnum):
     """A row that meets several fates, under several parents, is accounted under the first."""
 
     MIGRATED = 0
@@ -26,7 +26,7 @@ class Fate(IntEnum):
 
 
 @dataclass
-class Fates:
+class RowOutcomes:
     """`reasons` has the rows to which each reason for setting aside applies. Of several, the first counts."""
 
     of: Numbers
@@ -37,10 +37,10 @@ class Fates:
     def set_aside(self, reason: str, rows: Numbers) -> None:
         if len(rows):
             self.reasons[reason] = np.union1d(self.reasons[reason], rows) if reason in self.reasons else rows
-            self.of[rows] = np.maximum(self.of[rows], Fate.SET_ASIDE)
+            self.of[rows] = np.maximum(self.of[rows], RowOutcome.SET_ASIDE)
 
     def by_reason(self) -> dict[str, Numbers]:
-        unexplained, explained = self.of == Fate.SET_ASIDE, {}
+        unexplained, explained = self.of == RowOutcome.SET_ASIDE, {}
         for reason, rows in self.reasons.items():
             rows = rows[unexplained[rows]]
             unexplained[rows] = False
@@ -49,77 +49,81 @@ class Fates:
         return explained
 
 
-def decide(chunk: Chunk) -> dict[str, Fates]:
-    fates: dict[str, Fates] = {}
+def decide(chunk: Chunk) -> dict[str, RowOutcomes]:
+    row_outcomes: dict[str, RowOutcomes] = {}
     for other in chunk.others:
-        _on_their_own(chunk, other, fates)
-        _hand_down(chunk, other, fates)
+        _on_their_own(chunk, other, row_outcomes)
+        _hand_down(chunk, other, row_outcomes)
     top = chunk.top
-    own = _on_their_own(chunk, top, fates)
+    own = _on_their_own(chunk, top, row_outcomes)
     for (reason,), rows in chunk.each(top, "refused"):
         own.set_aside(reason, rows.to_numpy())
-    if chunk.is_sweep:
-        _without_parent(chunk, fates)
-    _hand_down(chunk, top, fates, may_be_lost=chunk.is_sweep)
-    return fates
+    if chunk.is_orphan_scan:
+        _without_parent(chunk, row_outcomes)
+    _hand_down(chunk, top, row_outcomes, may_be_lost=chunk.is_orphan_scan)
+    return row_outcomes
 
 
-def fates_elsewhere(chunk: Chunk, use: Use, others: Iterable[Use], fates: dict[str, Fates]) -> Numbers:
+def outcomes_elsewhere(
+    chunk: Chunk, node: TableNode, others: Iterable[TableNode], row_outcomes: dict[str, RowOutcomes]
+) -> Numbers:
     """The best that becomes of each of the use's rows in these uses of other collections."""
 
-    def identify(holder: Use, rows: Numbers) -> pa.Array:
+    def identify(holder: TableNode, rows: Numbers) -> pa.Array:
         groups = None
-        if not use.table.key and (holder.path, "groups") in chunk.data:
+        if not node.table.key and (holder.path, "groups") in chunk.data:
             groups = group_numbers(chunk.numbers(holder, "groups"))[rows]
-        return identities([chunk.raw(holder, column).take(rows) for column in use.key], not use.table.key, groups)
+        return identities([chunk.raw(holder, column).take(rows) for column in node.key], not node.table.key, groups)
 
-    best = np.full(chunk.size(use), Fate.LEFT_OUT, np.int8)
-    holders = [other for other in others if other.path in fates and _can_hold(other, use)]
-    own = identify(use, np.arange(len(best))) if holders else None
-    for fate in (Fate.SET_ASIDE, Fate.MIGRATED):
+    best = np.full(chunk.size(node), RowOutcome.LEFT_OUT, np.int8)
+    holders = [other for other in others if other.path in row_outcomes and _can_hold(other, node)]
+    own = identify(node, np.arange(len(best))) if holders else None
+    for outcome in (RowOutcome.SET_ASIDE, RowOutcome.MIGRATED):
         for holder in holders:
-            best[mask(pc.is_in(own, identify(holder, np.flatnonzero(fates[holder.path].of <= fate))))] = fate
+            best[mask(pc.is_in(own, identify(holder, np.flatnonzero(row_outcomes[holder.path].of <= outcome))))] = (
+                outcome
+            )
     return best
 
 
-def _can_hold(other: Use, use: Use) -> bool:
+def _can_hold(other: TableNode, node: TableNode) -> bool:
     """A `ref` holds only a row's key, which is not all that an `embed` would."""
-    if other.table.name != use.table.name or not set(use.key) <= set(other.columns):
+    if other.table.name != node.table.name or not set(node.key) <= set(other.columns):
         return False
-    return bool(use.id or use.value) or not (other.id or other.value)
+    return bool(node.id or node.value) or not (other.id or other.value)
 
 
-def _is_held(chunk: Chunk, use: Use, fates: dict[str, Fates]) -> Mask:
+def _is_held(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes]) -> Mask:
     """The rows that another collection has in a document, or lists as set aside."""
-    if use.joined.stands_alone:
-        return np.ones(chunk.size(use), bool)
+    if node.joined.stands_alone:
+        return np.ones(chunk.size(node), bool)
     others = (each for home in chunk.others for each in home.walk())
-    return fates_elsewhere(chunk, use, others, fates) <= Fate.SET_ASIDE
+    return outcomes_elsewhere(chunk, node, others, row_outcomes) <= RowOutcome.SET_ASIDE
 
 
-def _on_their_own(chunk: Chunk, use: Use, fates: dict[str, Fates]) -> Fates:
-    own = fates[use.path] = Fates(np.zeros(chunk.size(use), np.int8))
-    for (number, action, rule), rows in chunk.each(use, "found"):
+def _on_their_own(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes]) -> RowOutcomes:
+    own = row_outcomes[node.path] = RowOutcomes(np.zeros(chunk.size(node), np.int8))
+    for (number, action, rule), rows in chunk.each(node, "found"):
         if action in (Action.REJECTED, Action.FAILED):
-            own.set_aside(f"{use.fields[int(number)].name} fails {rule}", rows.to_numpy())
-    if use.functions:
-        own.of[chunk.numbers(use, "dropped")] = Fate.LEFT_OUT
-    for child in use.children:
-        below = _on_their_own(chunk, child, fates)
+            own.set_aside(f"{node.fields[int(number)].name} fails {rule}", rows.to_numpy())
+    if node.functions:
+        own.of[chunk.numbers(node, "dropped")] = RowOutcome.LEFT_OUT
+    for child in node.children:
+        below = _on_their_own(chunk, child, row_outcomes)
         link, groups, slots = child.joined, chunk.numbers(child, "groups"), chunk.numbers(child, "slot")
         if link.limit is not None:
-            before = starts(below.of == Fate.MIGRATED)
-            below.of[before[:-1] - np.repeat(before[groups[:-1]], np.diff(groups)) >= link.limit] = Fate.LEFT_OUT
+            before = starts(below.of == RowOutcome.MIGRATED)
+            below.of[before[:-1] - np.repeat(before[groups[:-1]], np.diff(groups)) >= link.limit] = RowOutcome.LEFT_OUT
         if link.inner:
-            unmatched = ~_any_in_group(below.of == Fate.MIGRATED, groups)[slots]
+            unmatched = ~_any_in_group(below.of == RowOutcome.MIGRATED, groups)[slots]
             # Where the match exists and was rejected, mending it brings this row in too: it is kept, not dropped.
-            rejected = _any_in_group(below.of == Fate.SET_ASIDE, groups)[slots]
+            rejected = _any_in_group(below.of == RowOutcome.SET_ASIDE, groups)[slots]
             own.set_aside(
                 f'its inner-joined rows of "{child.table.name}" were set aside', np.flatnonzero(unmatched & rejected)
             )
-            own.of[unmatched & ~rejected] = Fate.LEFT_OUT
+            own.of[unmatched & ~rejected] = RowOutcome.LEFT_OUT
         elif link.shape == "merge":
-            lacking = np.flatnonzero(~_any_in_group(below.of == Fate.MIGRATED, groups)[slots])
+            lacking = np.flatnonzero(~_any_in_group(below.of == RowOutcome.MIGRATED, groups)[slots])
             for finding in blank_findings(chunk, child) if len(lacking) else ():
                 own.blanks.append((finding, lacking))
                 if finding.action in (Action.REJECTED, Action.FAILED):
@@ -131,36 +135,36 @@ def _any_in_group(rows: Mask, groups: Numbers) -> Mask:
     return np.diff(starts(rows)[groups]) > 0
 
 
-def _without_parent(chunk: Chunk, fates: dict[str, Fates]) -> None:
-    use, link, own = chunk.top, chunk.top.joined, fates[chunk.top.path]
+def _without_parent(chunk: Chunk, row_outcomes: dict[str, RowOutcomes]) -> None:
+    node, link, own = chunk.top, chunk.top.joined, row_outcomes[chunk.top.path]
     if link.inner:
-        own.of[:] = Fate.LEFT_OUT
+        own.of[:] = RowOutcome.LEFT_OUT
         return
-    own.of[_is_held(chunk, use, fates)] = Fate.UNREFERENCED
-    keyless = np.any([mask(chunk.raw(use, column).is_null()) for column in link.columns], axis=0)
-    parent, rules = chunk.collection.lineage(use.path)[-2], own.reasons
+    own.of[_is_held(chunk, node, row_outcomes)] = RowOutcome.UNREFERENCED
+    keyless = np.any([mask(chunk.raw(node, column).is_null()) for column in link.columns], axis=0)
+    parent, rules = chunk.collection.lineage(node.path)[-2], own.reasons
     own.reasons = {}
     own.set_aside(f"no parent: {', '.join(column.name for column in link.columns)} is NULL", np.flatnonzero(keyless))
     own.set_aside(f'orphan: its parent is not in "{parent.table.name}"', np.flatnonzero(~keyless))
     own.reasons |= rules
 
 
-def _hand_down(chunk: Chunk, use: Use, fates: dict[str, Fates], may_be_lost: bool = False) -> None:
+def _hand_down(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes], may_be_lost: bool = False) -> None:
     """`may_be_lost`: the rows are orphans or belong to orphans, and another collection may hold only the parent."""
-    parents = fates[use.path].of
-    for child in use.children:
+    parents = row_outcomes[node.path].of
+    for child in node.children:
         if parents.any():
-            own, groups, slots = fates[child.path], chunk.numbers(child, "groups"), chunk.numbers(child, "slot")
-            best = np.full(len(groups) - 1, Fate.UNREFERENCED, np.int8)
+            own, groups, slots = row_outcomes[child.path], chunk.numbers(child, "groups"), chunk.numbers(child, "slot")
+            best = np.full(len(groups) - 1, RowOutcome.UNREFERENCED, np.int8)
             np.minimum.at(best, slots, parents)
             inherited = np.repeat(best, np.diff(groups))
             if child.joined.lookup:
                 # There is nothing wrong with a product whose only order was set aside.
-                inherited[(inherited == Fate.SET_ASIDE) & (own.of == Fate.MIGRATED)] = Fate.LEFT_OUT
-            own.set_aside("its parent was set aside", np.flatnonzero(inherited == Fate.SET_ASIDE))
+                inherited[(inherited == RowOutcome.SET_ASIDE) & (own.of == RowOutcome.MIGRATED)] = RowOutcome.LEFT_OUT
+            own.set_aside("its parent was set aside", np.flatnonzero(inherited == RowOutcome.SET_ASIDE))
             if may_be_lost and not child.joined.lookup:
-                lost = (inherited == Fate.UNREFERENCED) & ~_is_held(chunk, child, fates)
+                lost = (inherited == RowOutcome.UNREFERENCED) & ~_is_held(chunk, child, row_outcomes)
                 own.set_aside("it is below an orphan, whose own collection does not hold it", np.flatnonzero(lost))
-                inherited[lost] = Fate.SET_ASIDE
+                inherited[lost] = RowOutcome.SET_ASIDE
             np.maximum(own.of, inherited, out=own.of)
-        _hand_down(chunk, child, fates, may_be_lost and not child.joined.lookup)
+        _hand_down(chunk, child, row_outcomes, may_be_lost and not child.joined.lookup)

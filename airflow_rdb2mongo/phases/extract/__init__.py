@@ -8,20 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
-from airflow_rdb2mongo.columns.fragments import TEXT, Numbers, mask, starts
-from airflow_rdb2mongo.errors import DataError, TransientError
-from airflow_rdb2mongo.layout.groups import GROUP_SIZE
-from airflow_rdb2mongo.layout.model import Collection, Use
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.identity import identities, spelling
+from airflow_rdb2mongo.columns.fragments import TEXT, Numbers, mask, starts
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.errors import DataError, TransientError
+from airflow_rdb2mongo.layout.groups import GROUP_SIZE
+from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.sources.reach import count_unreached
 from airflow_rdb2mongo.sources.source import Rows, Selection, Source
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
 MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24
 # A group cannot be cut, and may be most of a table. Past this it is refused, where it would exhaust memory.
-_MAX_GROUP_BYTES = 2**30
+MAX_GROUP_BYTES = 2**30
 
 
 class TooHeavy(Exception):
@@ -44,33 +44,33 @@ def extract(
     `bounded` raises `TooHeavy` for rows that can be cut, and with `uncut_too` even for a single one.
     """
     *above, top = collection.lineage(span.path)
-    reader = _Reader(source, new_reading(), bounded, uncut_too, is_sweep=bool(above))
+    reader = _Reader(source, new_reading(), bounded, uncut_too, is_orphan_scan=bool(above))
     with source.snapshot(top.with_others):
         if above and not only:
             _count_range(reader, (*above, top), span)
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
         selection = Selection((top,), only) if only else selection
-        # A looked-up row needs no parent, so its sweep has only to count.
+        # A looked-up row needs no parent, so its orphan scan has only to count.
         _read(reader, selection, None, exists=not (above and top.joined.lookup))
     return Chunk(collection, span, reader.data)
 
 
-def counted(use: Use, total: int, read: int) -> Bundle:
-    return {(use.path, "counted"): pa.array([total]), (use.path, "unread"): pa.array([total - read])}
+def counted(node: TableNode, total: int, read: int) -> NamedArrays:
+    return {(node.path, "counted"): pa.array([total]), (node.path, "unread"): pa.array([total - read])}
 
 
-def new_reading() -> Bundle:
+def new_reading() -> NamedArrays:
     return {("reading",): pa.array([f"{time.time_ns():020d}"], TEXT)}
 
 
-def weight(use: Use, rows: int, long_bytes: int) -> int:
-    return rows * len(use.columns) * _CELL_BYTES + long_bytes
+def weight(node: TableNode, rows: int, long_bytes: int) -> int:
+    return rows * len(node.columns) * _CELL_BYTES + long_bytes
 
 
-def balance(use: Use, counted: int, sent: int) -> None:
+def balance(node: TableNode, counted: int, sent: int) -> None:
     if sent != counted:
         raise TransientError(
-            f'The rows of "{use.table.name}" do not balance: the source counted {counted:,} and sent {sent:,}. '
+            f'The rows of "{node.table.name}" do not balance: the source counted {counted:,} and sent {sent:,}. '
             "The table has no transactions and is being written to, or a where= gives changing answers."
         )
 
@@ -78,74 +78,74 @@ def balance(use: Use, counted: int, sent: int) -> None:
 @dataclass
 class _Reader:
     source: Source
-    data: Bundle
+    data: NamedArrays
     bounded: bool
     uncut_too: bool
-    is_sweep: bool
+    is_orphan_scan: bool
     top_rows: int = 0
     weight: int = 0
 
-    def weigh(self, use: Use, rows: int, long_bytes: int, copies: int) -> None:
+    def weigh(self, node: TableNode, rows: int, long_bytes: int, copies: int) -> None:
         """A looked-up row is read once, but copied into the document of each row that points at it."""
-        self.weight += weight(use, rows, long_bytes * max(copies, rows) // max(rows, 1))
+        self.weight += weight(node, rows, long_bytes * max(copies, rows) // max(rows, 1))
         if self.bounded and self.weight > MAX_BYTES and (self.top_rows > 1 or self.uncut_too):
             raise TooHeavy(max(self.top_rows * MAX_BYTES // (3 * self.weight), 1))
 
 
-def _count_range(reader: _Reader, lineage: tuple[Use, ...], span: Span) -> None:
-    source, use = reader.source, lineage[-1]
-    selection = source.select(use, span.low, span.high)
+def _count_range(reader: _Reader, lineage: tuple[TableNode, ...], span: Span) -> None:
+    source, node = reader.source, lineage[-1]
+    selection = source.select(node, span.low, span.high)
     reader.top_rows = source.count(selection)
-    reader.data[use.path, "total"] = pa.array([reader.top_rows])
-    if use.shared:
+    reader.data[node.path, "total"] = pa.array([reader.top_rows])
+    if node.shared:
         whole = span.low is None and span.high is None
         if (unreached := count_unreached(source, lineage, selection, reader.top_rows, whole)) is not None:
-            reader.data[use.path, "unreached"] = pa.array([unreached])
+            reader.data[node.path, "unreached"] = pa.array([unreached])
 
 
 def _read(
     reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool, accounted: bool = True
 ) -> None:
     """A use that is not `accounted` belongs to another collection, which counts the rows that it does not read."""
-    source, data, use = reader.source, reader.data, selection.lineage[-1]
+    source, data, node = reader.source, reader.data, selection.lineage[-1]
     wanted, long_bytes = source.measure(selection) if exists else (0, 0)
-    total = source.count(selection) if exists and accounted and (selection.is_filtered or use.is_grouped) else wanted
+    total = source.count(selection) if exists and accounted and (selection.is_filtered or node.is_grouped) else wanted
     reader.top_rows = reader.top_rows or total
-    reader.weigh(use, wanted, long_bytes, len(offered[0]) if offered and accounted and use.joined.lookup else 0)
-    if selection.lineage[0].is_grouped and use.link and weight(use, wanted, long_bytes) > _MAX_GROUP_BYTES:
+    reader.weigh(node, wanted, long_bytes, len(offered[0]) if offered and accounted and node.joined.lookup else 0)
+    if selection.lineage[0].is_grouped and node.link and weight(node, wanted, long_bytes) > MAX_GROUP_BYTES:
         root = selection.lineage[0]
         raise DataError(
-            f'One value of "{root.key[0].name}" has about {wanted:,} rows of "{use.table.name}", far too many for a '
+            f'One value of "{root.key[0].name}" has about {wanted:,} rows of "{node.table.name}", far too many for a '
             f'document of "{root.path}". Leave it out with where= on the <collection>, or group by another column.'
         )
     rows = source.read(selection, offered or ()) if wanted else source.nothing(selection)
     if offered is not None:
         order, groups, slots = _link(rows.matched, offered)
         rows = rows if order is None else rows.take(order)
-        data[use.path, "groups"], data[use.path, "slot"] = pa.array(groups), pa.array(slots)
-    balance(use, wanted, len(rows))
-    data.update({(use.path, "raw", name): values for name, values in rows.columns.items()})
-    read = int(rows.columns[GROUP_SIZE.name].to_numpy().sum()) if use.is_grouped else wanted
-    data.update(counted(use, total, read))
-    unfiltered = source.keys(selection) if use.shared and total > wanted else None
+        data[node.path, "groups"], data[node.path, "slot"] = pa.array(groups), pa.array(slots)
+    balance(node, wanted, len(rows))
+    data.update({(node.path, "raw", name): values for name, values in rows.columns.items()})
+    read = int(rows.columns[GROUP_SIZE.name].to_numpy().sum()) if node.is_grouped else wanted
+    data.update(counted(node, total, read))
+    unfiltered = source.keys(selection) if node.shared and total > wanted else None
     if unfiltered is not None:
-        data[use.path, "unread-keys"] = _identities(use, unfiltered, offered is not None)
-    if offered is not None and accounted and use.joined.is_pointer and not reader.is_sweep:
+        data[node.path, "unread-keys"] = _identities(node, unfiltered, offered is not None)
+    if offered is not None and accounted and node.joined.is_pointer and not reader.is_orphan_scan:
         # A row that the use's own `where` keeps out is there all the same.
-        if use.where and unfiltered is not None:
+        if node.where and unfiltered is not None:
             _, groups, slots = _link(unfiltered.matched, offered)
         missing = np.logical_and.reduce([np.diff(groups)[slots] == 0, *(mask(part.is_valid()) for part in offered)])
-        data[use.path, "missing"] = pa.array(np.flatnonzero(missing))
-    for child in use.children:
+        data[node.path, "missing"] = pa.array(np.flatnonzero(missing))
+    for child in node.children:
         _read(reader, selection.below(child), rows.offered[child.path], total > 0, accounted)
     if wanted:
-        for other in use.homes if reader.is_sweep else use.targets:
+        for other in node.homes if reader.is_orphan_scan else node.targets:
             _read(reader, Selection((*selection.lineage[:-1], other), selection.top), offered, True, accounted=False)
 
 
-def _identities(use: Use, rows: Rows, linked: bool) -> pa.Array:
+def _identities(node: TableNode, rows: Rows, linked: bool) -> pa.Array:
     groups = pc.dictionary_encode(spelling(rows.matched)).indices.to_numpy() if linked else None
-    return identities([rows.columns[column.name] for column in use.key], not use.table.key, groups)
+    return identities([rows.columns[column.name] for column in node.key], not node.table.key, groups)
 
 
 def _link(matched: Sequence[pa.Array], offered: Sequence[pa.Array]) -> tuple[Numbers | None, Numbers, Numbers]:

@@ -9,25 +9,25 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle, pack, unpack
-from airflow_rdb2mongo.columns.fragments import BYTES
-from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.layout.model import Collection, Use
-from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.columns.fragments import BYTES
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays, pack, unpack
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.sources.source import Source
 
 # This bounds the temporary file, at about 8 GiB.
-_CHUNKS_A_SCAN = 256
-_BLOCK_BYTES = 16 * 2**20
+CHUNKS_A_SCAN = 256
+BLOCK_BYTES = 16 * 2**20
 
 
-def is_scanned(use: Use) -> bool:
-    return not (use.link or use.children or use.is_grouped or can_seek(use))
+def is_scanned(node: TableNode) -> bool:
+    return not (node.link or node.children or node.is_grouped or can_seek(node))
 
 
-def can_seek(use: Use) -> bool:
-    return not use.cut_on or use.table.is_indexed(use.cut_on[:1])
+def can_seek(node: TableNode) -> bool:
+    return not node.cut_on or node.table.is_indexed(node.cut_on[:1])
 
 
 class Scan:
@@ -36,7 +36,7 @@ class Scan:
     def __init__(self, source: Source, collection: Collection, spans: Sequence[Span]) -> None:
         self._source, self._collection, self._root = source, collection, collection.root
         self._coming = [span for span in spans if span.path == self._root.path] if is_scanned(self._root) else []
-        self._ready: Iterator[Bundle] = iter(())
+        self._ready: Iterator[NamedArrays] = iter(())
 
     def take(self, span: Span) -> Chunk | None:
         """Spans are taken in their order. None for one that is too heavy, or that was not announced."""
@@ -44,12 +44,12 @@ class Scan:
         if not self._coming or (self._coming[0].path, self._coming[0].low, self._coming[0].high) != bounds:
             return None
         if (data := next(self._ready, None)) is None:
-            self._ready = self._scan(_adjoining(self._coming[:_CHUNKS_A_SCAN]))
+            self._ready = self._scan(_adjoining(self._coming[:CHUNKS_A_SCAN]))
             data = next(self._ready)
         del self._coming[0]
         return Chunk(self._collection, span, data) if data else None
 
-    def _scan(self, spans: list[Span]) -> Iterator[Bundle]:
+    def _scan(self, spans: list[Span]) -> Iterator[NamedArrays]:
         root, source, reading = self._root, self._source, extract.new_reading()
         selection = source.select(root, spans[0].low, spans[-1].high)
         cuts = [span.high for span in spans[:-1] if span.high]
@@ -59,14 +59,14 @@ class Scan:
                 sizes = source.measure_pieces(selection, cuts)
                 weights = [extract.weight(root, wanted, long_bytes) for _, wanted, long_bytes in sizes]
                 row_bytes = max(weight // max(size[1], 1) for weight, size in zip(weights, sizes, strict=True))
-                for pieces, rows in source.stream(selection, cuts, max(_BLOCK_BYTES // max(row_bytes, 1), 1)):
+                for pieces, rows in source.stream(selection, cuts, max(BLOCK_BYTES // max(row_bytes, 1), 1)):
                     order = np.argsort(pieces, kind="stable")
                     numbers, firsts = np.unique(pieces[order], return_index=True)
                     for number, own in zip(numbers, np.split(order, firsts[1:]), strict=True):
                         if weights[number] <= extract.MAX_BYTES:
                             part = pack({(root.path, "raw", name): values.take(own) for name, values in rows.items()})
                             places[number].append((file.tell(), file.write(part)))
-            empty: Bundle = {
+            empty: NamedArrays = {
                 (root.path, "raw", name): values for name, values in source.nothing(selection).columns.items()
             }
             for number, (total, wanted, _) in enumerate(sizes):
@@ -95,12 +95,12 @@ def _spool() -> Iterator[IO[bytes]]:
         ) from None
 
 
-def _read(file: IO[bytes], offset: int, length: int) -> Bundle:
+def _read(file: IO[bytes], offset: int, length: int) -> NamedArrays:
     file.seek(offset)
     return unpack(file.read(length))
 
 
-def _joined(parts: list[Bundle]) -> Bundle:
+def _joined(parts: list[NamedArrays]) -> NamedArrays:
     """A text column is bytes in any part that has a value with no Unicode form."""
     joined = {}
     for name in parts[0]:

@@ -7,27 +7,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
 from airflow_rdb2mongo.layout.moves import can_move
-from airflow_rdb2mongo.phases import clean, nest
-from airflow_rdb2mongo.phases.load.adopt import NOT_ADOPTED, Adoption
-from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.phases.load.differences import PROBLEM, SOMEONE_ELSE, Built, describe
-from airflow_rdb2mongo.phases.clean.audit import kept_ids
-from airflow_rdb2mongo.results import MAX_LISTED, Problem
-from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.documents import Clash, Documents
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.targets.mongo.ledger.collection import ChunkRecord, Head, Rows
-from airflow_rdb2mongo.ledger.pages import Disputes, Page
-from airflow_rdb2mongo.targets.mongo.store import Store
+from airflow_rdb2mongo.ledger.pages import Disputes, LedgerPage
+from airflow_rdb2mongo.ledger.results import PROBLEM
+from airflow_rdb2mongo.ledger.states import CollectionState, Rows
+from airflow_rdb2mongo.phases import clean, nest
+from airflow_rdb2mongo.phases.clean.audit import audit_ids
+from airflow_rdb2mongo.phases.load.adopt import NOT_ADOPTED, Adoption
+from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, Built, describe
+from airflow_rdb2mongo.results import MAX_LISTED, Problem
+from airflow_rdb2mongo.targets.base import Clash, Documents, Store
 
 
 def load(
     chunk: Chunk,
-    page: Page,
+    page: LedgerPage,
     documents: Documents,
-    head: Head,
+    state: CollectionState,
     repair: bool,
     admit: Callable[[Entries, Built], Mask],
     adoption: Adoption | None = None,
@@ -36,19 +37,19 @@ def load(
     built, record = Built.of(chunk), page.record
     recorded = page.entries()
     own = recorded.id.filter(~mask(recorded.gone))
-    if record.donors:
+    if record.split_from:
         recorded += page.borrow(built.ids.filter(~mask(pc.is_in(built.ids, recorded.id))))
-    known = settle(documents, recorded)
+    known = resolve_pending(documents, recorded)
     entries = known.matching(built.ids).flagged(gone=False)
     gone = known.filter(~known.among(built.ids)).flagged(gone=True)
-    if record.pass_number != head.pass_number:
+    if record.pass_number != state.pass_number:
         record = replace(record, inserted=0, updated=0, repairs=[], repair_count=0)
 
     adopted = unadopted = np.zeros(len(built), bool)
     if adoption:
         unknown = stored_digests(documents, built.ids, mask(entries.digest.is_null()))
         entries, adopted, unadopted = adoption.sort(built, entries, unknown)
-        if adopted.any():  # Their rows are in the collection already, and only the tally lacks them.
+        if adopted.any():  # Their rows are in the collection already, and only the totals lacks them.
             admit(Entries.unwritten(built.ids.filter(adopted)), built.filter(adopted))
             entries = entries.counted(adopted, built.rows)
 
@@ -71,10 +72,10 @@ def load(
     record = with_problems(record, describe(documents, built, unadopted, NOT_ADOPTED), int(unadopted.sum()))
     mended = (touched | adopted) & sending
     record = with_repairs(record, describe(documents, built, mended), int(mended.sum()))
-    record = replace(record, pass_number=head.pass_number, donors=[], reading=chunk.reading)
+    record = replace(record, pass_number=state.pass_number, split_from=[], reading=chunk.reading)
     # An entry that was borrowed, that had gone, or that does not fit its document may have a twin in another chunk.
     doubtful = np.zeros(len(built), bool)
-    if not chunk.is_sweep and can_move(chunk.top):
+    if not chunk.is_orphan_scan and can_move(chunk.top):
         doubtful = unadopted | ~new & (held | ~entries.among(own) | entries.among(page.disputes().contested))
     disputes = Disputes(contested=built.ids.filter(doubtful))
     if sending.any():
@@ -84,30 +85,30 @@ def load(
     clashes = send(documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
     before = recorded.matching(built.ids)
     clashes = _without_late_arrivals(documents, built, before, clashes)
-    blocked = _refused(clashes, len(built))
-    written = sending & ~blocked
+    clashing = _refused(clashes, len(built))
+    written = sending & ~clashing
     # What an interrupted load wrote has not been counted yet.
     counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null()) & ~adopted
     record = replace(
         record,
-        state="verified" if chunk.is_sweep else "loaded",
+        state="verified" if chunk.is_orphan_scan else "loaded",
         documents=int((~new | written).sum()),
         inserted=record.inserted + int((counted & first).sum()),
         updated=record.updated + int((counted & ~first).sum()),
         withheld=int(withheld.sum()),
-        unwritten=growth(entries.filter(withheld | blocked), built.filter(withheld | blocked)),
+        unwritten=growth(entries.filter(withheld | clashing), built.filter(withheld | clashing)),
         passed_over=str(chunk.data.get(("documents", "passed over"), [""])[0]),
         stale=False,
         counts=[list(count) for count in clean.counts(chunk)],
     )
-    entries = entries.counted(~(held | withheld | blocked), built.rows)
+    entries = entries.counted(~(held | withheld | clashing), built.rows)
     entries = entries.where(written | arrived, digest=built.digest, verified=False).that_may_exist()
     disputes = replace(
         disputes,
-        blocked=built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
+        clashing=built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
         indexes=pa.array([clash.fields for clash in clashes], TEXT),
     )
-    page.save(record, entries + gone, disputes, clean.marks(chunk))
+    page.save(record, entries + gone, disputes, clean.shared_ids(chunk))
 
 
 def growth(entries: Entries, built: Built) -> Rows:
@@ -118,10 +119,10 @@ def growth(entries: Entries, built: Built) -> Rows:
 
 def unlist(store: Store, path: str, identities: pa.Array) -> None:
     """These rows are no longer set aside."""
-    store.kept_rows.drop(kept_ids(store.name, path, clean.SET_ASIDE, identities).to_pylist())
+    store.audit_rows.drop(audit_ids(store.name, path, clean.SET_ASIDE, identities).to_pylist())
 
 
-def settle(documents: Documents, entries: Entries) -> Entries:
+def resolve_pending(documents: Documents, entries: Entries) -> Entries:
     """Find out which writes of an interrupted load arrived."""
     pending = mask(entries.pending.is_valid())
     arrived = mask(pc.equal(stored_digests(documents, entries.id, pending), entries.pending))
@@ -144,7 +145,7 @@ def _refused(clashes: list[Clash], count: int) -> Mask:
 
 
 def _without_late_arrivals(documents: Documents, built: Built, before: Entries, clashes: list[Clash]) -> list[Clash]:
-    """An interrupted load's write may land after `settle` looked for it. What then stands in the way is our own."""
+    """An interrupted load's write may land after `resolve_pending` looked for it. What then stands in the way is our own."""
     if not clashes:
         return clashes
     sent_before = _refused(clashes, len(built)) & mask(pc.equal(before.pending, built.digest))
@@ -170,4 +171,6 @@ def stored_digests(documents: Documents, ids: pa.Array, rows: Mask) -> pa.Array:
     nothing = pa.nulls(len(ids), bson_bytes.DIGEST)
     if not rows.any():
         return nothing
-    return pc.replace_with_mask(nothing, pa.array(rows), pa.array(documents.digests(ids.filter(rows)), bson_bytes.DIGEST))
+    return pc.replace_with_mask(
+        nothing, pa.array(rows), pa.array(documents.digests(ids.filter(rows)), bson_bytes.DIGEST)
+    )

@@ -1,25 +1,16 @@
 """Compare what MongoDB holds with what was built."""
 
-from collections.abc import Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
-from functools import partial
-from threading import Thread
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask
 from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.results import MAX_LISTED, Problem
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.targets.mongo.documents import Documents, batches
-from airflow_rdb2mongo.ledger.format import Codec
-from airflow_rdb2mongo.targets.mongo.ids import id_order
+from airflow_rdb2mongo.columns.fragments import Mask, Numbers
+from airflow_rdb2mongo.results import MAX_LISTED, Problem
+from airflow_rdb2mongo.targets.base import Documents
 
-PROBLEM = Codec(Problem, "kind message key field")
 SOMEONE_ELSE = "Someone else did this after it was verified; --repair overwrites it."
 
 
@@ -51,47 +42,10 @@ class Built:
 
 
 def differing(documents: Documents, built: Built, among: Mask) -> Mask:
-    """Read documents back, and compare each batch's md5. From the first that differs, each document's."""
-    rows, wrong = np.flatnonzero(among), np.zeros(len(among), bool)
-    part = built.filter(among)
-    if (order := id_order(part.ids)) is not None:
-        rows, part = rows[order], part.take(order)
-    if (start := _first_unequal_batch(documents, part)) is not None:
-        # An md5 covers the `_id`, so finding it among those stored is enough.
-        stored = pa.array(map(bson_bytes.md5, documents.read(part.ids[start:])), bson_bytes.DIGEST)
-        wrong[rows[start:]] = ~mask(pc.is_in(bson_bytes.digests(part.bson[start:], bson_bytes.md5), stored))
+    """Of those `among` the built documents, the ones that are not stored as they were built."""
+    part, wrong = built.filter(among), np.zeros(len(among), bool)
+    wrong[among] = documents.differing(part.ids, part.bson)
     return wrong
-
-
-def _first_unequal_batch(documents: Documents, built: Built) -> int | None:
-    """MongoDB gives a request one core, and finds a document hardly faster than it inserts one. So two threads ask."""
-
-    def first_among(some: list[tuple[int, pa.Array]]) -> int | None:
-        for start, expected in some:
-            wanted = bson_bytes.md5(encoder.array_of(encoder.Values(len(expected), encoder.DOCUMENT, [expected])))
-            if bson_bytes.md5(documents.read_array(built.ids.slice(start, len(expected)))) != wanted:
-                return start
-        return None
-
-    every = list(batches(built.bson))
-    if len(every) < 2:
-        return first_among(every)
-    odd = _in_background(partial(first_among, every[1::2]))
-    return min((start for start in (first_among(every[::2]), odd.result()) if start is not None), default=None)
-
-
-def _in_background(work: Callable[[], int | None]) -> Future[int | None]:
-    """An executor's threads are waited for at exit, so a stalled read would hold up Ctrl-C."""
-    outcome = Future[int | None]()
-
-    def settle() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    Thread(target=settle, daemon=True).start()
-    return outcome
 
 
 def changed_orphan(key: bytes) -> Problem:

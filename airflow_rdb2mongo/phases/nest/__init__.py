@@ -9,34 +9,32 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.columns.named_arrays import Bundle
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.identity import group_numbers, make_ids
+from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import decode, decode_key
 from airflow_rdb2mongo.columns.encoder import Values
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, join, sizes
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.fields import usable
 from airflow_rdb2mongo.layout.members import micros_path
-from airflow_rdb2mongo.layout.model import Link, Use
-from airflow_rdb2mongo.phases.clean import audit
+from airflow_rdb2mongo.layout.model import Link, TableNode
+from airflow_rdb2mongo.phases.clean import MIGRATED, audit, blank_failures, clean, imbalance
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.phases.validate.blanks import blank_row
 from airflow_rdb2mongo.phases.validate.calls import rules_of
-from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.phases.clean import MIGRATED, blank_failures, clean, imbalance
-from airflow_rdb2mongo.phases.clean.row_outcomes import Fate
-from airflow_rdb2mongo.chunks.identity import group_numbers, make_ids
 from airflow_rdb2mongo.results import Problem
-from airflow_rdb2mongo.columns import bson_bytes
 
 _Members: TypeAlias = list[tuple[tuple[str, ...], Values]]
 _ABSENT = Values(1, encoder.ABSENT, [])
 
 
-def nest(chunk: Chunk) -> Bundle:
+def nest(chunk: Chunk) -> NamedArrays:
     for message in blank_failures(chunk):  # In a dry run, which has its account by now and can go on.
         raise DataError(message)
-    if chunk.is_sweep:
+    if chunk.is_orphan_scan:
         return _output(pa.array([], BYTES), pa.array([], BYTES), [])
     root = chunk.top
     rows = _migrated(chunk, root)
@@ -51,7 +49,7 @@ def nest(chunk: Chunk) -> Bundle:
         return _output(tagged, built, [])
     problems = [_too_large(built[row].as_py(), root) for row in np.flatnonzero(too_large)]
     lengths = {("documents", "too large"): pc.binary_length(built).filter(too_large)}
-    refused: Bundle = {(root.path, "refused", "its document is over 16 MiB"): pa.array(rows[too_large])}
+    refused: NamedArrays = {(root.path, "refused", "its document is over 16 MiB"): pa.array(rows[too_large])}
     output = _output(tagged.filter(~too_large), built.filter(~too_large), problems)
     return refused | clean(chunk.plus(refused)) | lengths | output
 
@@ -60,7 +58,7 @@ def problems(chunk: Chunk) -> list[Problem]:
     return [Problem(**json.loads(text)) for text in chunk.data["documents", "problems"].to_pylist()]
 
 
-def _output(ids: pa.Array, documents: pa.Array, problems: list[Problem]) -> Bundle:
+def _output(ids: pa.Array, documents: pa.Array, problems: list[Problem]) -> NamedArrays:
     return {
         ("documents", "id"): ids,
         ("documents", "bson"): documents,
@@ -69,84 +67,84 @@ def _output(ids: pa.Array, documents: pa.Array, problems: list[Problem]) -> Bund
     }
 
 
-def _migrated(chunk: Chunk, use: Use) -> Numbers:
-    return np.flatnonzero(chunk.numbers(use, "fate") == Fate.MIGRATED.value)
+def _migrated(chunk: Chunk, node: TableNode) -> Numbers:
+    return np.flatnonzero(chunk.numbers(node, "fate") == RowOutcome.MIGRATED.value)
 
 
-def _balance(chunk: Chunk, use: Use, placed: int) -> None:
+def _balance(chunk: Chunk, node: TableNode, placed: int) -> None:
     """What the account calls migrated, against what went into the documents."""
-    migrated = sum(chunk.data.get((use.path, "count", MIGRATED), pa.array([])).to_pylist())
+    migrated = sum(chunk.data.get((node.path, "count", MIGRATED), pa.array([])).to_pylist())
     if placed != migrated:
-        raise imbalance(use, f"{migrated:,} of a chunk count as migrated, and {placed:,} are in its documents")
+        raise imbalance(node, f"{migrated:,} of a chunk count as migrated, and {placed:,} are in its documents")
 
 
-def _ids(chunk: Chunk, use: Use, rows: Numbers) -> Values:
-    assert use.id is not None
-    groups = group_numbers(chunk.numbers(use, "groups")) if use.link and use.id.numbered else None
-    ids = make_ids(use.id, [chunk.raw(use, column) for column in use.id.columns], chunk.collection.zone, groups)
+def _ids(chunk: Chunk, node: TableNode, rows: Numbers) -> Values:
+    assert node.id is not None
+    groups = group_numbers(chunk.numbers(node, "groups")) if node.link and node.id.numbered else None
+    ids = make_ids(node.id, [chunk.raw(node, column) for column in node.id.columns], chunk.collection.zone, groups)
     return ids if len(rows) == ids.count else ids.take(rows)
 
 
-def _fields(chunk: Chunk, use: Use) -> Iterator[tuple[tuple[str, ...], Cells, bool, bool]]:
+def _fields(chunk: Chunk, node: TableNode) -> Iterator[tuple[tuple[str, ...], Cells, bool, bool]]:
     """Each stored field's path and cells, whether its nulls are left out, and whether its microseconds follow it."""
-    if not use.functions:
-        for position, field in enumerate(use.fields):
+    if not node.functions:
+        for position, field in enumerate(node.fields):
             if not field.hidden:
-                yield field.path, chunk.field(use, position), field.rules.omit_nulls, field.has_micros
-    for name, cells in chunk.returned(use).items():
-        path, rules = tuple(name.split(".")), rules_of(chunk, use, name)
+                yield field.path, chunk.field(node, position), field.rules.omit_nulls, field.has_micros
+    for name, cells in chunk.returned(node).items():
+        path, rules = tuple(name.split(".")), rules_of(chunk, node, name)
         if not all(map(usable, path)):
             raise DataError(
-                f'A <python> function of "{use.path}" gave the column "{name}", a name that MongoDB cannot use.'
+                f'A <python> function of "{node.path}" gave the column "{name}", a name that MongoDB cannot use.'
             )
         has_micros = pa.types.is_timestamp(cells.values.type) and not (rules and rules.drop_micros)
-        yield path, cells, rules.omit_nulls if rules else use.omit_nulls, has_micros
+        yield path, cells, rules.omit_nulls if rules else node.omit_nulls, has_micros
 
 
-def _members(chunk: Chunk, use: Use, rows: Numbers) -> _Members:
+def _members(chunk: Chunk, node: TableNode, rows: Numbers) -> _Members:
     members: _Members = []
-    for path, cells, omit_nulls, has_micros in _fields(chunk, use):
+    for path, cells, omit_nulls, has_micros in _fields(chunk, node):
         cells = cells if len(rows) == len(cells) else cells.take(rows)
         members.append((path, cells.encode(omit_nulls)))
         if has_micros:
             members.append((micros_path(path), encoder.micros(cells.values)))
-    for child in use.children:
-        members += _joined(chunk, use, rows, child)
+    for child in node.children:
+        members += _joined(chunk, node, rows, child)
     return members
 
 
-def _joined(chunk: Chunk, parent: Use, parent_rows: Numbers, use: Use) -> _Members:
+def _joined(chunk: Chunk, parent: TableNode, parent_rows: Numbers, node: TableNode) -> _Members:
     """A child table's part of each parent."""
-    link, rows = use.joined, _migrated(chunk, use)
-    groups, slots = chunk.numbers(use, "groups"), chunk.numbers(use, "slot")
-    if len(rows) < chunk.size(use):
+    link, rows = node.joined, _migrated(chunk, node)
+    groups, slots = chunk.numbers(node, "groups"), chunk.numbers(node, "slot")
+    if len(rows) < chunk.size(node):
         groups = np.searchsorted(rows, groups)
     if len(parent_rows) < len(slots):
         slots = slots[parent_rows]
     lengths = np.diff(groups)
-    if not use.shared:
+    if not node.shared:
         placed = np.zeros(len(lengths), bool)
         placed[slots] = True
-        _balance(chunk, use, int(lengths[placed].sum()))
+        _balance(chunk, node, int(lengths[placed].sum()))
     if link.shape == "array":
         if np.array_equal(slots, np.arange(len(groups) - 2)):  # each parent has the next group: nothing to gather
-            return [(link.name, encoder.arrays(_items(chunk, use, rows), groups[:-1]))]
-        return [(link.name, encoder.arrays(_items(chunk, use, rows), groups).take(slots))]
+            return [(link.name, encoder.arrays(_items(chunk, node, rows), groups[:-1]))]
+        return [(link.name, encoder.arrays(_items(chunk, node, rows), groups).take(slots))]
     if lengths.max() > 1:
         row = int(parent_rows[np.argmax(lengths[slots])])
         raise DataError(
-            f'as="{link.shape}" allows one row of "{use.table.name}", but the row '
+            f'as="{link.shape}" allows one row of "{node.table.name}", but the row '
             f"{audit.show_key(chunk, parent, row)} of "
             f'"{parent.table.name}" has {lengths.max():,}. Use as="array", or limit="1" with order-by.'
         )
     # A parent without a match takes the extra item at the end.
     chosen = np.where(lengths > 0, groups[:-1], len(rows))[slots]
     if link.shape == "object":
-        return [(link.name, _gather(_items(chunk, use, rows), chosen, _no_match(link)))]
-    blanks = dict(_blanks(chunk, use)) if chosen.max(initial=-1) == len(rows) else {}
+        return [(link.name, _gather(_items(chunk, node, rows), chosen, _no_match(link)))]
+    blanks = dict(_blanks(chunk, node)) if chosen.max(initial=-1) == len(rows) else {}
     if not len(rows):  # A function that has seen no rows has given no columns.
         return [(path, blank.take(chosen)) for path, blank in blanks.items()]
-    return [(path, _gather(values, chosen, blanks.get(path, _ABSENT))) for path, values in _members(chunk, use, rows)]
+    return [(path, _gather(values, chosen, blanks.get(path, _ABSENT))) for path, values in _members(chunk, node, rows)]
 
 
 def _no_match(link: Link) -> Values:
@@ -155,10 +153,10 @@ def _no_match(link: Link) -> Values:
     return _ABSENT if link.omit_null else encoder.nulls(1)
 
 
-def _blanks(chunk: Chunk, use: Use) -> _Members:
+def _blanks(chunk: Chunk, node: TableNode) -> _Members:
     """What the fields of a merged table hold where it has no row: one value each."""
-    blanks = _members(blank_row(chunk, use), replace(use, children=()), np.arange(1))
-    for child in use.children:
+    blanks = _members(blank_row(chunk, node), replace(node, children=()), np.arange(1))
+    for child in node.children:
         link = child.joined
         blanks += _blanks(chunk, child) if link.shape == "merge" else [(link.name, _no_match(link))]
     return blanks
@@ -171,13 +169,13 @@ def _gather(items: Values, chosen: Numbers, blank: Values) -> Values:
     return Values(items.count + 1, np.append(items.each_tag(), blank.each_tag()), [payload]).take(chosen)
 
 
-def _items(chunk: Chunk, use: Use, rows: Numbers) -> Values:
-    if use.id:
-        return _ids(chunk, use, rows)
-    if use.value is None:
-        return _document(_members(chunk, use, rows), len(rows))
-    column, zone = use.value, chunk.collection.zone
-    values = chunk.raw(use, column).take(rows)
+def _items(chunk: Chunk, node: TableNode, rows: Numbers) -> Values:
+    if node.id:
+        return _ids(chunk, node, rows)
+    if node.value is None:
+        return _document(_members(chunk, node, rows), len(rows))
+    column, zone = node.value, chunk.collection.zone
+    values = chunk.raw(node, column).take(rows)
     # An element of an array has no neighbour to hold its microseconds.
     return (decode_key(column, values, zone) if column.holds_micros else decode(column, values, zone).cells).encode()
 
@@ -226,7 +224,7 @@ def _ascends(values: pa.Array) -> bool:
     return bool((numbers[1:] > numbers[:-1]).all())
 
 
-def _too_large(document: bytes, root: Use) -> Problem:
+def _too_large(document: bytes, root: TableNode) -> Problem:
     name, value = max(bson_bytes.elements(document), key=lambda element: len(element[1]))
     while value[0] in (encoder.DOCUMENT, encoder.ARRAY):
         inner, largest = max(bson_bytes.elements(value[1:]), key=lambda element: len(element[1]), default=("", b""))
@@ -234,7 +232,7 @@ def _too_large(document: bytes, root: Use) -> Problem:
             break
         name, value = f"{name}.{inner}", largest or b"\0"
     cure = "Use <ref> instead of <embed> for it" if value[0] == encoder.ARRAY else "Omit that column"
-    if any(".".join(use.joined.name) == name and (use.id or use.value) for use in root.children):
+    if any(".".join(node.joined.name) == name and (node.id or node.value) for node in root.children):
         cure = "Give its <ref> a where= or a limit=, or look these rows up by an <index> on their own collection"
     what = "array" if value[0] == encoder.ARRAY else "field"
     return Problem(

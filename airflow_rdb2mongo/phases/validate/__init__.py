@@ -3,13 +3,13 @@
 import numpy as np
 import pyarrow as pa
 
-from airflow_rdb2mongo.columns.named_arrays import Bundle
+from airflow_rdb2mongo.chunks.chunk import Chunk, staged
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import as_sent
 from airflow_rdb2mongo.columns.fragments import Mask
-from airflow_rdb2mongo.layout.model import Field, Use
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.layout.model import Field, TableNode
 from airflow_rdb2mongo.phases.validate.calls import call_functions
-from airflow_rdb2mongo.chunks.chunk import Chunk, staged
 from airflow_rdb2mongo.rules.added import derive
 from airflow_rdb2mongo.rules.fields import apply_rules, from_column
 from airflow_rdb2mongo.rules.verdict import Action, Verdict
@@ -18,56 +18,58 @@ from airflow_rdb2mongo.rules.verdict import Action, Verdict
 _SAMPLE_ORIGINALS = 50
 
 
-def validate(chunk: Chunk) -> Bundle:
-    added: Bundle = {}
+def validate(chunk: Chunk) -> NamedArrays:
+    added: NamedArrays = {}
     for top in (chunk.top, *chunk.others):
-        for use in top.walk():
-            added |= validate_use(chunk, use)
+        for node in top.walk():
+            added |= validate_node(chunk, node)
     return added
 
 
-def validate_use(chunk: Chunk, use: Use) -> Bundle:
-    added: Bundle = {}
+def validate_node(chunk: Chunk, node: TableNode) -> NamedArrays:
+    added: NamedArrays = {}
     verdicts: list[Verdict] = []
-    for position, field in enumerate(use.fields):
-        before, verdict = _judge(chunk, use, field, verdicts)
+    for position, field in enumerate(node.fields):
+        before, verdict = _judge(chunk, node, field, verdicts)
         verdicts.append(verdict)
         if (
-            verdict.cells.rare is not None
+            verdict.cells.overrides is not None
             or not field.column
-            or verdict.cells.values is not chunk.raw(use, field.column)
+            or verdict.cells.values is not chunk.raw(node, field.column)
         ):
-            added |= staged((use.path, str(position)), verdict.cells)
-        added |= _findings(use, position, verdict, before)
-    if use.functions:
-        added |= call_functions(chunk, use, verdicts)
+            added |= staged((node.path, str(position)), verdict.cells)
+        added |= _findings(node, position, verdict, before)
+    if node.functions:
+        added |= call_functions(chunk, node, verdicts)
     return added
 
 
-def _judge(chunk: Chunk, use: Use, field: Field, earlier: list[Verdict]) -> tuple[Cells, Verdict]:
+def _judge(chunk: Chunk, node: TableNode, field: Field, earlier: list[Verdict]) -> tuple[Cells, Verdict]:
     """The field's originals, and the verdict on them."""
     zone = chunk.collection.zone
     if field.column:
-        sent = chunk.raw(use, field.column)
+        sent = chunk.raw(node, field.column)
         return as_sent(field.column, sent), apply_rules(
             field.rules, from_column(field.rules, field.column, sent, zone), zone
         )
-    start, no_value = derive(field.rules, {name: earlier[at].cells for name, at in field.inputs}, chunk.size(use), zone)
+    start, no_value = derive(
+        field.rules, {name: earlier[at].cells for name, at in field.inputs}, chunk.size(node), zone
+    )
     verdict = apply_rules(field.rules, start, zone, no_value)
     for _, at in field.inputs:  # What follows from a rejected value is not a finding of its own.
         verdict = verdict.except_in(earlier[at].rejected)
     return start.cells, verdict
 
 
-def _findings(use: Use, position: int, verdict: Verdict, before: Cells) -> Bundle:
+def _findings(node: TableNode, position: int, verdict: Verdict, before: Cells) -> NamedArrays:
     merged: dict[tuple[Action, str], Mask] = {}
     for finding in verdict.findings:
         merged[finding.action, finding.rule] = finding.rows | merged.get((finding.action, finding.rule), False)
-    added = Bundle()
+    added = NamedArrays()
     for (action, rule), where in merged.items():
         rows = np.flatnonzero(where)
-        added[use.path, "found", str(position), action, rule] = pa.array(rows)
-        if not use.fields[position].is_private:
+        added[node.path, "found", str(position), action, rule] = pa.array(rows)
+        if not node.fields[position].is_private:
             originals = before.take(rows if action is Action.REPLACED else rows[:_SAMPLE_ORIGINALS])
-            added[use.path, "original", str(position), action, rule] = originals.encode().tagged()
+            added[node.path, "original", str(position), action, rule] = originals.encode().tagged()
     return added

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from airflow_rdb2mongo.layout.model import Field, Use
 from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.phases.validate import validate_use
+from airflow_rdb2mongo.layout.model import Field, TableNode
+from airflow_rdb2mongo.phases.validate import validate_node
 from airflow_rdb2mongo.rules.verdict import Action
 
 
@@ -22,28 +22,29 @@ class BlankFinding:
         return f"{self.field.name} fails {self.rule}"
 
 
-def blank_findings(chunk: Chunk, use: Use) -> Iterator[BlankFinding]:
+def blank_findings(chunk: Chunk, node: TableNode) -> Iterator[BlankFinding]:
     """What the rules of the table, and of those merged into it, do about the NULLs. A NULL is not corrected."""
-    if any(field.rules.has_rules for field in use.fields):
-        for (number, action, rule), rows in _judged(chunk, replace(use, functions=())).each(use, "found"):
+    if any(field.rules.has_rules for field in node.fields):
+        for (number, action, rule), rows in _judged(chunk, replace(node, functions=())).each(node, "found"):
             if len(rows) and action != Action.CORRECTED:
                 yield BlankFinding(
-                    use.fields[int(number)], Action(action), f'{rule}, without a row of "{use.table.name}"'
+                    node.fields[int(number)], Action(action), f'{rule}, without a row of "{node.table.name}"'
                 )
-    for child in use.children:
+    for child in node.children:
         if child.joined.shape == "merge":
             yield from blank_findings(chunk, child)
 
 
-def blank_row(chunk: Chunk, use: Use) -> Chunk:
+def blank_row(chunk: Chunk, node: TableNode) -> Chunk:
     """A chunk of that one row, validated. A function is shown it only where a default has given it a value."""
-    if use.functions and not any(blank_findings(chunk, replace(use, children=()))):
+    if node.functions and not any(blank_findings(chunk, replace(node, children=()))):
         return replace(chunk, data={})
-    return _judged(chunk, use)
+    return _judged(chunk, node)
 
 
-def _judged(chunk: Chunk, use: Use) -> Chunk:
+def _judged(chunk: Chunk, node: TableNode) -> Chunk:
     nulls = replace(
-        chunk, data={(use.path, "raw", column.name): pa.nulls(1, chunk.raw(use, column).type) for column in use.columns}
+        chunk,
+        data={(node.path, "raw", column.name): pa.nulls(1, chunk.raw(node, column).type) for column in node.columns},
     )
-    return nulls.plus(validate_use(nulls, use))
+    return nulls.plus(validate_node(nulls, node))

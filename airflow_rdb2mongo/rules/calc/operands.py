@@ -66,7 +66,7 @@ def from_cells(cells: Cells) -> Operand:
     if not has_text(kind):
         raise RuleError(f"calc cannot use {describe(kind)}")
     data = numbers.from_cells(cells) if pa.types.is_integer(kind) or pa.types.is_decimal(kind) else cells.values
-    return replace(plain(data), failed=cells.is_rare & mask(cells.values.is_null()))
+    return replace(plain(data), failed=cells.is_overridden & mask(cells.values.is_null()))
 
 
 def as_exact(operand: Operand) -> Exact:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import DataError
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.mysql.connection import Connection
 from airflow_rdb2mongo.sources.mysql.sql import DIALECT
 
@@ -50,25 +50,25 @@ def last_cut(connection: Connection) -> Cut | None:
     return Cut(why, "Mend the SQL that warns, read fewer rows at a time with chunk-by, or bypass any proxy", False)
 
 
-def refuse_if_cut(connection: Connection, use: Use, columns: Sequence[Column], clause: str) -> None:
+def refuse_if_cut(connection: Connection, node: TableNode, columns: Sequence[Column], clause: str) -> None:
     """Call it right after reading the `columns` with the `clause`."""
     if (cut := last_cut(connection)) is None:
         return
-    computed = [column for column in columns if use.table.is_view or column.expression]
-    suspects = _suspects(connection, use, [column for column in computed if column.is_long], clause)
+    computed = [column for column in columns if node.table.is_view or column.expression]
+    suspects = _suspects(connection, node, [column for column in computed if column.is_long], clause)
     if not suspects and cut.certain:
-        suspects = _suspects(connection, use, [column for column in computed if not column.is_long], clause)
+        suspects = _suspects(connection, node, [column for column in computed if not column.is_long], clause)
     if suspects:
-        raise cut.error(" or ".join(f'"{use.table.name}.{column.name}"' for column in suspects))
+        raise cut.error(" or ".join(f'"{node.table.name}.{column.name}"' for column in suspects))
     if cut.certain:
-        raise cut.error(f'a value in the SQL that chooses the rows of "{use.table.name}"')
+        raise cut.error(f'a value in the SQL that chooses the rows of "{node.table.name}"')
 
 
-def _suspects(connection: Connection, use: Use, columns: Sequence[Column], clause: str) -> list[Column]:
+def _suspects(connection: Connection, node: TableNode, columns: Sequence[Column], clause: str) -> list[Column]:
     """Those that warn when read alone. All do in a view that is worked out whole, so their values decide then."""
     warned, at_limit, with_nulls = [], [], []
     for column in columns:
-        name = DIALECT.qualified(use, column)
+        name = DIALECT.qualified(node, column)
         [(spare, nulls)] = connection.rows(
             f"SELECT CAST(LEAST(@@max_allowed_packet, @@group_concat_max_len) AS SIGNED) - MAX(LENGTH({name})), "
             f"COUNT(*) - COUNT({name}) {clause}"

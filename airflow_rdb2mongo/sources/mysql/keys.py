@@ -10,7 +10,7 @@ import pyarrow as pa
 from airflow_rdb2mongo.columns.decoding import from_wire
 from airflow_rdb2mongo.columns.fragments import BYTES
 from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Bound, every
 from airflow_rdb2mongo.sources.mysql import sql
 from airflow_rdb2mongo.sources.mysql.connection import Connection
@@ -28,14 +28,14 @@ class Keys:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def among(self, use: Use, columns: Sequence[Column], values: Iterable[Bound]) -> str:
+    def among(self, node: TableNode, columns: Sequence[Column], values: Iterable[Bound]) -> str:
         """A condition: the columns hold one of these, which are of their own types. NULL matches NULL."""
         by_nulls: dict[tuple[bool, ...], list[Bound]] = {}
         for value in values:
             by_nulls.setdefault(tuple([part is None for part in value]), []).append(value)
         terms = []
         for nulls, alike in by_nulls.items():
-            names = [DIALECT.qualified(use, column) for column in columns]
+            names = [DIALECT.qualified(node, column) for column in columns]
             tests = [f"{name} IS NULL" for name, null in zip(names, nulls, strict=True) if null]
             given = [at for at, null in enumerate(nulls) if not null]
             for start in range(0, len(alike), LIST_LENGTH):
@@ -51,27 +51,27 @@ class Keys:
                 terms.append(f"({every(tests + listed)})")
         return f"({' OR '.join(terms) or 'FALSE'})"
 
-    def matching(self, use: Use, other: Use, joined: Use, values: Iterable[Bound]) -> str:
+    def matching(self, node: TableNode, other: TableNode, joined: TableNode, values: Iterable[Bound]) -> str:
         """A condition: the source's own `=` joins a row with one of the `other` use whose join columns hold these.
 
         `joined` is whichever of the two is the child.
         """
         link, values = joined.joined, [value for value in values if None not in value]
-        columns, others = (link.columns, link.parent_columns)[:: 1 if joined is use else -1]
+        columns, others = (link.columns, link.parent_columns)[:: 1 if joined is node else -1]
         if not values or link.by_integer or list(map(_type, columns)) == list(map(_type, others)):
-            return self.among(use, columns, values)
+            return self.among(node, columns, values)
         # Only under those very columns do the values compare by the rules that the join had.
-        names = ", ".join(DIALECT.qualified(use, column) for column in columns)
+        names = ", ".join(DIALECT.qualified(node, column) for column in columns)
         typed = (
             ", ".join(DIALECT.qualified(other, column) for column in others) + f" FROM {DIALECT.where(other, 'FALSE')}"
         )
         rows = [[_typed(*pair).partition(" COLLATE ")[0] for pair in zip(others, each, strict=True)] for each in values]
         return f"({names}) IN (SELECT * FROM {self._union(typed, rows)})"
 
-    def find(self, use: Use, columns: Sequence[Column], condition: str, limit: int) -> list[Bound]:
-        selected = ", ".join(DIALECT.bound_value(use, column) for column in columns)
+    def find(self, node: TableNode, columns: Sequence[Column], condition: str, limit: int) -> list[Bound]:
+        selected = ", ".join(DIALECT.bound_value(node, column) for column in columns)
         return self._connection.raw_rows(
-            f"SELECT DISTINCT {selected} FROM {DIALECT.where(use, condition)} LIMIT {limit}"
+            f"SELECT DISTINCT {selected} FROM {DIALECT.where(node, condition)} LIMIT {limit}"
         )
 
     def raw(self, column: Column, values: Sequence[bytes | None]) -> pa.Array:

@@ -17,7 +17,7 @@ from airflow_rdb2mongo.columns.decoding import RAW_TYPES, from_wire
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers
 from airflow_rdb2mongo.columns.schema import INTEGERS, MOMENTS, Column, Kind
 from airflow_rdb2mongo.errors import DataError
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.mysql.connection import Connection
 from airflow_rdb2mongo.sources.mysql.cuts import RAISE_PACKET, Cut
 from airflow_rdb2mongo.sources.mysql.sql import AMBIGUOUS, DIALECT, TOO_LONG, UNICODE
@@ -31,13 +31,13 @@ _LINE_END = "'\\n'"
 class Projection:
     """A SELECT list, and how its rows become the raw form of `columns` and the bytes of the `others`."""
 
-    def __init__(self, use: Use, columns: Sequence[Column], others: Sequence[str]) -> None:
+    def __init__(self, node: TableNode, columns: Sequence[Column], others: Sequence[str]) -> None:
         joined = [column for column in columns if column.kind in _JOINABLE]
-        self._table = use.table.name
-        self._through_clock = [column for column in columns if column.through_clock and use.session_zone]
+        self._table = node.table.name
+        self._through_clock = [column for column in columns if column.through_clock and node.session_zone]
         self._joined = joined = joined if len(joined) > 1 else []
-        self._apart = {c: DIALECT.value(use, c) for c in columns if c.kind not in _JOINABLE or not joined}
-        line = [_line(use, joined, _LINE_END)] if joined else []
+        self._apart = {c: DIALECT.value(node, c) for c in columns if c.kind not in _JOINABLE or not joined}
+        line = [_line(node, joined, _LINE_END)] if joined else []
         self._terms = list(dict.fromkeys([*self._apart.values(), *others, *line]))
         self.select = f"SELECT {', '.join(self._terms)}"
 
@@ -75,19 +75,23 @@ class Projection:
 
 
 def read_by_parent(
-    connection: Connection, use: Use, columns: Sequence[Column], clauses: Sequence[str], after: Callable[[str], None]
+    connection: Connection,
+    node: TableNode,
+    columns: Sequence[Column],
+    clauses: Sequence[str],
+    after: Callable[[str], None],
 ) -> Fetched | None:
     """A parent's children as one value, in order of their key. None where they cannot be, or the server cut one.
 
     `after` is called with each clause, once it has been read whole.
     """
-    link, key = use.joined, use.table.key
+    link, key = node.joined, node.table.key
     if link.shape != "array" or link.order or not key or any(column.kind not in INTEGERS for column in key):
         return None
     if any(column.kind not in _JOINABLE for column in columns) or not set(key) <= set(columns):
         return None
-    select = f"SELECT GROUP_CONCAT({_line(use, columns, _LINE_END)} SEPARATOR ''), COUNT(*)"
-    grouping, parts = f"GROUP BY {DIALECT.qualified(use, link.columns[0])}", []
+    select = f"SELECT GROUP_CONCAT({_line(node, columns, _LINE_END)} SEPARATOR ''), COUNT(*)"
+    grouping, parts = f"GROUP BY {DIALECT.qualified(node, link.columns[0])}", []
     for clause in clauses:
         for rows in connection.fetch(f"{select} {clause} {grouping}"):
             lines, counts = zip(*rows, strict=True)
@@ -111,9 +115,9 @@ def _is_ascending(columns: Sequence[Numbers]) -> bool:
     return bool(rises.all())
 
 
-def _line(use: Use, columns: Sequence[Column], *more: str) -> str:
+def _line(node: TableNode, columns: Sequence[Column], *more: str) -> str:
     values = [
-        f"IFNULL({DIALECT.value(use, column)}, '')" if column.nullable else DIALECT.value(use, column)
+        f"IFNULL({DIALECT.value(node, column)}, '')" if column.nullable else DIALECT.value(node, column)
         for column in columns
     ]
     # CONCAT_WS skips a NULL, which would leave the line short and fail the parse.

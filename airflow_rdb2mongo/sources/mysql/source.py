@@ -8,7 +8,7 @@ from typing import Any
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import RefusedError, did_you_mean
 from airflow_rdb2mongo.layout.clocks import has_sql, runs_sql
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.sources.mysql import dictionary
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
@@ -47,7 +47,7 @@ class MySqlSource(Source):
     def close(self) -> None:
         self._connection.close()
 
-    def origin(self, root: Use) -> dict[str, str]:
+    def origin(self, root: TableNode) -> dict[str, str]:
         return {"server": self._server, "database": self._database, "table": root.table.name}
 
     @cached_property
@@ -87,7 +87,7 @@ class MySqlSource(Source):
         return self._connection.grant("SELECT", f"{quote(self._database)}.{tables}")
 
     @contextmanager
-    def snapshot(self, top: Use) -> Iterator[None]:
+    def snapshot(self, top: TableNode) -> Iterator[None]:
         """A cut that a count meets waits for the end, since reading the rows can tell which column it is in."""
         with self._connection.snapshot(runs_sql(top), self._zones.for_reading(top)):
             outer, self._runs_sql = self._runs_sql, runs_sql(top)
@@ -97,7 +97,7 @@ class MySqlSource(Source):
             finally:
                 self._runs_sql = outer
         if self._cut:
-            tables = " or ".join(dict.fromkeys(f'"{use.table.name}"' for use in top.walk() if has_sql(use)))
+            tables = " or ".join(dict.fromkeys(f'"{node.table.name}"' for node in top.walk() if has_sql(node)))
             raise self._cut.error(f"a value in the SQL that chooses the rows of {tables}")
 
     def threads_running(self) -> int:
@@ -131,25 +131,27 @@ class MySqlSource(Source):
             self._cut = cut
         return rows
 
-    def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
-        projection = Projection(use, columns, others)
+    def fetch(
+        self, node: TableNode, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]
+    ) -> Fetched:
+        projection = Projection(node, columns, others)
 
         def batches() -> Iterator[Sequence[tuple[Any, ...]]]:
             for clause in clauses:
                 yield from self._connection.fetch(f"{projection.select} {clause}")
-                self._refuse_if_cut(use, columns, clause)
+                self._refuse_if_cut(node, columns, clause)
 
         return projection.read(batches())
 
-    def fetch_by_parent(self, use: Use, columns: Sequence[Column], clauses: Sequence[str]) -> Fetched | None:
-        return read_by_parent(self._connection, use, columns, clauses, partial(self._refuse_if_cut, use, columns))
+    def fetch_by_parent(self, node: TableNode, columns: Sequence[Column], clauses: Sequence[str]) -> Fetched | None:
+        return read_by_parent(self._connection, node, columns, clauses, partial(self._refuse_if_cut, node, columns))
 
-    def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
-        projection = Projection(use, use.columns, others)
+    def fetch_blocks(self, node: TableNode, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
+        projection = Projection(node, node.columns, others)
         for block in self._connection.stream(f"{projection.select} {clause}", rows):
             yield projection.read([block])
-        self._refuse_if_cut(use, use.columns, clause)
+        self._refuse_if_cut(node, node.columns, clause)
 
-    def _refuse_if_cut(self, use: Use, columns: Sequence[Column], clause: str) -> None:
-        if has_sql(use):
-            refuse_if_cut(self._connection, use, columns, clause)
+    def _refuse_if_cut(self, node: TableNode, columns: Sequence[Column], clause: str) -> None:
+        if has_sql(node):
+            refuse_if_cut(self._connection, node, columns, clause)

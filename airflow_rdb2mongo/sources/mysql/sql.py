@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
 from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Dialect
 
 UNICODE = ("utf8", "utf8mb3", "utf8mb4", None)
@@ -67,13 +67,13 @@ class MySqlDialect(Dialect):
     def quote(self, name: str) -> str:
         return quote(name)
 
-    def value(self, use: Use, column: Column) -> str:
-        name = self.qualified(use, column)
+    def value(self, node: TableNode, column: Column) -> str:
+        name = self.qualified(node, column)
         if column.charset not in UNICODE:
             return as_unicode(name, column)
         if column.kind in (Kind.FLOAT, Kind.DOUBLE):
             return f"{name} + 0e0"  # A FLOAT is otherwise printed with six digits, and DOUBLE(M,D) with D places.
-        if column.kind is Kind.INSTANT and use.session_zone:
+        if column.kind is Kind.INSTANT and node.session_zone:
             # The server prints it in the session's zone, but UNIX_TIMESTAMP gives a column's stored instant.
             utc = (
                 f"CAST(TIMESTAMP '1970-01-01 00:00:00' + INTERVAL UNIX_TIMESTAMP({name}) SECOND AS "
@@ -87,20 +87,20 @@ class MySqlDialect(Dialect):
             return f"{name} + 0"
         return name
 
-    def exact(self, use: Use, column: Column) -> str:
-        name = self.qualified(use, column)
-        return _as_bytes(name, name, column) if column.charset else self.value(use, column)
+    def exact(self, node: TableNode, column: Column) -> str:
+        name = self.qualified(node, column)
+        return _as_bytes(name, name, column) if column.charset else self.value(node, column)
 
     def size(self, name: str, column: Column) -> str:
         return f"{'JSON_STORAGE_SIZE' if column.type_name == 'json' else 'LENGTH'}({name})"
 
-    def digest(self, use: Use, columns: Sequence[Column]) -> str:
-        parts = [f"MD5({self.value(use, column)})" for column in columns]
+    def digest(self, node: TableNode, columns: Sequence[Column]) -> str:
+        parts = [f"MD5({self.value(node, column)})" for column in columns]
         return f"UNHEX(MD5(CONCAT_WS(',', {', '.join(parts)})))"
 
-    def bound_value(self, use: Use, column: Column) -> str:
+    def bound_value(self, node: TableNode, column: Column) -> str:
         """An ENUM sorts by position but compares with text by label, so its bounds are positions."""
-        return f"{self.qualified(use, column)} + 0" if column.type_name in _BY_POSITION else self.exact(use, column)
+        return f"{self.qualified(node, column)} + 0" if column.type_name in _BY_POSITION else self.exact(node, column)
 
     def bound_literal(self, column: Column, raw: bytes) -> str:
         if column.kind is Kind.BINARY:
@@ -124,11 +124,11 @@ class MySqlDialect(Dialect):
         positions = range(int(raw)) if operator == "<" else range(int(raw) + (operator == ">"), most + 1)
         return f"{name} IN ({', '.join(map(str, positions))})" if positions else "FALSE"
 
-    def tie_breakers(self, use: Use, column: Column) -> list[str]:
+    def tie_breakers(self, node: TableNode, column: Column) -> list[str]:
         if not (column.charset or column.kind is Kind.BINARY):
             return []
         long = column.type_name.endswith(("text", "blob"))  # The server sorts these by a prefix.
-        return [f"MD5({self.qualified(use, column)})" if long else self.exact(use, column)]
+        return [f"MD5({self.qualified(node, column)})" if long else self.exact(node, column)]
 
 
 DIALECT = MySqlDialect()

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.clocks import computed_columns, instant_key, joins_across_zones
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.mysql import sql
 from airflow_rdb2mongo.sources.mysql.connection import Connection
@@ -28,9 +28,9 @@ class Zones:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         # By path: the layout that was last read there, and its zone.
-        self._chosen: dict[str, tuple[Use, str | None]] = {}
+        self._chosen: dict[str, tuple[TableNode, str | None]] = {}
 
-    def for_reading(self, top: Use) -> str | None:
+    def for_reading(self, top: TableNode) -> str | None:
         """None is UTC."""
         if (name := top.session_zone) is None:
             return None
@@ -44,7 +44,7 @@ class Zones:
         now = int(time.time())
         return _spelled(_offset(known, now) if known else self._offsets("SYSTEM", [now])[0])
 
-    def _choose(self, top: Use, name: str) -> str | None:
+    def _choose(self, top: TableNode, name: str) -> str | None:
         """None where the zone's present offset will do, as it does for NOW()."""
         [(own, system)] = self._connection.rows("SELECT @@global.time_zone, @@system_time_zone")
         # The system's zone has only an abbreviation, which may be the name of another zone, such as EST.
@@ -53,7 +53,7 @@ class Zones:
             return None
         same = [own] if known is None else [zone for zone in (name, own, "SYSTEM") if self._is(zone, name, known)]
         key = instant_key(top)
-        one_offset_is_better = key or any(column.through_clock for use in top.walk() for column in use.columns)
+        one_offset_is_better = key or any(column.through_clock for node in top.walk() for column in node.columns)
         for zone in same:
             if not one_offset_is_better or len(set(self._offsets(zone, _months(_FIRST)))) == 1:
                 return zone
@@ -87,22 +87,22 @@ class Zones:
         terms = [f"TIMESTAMPDIFF(SECOND, {at}, CONVERT_TZ({at}, '+00:00', {sql.text(zone)}))" for at in clocks]
         return [int(each) for each in self._connection.rows(f"SELECT CONCAT_WS(' ', {', '.join(terms)})")[0][0].split()]
 
-    def _converter(self, top: Use) -> str | None:
+    def _converter(self, top: TableNode) -> str | None:
         """The first thing that needs the zone's offset at other times than now."""
         from airflow_rdb2mongo.sources.mysql.expressions import Conversions  # sqlglot takes 0.2 s to import
 
         conversions = Conversions(self._connection)
-        for use in top.walk():
-            table = use.table
-            if joins_across_zones(use):
+        for node in top.walk():
+            table = node.table
+            if joins_across_zones(node):
                 return f'The join of "{table.name}", between a TIMESTAMP and another type,'
             if table.is_view and conversions.in_view(table):
                 return f'The view "{table.name}"'
             # A group-by's table has only one of the columns that its condition may name.
-            whole = conversions.table(table.name) if use.is_grouped else table
-            if use.where and conversions.in_sql(use.where, [whole]):
+            whole = conversions.table(table.name) if node.is_grouped else table
+            if node.where and conversions.in_sql(node.where, [whole]):
                 return f'The condition on "{table.name}"'
-            for column in computed_columns(use):
+            for column in computed_columns(node):
                 if conversions.in_column(whole, column):
                     return f'The generated column "{table.name}.{column.name}"'
         return None

@@ -9,7 +9,7 @@ from pyarrow import csv
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE, RAW_TYPES, from_printed
 from airflow_rdb2mongo.columns.fragments import BYTES, from_hex, mask
 from airflow_rdb2mongo.columns.schema import Column, Kind
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.postgres.large_objects import Contents, refuse_unsent
 from airflow_rdb2mongo.sources.postgres.sql import PostgresDialect, holds_text, stored_bytes
 from airflow_rdb2mongo.sources.source import Fetched
@@ -20,8 +20,8 @@ _LARGEST_BLOCK = 2**31 - 1
 class Projection:
     """A SELECT list, and how its rows become the raw form of `columns` and the bytes of the `others`."""
 
-    def __init__(self, sql: PostgresDialect, use: Use, columns: Sequence[Column], others: Sequence[str]) -> None:
-        self._sql, self._use, self._columns, self._others = sql, use, columns, list(dict.fromkeys(others))
+    def __init__(self, sql: PostgresDialect, node: TableNode, columns: Sequence[Column], others: Sequence[str]) -> None:
+        self._sql, self._node, self._columns, self._others = sql, node, columns, list(dict.fromkeys(others))
         self.select = f"SELECT {', '.join([*map(self._selected, columns), *self._others])}"
         kinds = [BYTES if each.kind is Kind.BOOL else RAW_TYPES.get(each.kind, BYTES) for each in columns]
         self._types = {str(at): kind for at, kind in enumerate([*kinds, *[BYTES] * len(self._others)])}
@@ -44,7 +44,7 @@ class Projection:
 
     def _selected(self, column: Column) -> str:
         """Where the server may be unable to convert text: `t` and the text, or else `b` and its bytes in hex."""
-        value = self._sql.value(self._use, column)
+        value = self._sql.value(self._node, column)
         if not (self._sql.unconvertible and holds_text(column)):
             return value
         printed = f'(concat({value}) COLLATE "C")'  # A cast to text would drop a char's padding.
@@ -56,7 +56,7 @@ class Projection:
     def _raw(self, column: Column, sent: dict[str, pa.Array]) -> pa.Array:
         values = sent[column.name]
         if isinstance(column, Contents):
-            refuse_unsent(self._use.table, column, sent)
+            refuse_unsent(self._node.table, column, sent)
         if holds_text(column):
             values = _untagged(values) if self._sql.unconvertible else _unlike_the_mark(values)
         return from_printed(column, values) if values.type == BYTES else values

@@ -7,7 +7,7 @@ from typing import NoReturn
 
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.errors import did_you_mean
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.changes import NoLogError
@@ -46,7 +46,7 @@ class PostgresSource(Source):
     def close(self) -> None:
         self._connection.close()
 
-    def origin(self, root: Use) -> dict[str, str]:
+    def origin(self, root: TableNode) -> dict[str, str]:
         return {"server": self._cluster, "database": self._database, "table": ".".join(root.table.location)}
 
     @cached_property
@@ -101,13 +101,13 @@ class PostgresSource(Source):
             )
         return str(found[0]["offset"]) if len(found) == 1 and not found[0]["seconds"] else zone
 
-    def snapshot(self, top: Use) -> AbstractContextManager[None]:
+    def snapshot(self, top: TableNode) -> AbstractContextManager[None]:
         name = top.session_zone or "UTC"
         known = vocabulary.zone(name) if name[0] in "+-" or is_zone_name(name) else None
         offset = known.utcoffset(None) if known else None
         zone = text(name) if offset is None else str(offset.total_seconds() / 3600)
         # A table that is rewritten after a snapshot was taken looks empty to it. Locking first avoids that.
-        tables = [self.sql.table(use.table) for use in top.walk() if use.table.name in self._lockable]
+        tables = [self.sql.table(node.table) for node in top.walk() if node.table.name in self._lockable]
         return self._connection.transaction(zone, f"LOCK {', '.join(tables)} IN ACCESS SHARE MODE" if tables else "")
 
     def threads_running(self) -> int:
@@ -142,12 +142,14 @@ class PostgresSource(Source):
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
         return self._connection.raw_rows(statement)
 
-    def fetch(self, use: Use, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]) -> Fetched:
-        projection, copy = Projection(self.sql, use, columns, others), self._connection.copy
+    def fetch(
+        self, node: TableNode, columns: Sequence[Column], others: Sequence[str], clauses: Sequence[str]
+    ) -> Fetched:
+        projection, copy = Projection(self.sql, node, columns, others), self._connection.copy
         return projection.read(
             block for clause in clauses for block in copy(f"{projection.select} {clause}", _ROWS_A_BLOCK)
         )
 
-    def fetch_blocks(self, use: Use, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
-        projection = Projection(self.sql, use, use.columns, others)
+    def fetch_blocks(self, node: TableNode, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
+        projection = Projection(self.sql, node, node.columns, others)
         return (projection.read([block]) for block in self._connection.copy(f"{projection.select} {clause}", rows))

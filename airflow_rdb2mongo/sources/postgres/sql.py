@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
 from airflow_rdb2mongo.columns.schema import Column, Kind, Table
-from airflow_rdb2mongo.layout.model import Use
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every
 from airflow_rdb2mongo.sources.postgres import large_objects
 from airflow_rdb2mongo.sources.postgres.large_objects import Contents
@@ -59,8 +59,8 @@ class PostgresDialect(Dialect):
             return f"{table}.{quote(column.pointer)}"
         return super().column(table, column) + "::text" * column.compared_as_text
 
-    def value(self, use: Use, column: Column) -> str:
-        name = self.qualified(use, column)
+    def value(self, node: TableNode, column: Column) -> str:
+        name = self.qualified(node, column)
         if isinstance(column, Contents):
             return large_objects.value(name, column)
         if column.kind is Kind.INSTANT:
@@ -70,16 +70,16 @@ class PostgresDialect(Dialect):
         other = _READ_AS.get((column.element or column).type_name)
         return f"{name}::{other}{'[]' * bool(column.element)}" if other else name
 
-    def exact(self, use: Use, column: Column) -> str:
-        name = f'({self.qualified(use, column)}::text COLLATE "C")'
+    def exact(self, node: TableNode, column: Column) -> str:
+        name = f'({self.qualified(node, column)}::text COLLATE "C")'
         return stored_bytes(name) if self.unconvertible and holds_text(column) else name
 
-    def bound_value(self, use: Use, column: Column) -> str:
+    def bound_value(self, node: TableNode, column: Column) -> str:
         """Stored bytes are marked, to tell them from UTF-8."""
-        exact = self.exact(use, column)
+        exact = self.exact(node, column)
         if not (self.unconvertible and holds_text(column)):
             return exact
-        is_ascii = rf"""{self.qualified(use, column)}::text COLLATE "C" !~ '[^\x01-\x7f]'"""
+        is_ascii = rf"""{self.qualified(node, column)}::text COLLATE "C" !~ '[^\x01-\x7f]'"""
         return rf"CASE WHEN {is_ascii} THEN {exact} ELSE '\x{NOT_UNICODE.hex()}'::bytea || {exact} END"
 
     def size(self, name: str, column: Column) -> str:
@@ -87,43 +87,43 @@ class PostgresDialect(Dialect):
             return large_objects.size(name, column)
         return f"octet_length({name}{'' if column.kind is Kind.BINARY else '::text'})"
 
-    def digest(self, use: Use, columns: Sequence[Column]) -> str:
-        return f"decode(md5(ROW({', '.join(self.value(use, column) for column in columns)})::text), 'hex')"
+    def digest(self, node: TableNode, columns: Sequence[Column]) -> str:
+        return f"decode(md5(ROW({', '.join(self.value(node, column) for column in columns)})::text), 'hex')"
 
     def bound_literal(self, column: Column, raw: bytes) -> str:
         if self.unconvertible and raw.startswith(NOT_UNICODE):
             return _stored_literal(raw.removeprefix(NOT_UNICODE))
         return text(raw.decode(errors="surrogateescape"))
 
-    def tie_breakers(self, use: Use, column: Column) -> list[str]:
-        return [self.exact(use, column)] if column.kind in (Kind.TEXT, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE) else []
+    def tie_breakers(self, node: TableNode, column: Column) -> list[str]:
+        return [self.exact(node, column)] if column.kind in (Kind.TEXT, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE) else []
 
-    def in_chunk_order(self, use: Use, columns: Sequence[Column]) -> str:
-        return "ORDER BY " + ", ".join(self.qualified(use, each) + " NULLS FIRST" * each.nullable for each in columns)
+    def in_chunk_order(self, node: TableNode, columns: Sequence[Column]) -> str:
+        return "ORDER BY " + ", ".join(self.qualified(node, each) + " NULLS FIRST" * each.nullable for each in columns)
 
-    def seeking(self, use: Use, columns: Sequence[Column]) -> tuple[list[str], str]:
+    def seeking(self, node: TableNode, columns: Sequence[Column]) -> tuple[list[str], str]:
         """An index has its NULLs last."""
-        conditions = [f"{self.qualified(use, column)} IS NOT NULL" for column in columns if column.nullable]
-        return conditions, super().in_chunk_order(use, columns)
+        conditions = [f"{self.qualified(node, column)} IS NOT NULL" for column in columns if column.nullable]
+        return conditions, super().in_chunk_order(node, columns)
 
-    def beyond(self, use: Use, bound: Bound, after: bool, inclusive: bool = False) -> str:
+    def beyond(self, node: TableNode, bound: Bound, after: bool, inclusive: bool = False) -> str:
         """Only a comparison of rows lets an index start in the middle of its first column's value."""
-        columns = (use.cut_on + use.ties_on)[: len(bound)]
+        columns = (node.cut_on + node.ties_on)[: len(bound)]
         if None in bound or any(column.nullable for column in columns):
-            return super().beyond(use, bound, after, inclusive)
-        names = ", ".join(self.qualified(use, column) for column in columns)
+            return super().beyond(node, bound, after, inclusive)
+        names = ", ".join(self.qualified(node, column) for column in columns)
         values = ", ".join(self.bound_literal(column, raw or b"") for column, raw in zip(columns, bound, strict=True))
         return f"({names}) {'>' if after else '<'}{'=' * inclusive} ({values})"
 
-    def within(self, use: Use, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
+    def within(self, node: TableNode, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
         """An index is read to the end of a compared row's first column, so what both bounds share is said apart."""
         if not (low and high and low[0] is not None and high[0] is not None):
-            return super().within(use, low, high, inclusive)
-        first, *rest = columns = use.cut_on + use.ties_on
-        name, start, end = self.qualified(use, first), *(self.bound_literal(first, raw) for raw in (low[0], high[0]))
+            return super().within(node, low, high, inclusive)
+        first, *rest = columns = node.cut_on + node.ties_on
+        name, start, end = self.qualified(node, first), *(self.bound_literal(first, raw) for raw in (low[0], high[0]))
         if start == end and low[1:] and high[1:]:
-            inner = self.within(replace(use, cut_on=tuple(rest), ties_on=()), low[1:], high[1:], inclusive)
+            inner = self.within(replace(node, cut_on=tuple(rest), ties_on=()), low[1:], high[1:], inclusive)
             return f"{name} = {start} AND {inner}"
         # An index has no range for a condition that holds OR.
         hint = [f"{name} BETWEEN {start} AND {end}"] * any(column.nullable for column in columns)
-        return every([super().within(use, low, high, inclusive), *hint])
+        return every([super().within(node, low, high, inclusive), *hint])

@@ -19,7 +19,13 @@ from pymongo.errors import (
     WriteConcernError,
 )
 
-from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientError, UnreachableError, UsageError
+from airflow_rdb2mongo.errors import (
+    NoTargetError,
+    Rdb2MongoError,
+    RefusedError,
+    TransientError,
+    UsageError,
+)
 
 Db: TypeAlias = Database[dict[str, Any]]
 
@@ -55,10 +61,6 @@ class MongoSettings:
             )
         path = tail.partition("?")[0].removeprefix("/")
         return MongoSettings(url, database=unquote(path) if path not in ("", "admin") else None)
-
-
-class NoTargetError(UnreachableError):
-    """MongoDB did not answer."""
 
 
 def connect(settings: MongoSettings, database: str) -> Db:

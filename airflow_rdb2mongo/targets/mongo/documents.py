@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,10 +13,10 @@ from pymongo.collection import Collection
 from pymongo.errors import CollectionInvalid, OperationFailure
 from pymongo.read_concern import ReadConcern
 
-from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, end_to_end, join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
-from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.targets.base import Clash
 from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently, without_values
 from airflow_rdb2mongo.targets.mongo.ids import any_of, around, listing
 
@@ -29,16 +28,8 @@ _BATCH_COUNT = 10_000
 _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
 
 
-@dataclass(frozen=True)
-class Clash:
-    """A write that a unique index refused. `row` is its position among those sent."""
-
-    row: int
-    fields: str
-
-
 class _Sequence(RawBSONDocument):
-    """Documents laid end to end, posing as one.
+    """MongoDocuments laid end to end, posing as one.
 
     The driver sends a write command's documents as an OP_MSG document sequence, which is just their bytes in a row.
     This spares it an object for each.
@@ -52,7 +43,7 @@ class _Sequence(RawBSONDocument):
         return self._bytes
 
 
-class Documents:
+class MongoDocuments:
     """Ids are arrays of type byte and payload. Each write is made inside `guard`.
 
     `routing` gives the fields of the shard key that lie outside `_id`. Where there are any, MongoDB lets two shards
@@ -93,7 +84,6 @@ class Documents:
         return self._collection.estimated_document_count()
 
     def count(self, expected: int | None = None) -> int:
-        """They are counted only where the estimate is not what is `expected`."""
         if expected is not None and self.estimate() == expected:
             return expected
         with patiently():
@@ -103,12 +93,10 @@ class Documents:
         return max(self.count(expected) - expected, 0)
 
     def ids(self) -> Iterator[pa.Array]:
-        """All of them, some thousands at a time."""
         for data in self._committed.find_raw_batches({}, ["_id"], batch_size=_BATCH_COUNT):
             yield pa.array(map(bson_bytes.id_of, _each_document(data)), BYTES)
 
     def read(self, ids: pa.Array) -> Iterator[bytes]:
-        """The stored documents whose `_id` MongoDB takes as equal to one of these: 1.0 matches 1."""
         return self._without_twins(self._read(ids)) if self._routing else self._read(ids)
 
     def read_array(self, ids: pa.Array) -> memoryview:
@@ -155,7 +143,6 @@ class Documents:
         return [Clash(row, "_id") for row in taken] + [Clash(int(free[clash.row]), clash.fields) for clash in clashes]
 
     def holds(self, ids: pa.Array) -> Mask:
-        """As MongoDB sees it: an int and a long of one value are the same `_id`."""
         held = np.zeros(len(ids), bool)
         held[self._taken(ids)] = True
         return held
@@ -172,7 +159,6 @@ class Documents:
         return sorted(rows)
 
     def replace(self, ids: pa.Array, documents: pa.Array, upsert: bool = False, in_order: bool = False) -> list[Clash]:
-        """`in_order` stops at the first clash, and takes a validator's refusal for one."""
         # Only a bare value, without $eq, spares the server its query planner. No field in an `_id` starts with "$".
         count, query, upserting = len(ids), {"_id": encoder.from_tagged(ids)}, np.full(len(ids), upsert)
         if self._routing:  # With the whole shard key, a write goes to one shard and needs no transaction.

@@ -5,9 +5,9 @@ or a rename. It is hidden from queries, and no document is in it.
 """
 
 from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
-from airflow_rdb2mongo.ledger.format import HEADS
+from airflow_rdb2mongo.targets.mongo.ledger.names import STATES
 
-MARK = f"{HEADS}_handed_over"
+MARK = f"{STATES}_handed_over"
 
 
 def is_handed_over(db: Db, collection: str) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 from bson import json_util
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
+from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Index
-from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
 
 _NOT_FOUND, _CONFLICTS = 27, (85, 86)
@@ -21,7 +21,7 @@ def _filter(index: Index) -> dict[str, Any] | None:
     return {name: _A_VALUE for name, _ in index.keys} if index.partial else None
 
 
-class Indexes:
+class MongoIndexes:
     def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._collection, self._guard = db[collection], guard
 
@@ -29,7 +29,6 @@ class Indexes:
         return set(self._collection.index_information())
 
     def faults(self, wanted: Iterable[Index]) -> Iterator[str]:
-        """Of each that is not there as the mapping asks."""
         existing = self._collection.index_information()
         for index in wanted:
             if (found := existing.get(index.name)) is None:

@@ -1,4 +1,4 @@
-"""Sharding a collection, and whether the target allows what a mapping's `<shard>` asks for."""
+"""MongoSharding a collection, and whether the target allows what a mapping's `<shard>` asks for."""
 
 from typing import Any
 
@@ -11,12 +11,11 @@ from airflow_rdb2mongo.targets.mongo.connection import UNAUTHORIZED, Db, is_rout
 _NO_COLLECTION = 26
 
 
-class Sharding:
+class MongoSharding:
     def __init__(self, db: Db, collection: str) -> None:
         self._db, self._collection = db, db[collection]
 
     def refuse_unless_fit(self, shard: Shard | None) -> None:
-        """It only reads."""
         name = self._collection.name
         if not is_router(self._db):
             if shard:

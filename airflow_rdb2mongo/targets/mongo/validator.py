@@ -11,9 +11,8 @@ from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import DocumentTooLarge, OperationFailure
 
-from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, join, mask
-from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.targets.mongo.connection import PASSING_CODES, Db
 from airflow_rdb2mongo.targets.mongo.documents import batches
 from airflow_rdb2mongo.targets.mongo.ids import any_of, listing
@@ -23,7 +22,7 @@ _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
 _TOO_LARGE = 10334
 
 
-def read_validators(db: Db, names: Sequence[str]) -> dict[str, "Validator"]:
+def read_validators(db: Db, names: Sequence[str]) -> dict[str, "MongoValidator"]:
     """Of those collections whose validator turns writes away."""
     wanted = {"name": {"$in": list(names)}, "options.validator": {"$exists": True}}
     found = {}
@@ -31,14 +30,14 @@ def read_validators(db: Db, names: Sequence[str]) -> dict[str, "Validator"]:
         options = info["options"]
         level = options.get("validationLevel", "strict")
         if options["validator"] and level != "off" and options.get("validationAction") != "warn":
-            found[info["name"]] = Validator(
+            found[info["name"]] = MongoValidator(
                 db, info["name"], options["validator"], options.get("collation"), is_moderate=level == "moderate"
             )
     return found
 
 
 @dataclass(frozen=True)
-class Validator:
+class MongoValidator:
     """Ids are arrays of type byte and payload, and documents arrays of BSON."""
 
     db: Db = field(repr=False)
@@ -49,7 +48,6 @@ class Validator:
     is_moderate: bool
 
     def refusals(self, ids: pa.Array, documents: pa.Array) -> dict[tuple[str, ...], Numbers]:
-        """The positions of the documents that could not be written, by the fields at fault, which may be none."""
         rows = np.flatnonzero(self._failing(self.query, documents))
         if len(rows):
             rows = rows[~self._spared(ids.take(rows), documents.take(rows))]

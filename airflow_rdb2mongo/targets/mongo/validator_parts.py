@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from airflow_rdb2mongo.columns.encoder import ARRAY, DOCUMENT
 from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.columns.encoder import ARRAY, DOCUMENT
 
 Query: TypeAlias = dict[str, Any]
 

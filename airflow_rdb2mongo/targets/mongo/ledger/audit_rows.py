@@ -9,36 +9,27 @@ import bson
 import numpy as np
 import pyarrow as pa
 
-from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, join, offsets_of
+from airflow_rdb2mongo.ledger.audit import FROM_SYNC, SET_ASIDE
 from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
-from airflow_rdb2mongo.targets.mongo.ledger import blobs
-from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
-from airflow_rdb2mongo.targets.mongo.documents import Documents
+from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments
+from airflow_rdb2mongo.targets.mongo.ledger import blobs
 
 ROWS = f"{LEDGER_PREFIX}_rows"
-SET_ASIDE = "set aside"
-# In place of a chunk's number, for a row that sync kept. It stays until its own chunk has been read again.
-FROM_SYNC = 0
 _INLINE_BYTES = 8 * 2**20
 # Few enough for each delete to end well within the lease.
 _ROWS_A_DELETE = 10_000
 
 
-def with_kept_rows(db: Db) -> set[str]:
-    """The collections that have any."""
-    return set(db[ROWS].distinct("collection"))
-
-
-class KeptRows:
+class MongoAuditRows:
     """A row's id comes from its key, so keeping it again replaces it."""
 
     def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._db, self._rows, self._collection, self._guard = db, db[ROWS], collection, guard
 
     def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
-        """In place of what the chunk kept before. `heads` and `bodies` are BSON elements; a body may be of any size."""
         count = len(ids)
         if chunk != FROM_SYNC:
             self._remove({"chunk": chunk})
@@ -49,13 +40,13 @@ class KeptRows:
             if len(large):
                 inline = bodies.to_pylist()
                 for row in large:
-                    inline[row] = self._stow(ids[row].as_py(), inline[row])
+                    inline[row] = self._save_blob(ids[row].as_py(), inline[row])
                 bodies = pa.array(inline, BYTES)
             stamp = bson.encode({"collection": self._collection, "pass_number": pass_number})[4:-1]
             keys = encoder.encode(ids.cast(TEXT))
             documents = join(encoder.document([*keys.named(b"_id\0"), stamp, heads, bodies], count).payload, count)
             # An insert costs the server a third of an upsert. Only a row that another chunk has kept needs one.
-            writer, tagged = Documents(self._db, ROWS, self._guard), keys.tagged()
+            writer, tagged = MongoDocuments(self._db, ROWS, self._guard), keys.tagged()
             if taken := [clash.row for clash in writer.insert(tagged, documents)]:
                 writer.replace(tagged.take(taken), documents.take(taken), upsert=True)
 
@@ -63,7 +54,6 @@ class KeptRows:
         return self._rows.find_one({"collection": self._collection, "kind": SET_ASIDE}, ["_id"]) is not None
 
     def reasons(self, pass_number: int, path: str, besides: Sequence[int]) -> dict[str, int]:
-        """How many rows of one use of a table this pass has set aside, by reason, outside some chunks."""
         query = {"collection": self._collection, "kind": SET_ASIDE, "chunk": {"$nin": list(besides)}}
         counting = {"$group": {"_id": "$reason", "rows": {"$sum": 1}}}
         with patiently():
@@ -77,7 +67,6 @@ class KeptRows:
         self._remove({"chunk": FROM_SYNC})
 
     def shared_set_aside(self) -> list[str]:
-        """The ids of those that no one chunk owns."""
         query = {"collection": self._collection, "chunk": None, "kind": SET_ASIDE}
         return [row["_id"] for row in self._rows.find(query, ["_id"])]
 
@@ -88,7 +77,6 @@ class KeptRows:
             self._remove({"_id": {"$in": list((ids or ())[start : start + _ROWS_A_DELETE])}})
 
     def causes(self) -> dict[tuple[str, str], int]:
-        """How many rows are set aside, by the use of a table and the reason."""
         counting = {"$group": {"_id": {"path": "$path", "reason": "$reason"}, "rows": {"$sum": 1}}}
         found = self._rows.aggregate([{"$match": {"collection": self._collection, "kind": SET_ASIDE}}, counting])
         return {(each["_id"]["path"], each["_id"]["reason"]): each["rows"] for each in found}
@@ -100,11 +88,11 @@ class KeptRows:
                 row |= bson.decode(blobs.fetch(self._db, row.pop("stowed")), bson_bytes.ANY_DATE)
             yield row
 
-    def _stow(self, key: str, body: bytes) -> bytes:
+    def _save_blob(self, key: str, body: bytes) -> bytes:
         document = (len(body) + 5).to_bytes(4, "little") + body + b"\0"
         with self._guard():
             blobs.discard(self._db, f"${key}", keep=[])
-            return bson.encode({"stowed": blobs.stow(self._db, f"${key}", document)})[4:-1]
+            return bson.encode({"stowed": blobs.save(self._db, f"${key}", document)})[4:-1]
 
     def _remove(self, query: dict[str, Any]) -> None:
         query = {"collection": self._collection, **query}

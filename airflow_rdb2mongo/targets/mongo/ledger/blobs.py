@@ -15,7 +15,7 @@ _PART_BYTES = 4 * 2**20
 _INLINE_BYTES = 16 * 2**10
 
 
-def stow(db: Db, owner: str, data: bytes) -> dict[str, Any]:
+def save(db: Db, owner: str, data: bytes) -> dict[str, Any]:
     """The value to store in the owner. Until it is, the owner's earlier value stays whole."""
     if len(data) <= _INLINE_BYTES:
         return {"data": data, "parts": []}
@@ -26,9 +26,9 @@ def stow(db: Db, owner: str, data: bytes) -> dict[str, Any]:
     return {"data": b"", "parts": ids}
 
 
-def fetch(db: Db, stowed: dict[str, Any]) -> bytes:
-    parts = [stowed["data"]]
-    for key in stowed["parts"]:
+def fetch(db: Db, saved_blob: dict[str, Any]) -> bytes:
+    parts = [saved_blob["data"]]
+    for key in saved_blob["parts"]:
         part = db[PARTS].find_one({"_id": key})
         if part is None:
             raise TransientError("The ledger changed while it was being read.")

@@ -2,30 +2,21 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any
 
 from pymongo import UpdateOne, WriteConcern
 from pymongo.errors import BulkWriteError
 
 from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.targets.mongo.ledger import blobs
+from airflow_rdb2mongo.ledger.entries import Patch
 from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, Db
-from airflow_rdb2mongo.ledger.flaws import raise_flaw
-from airflow_rdb2mongo.ledger.format import CHUNKS, chunk_id
+from airflow_rdb2mongo.targets.mongo.ledger import blobs
+from airflow_rdb2mongo.targets.mongo.ledger.flaws import raise_flaw
+from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, chunk_id
 
 PATCHES = "_rdb2mongo_patches"
 # In a chunk's record: the version on which its latest patches hang, and how many of them there are at least.
 PATCH_COUNT = "patch_count"
-
-# An entry's digest, its pending digest, whether it is verified, and its document's rows of each embedded table. With
-# neither digest, the chunk no longer has it.
-Entry: TypeAlias = tuple[bytes | None, bytes | None, bool, dict[str, int]]
-Patch: TypeAlias = dict[bytes, Entry]
-NO_ENTRY: Entry = (None, None, False, {})
-
-
-def merged(patches: Iterable[Patch]) -> Patch:
-    return {key: entry for patch in patches for key, entry in patch.items()}
 
 
 def patches_due(chunk: dict[str, Any]) -> int:
@@ -38,7 +29,7 @@ def patch_prefix(collection: str, chunk: int, version: int) -> str:
     return f"{collection}${chunk}${version}$"
 
 
-class Patches:
+class MongoPatches:
     """A chunk's patches are numbered from 0, and hang on the version that its record had when they began."""
 
     def __init__(self, db: Db, collection: str, fence: Callable[[], AbstractContextManager[None]]) -> None:
@@ -46,7 +37,6 @@ class Patches:
         self._db = db
 
     def read(self, chunk: int, version: int) -> list[Patch]:
-        """Oldest first."""
         own, due = blobs.starting_with(patch_prefix(self._collection, chunk, version)), self._due(chunk, version)
         found = list(self._patches.find({"_id": own}).sort("_id"))
         if len(found) < due and self._due(chunk, version):  # A writer may have folded them in meanwhile.
@@ -61,7 +51,6 @@ class Patches:
         return patches_due(self._db[CHUNKS].find_one(own, ["patched", PATCH_COUNT]) or {})
 
     def add(self, patches: Iterable[tuple[Sequence[int], Patch]]) -> None:
-        """Each goes with its chunk, version and number."""
         patches = list(patches)
         counts = [
             UpdateOne({"_id": chunk_id(self._collection, chunk)}, {"$set": {PATCH_COUNT: [version, number + 1]}})

@@ -1,0 +1,44 @@
+"""A chunk's own entries, as the page that a load reads and saves."""
+
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.entries import Entries
+from airflow_rdb2mongo.ledger.pages import Disputes, with_loose_ends
+from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.targets.base import Store
+
+
+class ChunkPage:
+    """It holds no entries in memory: the reconciler has one for every chunk."""
+
+    def __init__(self, store: Store, state: CollectionState, record: ChunkRecord) -> None:
+        self._store, self._state, self.record = store, state, record
+
+    def entries(self) -> Entries:
+        return self._store.entries(self.record, self._state)
+
+    def borrow(self, ids: pa.Array) -> Entries:
+        borrowed = Entries.from_arrays({})
+        for number in reversed(self.record.split_from):
+            lent = self._store.entries(self._store.ledger.record(number), self._state)
+            borrowed += lent.filter(lent.among(ids) & ~lent.among(borrowed.id))
+        return borrowed
+
+    def disputes(self) -> Disputes:
+        has_any = self.record.clashing or self.record.contested
+        return Disputes.from_arrays(self._store.ledger.arrays(self.record.number, "documents") if has_any else {})
+
+    def save(
+        self,
+        record: ChunkRecord,
+        entries: Entries,
+        disputes: Disputes | None = None,
+        shared_ids: NamedArrays | None = None,
+    ) -> None:
+        disputes = disputes or self.disputes()
+        bundles = {"documents": (entries.to_arrays() if len(entries) else {}) | disputes.to_arrays()}
+        if shared_ids is not None:
+            bundles["marks"] = shared_ids
+        self.record = self._store.ledger.save(with_loose_ends(record, entries, disputes), **bundles)

@@ -1,0 +1,36 @@
+"""Audit rows: the rows that were set aside, and the originals of values that a rule changed."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+SET_ASIDE = "set aside"
+# In place of a chunk's number, for a row that sync kept. It stays until its own chunk has been read again.
+FROM_SYNC = 0
+
+
+class AuditRows(Protocol):
+    """Those of one collection. A row's id comes from its key, so keeping it again replaces it."""
+
+    def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
+        """In place of what the chunk kept before. `heads` and `bodies` are BSON elements; a body may be of any size."""
+
+    def has_set_aside(self) -> bool: ...
+
+    def reasons(self, pass_number: int, path: str, besides: Sequence[int]) -> dict[str, int]:
+        """How many rows of one use of a table this pass has set aside, by reason, outside some chunks."""
+
+    def drop_before(self, pass_number: int) -> None: ...
+
+    def drop_from_sync(self) -> None: ...
+
+    def shared_set_aside(self) -> list[str]:
+        """The ids of those that no one chunk owns."""
+
+    def drop(self, ids: Sequence[str] | None = None) -> None: ...
+
+    def causes(self) -> dict[tuple[str, str], int]:
+        """How many rows are set aside, by the use of a table and the reason."""
+
+    def read(self, kinds: Sequence[str], limit: int = 0, **having: str) -> Iterator[dict[str, Any]]: ...

@@ -1,0 +1,134 @@
+"""What a target must offer to store the ledger."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.ledger.checkpoints import Checkpoints
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.controls import ControlStore
+from airflow_rdb2mongo.ledger.entries import Patch
+from airflow_rdb2mongo.ledger.lease import Leases
+from airflow_rdb2mongo.ledger.states import CollectionState, Rows, RowTotals
+
+
+class Ledger(Protocol):
+    """The ledger of a whole target database."""
+
+    checkpoints: Checkpoints
+    controls: ControlStore
+    leases: Leases
+    upkeep: "Upkeep"
+
+    def states(self, collections: Sequence[str]) -> dict[str, CollectionState]:
+        """Of those that have one."""
+
+    def current_epoch(self) -> int:
+        """That of the last lease that anyone took."""
+
+    def sealed_tables(self, source: dict[str, str]) -> set[str]:
+        """The full names of the tables in this source's database that other mappings have cut over to this target."""
+
+    def with_chunks(self, collections: Sequence[str]) -> set[str]:
+        """Those of which the ledger has any."""
+
+    def with_audit_rows(self) -> set[str]:
+        """The collections that have any."""
+
+    def read_cutover(self, collections: list[str]) -> dict[str, Any] | None:
+        """The last cutover's outcome. A mapping's first collection keeps it, with no lease: a no-go may have none."""
+
+    def save_cutover(self, collections: list[str], outcome: dict[str, Any] | None) -> None: ...
+
+
+class CollectionLedger(Protocol):
+    """One collection's part of the ledger. Only the holder of the lease can change it, unless a method says so."""
+
+    patches: "Patches"
+
+    def state(self) -> CollectionState | None: ...
+
+    def save_state(
+        self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **following: Any
+    ) -> None:
+        """With it, at once, the totals and any fields of its `SyncCheckpoint`. The first takes the place of any other."""
+
+    def note_flaw(self, flaw: str) -> None:
+        """It stands until a first head is saved."""
+
+    def note_outdated(self) -> None: ...
+
+    def note_passed_verification(self, state: CollectionState, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
+        """`verify` takes no lease. This outcome is dropped if another pass has begun since it read `state`."""
+
+    def note_failed_verification(
+        self, state: CollectionState, outcome: dict[str, Any], chunks: Sequence[int] | None
+    ) -> None:
+        """It stands until these chunks, or with None all of them, have been read back and are right."""
+
+    def forget_verification(self, state: CollectionState) -> None:
+        """The one that `state` has, and no later one."""
+
+    def totals(self) -> RowTotals: ...
+
+    def save_totals(self, totals: RowTotals) -> None: ...
+
+    def add_to_totals(self, change: Rows, least: Rows) -> bool:
+        """Only where it then stands at `least` at the lowest. That is one step, as several tasks may write at once."""
+
+    def records(self, only: list[str] | None = None, numbers: Sequence[int] | None = None) -> list[ChunkRecord]:
+        """Other fields than `only` have their defaults."""
+
+    def record(self, number: int) -> ChunkRecord: ...
+
+    def arrays(self, number: int, name: str) -> NamedArrays:
+        """A chunk's "documents" or "marks"; empty where it has none."""
+
+    def add(
+        self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None, is_first: bool = False
+    ) -> ChunkRecord: ...
+
+    def save(self, record: ChunkRecord, **bundles: NamedArrays) -> ChunkRecord:
+        """Succeeds only if nobody has saved the chunk since `record` was read."""
+
+    def amend(self, records: list[ChunkRecord]) -> list[ChunkRecord]:
+        """Save several chunks whose bundles stay as they are. Their epochs still say when those were written."""
+
+    def remove(self, number: int | None = None) -> None:
+        """Forget one chunk, or all of them."""
+
+
+class Patches(Protocol):
+    """Changes to a few of a chunk's entries, kept beside them so that their cost does not grow with the chunk."""
+
+    def read(self, chunk: int, version: int) -> list[Patch]:
+        """Oldest first."""
+
+    def add(self, patches: Iterable[tuple[Sequence[int], Patch]]) -> None:
+        """Each goes with its chunk, version and number."""
+
+    def discard(self, chunk: int | None = None) -> None: ...
+
+
+class Upkeep(Protocol):
+    """Check, count and remove what the ledger holds."""
+
+    def count_records(self, collection: str) -> dict[str, int]:
+        """In each of the ledger's collections."""
+
+    def remove_records(self, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
+        """All but the head, which holds the lease or the seal, and so goes last."""
+
+    def remove_states(self, collections: Sequence[str], epoch: int | None = None) -> None: ...
+
+    def unused_collections(self, besides: Sequence[str]) -> list[str]:
+        """The ledger's collections, if they hold nothing of any collection `besides` these."""
+
+    def rebind_sealed(self, collection: str, uuid: bytes) -> None:
+        """Nobody can hold the lease on a sealed collection, so the seal stands in for it."""
+
+    def drop_unused(self) -> list[str]: ...
+
+    def find_flaw(self, collection: str, thorough: bool = False) -> str | None:
+        """How its ledger is damaged, if it is. `thorough` reads all of it."""

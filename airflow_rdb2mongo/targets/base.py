@@ -1,0 +1,186 @@
+"""What the engine asks of a target. Ids are arrays of a BSON type byte and payload, and documents arrays of BSON."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+import pyarrow as pa
+
+from airflow_rdb2mongo.columns.fragments import Mask, Numbers
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.layout.model import Index, Shard
+from airflow_rdb2mongo.ledger.audit import AuditRows
+from airflow_rdb2mongo.ledger.base import CollectionLedger, Ledger
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.entries import Entries, merged
+from airflow_rdb2mongo.ledger.lease import Lease
+from airflow_rdb2mongo.ledger.states import CollectionState
+
+# For a document's id: the ids of those that hold a value which it needs, each with that value's fields.
+Blockers: TypeAlias = dict[bytes, set[str]]
+
+
+@dataclass(frozen=True)
+class Clash:
+    """A write that a unique index refused. `row` is its position among those sent."""
+
+    row: int
+    fields: str
+
+
+class Target(Protocol):
+    """A database that documents are written to, and that holds their ledger."""
+
+    ledger: Ledger
+
+    def store(self, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None) -> "Store":
+        """Without a lease it can only read. The ids of the documents that it inserts are added to `inserted`."""
+
+    def collection_names(self) -> list[str]: ...
+
+    def uuids(self, collections: Sequence[str]) -> dict[str, bytes]:
+        """Of those that exist. A collection that is dropped and made again has another."""
+
+    def validators(self, collections: Sequence[str]) -> dict[str, "Validator"]:
+        """Of those that would turn some documents away."""
+
+    def missing_grants(self, collections: Sequence[str]) -> list[str]:
+        """For these and the ledger, each as a sentence."""
+
+    def replication_lag(self) -> float | None:
+        """In seconds; None where there is no replica to ask."""
+
+    def translated_errors(self) -> AbstractContextManager[None]:
+        """Within it, the driver's errors are raised as ours."""
+
+
+class Store(ABC):
+    """Everything in the target that belongs to one collection."""
+
+    name: str
+    target: Target
+    # Around each write. It makes sure of the lease.
+    guard: Callable[[], AbstractContextManager[None]]
+
+    @property
+    @abstractmethod
+    def ledger(self) -> CollectionLedger: ...
+
+    @property
+    @abstractmethod
+    def audit_rows(self) -> AuditRows: ...
+
+    @property
+    @abstractmethod
+    def documents(self) -> "Documents": ...
+
+    @property
+    @abstractmethod
+    def indexes(self) -> "Indexes": ...
+
+    @property
+    @abstractmethod
+    def sharding(self) -> "Sharding": ...
+
+    @abstractmethod
+    def unique_indexes(self) -> "UniqueIndexes": ...
+
+    @abstractmethod
+    def is_handed_over(self) -> bool: ...
+
+    @abstractmethod
+    def hand_over(self) -> None:
+        """Mark it as the application's, in a way that outlasts the ledger."""
+
+    def state(self) -> CollectionState:
+        state = self.ledger.state()
+        if state is None:
+            raise RefusedError(f'The ledger has no plan for "{self.name}". Start the run again.')
+        return state
+
+    def entries(self, record: ChunkRecord, state: CollectionState) -> Entries:
+        entries = self.unpatched_entries(record, state)
+        if not record.patched:
+            return entries
+        return entries.patched(merged(self.ledger.patches.read(record.number, record.patched)))
+
+    def unpatched_entries(self, record: ChunkRecord, state: CollectionState) -> Entries:
+        entries = Entries.from_arrays(self.ledger.arrays(record.number, "documents") if record.version else {})
+        if record.epoch <= state.verified_epoch:  # The `verify` command has read them all back since.
+            return entries.where(entries.digest.is_valid().to_numpy(zero_copy_only=False), verified=True)
+        return entries
+
+
+class Documents(Protocol):
+    """A collection's documents."""
+
+    def uuid(self) -> bytes | None: ...
+
+    def create(self) -> None: ...
+
+    def is_empty(self) -> bool: ...
+
+    def estimate(self) -> int: ...
+
+    def count(self, expected: int | None = None) -> int:
+        """They are counted only where the estimate is not what is `expected`."""
+
+    def count_besides(self, expected: int) -> int: ...
+
+    def ids(self) -> Iterator[pa.Array]:
+        """All of them, some thousands at a time."""
+
+    def read(self, ids: pa.Array) -> Iterator[bytes]:
+        """The stored documents whose `_id` MongoDB takes as equal to one of these: 1.0 matches 1."""
+
+    def digests(self, ids: pa.Array) -> list[bytes | None]: ...
+
+    def insert(self, ids: pa.Array, documents: pa.Array) -> list[Clash]: ...
+
+    def holds(self, ids: pa.Array) -> Mask:
+        """As MongoDB sees it: an int and a long of one value are the same `_id`."""
+
+    def replace(self, ids: pa.Array, documents: pa.Array, upsert: bool = False, in_order: bool = False) -> list[Clash]:
+        """`in_order` stops at the first clash, and takes a validator's refusal for one."""
+
+    def delete(self, ids: pa.Array) -> None: ...
+
+    def differing(self, ids: pa.Array, bson: pa.Array) -> Mask:
+        """Which of these documents are not stored exactly so, by md5."""
+
+
+class Indexes(Protocol):
+    """A collection's indexes."""
+
+    def names(self) -> set[str]: ...
+
+    def faults(self, wanted: Iterable[Index]) -> Iterator[str]:
+        """Of each that is not there as the mapping asks."""
+
+    def build(self, index: Index) -> None: ...
+
+    def drop(self, name: str) -> None: ...
+
+
+class UniqueIndexes(Protocol):
+    """A collection's unique indexes, whoever built them."""
+
+    def blockers(self, document: bytes) -> Blockers: ...
+
+
+class Sharding(Protocol):
+    """How a collection is spread over a cluster."""
+
+    def refuse_unless_fit(self, shard: Shard | None) -> None:
+        """It only reads."""
+
+    def shard(self, shard: Shard) -> None: ...
+
+
+class Validator(Protocol):
+    """A rule of the target's own on a collection's documents."""
+
+    def refusals(self, ids: pa.Array, documents: pa.Array) -> dict[tuple[str, ...], Numbers]:
+        """The positions of the documents that could not be written, by the fields at fault, which may be none."""

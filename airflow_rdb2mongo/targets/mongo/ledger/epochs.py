@@ -1,0 +1,28 @@
+"""The ledger's one shared document: the version of its format, and the count of leases taken."""
+
+from pymongo import ReturnDocument
+
+from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.ledger.format import VERSION
+from airflow_rdb2mongo.targets.mongo.connection import Db
+from airflow_rdb2mongo.targets.mongo.ledger.names import STATES
+
+
+def check_version(db: Db) -> None:
+    found = db[STATES].find_one({"_id": "format"})
+    if found and found["version"] > VERSION:
+        raise RefusedError(
+            f'The ledger in "{db.name}" has format {found["version"]}, from a later release. Upgrade airflow-rdb2mongo.'
+        )
+
+
+def current_epoch(db: Db) -> int:
+    return int((db[STATES].find_one({"_id": "format"}) or {}).get("epoch", 0))
+
+
+def next_epoch(db: Db) -> int:
+    """Every writer begins with this, so from the first write on, an earlier release refuses the ledger."""
+    change = {"$inc": {"epoch": 1}, "$max": {"version": VERSION}}
+    found = db[STATES].find_one_and_update({"_id": "format"}, change, upsert=True, return_document=ReturnDocument.AFTER)
+    assert found is not None
+    return int(found["epoch"])

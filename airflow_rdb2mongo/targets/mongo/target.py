@@ -1,0 +1,59 @@
+"""A MongoDB database as the target."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+
+import pyarrow as pa
+
+from airflow_rdb2mongo.ledger.base import Ledger
+from airflow_rdb2mongo.ledger.lease import Lease
+from airflow_rdb2mongo.targets.base import Store, Validator
+from airflow_rdb2mongo.targets.mongo.connection import (
+    Db,
+    MongoSettings,
+    connect,
+    missing_grants,
+    translated_errors,
+)
+from airflow_rdb2mongo.targets.mongo.documents import uuids
+from airflow_rdb2mongo.targets.mongo.lag import replication_lag
+from airflow_rdb2mongo.targets.mongo.ledger.database import MongoLedger
+from airflow_rdb2mongo.targets.mongo.ledger.epochs import check_version
+from airflow_rdb2mongo.targets.mongo.ledger.names import STATES
+from airflow_rdb2mongo.targets.mongo.store import MongoStore
+from airflow_rdb2mongo.targets.mongo.validator import read_validators
+
+
+@contextmanager
+def open_mongo(settings: MongoSettings, name: str) -> Iterator["MongoTarget"]:
+    db = connect(settings, name)
+    with db.client, translated_errors():
+        check_version(db)
+        yield MongoTarget(db)
+
+
+class MongoTarget:
+    def __init__(self, db: Db) -> None:
+        self._db = db
+        self.ledger: Ledger = MongoLedger(db)
+
+    def store(self, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None) -> Store:
+        return MongoStore(self, self._db, name, lease, inserted)
+
+    def collection_names(self) -> list[str]:
+        return self._db.list_collection_names()
+
+    def uuids(self, collections: Sequence[str]) -> dict[str, bytes]:
+        return uuids(self._db, collections)
+
+    def validators(self, collections: Sequence[str]) -> dict[str, Validator]:
+        return dict(read_validators(self._db, collections))
+
+    def missing_grants(self, collections: Sequence[str]) -> list[str]:
+        return missing_grants(self._db, [*collections, STATES])
+
+    def replication_lag(self) -> float | None:
+        return replication_lag(self._db)
+
+    def translated_errors(self) -> AbstractContextManager[None]:
+        return translated_errors()
