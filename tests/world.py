@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from uuid import uuid4
 
 import bson
@@ -16,6 +17,7 @@ from bson.raw_bson import RawBSONDocument
 from airflow_rdb2mongo.cli.main import main
 from tests import oracle
 
+ROOT = Path(__file__).parents[1]
 LOOSE = CodecOptions(datetime_conversion=DatetimeConversion.DATETIME_AUTO)
 
 

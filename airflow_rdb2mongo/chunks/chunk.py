@@ -8,7 +8,7 @@ Each phase adds named arrays to `data`. Those about one use of a table are named
               unread          how many rows a `where` or a NULL group kept out; for a shared use also `unread-keys`
               counted         the source's count of the rows, read or not
               missing         the parent's rows whose pointer is not NULL and matches no row
-              total           in an orphan scan, the source's count of the whole range; `unreached` of them no chunk reads
+              total           an orphan scan's count of the whole range; `unreached` of them no chunk reads
     validate  value / rare value, n   field n after its rules, unless that is the raw column
               returned / rare returned, name   a column from the user's function; `dropped` has the rows it left out
               found / original, n, action, rule   the rows that a rule acted on, and their values before
@@ -70,6 +70,16 @@ class Chunk:
     @property
     def reading(self) -> str:
         return str(self.data["reading",][0].as_py())
+
+    @property
+    def audit_rows(self) -> tuple[pa.Array, pa.Array, pa.Array]:
+        """Their ids, and their BSON in two parts: the fields that are searched, and those that may be large."""
+        return self.data["kept", "ids"], self.data["kept", "heads"], self.data["kept", "bodies"]
+
+    @property
+    def passed_over(self) -> str:
+        """A checksum of the ids of the root rows that gave no document, where rows can move."""
+        return str(self.data.get(("documents", "passed over"), [""])[0])
 
     @property
     def rows_examined(self) -> int:

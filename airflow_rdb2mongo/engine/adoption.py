@@ -1,5 +1,6 @@
 """`run --adopt`: make a ledger for documents that are there already. `phases/load.py` takes them over."""
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.engine.chunking import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.engine.guards.binding import other_source, refuse_if_handed_over
@@ -9,7 +10,6 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.flaws import LOST_ROWS, flaw_error
 from airflow_rdb2mongo.ledger.states import CollectionState
-from airflow_rdb2mongo.phases.load.differences import Built
 
 
 def head_to_adopt_with(

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import Mask, mask
@@ -30,7 +31,6 @@ from airflow_rdb2mongo.ledger.pages import LedgerPage
 from airflow_rdb2mongo.ledger.states import CollectionState, Rows
 from airflow_rdb2mongo.phases.load import growth, load, resolve_pending, stored_digests
 from airflow_rdb2mongo.phases.load.adopt import Adoption
-from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.phases.verify import verify
 from airflow_rdb2mongo.targets.base import Store
 
@@ -77,8 +77,7 @@ class Door:
 
     def save_audit_rows(self, chunk: Chunk) -> None:
         """Its set-aside rows, and the originals of its changed values."""
-        kept = (chunk.data["kept", name] for name in ("ids", "heads", "bodies"))
-        self.store.audit_rows.keep(chunk.span.number, self.state.pass_number, *kept)
+        self.store.audit_rows.keep(chunk.span.number, self.state.pass_number, *chunk.audit_rows)
         self._rejects.check(chunk)
 
     def _write(self, chunk: Chunk, page: LedgerPage | None, verifying: bool) -> ChunkRecord:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 from uuid import uuid4
 
+from airflow_rdb2mongo.engine import passes
 from airflow_rdb2mongo.engine.failures import note_failure, noting_failure
-from airflow_rdb2mongo.engine.guards import ownership
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Options, Session, open_session
 from airflow_rdb2mongo.errors import TransientError
@@ -70,7 +70,7 @@ class Attempts:
     @contextmanager
     def writing(self, session: Session) -> Iterator[Session]:
         try:
-            with ownership.writing(session, self._holder) as leased:
+            with passes.writing(session, self._holder) as leased:
                 if self._faults and leased.lease:  # A lease that could not be released was joined, with no wait.
                     leased.lease.outwait_earlier_writes()
                 yield leased

@@ -52,7 +52,7 @@ class CollectionLedger(Protocol):
     def save_state(
         self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **following: Any
     ) -> None:
-        """With it, at once, the totals and any fields of its `SyncCheckpoint`. The first takes the place of any other."""
+        """With it, at once, the totals and any fields of its `SyncCheckpoint`. The first replaces any other."""
 
     def note_flaw(self, flaw: str) -> None:
         """It stands until a first head is saved."""

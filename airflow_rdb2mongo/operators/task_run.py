@@ -10,7 +10,7 @@ from typing import Any
 from airflow.sdk import Context
 
 from airflow_rdb2mongo.engine.failures import note_failure
-from airflow_rdb2mongo.engine.guards.ownership import writing
+from airflow_rdb2mongo.engine.passes import writing
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Options, Session, open_session, open_target
 from airflow_rdb2mongo.errors import MappingError, NoTargetError, Rdb2MongoError

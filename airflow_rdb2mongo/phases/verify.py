@@ -5,12 +5,13 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.layout.moves import can_move
 from airflow_rdb2mongo.ledger.pages import LedgerPage
 from airflow_rdb2mongo.phases.load import with_problems, with_repairs
-from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, Built, describe, differing
+from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, describe, differing
 from airflow_rdb2mongo.targets.base import Documents
 
 

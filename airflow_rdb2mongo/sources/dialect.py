@@ -137,7 +137,8 @@ class Dialect(ABC):
         *above, node = lineage
         table, conditions = self.table(node.table), own_filter(node) if filtered else []
         if not above:
-            return f"FROM {self._groups(node, [top, *conditions]) if node.is_grouped else self.where(node, top, *conditions)}"
+            rows = self._groups(node, [top, *conditions]) if node.is_grouped else self.where(node, top, *conditions)
+            return f"FROM {rows}"
         link, parent = node.joined, above[-1]
         selected = ", ".join(
             f"{self.qualified(parent, column)} AS _rdb2mongo_v{at}, {self.exact(parent, column)} AS _rdb2mongo_x{at}"

@@ -8,6 +8,7 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
@@ -15,7 +16,6 @@ from airflow_rdb2mongo.engine.chunk_page import ChunkPage
 from airflow_rdb2mongo.engine.reconciler import swaps
 from airflow_rdb2mongo.engine.reconciler.moves import in_groups
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
-from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.results import Problem
 from airflow_rdb2mongo.targets.base import Blockers
 

@@ -119,8 +119,8 @@ def _masking_warnings(spec_node: spec.Collection, root: TableNode) -> Iterator[s
         )
     elif spec_node.chunk_by and not match_name(spec_node.chunk_by, [column.name for column in root.cut_on]):
         yield (
-            f'chunk-by is passed over: the ledger would store values of "{spec_node.chunk_by}", which the function may be '
-            "masking. Remove it, or name a key."
+            f'chunk-by is passed over: the ledger would store values of "{spec_node.chunk_by}", which the function '
+            "may be masking. Remove it, or name a key."
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.columns.fragments import Numbers, join
 from airflow_rdb2mongo.engine.chunking import read, rows_per_chunk
@@ -12,7 +13,6 @@ from airflow_rdb2mongo.engine.pipeline import transform
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.phases.clean import audit
 from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome, RowOutcomes, decide
-from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.report.documents import to_json
 from airflow_rdb2mongo.report.previews import Preview, SourceRow
 from airflow_rdb2mongo.sources.source import Source

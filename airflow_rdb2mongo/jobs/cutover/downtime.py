@@ -3,6 +3,7 @@
 import time
 from collections.abc import Container
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.engine.chunking import read, recorded_spans
@@ -13,7 +14,7 @@ from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.states import CollectionState
-from airflow_rdb2mongo.phases.load.differences import Built, differing
+from airflow_rdb2mongo.phases.load.differences import differing
 
 # Requests to the ledger that the sample does not make.
 _REQUESTS_A_COLLECTION, _REQUESTS_A_CHUNK = 30, 12

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.engine.chunking import read, recorded_spans, with_scan
 from airflow_rdb2mongo.engine.guards.ownership import owned_state
 from airflow_rdb2mongo.engine.pipeline import build
@@ -18,7 +19,6 @@ from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.phases import clean
-from airflow_rdb2mongo.phases.load.differences import Built
 from airflow_rdb2mongo.results import Problem, Result
 from airflow_rdb2mongo.sources.changes import Position
 from airflow_rdb2mongo.targets.registry import best_effort

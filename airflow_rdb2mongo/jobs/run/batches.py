@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.engine import passes
 from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, recorded_spans, unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.guards import ownership
@@ -31,7 +32,7 @@ Batch: TypeAlias = dict[str, Any]
 
 # Airflow's default limit on the length of a mapped task.
 _MAX_BATCHES = 1024
-# In full chunks: what even an empty one costs in round trips, and what an orphan scan, which mostly counts, costs at most.
+# In full chunks: what even an empty one costs in round trips, and what an orphan scan, mostly counting, costs at most.
 _LIGHTEST, _ORPHAN_SCAN = 1 / 8, 1 / 4
 _DELIVERING = ("load", "verify")
 
@@ -41,7 +42,7 @@ def plan_batches(
 ) -> list[Batch]:
     """Never none, as Airflow skips an empty mapped group and what follows it. `work_left` says that it is not all."""
     assert session.lease is not None
-    states = ownership.open_passes(session)
+    states = passes.open_passes(session)
     pairs = zip(session.collections, states, strict=True)
     batches: list[list[Span]] = [[]]
     throttle, staged, filled = Throttle(session, say), 0.0, 0.0

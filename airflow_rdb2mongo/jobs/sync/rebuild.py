@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES
@@ -32,7 +33,7 @@ from airflow_rdb2mongo.phases.clean import audit
 from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.load import unlist, with_problems
-from airflow_rdb2mongo.phases.load.differences import Built, changed_orphan
+from airflow_rdb2mongo.phases.load.differences import changed_orphan
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from airflow_rdb2mongo.engine import chunking
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.finish import finish
-from airflow_rdb2mongo.engine.guards.ownership import open_passes
+from airflow_rdb2mongo.engine.passes import open_passes
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.reconciler.moves import follow_moves
@@ -13,7 +13,7 @@ from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.summary import is_complete
 from airflow_rdb2mongo.engine.throttle import Throttle
-from airflow_rdb2mongo.jobs.run.command import migrate
+from airflow_rdb2mongo.engine.workers import migrate
 from airflow_rdb2mongo.jobs.run.pauses import end_paused
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord

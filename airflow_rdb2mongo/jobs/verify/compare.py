@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, mask
@@ -19,7 +20,7 @@ from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.phases import nest
 from airflow_rdb2mongo.phases.extract.scan import Scan, is_scanned
 from airflow_rdb2mongo.phases.load import resolve_pending
-from airflow_rdb2mongo.phases.load.differences import Built, describe, differing
+from airflow_rdb2mongo.phases.load.differences import describe, differing
 from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem
 
 # Past this many differences, which chunks hold them is no longer noted.

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
@@ -19,7 +20,7 @@ from airflow_rdb2mongo.ledger.states import CollectionState, Rows
 from airflow_rdb2mongo.phases import clean, nest
 from airflow_rdb2mongo.phases.clean.audit import audit_ids
 from airflow_rdb2mongo.phases.load.adopt import NOT_ADOPTED, Adoption
-from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, Built, describe
+from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, describe
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 from airflow_rdb2mongo.targets.base import Clash, Documents, Store
 
@@ -97,7 +98,7 @@ def load(
         updated=record.updated + int((counted & ~first).sum()),
         withheld=int(withheld.sum()),
         unwritten=growth(entries.filter(withheld | clashing), built.filter(withheld | clashing)),
-        passed_over=str(chunk.data.get(("documents", "passed over"), [""])[0]),
+        passed_over=chunk.passed_over,
         stale=False,
         counts=[list(count) for count in clean.counts(chunk)],
     )
@@ -145,7 +146,7 @@ def _refused(clashes: list[Clash], count: int) -> Mask:
 
 
 def _without_late_arrivals(documents: Documents, built: Built, before: Entries, clashes: list[Clash]) -> list[Clash]:
-    """An interrupted load's write may land after `resolve_pending` looked for it. What then stands in the way is our own."""
+    """An interrupted load's write may land after `resolve_pending` looked for it. It is then no clash."""
     if not clashes:
         return clashes
     sent_before = _refused(clashes, len(built)) & mask(pc.equal(before.pending, built.digest))

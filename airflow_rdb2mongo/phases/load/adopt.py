@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.columns.fragments import Mask, mask
 from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.phases.load.differences import Built
 
 NOT_ADOPTED = (
     "It was left as it is. If the source is right and nobody needs this document as it is, `run --adopt --repair` "

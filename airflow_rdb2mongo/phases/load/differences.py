@@ -1,44 +1,14 @@
 """Compare what MongoDB holds with what was built."""
 
-from dataclasses import dataclass
-
 import numpy as np
-import pyarrow as pa
 
-from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.columns.fragments import Mask, Numbers
+from airflow_rdb2mongo.columns.fragments import Mask
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 from airflow_rdb2mongo.targets.base import Documents
 
 SOMEONE_ELSE = "Someone else did this after it was verified; --repair overwrites it."
-
-
-@dataclass(frozen=True)
-class Built:
-    """A chunk's documents."""
-
-    ids: pa.Array
-    bson: pa.Array
-    digest: pa.Array
-    # Under each embedded table's key, how many of its rows each document holds.
-    rows: dict[str, Numbers]
-
-    @staticmethod
-    def of(chunk: Chunk) -> "Built":
-        ids, bson, digest = (chunk.data["documents", name] for name in ("id", "bson", "digest"))
-        rows = {name[2]: counts.to_numpy() for name, counts in chunk.data.items() if name[:2] == ("documents", "rows")}
-        return Built(ids, bson, digest, rows)
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def filter(self, rows: Mask) -> "Built":
-        return self if rows.all() else self.take(np.flatnonzero(rows))
-
-    def take(self, rows: Numbers) -> "Built":
-        counts = {key: each[rows] for key, each in self.rows.items()}
-        return Built(self.ids.take(rows), self.bson.take(rows), self.digest.take(rows), counts)
 
 
 def differing(documents: Documents, built: Built, among: Mask) -> Mask:

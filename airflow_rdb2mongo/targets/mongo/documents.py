@@ -114,8 +114,8 @@ class MongoDocuments:
             key, route = bson_bytes.id_of(document), self._route(document)
             if seen.setdefault(key, route) != route:
                 raise DataError(
-                    f'Two shards each hold a document {bson_bytes.show(key)} of "{self.name}". Remove the one that this '
-                    f"migration did not write: its {', '.join(self._routing)} does not agree with its _id."
+                    f'Two shards each hold a document {bson_bytes.show(key)} of "{self.name}". Remove the one that '
+                    f"this migration did not write: its {', '.join(self._routing)} does not agree with its _id."
                 )
             yield document
 
@@ -215,7 +215,8 @@ class MongoDocuments:
         errors = reply.get("writeErrors", [])
         for error in errors:
             if (code := error["code"]) not in expected:
-                said = f'MongoDB refused the document {bson_bytes.show(ids[start + error["index"]].as_py())} of "{self.name}"'
+                key = bson_bytes.show(ids[start + error["index"]].as_py())
+                said = f'MongoDB refused the document {key} of "{self.name}"'
                 if code == _INVALID:  # The next try sets it aside.
                     raise TransientError(f"{said}: its validator has changed since the document was built.")
                 if code in PASSING_CODES:
