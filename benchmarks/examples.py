@@ -4,9 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from airflow_rdb2mongo.demo.mongo import sharded_cluster
 from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.report.text import table
+from tests.servers.mongo import sharded_cluster
 
 INCLUDE = Path(__file__).parent.parent / "include"
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import psutil
 
-from airflow_rdb2mongo.demo.postgres import PostgresServer
 from airflow_rdb2mongo.report.text import table
+from tests.servers.postgres import PostgresServer
 
 # A process inherits its parent's peak memory, so a small one stands in between.
 _TIMER = """import resource, subprocess, sys, time

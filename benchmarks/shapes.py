@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from airflow_rdb2mongo.demo.postgres import PostgresServer
+from tests.servers.postgres import PostgresServer
 
 COLUMNS, LEVELS = 200, 5
 

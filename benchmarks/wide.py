@@ -3,10 +3,10 @@
 import argparse
 
 from airflow_rdb2mongo.demo.mysql import mysql_server
-from airflow_rdb2mongo.demo.postgres import postgres_server
 from benchmarks.contest import contest_on
 from benchmarks.measure import describe, show
 from benchmarks.shapes import SHAPES
+from tests.servers.postgres import postgres_server
 
 ON_MYSQL = ("columns", "levels", "blobs", "json", "keys", "lookup", "rules", "rejects", "tables")
 HEADER = (

@@ -5,7 +5,7 @@ import pytest
 
 from airflow_rdb2mongo.demo.mongo import mongo_server
 from airflow_rdb2mongo.demo.mysql import mysql_server
-from airflow_rdb2mongo.demo.postgres import postgres_server
+from tests.servers.postgres import postgres_server
 from tests.world import PostgresWorld, World
 
 # A zone that is not UTC, or the TIMESTAMP and DATETIME traps stay hidden.

@@ -1,1 +1,1 @@
-"""Throwaway MySQL, PostgreSQL, MongoDB and Airflow servers for the demo, the tests and the benchmarks."""
+"""Throwaway MySQL, MongoDB and Airflow servers for `rdb2mongo demo`. The tests and benchmarks use them too."""

@@ -8,18 +8,22 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from typing import Protocol
 
 from filelock import FileLock
 
 from airflow_rdb2mongo.demo import school
 from airflow_rdb2mongo.demo.mongo import MongoServer
-from airflow_rdb2mongo.demo.mysql import MySqlServer
-from airflow_rdb2mongo.demo.postgres import PostgresServer
 from airflow_rdb2mongo.demo.process import LOOPBACK, Process, free_port, listening, running, scratch
 from airflow_rdb2mongo.demo.programs import cache_folder
+
+
+class SourceServer(Protocol):
+    @property
+    def url(self) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -51,26 +55,9 @@ class Airflow:
             stack.enter_context(self.command("scheduler", "--skip-serve-logs"))  # The log server binds every interface.
             yield
 
-    def use_celery(self, broker: str) -> None:
-        """In place of LocalExecutor. Call it before `serving` and `worker`."""
-        self.env["AIRFLOW__CORE__EXECUTOR"] = "CeleryExecutor"
-        self.env["AIRFLOW__CELERY__BROKER_URL"] = self.env["AIRFLOW__CELERY__RESULT_BACKEND"] = broker
-
-    @contextmanager
-    def worker(self, queue: str) -> Iterator["Airflow"]:
-        """A Celery worker as on another machine: a home of its own, with copies of the DAGs and mappings only."""
-        with scratch("worker") as home:
-            for folder in ("dags", "include"):
-                shutil.copytree(self.home / folder, home / folder)
-            worker = replace(self, home=home, env=self.env | {"AIRFLOW_HOME": str(home)})
-            options = ["--queues", queue, "--celery-hostname", queue, "--concurrency", "1", "--skip-serve-logs"]
-            with worker.command("celery", "worker", *options) as process:
-                process.wait_until(lambda: " ready." in process.log.read_text(), "A Celery worker")
-                yield worker
-
 
 @contextmanager
-def airflow_home(source: MySqlServer | PostgresServer, target: MongoServer) -> Iterator[Airflow]:
+def airflow_home(source: SourceServer, target: MongoServer) -> Iterator[Airflow]:
     """It has the DAG file and the two default connections. Put mappings into its `mappings`."""
     with scratch("airflow") as home:
         port, password = free_port(), secrets.token_urlsafe(9)
@@ -93,7 +80,7 @@ def airflow_home(source: MySqlServer | PostgresServer, target: MongoServer) -> I
         env |= {
             "AIRFLOW_HOME": str(home),
             "AWS_EC2_METADATA_DISABLED": "true",
-            f"AIRFLOW_CONN_{'MYSQL' if isinstance(source, MySqlServer) else 'POSTGRES'}_DEFAULT": source.url,
+            f"AIRFLOW_CONN_{'POSTGRES' if source.url.startswith('postgres') else 'MYSQL'}_DEFAULT": source.url,
             "AIRFLOW_CONN_MONGO_DEFAULT": f"mongo://{LOOPBACK}:{target.port}",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env.get('PATH', '')}",
             "no_proxy": ",".join(filter(None, [LOOPBACK, env.get("no_proxy")])),

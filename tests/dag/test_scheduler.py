@@ -8,6 +8,7 @@ from airflow_rdb2mongo.demo.airflow import airflow_home
 from tests.buckets import bucket, s3  # noqa: F401
 from tests.dags import Ui, query, task_logs
 from tests.redis_server import redis_server
+from tests.servers.celery import celery_worker, use_celery
 from tests.signals import MOMENTS
 from tests.world import ROOT
 
@@ -74,8 +75,8 @@ apart.get_task("finish").queue = "a"  # So it never removes what extract staged 
     airflow.env["AIRFLOW_CONN_STORE"] = s3.connection
     airflow.env["AIRFLOW__RDB2MONGO__STAGING_FOLDER"] = f"s3://store@{bucket.drive}/staging"
     with redis_server() as broker:
-        airflow.use_celery(broker)
-        with airflow.worker("a") as a, airflow.worker("b") as b, airflow.serving():
+        use_celery(airflow, broker)
+        with celery_worker(airflow, "a") as a, celery_worker(airflow, "b") as b, airflow.serving():
             ui = Ui(airflow, "apart")
             ui.trigger()
             assert ui.outcome()["batch.validate", 0] == ("failed", 1), (task_logs(a) + task_logs(b))[-9000:]

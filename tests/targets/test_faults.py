@@ -7,13 +7,14 @@ import pytest
 from pymongo import WriteConcern
 
 from airflow_rdb2mongo.columns import encoder
-from airflow_rdb2mongo.demo.mongo import mongo_server, replica_set
+from airflow_rdb2mongo.demo.mongo import mongo_server
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.targets.base import Documents
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
 from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments
 from airflow_rdb2mongo.targets.mongo.lag import replication_lag
 from tests.mid_write import PATIENCE, TEST_COMMANDS, holding, struck_run
+from tests.servers.mongo import replica_set
 from tests.world import World, wait_for
 
 slow = pytest.mark.slow

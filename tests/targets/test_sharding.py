@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from bson import Int64
 
-from airflow_rdb2mongo.demo.mongo import sharded_cluster
 from airflow_rdb2mongo.ledger.lease import Holder, Lease
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
 from airflow_rdb2mongo.targets.mongo.documents import WRITE_COMMENT
@@ -13,6 +12,7 @@ from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from benchmarks.examples import look_up_costs
 from tests.end_to_end.test_examples import use_example
 from tests.mid_write import PATIENCE, TEST_COMMANDS, holding, struck_run
+from tests.servers.mongo import sharded_cluster
 from tests.world import World, cli, wait_for
 
 slow = pytest.mark.slow

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from airflow_rdb2mongo.demo.mysql import mysql_server
-from airflow_rdb2mongo.demo.postgres import postgres_server
 from airflow_rdb2mongo.demo.process import free_port, running, scratch
 from tests.jobs.cutover.test_source import TRANSACTIONS, cutover, line, pg_reader
+from tests.servers.postgres import postgres_server
 from tests.world import PostgresWorld, World, cli, wait_for
 
 TABLE = "CREATE TABLE t (id INT PRIMARY KEY); INSERT INTO t VALUES (1)"

@@ -1,0 +1,1 @@
+"""Throwaway servers that only tests and benchmarks use. Those that the demo needs too are in the package."""
