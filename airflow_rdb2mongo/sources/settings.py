@@ -1,20 +1,16 @@
 """Where a source server is and how to log in."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from airflow_rdb2mongo.errors import UsageError, did_you_mean
+from airflow_rdb2mongo.sources.registry import DIALECTS
 
 SSL_FILES = {"ssl_ca": "ca", "ssl_cert": "cert", "ssl_key": "key"}
-_MYSQL_OPTIONS = ("ssl_mode", "unix_socket", "read_timeout", *SSL_FILES)
-# libpq's own, but for `read_timeout`.
-POSTGRES_OPTIONS = (
-    *("host", "sslmode", "sslrootcert", "sslcert", "sslkey", "sslcrl", "channel_binding", "gssencmode"),
-    *("connect_timeout", "application_name", "target_session_attrs", "options", "passfile", "read_timeout"),
-)
+POSTGRES_OPTIONS = DIALECTS["postgresql"].url_options
+_BY_SCHEME = {scheme: name for name, kind in DIALECTS.items() for scheme in kind.url_schemes}
 
 
 def read_timeout(text: object) -> int:
@@ -48,8 +44,9 @@ class SourceSettings:
         )
         try:
             parts = urlsplit(url)
-            dialect, port, from_query = _SCHEMES[parts.scheme.partition("+")[0]]
-            options: dict[str, Any] = {"host": unquote(parts.hostname or "localhost"), "port": parts.port or port}
+            dialect = _BY_SCHEME[parts.scheme.partition("+")[0]]
+            port = parts.port or DIALECTS[dialect].port
+            options: dict[str, Any] = {"host": unquote(parts.hostname or "localhost"), "port": port}
         except (ValueError, KeyError):
             raise UsageError(shape) from None
         if parts.fragment or "@" in parts.path + parts.query:
@@ -57,25 +54,17 @@ class SourceSettings:
         options |= {
             name: unquote(value) for name, value in (("user", parts.username), ("password", parts.password)) if value
         }
-        options |= from_query({name.replace("-", "_"): value for name, value in parse_qsl(parts.query)})
-        if "read_timeout" in options:
-            options["read_timeout"] = read_timeout(options["read_timeout"])
+        options |= _query_options(parts.query, DIALECTS[dialect].url_options)
         return SourceSettings(dialect, options, unquote(parts.path[1:]) or None)
 
 
-def _known(query: dict[str, str], names: tuple[str, ...]) -> dict[str, Any]:
-    for name in query.keys() - {*names, "charset"}:
+def _query_options(query: str, names: tuple[str, ...]) -> dict[str, Any]:
+    given = {name.replace("-", "_"): value for name, value in parse_qsl(query)}
+    for name in given.keys() - {*names, "charset"}:
         raise UsageError(f'The source URL has no option "{name}".{did_you_mean(name, names)}')
-    return {name: query[name] for name in names if name in query}
-
-
-def _mysql_options(query: dict[str, str]) -> dict[str, Any]:
-    options = _known(query, _MYSQL_OPTIONS)
-    files = {key: options.pop(name) for name, key in SSL_FILES.items() if name in options}
-    return options | ({"ssl": files} if files else {})
-
-
-_SCHEMES: dict[str, tuple[str, int, Callable[[dict[str, str]], dict[str, Any]]]] = {
-    **dict.fromkeys(("mysql", "mariadb"), ("mysql", 3306, _mysql_options)),
-    **dict.fromkeys(("postgresql", "postgres"), ("postgresql", 5432, lambda query: _known(query, POSTGRES_OPTIONS))),
-}
+    options: dict[str, Any] = {name: given[name] for name in names if name in given}
+    if files := {key: options.pop(name) for name, key in SSL_FILES.items() if name in options}:
+        options["ssl"] = files
+    if "read_timeout" in options:
+        options["read_timeout"] = read_timeout(options["read_timeout"])
+    return options

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,9 @@ from airflow_rdb2mongo.errors import RefusedError, UsageError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, TableNode
 from airflow_rdb2mongo.layout.names import Catalog
+from airflow_rdb2mongo.sources.changes import ChangeLog
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every, own_filter
 from airflow_rdb2mongo.sources.server_state import ServerState
-
-if TYPE_CHECKING:
-    from airflow_rdb2mongo.sources.mysql.log import Log
 
 # The raw form of some columns, by name, and the bytes of some other expressions, by their text.
 Fetched: TypeAlias = tuple[dict[str, pa.Array], dict[str, pa.Array]]
@@ -110,7 +108,7 @@ class Source(ABC):
         """Seconds, beyond any intended delay. 0 unless the source is a running replica; None without the grant."""
 
     @abstractmethod
-    def log(self) -> "Log":
+    def log(self) -> ChangeLog:
         """Raises `NoLogError` where there is none to follow."""
 
     @abstractmethod

@@ -3,23 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from airflow_rdb2mongo.chunks.identity import make_ids
 from airflow_rdb2mongo.jobs.sync.changed_rows import ChangedRows
-from airflow_rdb2mongo.jobs.sync.routes import Route, wanted_columns
+from airflow_rdb2mongo.jobs.sync.routes import Route
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.sources.changes import Cascade, Gap, NoLogError, Position
+from airflow_rdb2mongo.sources.changes import Cascade, ChangeLog, Gap, LogReader, NoLogError, Position
 from airflow_rdb2mongo.sources.dialect import Bound
-from airflow_rdb2mongo.sources.mysql.log import Log
 from airflow_rdb2mongo.sources.source import Source
-
-if TYPE_CHECKING:
-    from airflow_rdb2mongo.sources.mysql.binlog import Binlog
 
 # This bounds memory, however large a transaction is.
 CHANGES_A_ROUND = 100_000
@@ -31,26 +24,30 @@ class ChangeFeed:
     def __init__(self, source: Source, collections: Sequence[Collection]) -> None:
         self.routes: dict[str, Route] = {}
         self.unfollowed: dict[str, str] = {}
-        self._log: Log | None = None
-        self._cascades: dict[str, list[Cascade]] = {}
+        self._log: ChangeLog | None = None
+        self._reader: LogReader | None = None
+        cascades: dict[str, list[Cascade]] = {}
         for collection in collections:
             try:
                 self._log = self._log or source.log()
-                self.routes[collection.name] = Route(collection, self._log, self._cascades)
+                self.routes[collection.name] = Route(collection, self._log, cascades)
             except NoLogError as error:
                 self.unfollowed[collection.name] = str(error)
 
     @property
-    def log(self) -> Log:
+    def log(self) -> ChangeLog:
         assert self._log is not None
         return self._log
 
-    @cached_property
-    def _reader(self) -> "Binlog":
-        return self.log.reader(wanted_columns(list(self.routes.values()), self.log))
+    def _open_reader(self) -> LogReader:
+        wanted: dict[str, set[str]] = defaultdict(set)
+        for route in self.routes.values():
+            for table, columns in route.wanted.items():
+                wanted[table] |= columns
+        return self.log.reader(wanted)
 
     def close(self) -> None:
-        if "_reader" in vars(self):
+        if self._reader:
             self._reader.close()
 
     def rounds(
@@ -63,6 +60,7 @@ class ChangeFeed:
             for table in route.wanted:
                 watching[table].append(name)
         changes, count = {name: ChangedRows(route) for name, route in routes.items()}, 0
+        self._reader = self._reader or self._open_reader()
         for event in self._reader.read(start, end):
             if isinstance(event, Gap):
                 for each in changes.values():
@@ -84,15 +82,13 @@ class ChangeFeed:
 
 
 def sync_warnings(source: Source, collections: list[Collection]) -> list[str]:
-    """For `check`. It reads the first event of the log, and so is refused where a sync would be."""
+    """For `check`. It is refused where a sync would be."""
     with closing(ChangeFeed(source, collections)) as feed:
         found = [f'Each sync will compare all of "{name}", because {why}.' for name, why in feed.unfollowed.items()]
         if feed.routes:
-            end = feed.log.end()
-            list(feed.rounds((), replace(end, offset=4), replace(end, offset=5)))
             found += [
                 f"Without {each} on the source, sync may have to compare whole collections."
-                for each in feed.log.unfit_settings()
+                for each in feed.log.check()
             ]
             found += [f"Sync may miss changes, because {doubt.removesuffix(';')}." for doubt in feed.log.doubts()]
     return found

@@ -8,9 +8,8 @@ from functools import partial
 from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
 from airflow_rdb2mongo.jobs.sync.routes import Route, address
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.sources.changes import Cascade, Change, Gap, Image
+from airflow_rdb2mongo.sources.changes import Cascade, Change, Gap, Image, Keys
 from airflow_rdb2mongo.sources.dialect import Bound
-from airflow_rdb2mongo.sources.mysql.keys import Keys
 from airflow_rdb2mongo.sources.source import LIST_LENGTH
 
 # Where the changes of one round lead to more rows of one table, reading the collection in order is the cheaper way.
@@ -56,10 +55,11 @@ class ChangedRows:
             if not (through and self._is_under(node, through[-1])) and not self._place(
                 node, names, found, change, through
             ):
+                log = self._route.log
                 self.gap = self.gap or (
-                    f'a foreign key changed rows of "{change.table}" that the binlog does not name'
+                    f'a foreign key changed rows of "{change.table}" that {log.name} does not name'
                     if through
-                    else f'the binlog lacks the keys of rows of "{change.table}" (set binlog_row_image=FULL)'
+                    else f'{log.name} lacks the keys of rows of "{change.table}" ({log.cure_for_missing_keys})'
                 )
         for cascade in self._route.cascades.get(change.table, ()):
             # A second time round a cycle, no values are known any more, and a third tells nothing new.

@@ -7,8 +7,8 @@ from typing import Any
 from airflow_rdb2mongo.jobs.sync.routes import address, cut_columns
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord, in_key_order
+from airflow_rdb2mongo.sources.changes import Keys
 from airflow_rdb2mongo.sources.dialect import Bound
-from airflow_rdb2mongo.sources.mysql.keys import Keys
 
 # In a sort key, each part is _NULL or (1, value). A bound that goes on past the known columns ends in _MORE.
 _NULL, _MORE = (0,), (2,)

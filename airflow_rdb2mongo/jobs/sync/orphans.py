@@ -15,9 +15,8 @@ from airflow_rdb2mongo.phases.clean.audit import row_identities
 from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.load import unlist
-from airflow_rdb2mongo.sources.changes import Image
+from airflow_rdb2mongo.sources.changes import Image, Keys
 from airflow_rdb2mongo.sources.dialect import Bound
-from airflow_rdb2mongo.sources.mysql.keys import Keys
 from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.targets.base import Store
 

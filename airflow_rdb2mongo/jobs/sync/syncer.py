@@ -65,7 +65,7 @@ class Syncer:
             elif (state.fingerprint, state.source) != (collection.fingerprint, session.source.origin(collection.root)):
                 self._ask_for_rescan(name, "the mapping, its tables or its source have changed")
             elif name in self.feed.routes and not self.checkpoints[name].position:
-                self._ask_for_rescan(name, "no place in the binlog was recorded when it was loaded")
+                self._ask_for_rescan(name, f"no position in {self.feed.log.name} was recorded when it was loaded")
 
     def _save(self, names: list[str], **changes: Any) -> None:
         self._session.ledger.checkpoints.change(names, self._epoch, **changes)
@@ -103,7 +103,7 @@ class Syncer:
                 self._save(changed, changed_at=time.time())
             self._advance(names, reached)
             self._keep_chunks_small()
-        self._totals.behind = "an XA transaction is prepared, and has not ended" if reached < end else None
+        self._totals.behind = self.feed.log.why_held_back if reached < end else None
         return seen
 
     @property

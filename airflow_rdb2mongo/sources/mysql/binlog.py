@@ -16,6 +16,7 @@ from airflow_rdb2mongo.sources.changes import Change, Gap, Position
 from airflow_rdb2mongo.sources.mysql.connection import DENIED
 from airflow_rdb2mongo.sources.mysql.images import Decoder, UnreadableError
 from airflow_rdb2mongo.sources.mysql.login import connect
+from airflow_rdb2mongo.sources.mysql.positions import position
 from airflow_rdb2mongo.sources.mysql.statements import gap_of
 
 # It warns of settings that only its own decoder needs.
@@ -126,7 +127,7 @@ class Binlog:
                 raise pymysql.OperationalError(0, "the server ended it")
             kind = type(found)
             if stream.log_file != file:  # After a crash no event says so, and the tables' numbers are given anew.
-                file, number, last = stream.log_file, Position.of(stream.log_file, 0, 0).number, 0
+                file, number, last = stream.log_file, position(stream.log_file, 0, 0).number, 0
                 stream.table_map, self._decoders = {}, {}
             # An event has 32 bits for its offset, so past 4 GiB of one file there is no place to go on from.
             last = stream.log_pos if stream.log_pos >= last else last + (stream.log_pos - last) % 2**32 * (last > 2**31)

@@ -1,4 +1,4 @@
-"""Queries on values from the binlog, which are spelled as in a chunk's bounds. The source does all the matching."""
+"""The `Keys` of MySQL and MariaDB: queries on key values from the binlog."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -24,12 +24,11 @@ def labels(column: Column) -> list[str] | None:
     return None if set("?\\\ufffd") & set(column.labels) else found
 
 
-class Keys:
+class MySqlKeys:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     def among(self, node: TableNode, columns: Sequence[Column], values: Iterable[Bound]) -> str:
-        """A condition: the columns hold one of these, which are of their own types. NULL matches NULL."""
         by_nulls: dict[tuple[bool, ...], list[Bound]] = {}
         for value in values:
             by_nulls.setdefault(tuple([part is None for part in value]), []).append(value)
@@ -46,16 +45,12 @@ class Keys:
                 if len(given) > 1:
                     rows = "),(".join(map(",".join, zip(*lists, strict=True)))
                     # Within a row, MySQL compares an ENUM with a number by its label.
-                    whole = ", ".join(names[at] + " + 0" * bool(columns[at].labels) for at in given)
+                    whole = ", ".join(f"{names[at]} + 0" if columns[at].labels else names[at] for at in given)
                     listed.append(f"({whole}) IN (({rows}))")
                 terms.append(f"({every(tests + listed)})")
         return f"({' OR '.join(terms) or 'FALSE'})"
 
     def matching(self, node: TableNode, other: TableNode, joined: TableNode, values: Iterable[Bound]) -> str:
-        """A condition: the source's own `=` joins a row with one of the `other` use whose join columns hold these.
-
-        `joined` is whichever of the two is the child.
-        """
         link, values = joined.joined, [value for value in values if None not in value]
         columns, others = (link.columns, link.parent_columns)[:: 1 if joined is node else -1]
         if not values or link.by_integer or list(map(_type, columns)) == list(map(_type, others)):
@@ -75,7 +70,6 @@ class Keys:
         )
 
     def raw(self, column: Column, values: Sequence[bytes | None]) -> pa.Array:
-        """As reading their rows would have given them."""
         if column.labels:
             values = [value and _label(column, value).encode() for value in values]
         elif (column.charset not in sql.UNICODE or column.type_name == "inet6") and (
@@ -89,7 +83,6 @@ class Keys:
         return from_wire(column, pa.array(values, BYTES))
 
     def order(self, column: Column, values: Callable[[], Iterable[bytes]]) -> Callable[[bytes], Any]:
-        """A key that sorts these values as the source does."""
         if column.kind in (*INTEGERS, Kind.BOOL) or column.labels:
             return int
         if column.kind in (Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE):
@@ -108,7 +101,8 @@ class Keys:
     def _union(self, first: str, rows: list[list[str]]) -> str:
         row = "(" if self._connection.is_mariadb else "ROW("
         rest = ",".join(f"{row}{','.join(literals)})" for literals in rows)
-        return f"(SELECT {first}{f' UNION ALL VALUES {rest}' * bool(rest)}) AS _rdb2mongo_values"
+        query = f"SELECT {first} UNION ALL VALUES {rest}" if rest else f"SELECT {first}"
+        return f"({query}) AS _rdb2mongo_values"
 
 
 def _decimal(value: bytes) -> Decimal:

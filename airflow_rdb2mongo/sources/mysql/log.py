@@ -1,28 +1,35 @@
-"""All that following a MySQL or MariaDB database takes."""
+"""The `ChangeLog` of MySQL and MariaDB. What only sync needs is imported late: a load asks for no more than `end`."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
 
 from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import RefusedError, TransientError
-from airflow_rdb2mongo.sources.changes import Cascade, NoLogError, Position
+from airflow_rdb2mongo.layout.clocks import computed_columns
+from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.sources.changes import Cascade, LogReader, NoLogError, Position
 from airflow_rdb2mongo.sources.mysql import dictionary
 from airflow_rdb2mongo.sources.mysql.cascades import cascades_into
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
 from airflow_rdb2mongo.sources.mysql.engines import Engines
-from airflow_rdb2mongo.sources.mysql.keys import Keys
+from airflow_rdb2mongo.sources.mysql.keys import MySqlKeys, labels
 from airflow_rdb2mongo.sources.mysql.positions import Positions
 from airflow_rdb2mongo.sources.mysql.replication import Replication
 from airflow_rdb2mongo.sources.source import SqlError
 
-if TYPE_CHECKING:
-    from airflow_rdb2mongo.sources.mysql.binlog import Binlog
+# A file begins with four magic bytes.
+_FIRST_EVENT = 4
 
 
-class Log:
+class MySqlLog:
+    name = "the binlog"
+    cure_for_missing_keys = "set binlog_row_image=FULL"
+    why_held_back = "an XA transaction is prepared, and has not ended"
+
     def __init__(self, connection: Connection, database: str) -> None:
-        self._connection, self._database, self.keys = connection, database, Keys(connection)
-        self.engines, self._replication = Engines(connection, database), Replication(connection)
+        self._connection, self._database, self.keys = connection, database, MySqlKeys(connection)
+        self._engines, self._replication = Engines(connection, database), Replication(connection)
         grants = f"REPLICATION SLAVE, {'BINLOG MONITOR' if connection.is_mariadb else 'REPLICATION CLIENT'}"
         self._refusal = f"The user may not read the binlog. {connection.ask_for(grants)}"
         is_replica = bool(self._replication.role) or self._replication.may_be_replica
@@ -37,7 +44,6 @@ class Log:
         self.retention_seconds = self._positions.retention_seconds
 
     def end(self) -> Position:
-        """Any later read of the tables sees every change before it."""
         if not self._replication.logs_applied and (why := _why_incomplete(Replication(self._connection))):
             raise TransientError(f"The binlog can no longer be followed, because {why}.")
         try:
@@ -46,7 +52,6 @@ class Log:
             raise RefusedError(self._refusal) if error.code in DENIED else error from None
 
     def doubts(self) -> list[str]:
-        """The ways in which a followed table may change with no trace that sync would find."""
         found = []
         if self._connection.globals("VARIABLES", ["binlog_format"]).get("binlog_format", "ROW") != "ROW":
             found.append(
@@ -64,8 +69,10 @@ class Log:
             )
         return found
 
-    def unfit_settings(self) -> list[str]:
-        """Those under which sync will often have to compare whole collections."""
+    def check(self) -> list[str]:
+        end = self.end()
+        with closing(self.reader({})) as reader:
+            list(reader.read(replace(end, offset=_FIRST_EVENT), replace(end, offset=_FIRST_EVENT + 1)))
         wanted = {"binlog_format": "ROW", "binlog_row_image": "FULL"}
         wanted["log_bin_compress" if self._connection.is_mariadb else "binlog_transaction_compression"] = "OFF"
         found = self._connection.globals("VARIABLES", wanted)
@@ -74,23 +81,35 @@ class Log:
     def cascades_into(self, table: str) -> list[Cascade]:
         return cascades_into(self._connection, table)
 
-    def tables(self, names: Iterable[str]) -> dict[str, Table]:
-        return dictionary.read_tables(self._connection, names)
+    def why_unlogged(self, table: Table) -> str | None:
+        return self._engines.why_unlogged(table.name)
 
-    def depends_on_zone(self, table: str, column: Column) -> bool:
-        """Of a generated column."""
-        from airflow_rdb2mongo.sources.mysql.expressions import Conversions  # sqlglot takes 0.2 s to import
+    def why_unfollowed(self, node: TableNode, address: Sequence[Column]) -> str | None:
+        from airflow_rdb2mongo.sources.mysql.expressions import Conversions, is_steady, unsteady_columns
 
-        conversions = Conversions(self._connection)
-        return conversions.in_column(conversions.table(table), column)
+        table, conversions = node.table.name, Conversions(self._connection)
+        if node.where and not is_steady(node.where):
+            return f'the condition on "{table}" may depend on the time, or on other tables'
+        for column in unsteady_columns(node.table):
+            if column in computed_columns(node) or column.name.lower() in (node.where or "").lower():
+                return f'the generated column "{table}.{column.name}" depends on the time'
+        for column in (*address, *(column for child in node.children for column in child.joined.parent_columns)):
+            if column.expression and node.session_zone and conversions.in_column(conversions.table(table), column):
+                return f'the key "{table}.{column.name}" is generated, and depends on the time zone'
+        for column in address:
+            if column.labels and labels(column) is None:
+                return f'the labels of the key "{table}.{column.name}" cannot be read exactly'
+        return None
 
-    def reader(self, wanted: dict[Table, set[str]]) -> "Binlog":
-        """The library is loaded only now: a load needs no more than `end`."""
+    def reader(self, wanted: Mapping[str, set[str]]) -> LogReader:
         from airflow_rdb2mongo.sources.mysql.binlog import Binlog
         from airflow_rdb2mongo.sources.mysql.login import login_for
 
         login = login_for(self._connection.options, self._connection.uses_tls())
-        return Binlog(login, self._database, wanted, self._positions.ignores_case, self._refusal)
+        # The tables as the source declares them: a mapping may see only part of one.
+        tables = dictionary.read_tables(self._connection, wanted) if wanted else {}
+        columns = {table: wanted[name] for name, table in tables.items()}
+        return Binlog(login, self._database, columns, self._positions.ignores_case, self._refusal)
 
 
 def _why_incomplete(replication: Replication) -> str | None:

@@ -16,6 +16,11 @@ _VARIABLES = (
 )
 
 
+def position(file: str, offset: int, at: float) -> Position:
+    """Files are ordered by the number that ends their name."""
+    return Position(int(file.rpartition(".")[2]), offset, file, at)
+
+
 class Positions:
     def __init__(self, connection: Connection, database: str, is_replica: bool) -> None:
         self._connection, self._is_replica = connection, is_replica
@@ -50,7 +55,7 @@ class Positions:
         if self._connection.is_mariadb:
             with self._connection.snapshot(stop_clock=False, zone=None):
                 found = dict(self._connection.rows("SHOW SESSION STATUS LIKE 'binlog_snapshot_%'"))
-            return Position.of(found["Binlog_snapshot_file"], int(found["Binlog_snapshot_position"]), now)
+            return position(found["Binlog_snapshot_file"], int(found["Binlog_snapshot_position"]), now)
         end = self._written(now)
         began, pause = time.monotonic(), 0.001
         while not self._is_visible(end):
@@ -67,7 +72,7 @@ class Positions:
 
     def _written(self, now: float) -> Position:
         [(file, offset, *_)] = self._connection.rows(self._status)
-        return Position.of(file, int(offset), now)
+        return position(file, int(offset), now)
 
     def _is_visible(self, end: Position) -> bool:
         """A transaction owns its GTID, or anonymity, from when it is logged until it is committed."""

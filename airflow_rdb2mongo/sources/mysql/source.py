@@ -6,14 +6,14 @@ from functools import cached_property, partial
 from typing import Any
 
 from airflow_rdb2mongo.columns.schema import Column
-from airflow_rdb2mongo.errors import RefusedError, did_you_mean
+from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.clocks import has_sql, runs_sql
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.sources.mysql import dictionary
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
 from airflow_rdb2mongo.sources.mysql.cuts import Cut, last_cut, refuse_if_cut
-from airflow_rdb2mongo.sources.mysql.log import Log
+from airflow_rdb2mongo.sources.mysql.log import MySqlLog
 from airflow_rdb2mongo.sources.mysql.reader import Projection, read_by_parent
 from airflow_rdb2mongo.sources.mysql.replication import Replication, read_channels
 from airflow_rdb2mongo.sources.mysql.server_state import MySqlState
@@ -29,7 +29,9 @@ _NOT_TABLES = ("VIEW", "SYSTEM VIEW", "SEQUENCE")
 class MySqlSource(Source):
     sql = DIALECT
 
-    def __init__(self, settings: SourceSettings, database: str) -> None:
+    def __init__(self, settings: SourceSettings, database: str, schema: str | None = None) -> None:
+        if schema:
+            raise UsageError("Only PostgreSQL has schemas, and the source is MySQL or MariaDB.")
         self._connection = Connection(settings)
         self._database, self._zones = database, Zones(self._connection)
         # Whether the open snapshot runs SQL of the user's, and the first value that a count found cut in it.
@@ -108,8 +110,8 @@ class MySqlSource(Source):
             return None
         return max([0, *(int(each["Seconds_Behind_Master"] or 0) - int(each["SQL_Delay"] or 0) for each in channels)])
 
-    def log(self) -> Log:
-        return Log(self._connection, self._database)
+    def log(self) -> MySqlLog:
+        return MySqlLog(self._connection, self._database)
 
     def state(self) -> MySqlState:
         return MySqlState(self._connection, self._database)
