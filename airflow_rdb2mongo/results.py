@@ -21,7 +21,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Account:
-    """One use of a table. `drift` is the rows that the source counted, less those accounted for."""
+    """The rows of one table node. `drift` is the rows that the source counted, less those accounted for."""
 
     path: str
     table: str
@@ -164,7 +164,7 @@ class Result:
             if in_flight := sum(collection.in_flight for collection in self.collections):
                 words.append(f"{plural(in_flight, 'document')} in flight")
         elif self.kind == "sync" and not self.failed:
-            loading = ["the load is not complete"] * (states != {"done"})
+            loading = [] if states == {"done"} else ["the load is not complete"]
             words = ["behind"] if self.paused else ["caught up", *loading]
         elif self.kind == "dry run":
             words = ["dry run, nothing written", *(["a run would fail"] if self.failed else [])]

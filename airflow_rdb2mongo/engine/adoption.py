@@ -12,7 +12,7 @@ from airflow_rdb2mongo.ledger.flaws import LOST_ROWS, flaw_error
 from airflow_rdb2mongo.ledger.states import CollectionState
 
 
-def head_to_adopt_with(
+def state_to_adopt_with(
     session: Session, collection: Collection, state: CollectionState | None
 ) -> CollectionState | None:
     """A ledger that is whole and of this very collection stays. Any other makes way for a new one."""
@@ -50,8 +50,8 @@ def _refuse_to_double(session: Session, collection: Collection) -> None:
 
 def adopt_sealed(session: Session) -> bool:
     """Whether it is sealed. The documents are then the application's: only the ledger is bound to their copy."""
-    following = session.ledger.checkpoints.read(session.names)
-    sealed = [each for each in session.collections if following[each.name].sealed_at]
+    checkpoints = session.ledger.checkpoints.read(session.names)
+    sealed = [each for each in session.collections if checkpoints[each.name].sealed_at]
     for collection in sealed:
         store, source = session.store(collection), session.source.origin(collection.root)
         refuse_if_handed_over(store)

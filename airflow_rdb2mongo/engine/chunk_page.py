@@ -38,7 +38,7 @@ class ChunkPage:
         shared_ids: NamedArrays | None = None,
     ) -> None:
         disputes = disputes or self.disputes()
-        bundles = {"documents": (entries.to_arrays() if len(entries) else {}) | disputes.to_arrays()}
+        named = {"documents": (entries.to_arrays() if len(entries) else {}) | disputes.to_arrays()}
         if shared_ids is not None:
-            bundles["marks"] = shared_ids
-        self.record = self._store.ledger.save(with_loose_ends(record, entries, disputes), **bundles)
+            named["marks"] = shared_ids
+        self.record = self._store.ledger.save(with_loose_ends(record, entries, disputes), **named)

@@ -150,7 +150,7 @@ class Door:
     def swap(
         self, pages: Sequence[LedgerPage], steps: list[list[swaps.Step]], wanted: Callable[[bytes], bytes]
     ) -> None:
-        """Write blocked documents in an order that unique indexes allow. Their chunks must then be delivered again."""
+        """Write clashing documents in an order that unique indexes allow. Their chunks must then be delivered again."""
         digests = {key: bson_bytes.digest(wanted(key)) for group in steps for key, _ in group}
         ids, pending = pa.array(list(digests), pa.large_binary()), pa.array(list(digests.values()), bson_bytes.DIGEST)
         for page in pages:

@@ -1,4 +1,4 @@
-"""Close a pass: make sure that every chunk was done, then delete, build indexes and record the result."""
+"""End a pass: make sure that every chunk was done, then delete, build indexes and record the result."""
 
 from dataclasses import replace
 from datetime import UTC, datetime

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from airflow_rdb2mongo.engine.adoption import head_to_adopt_with
+from airflow_rdb2mongo.engine.adoption import state_to_adopt_with
 from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.ownership import owned_states
 from airflow_rdb2mongo.engine.indexes import drop_unwanted
@@ -54,7 +54,7 @@ def open_passes(session: Session) -> list[CollectionState]:
     start = _start_of_log(session)
     pairs = list(zip(session.collections, owned_states(session, session.collections), strict=True))
     if session.options.adopt:
-        pairs = [(collection, head_to_adopt_with(session, collection, state)) for collection, state in pairs]
+        pairs = [(collection, state_to_adopt_with(session, collection, state)) for collection, state in pairs]
     new = _start_afresh(session, [collection for collection, state in pairs if state is None])
     return [_open_pass(session, collection, state or new[collection.name], start) for collection, state in pairs]
 

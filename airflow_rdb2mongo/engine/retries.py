@@ -1,4 +1,4 @@
-"""Work that one process does under the lease, tried again after passing faults."""
+"""Try a command again after a passing fault, such as a lost connection."""
 
 import os
 import socket
@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 from uuid import uuid4
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from airflow_rdb2mongo.engine import passes
 from airflow_rdb2mongo.engine.failures import note_failure, noting_failure
@@ -21,7 +23,7 @@ from airflow_rdb2mongo.targets.registry import TargetSettings, best_effort
 _Outcome = TypeVar("_Outcome")
 
 # Waits of 1, 2, 4 ... seconds. The count starts again whenever some work gets through. A follower has no limit.
-_ATTEMPTS = 6
+ATTEMPTS = 6
 
 
 def process_holder(command: str, policy: LeasePolicy = LeasePolicy.KEEPS) -> Holder:
@@ -47,25 +49,41 @@ class Attempts:
         options: Options,
         work: Callable[[Session], _Outcome],
     ) -> _Outcome:
-        while True:
-            mapping = read()
-            with noting_failure(mapping, target, self._command, self._holder, options.collections):
-                try:
-                    with open_session(mapping, source, target, options) as session:
-                        self._has_connected = True
-                        return work(session)
-                except TransientError as error:
-                    self._faults += 1
-                    wait, is_lasting = 2 ** (min(self._faults, _ATTEMPTS) - 1), self._faults >= _ATTEMPTS
-                    # A server that never answered is far more likely mistyped than restarting.
-                    if not self._has_connected or (is_lasting and self._holder.policy is not LeasePolicy.FOLLOWS):
-                        raise
-                    if self._until is not None and time.time() + wait >= self._until:
-                        raise
-                    if is_lasting:
-                        note_failure(mapping, target, self._command, str(error), self._holder)
-                    self._progress.say(f"{error} Trying again in {wait} s.")
-            time.sleep(wait)
+        """Each try reads the mapping and connects anew."""
+
+        def attempt() -> _Outcome:
+            with open_session(read(), source, target, options) as session:
+                self._has_connected = True
+                return work(session)
+
+        def announce(tried: RetryCallState) -> None:
+            error = tried.outcome and tried.outcome.exception()
+            if self._faults >= ATTEMPTS:
+                note_failure(read(), target, self._command, str(error), self._holder)
+            self._progress.say(f"{error} Trying again in {self._wait()} s.")
+
+        with noting_failure(read(), target, self._command, self._holder, options.collections):
+            passing = retry_if_exception_type(TransientError)
+            return Retrying(
+                retry=passing,
+                stop=self._gives_up,
+                wait=lambda _: self._wait(),
+                before_sleep=announce,
+                reraise=True,
+                after=self._count_fault,
+            )(attempt)
+
+    def _count_fault(self, _: RetryCallState) -> None:
+        self._faults += 1
+
+    def _wait(self) -> int:
+        return int(2 ** (min(self._faults, ATTEMPTS) - 1))
+
+    def _gives_up(self, _: RetryCallState) -> bool:
+        # A server that never answered is far more likely mistyped than restarting.
+        if not self._has_connected or (self._faults >= ATTEMPTS and self._holder.policy is not LeasePolicy.FOLLOWS):
+            return True
+        return self._until is not None and time.time() + self._wait() >= self._until
 
     @contextmanager
     def writing(self, session: Session) -> Iterator[Session]:

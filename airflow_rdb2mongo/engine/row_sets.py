@@ -1,4 +1,4 @@
-"""Named sets of row identities, which may be too large for memory."""
+"""Count each shared row once: sets of row ids that spill to disk when they are too large for memory."""
 
 import os
 import tempfile
@@ -80,9 +80,9 @@ class RowSets:
         return file
 
 
-def distinct(bundles: Iterable[NamedArrays]) -> Iterator[NamedArrays]:
-    """As `RowSets.slices`. The bundles are read once, and only when the first slice is asked for."""
+def distinct(named: Iterable[NamedArrays]) -> Iterator[NamedArrays]:
+    """As `RowSets.slices`. The arrays are read once, and only when the first slice is asked for."""
     sets = RowSets()
-    for arrays in bundles:
+    for arrays in named:
         sets.add(arrays)
     yield from sets.slices()

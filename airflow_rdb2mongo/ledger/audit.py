@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 SET_ASIDE = "set aside"
-# In place of a chunk's number, for a row that sync kept. It stays until its own chunk has been read again.
+# In place of a chunk's number, for a row that sync set aside. It stays until its own chunk has been read again.
 FROM_SYNC = 0
 
 
@@ -19,7 +19,7 @@ class AuditRows(Protocol):
     def has_set_aside(self) -> bool: ...
 
     def reasons(self, pass_number: int, path: str, besides: Sequence[int]) -> dict[str, int]:
-        """How many rows of one use of a table this pass has set aside, by reason, outside some chunks."""
+        """How many rows of one table node this pass has set aside, by reason, outside some chunks."""
 
     def drop_before(self, pass_number: int) -> None: ...
 
@@ -31,6 +31,6 @@ class AuditRows(Protocol):
     def drop(self, ids: Sequence[str] | None = None) -> None: ...
 
     def causes(self) -> dict[tuple[str, str], int]:
-        """How many rows are set aside, by the use of a table and the reason."""
+        """How many rows are set aside, by table node and the reason."""
 
     def read(self, kinds: Sequence[str], limit: int = 0, **having: str) -> Iterator[dict[str, Any]]: ...

@@ -50,12 +50,12 @@ class CollectionLedger(Protocol):
     def state(self) -> CollectionState | None: ...
 
     def save_state(
-        self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **following: Any
+        self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **checkpoint: Any
     ) -> None:
         """With it, at once, the totals and any fields of its `SyncCheckpoint`. The first replaces any other."""
 
     def note_flaw(self, flaw: str) -> None:
-        """It stands until a first head is saved."""
+        """It stands until a first state is saved."""
 
     def note_outdated(self) -> None: ...
 
@@ -83,17 +83,17 @@ class CollectionLedger(Protocol):
     def record(self, number: int) -> ChunkRecord: ...
 
     def arrays(self, number: int, name: str) -> NamedArrays:
-        """A chunk's "documents" or "marks"; empty where it has none."""
+        """A chunk's entries ("documents") or shared row ids ("marks"); empty where it has none."""
 
     def add(
         self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None, is_first: bool = False
     ) -> ChunkRecord: ...
 
-    def save(self, record: ChunkRecord, **bundles: NamedArrays) -> ChunkRecord:
+    def save(self, record: ChunkRecord, **named: NamedArrays) -> ChunkRecord:
         """Succeeds only if nobody has saved the chunk since `record` was read."""
 
     def amend(self, records: list[ChunkRecord]) -> list[ChunkRecord]:
-        """Save several chunks whose bundles stay as they are. Their epochs still say when those were written."""
+        """Save several chunks whose arrays stay as they are. Their epochs still say when those were written."""
 
     def remove(self, number: int | None = None) -> None:
         """Forget one chunk, or all of them."""
@@ -118,7 +118,7 @@ class Upkeep(Protocol):
         """In each of the ledger's collections."""
 
     def remove_records(self, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
-        """All but the head, which holds the lease or the seal, and so goes last."""
+        """All but the collection's state, which holds the lease or the seal, and so goes last."""
 
     def remove_states(self, collections: Sequence[str], epoch: int | None = None) -> None: ...
 

@@ -10,12 +10,12 @@ from airflow_rdb2mongo.ledger.format import Codec
 class SyncCheckpoint:
     """Times are in seconds since 1970. A new pass starts it afresh, but for `is_used`."""
 
-    # Every loaded chunk holds all the changes before this place in the log, unless a comparison is `rescan_reason`.
+    # Every loaded chunk holds all the changes before this position in the log, unless there is a `rescan_reason`.
     position: dict[str, Any] | None = None
-    # When that place was written; without a log, when the pass began.
+    # When that position was written; without a log, when the pass began.
     synced_to: float = 0
     retention_seconds: int | None = None
-    # Why the collection must be compared whole, and why sync began the latest pass, if it did.
+    # Why the collection must be rescanned, and why sync began the latest pass, if it did.
     rescan_reason: str | None = None
     rescanning: str | None = None
     # Its tables are not known to have been quiet for longer than since then.

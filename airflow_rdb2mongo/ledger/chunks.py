@@ -32,7 +32,7 @@ class ChunkRecord:
     clashing: int = 0
     contested: int = 0
     withheld: int = 0
-    # The rows in its entries' documents, and how the blocked and withheld writes would change that.
+    # The rows in its entries' documents, and how the clashing and withheld writes would change that.
     rows: Rows = field(default_factory=dict)
     unwritten: Rows = field(default_factory=dict)
     # A checksum of the ids of the root rows that gave no document, where rows can move.
@@ -47,7 +47,7 @@ class ChunkRecord:
     stale: bool = False
     # The version on which its patches hang; 0 where it has none.
     patched: int = 0
-    # Of each bundle, so that one that has not changed is not written again.
+    # Of each set of arrays, so that one that has not changed is not written again.
     checksums: dict[str, bytes] = field(default_factory=dict)
     # The reading that it had when `verify` last found a difference in it. Saving a chunk leaves this as it is.
     doubted: str | None = None

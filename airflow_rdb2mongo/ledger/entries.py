@@ -1,4 +1,4 @@
-"""What the ledger knows of one chunk's documents."""
+"""The ledger's entry for each document of a chunk: its `_id`, and a digest of what we wrote."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace

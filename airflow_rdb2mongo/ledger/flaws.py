@@ -1,4 +1,4 @@
-"""What is known to be wrong with a collection's ledger. It is kept beside the head, and stops every command."""
+"""What is known to be wrong with a collection's ledger. It is kept beside its state, and stops every command."""
 
 from airflow_rdb2mongo.errors import LedgerError
 from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX

@@ -1,4 +1,4 @@
-"""Where the ledger keeps the entries of the documents that are being written."""
+"""A page of the ledger: the entries that one load reads and saves. They are a chunk's, or a sync's selection."""
 
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -53,7 +53,7 @@ class LedgerPage(Protocol):
         disputes: Disputes | None = None,
         shared_ids: NamedArrays | None = None,
     ) -> None:
-        """Disputes and marks that are not given stay as they are."""
+        """Disputes and shared ids that are not given stay as they are."""
 
 
 def with_loose_ends(record: ChunkRecord, entries: Entries, disputes: Disputes) -> ChunkRecord:

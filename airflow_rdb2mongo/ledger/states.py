@@ -43,7 +43,7 @@ class CollectionState:
     status: PassState = PassState.NEW
     repairing: bool = False
     started_at: datetime | None = None
-    # For each use of a table: path, table, scope, shared, shape and estimated_rows.
+    # For each table node: path, table, scope, shared, shape and estimated_rows.
     nodes: list[dict[str, Any]] = field(default_factory=list)
     # The names of the indexes that we built.
     indexes: list[str] = field(default_factory=list)
@@ -57,7 +57,7 @@ class CollectionState:
     error: str | None = None
     result: dict[str, Any] | None = None
     # The outcome of the last `verify` command, and the start of the last one that found nothing wrong. `verify` takes
-    # no lease, so saving a head leaves these two as they are.
+    # no lease, so saving the state leaves these two as they are.
     verification: dict[str, Any] | None = None
     verified_epoch: int = 0
     # Sync has changed documents since the result was added up.
@@ -66,7 +66,7 @@ class CollectionState:
     distrusted: bool = False
     # The pass takes over documents that the ledger does not know.
     adopting: bool = False
-    # The source that `--new-source` replaced. It counts only while the head is `redefined`.
+    # The source that `--new-source` replaced. It counts only while it is `redefined`.
     earlier_source: dict[str, str] | None = None
 
     def becoming(self, status: PassState) -> "CollectionState":

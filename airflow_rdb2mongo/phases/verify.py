@@ -1,4 +1,4 @@
-"""Read a loaded chunk back, compare md5 with what was built, and send again what is missing or different."""
+"""Phase 6: read a loaded chunk back, compare md5 with what was built, and send again what is missing or different."""
 
 from dataclasses import replace
 

@@ -63,26 +63,11 @@ class Store(ABC):
     target: Target
     # Around each write. It makes sure of the lease.
     guard: Callable[[], AbstractContextManager[None]]
-
-    @property
-    @abstractmethod
-    def ledger(self) -> CollectionLedger: ...
-
-    @property
-    @abstractmethod
-    def audit_rows(self) -> AuditRows: ...
-
-    @property
-    @abstractmethod
-    def documents(self) -> "Documents": ...
-
-    @property
-    @abstractmethod
-    def indexes(self) -> "Indexes": ...
-
-    @property
-    @abstractmethod
-    def sharding(self) -> "Sharding": ...
+    ledger: CollectionLedger
+    audit_rows: AuditRows
+    documents: "Documents"
+    indexes: "Indexes"
+    sharding: "Sharding"
 
     @abstractmethod
     def unique_indexes(self) -> "UniqueIndexes": ...

@@ -142,7 +142,7 @@ def test_a_signal_ends_verify_while_its_reads_are_stalled(table):
     table.run()
     small_batches = """import sys, airflow_rdb2mongo.targets.mongo.documents as documents
 from airflow_rdb2mongo.cli.main import main
-documents._BATCH_COUNT = 3
+documents.BATCH_COUNT = 3
 sys.exit(main())"""
     stall = {"failCommands": ["find"], "namespace": f"{table.name}.t", "blockConnection": True, "blockTimeMS": 100_000}
     admin = table.client.admin

@@ -16,7 +16,6 @@ from airflow_rdb2mongo.ledger.lease import Holder
 from airflow_rdb2mongo.ledger.states import RowTotals
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
-from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from tests.world import wait_for
 
 
@@ -28,8 +27,8 @@ def table(world):
 
 
 @contextmanager
-def target(world):
-    with open_target(read_mapping(world.path), MongoSettings(world.mongo.url)) as db:
+def opened(world):
+    with open_target(read_mapping(world.path), MongoSettings(world.mongo.url)) as target:
         yield db
 
 
@@ -100,8 +99,8 @@ def test_the_binding_is_to_the_source_and_not_to_the_file(table):
 
 
 def test_a_held_lease_refuses_only_mappings_that_overlap(table):
-    with target(table) as db:
-        MongoTarget(db).ledger.leases.take(["t"], Holder("other", "the other run", one_process=False))
+    with opened(table) as target:
+        target.ledger.leases.take(["t"], Holder("other", "the other run", one_process=False))
     assert "the other run" in table.run(status=1).text
     table.map('<collection name="u" table="numbers"/>')
     table.run()
@@ -109,13 +108,13 @@ def test_a_held_lease_refuses_only_mappings_that_overlap(table):
 
 def test_a_zombie_can_write_neither_documents_nor_the_ledger(table):
     table.run()
-    with target(table) as db:
-        zombie = MongoTarget(db).ledger.leases.take(["t"], Holder("zombie", "zombie", one_process=False))
-        db["_rdb2mongo"].update_one({"lease.token": "zombie"}, [{"$set": {"lease.expires": "$$NOW"}}])
+    with opened(table) as target:
+        zombie = target.ledger.leases.take(["t"], Holder("zombie", "zombie", one_process=False))
+        table.db["_rdb2mongo"].update_one({"lease.token": "zombie"}, [{"$set": {"lease.expires": "$$NOW"}}])
         table.run()
         with pytest.raises(TransientError, match="no longer holds"), zombie.guard("t"):
             pass
-        store, before = MongoTarget(db).store("t", zombie), ledger_of(table)
+        store, before = target.store("t", zombie), ledger_of(table)
         ledger, one = store.ledger, pa.array([b""], pa.large_binary())
         for write in (
             lambda: ledger.save(ledger.record(1)),
@@ -130,7 +129,7 @@ def test_a_zombie_can_write_neither_documents_nor_the_ledger(table):
             ledger.patches.discard,
             lambda: store.audit_rows.keep(1, 1, pa.array(["row"], pa.large_string()), one, one),
             lambda: store.indexes.build(Index((("n", 1),), unique=False)),
-            lambda: MongoTarget(db).ledger.checkpoints.change(["t"], zombie.epoch, error="late"),
+            lambda: target.ledger.checkpoints.change(["t"], zombie.epoch, error="late"),
         ):
             with pytest.raises(TransientError, match="no longer holds"):
                 write()
@@ -143,13 +142,13 @@ def ledger_of(world):
 
 def test_a_seal_stops_writes(table):
     table.run()
-    with target(table) as db:
+    with opened(table) as target:
         holder = Holder("early", "early", one_process=False)
-        lease = MongoTarget(db).ledger.leases.take(["t"], holder)
-        db["_rdb2mongo"].update_one({"lease.token": "early"}, {"$set": {"sync.sealed_at": 1.0}})
+        lease = target.ledger.leases.take(["t"], holder)
+        table.db["_rdb2mongo"].update_one({"lease.token": "early"}, {"$set": {"sync.sealed_at": 1.0}})
         with pytest.raises(TransientError), lease.guard("t"):
             pass
-        MongoTarget(db).ledger.leases.release(holder)
+        target.ledger.leases.release(holder)
     assert "sealed" in table.run(status=1).text
 
 

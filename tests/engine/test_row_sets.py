@@ -55,7 +55,7 @@ def visits(little_memory, world):
 def test_status_needs_no_temporary_folder(visits, world, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         patch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
-        patch.setattr("airflow_rdb2mongo.engine.retries._ATTEMPTS", 1)
+        patch.setattr("airflow_rdb2mongo.engine.retries.ATTEMPTS", 1)
         assert "TMPDIR" in world.cli("run", status=1).text
         assert world.cli("status", "--json", status=1).accounts["visit"]["migrated"] == 400
     world.assert_matches_oracle(world.run())

@@ -103,7 +103,7 @@ def test_csv_holds_no_formula(world):
 
 
 def test_a_chunk_that_does_not_balance_fails_the_run(world, monkeypatch):
-    monkeypatch.setattr("airflow_rdb2mongo.engine.retries._ATTEMPTS", 2)
+    monkeypatch.setattr("airflow_rdb2mongo.engine.retries.ATTEMPTS", 2)
     world.numbers(3)
     # It counts the rows that it has seen, so the count and the read disagree.
     world.map('<collection table="numbers" where="(@seen := IFNULL(@seen, 0) + 1) &lt; 4"/>')

@@ -1,4 +1,4 @@
-"""Whether the ledger speaks for a collection, and if not, why not and what to do. It only reads."""
+"""Why the ledger does not speak for a collection, and what the user can do about it."""
 
 from airflow_rdb2mongo.errors import LedgerError, RefusedError
 from airflow_rdb2mongo.ledger.flaws import ADOPT, EMPTIED, RESETTING, flaw_error
@@ -22,14 +22,14 @@ def ledger_trouble(
     store: Store, state: CollectionState | None, uuid: bytes | None, thorough: bool = False
 ) -> LedgerError | None:
     """None also where the collection is new or was dropped: then nothing that the ledger says matters."""
-    is_bound = state is not None and state.uuid == uuid
-    if uuid is None or (not is_bound and store.documents.is_empty()):
+    is_same_collection = state is not None and state.uuid == uuid
+    if uuid is None or (not is_same_collection and store.documents.is_empty()):
         return None
     flaw = store.target.ledger.upkeep.find_flaw(store.name, thorough)
-    if flaw is None and (is_bound or state is None):
+    if flaw is None and (is_same_collection or state is None):
         return None
     is_sealed = bool(store.target.ledger.checkpoints.read([store.name])[store.name].sealed_at)
-    if flaw and (is_bound or state is None or is_sealed or flaw in (RESETTING, EMPTIED)):
+    if flaw and (is_same_collection or state is None or is_sealed or flaw in (RESETTING, EMPTIED)):
         return flaw_error(store.name, flaw, is_sealed)
     if state and not (flaw or is_sealed or _holds_ours(store, state)):
         return None

@@ -13,7 +13,7 @@ from airflow_rdb2mongo.targets.base import Store
 def owned_state(
     store: Store, source: dict[str, str] | None, keep_existing: bool, thorough: bool = False
 ) -> CollectionState | None:
-    """The collection's head, or None where it is free to start. It refuses one that is not ours, and only reads.
+    """The collection's state, or None where it is free to start. It refuses one that is not ours, and only reads.
 
     `thorough` reads all of its ledger.
     """
@@ -27,7 +27,7 @@ def owned_states(
 ) -> list[CollectionState | None]:
     """As `owned_state`, for all of them. Once work `is_planned`, no option allows another source.
 
-    An adoption is given the heads as they are, whatever collection they were written for.
+    An adoption is given the states as they are, whatever collection they were written for.
     """
     names, options = [collection.name for collection in collections], session.options
     states, existing, found = session.ledger.states(names), session.target.uuids(names), []

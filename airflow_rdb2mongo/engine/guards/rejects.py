@@ -55,9 +55,9 @@ class RejectGuard:
         # A document that is too large fails the run anyway, after the rest is migrated.
         if self._limit.share >= 1 or nest.problems(chunk):
             return
-        marked = [(path, label, len(rows)) for (path, label), rows in clean.shared_ids(chunk).items()]
+        shared = [(path, label, len(rows)) for (path, label), rows in clean.shared_ids(chunk).items()]
         added = Counter[str]()
-        for path, label, count in [*clean.counts(chunk), *marked]:
+        for path, label, count in [*clean.counts(chunk), *shared]:
             if label.startswith(f"{clean.SET_ASIDE}: "):
                 added[path] += count
         for node in (node for node in chunk.top.walk() if added[node.path]):

@@ -27,7 +27,7 @@ _FOREIGN = (
 
 
 def resolve_clashes(chunks: Chunks) -> None:
-    """Read the blocked chunks again: the value that stood in a write's way may have been deleted or changed since."""
+    """Read the chunks with clashes again: the value in a write's way may have been deleted or changed since."""
     with tempfile.TemporaryFile() as file:
         clashing = _Clashing(chunks, file)
         chunks.read_again(chunks.having(lambda record: record.clashing), clashing.note)

@@ -13,7 +13,7 @@ from airflow_rdb2mongo.layout.moves import can_move, is_apt_to_move
 from airflow_rdb2mongo.phases.load.differences import changed_orphan
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 
-# Under writes, a chunk that is read again can bring new loose ends.
+# Under writes, a chunk that is read again can bring new work for the reconciler.
 _ROUNDS = 3
 
 

@@ -1,4 +1,4 @@
-"""A collection's chunks at the end of a pass, any of which can be read and written again."""
+"""Read some of a collection's chunks again, and write them, at the end of a pass."""
 
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager

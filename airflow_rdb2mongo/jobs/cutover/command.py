@@ -183,8 +183,10 @@ class _Cutover:
         live = self._live
         if was_read_only and not live.session.source.is_read_only():
             return Check(_QUIET, ["it was read-only, and no longer is"])
-        owing = {name for name, own in live.syncer.checkpoints.items() if own.rescan_reason or self._totals.behind}
-        written = [f'the tables of "{name}" are still being written to' for name in sorted(live.syncer.changed | owing)]
+        waiting = {name for name, own in live.syncer.checkpoints.items() if own.rescan_reason or self._totals.behind}
+        written = [
+            f'the tables of "{name}" are still being written to' for name in sorted(live.syncer.changed | waiting)
+        ]
         is_known = compared or was_read_only or not live.syncer.feed.unfollowed
         return Check(_QUIET, written, None if is_known else "without a log, only the comparison can tell")
 

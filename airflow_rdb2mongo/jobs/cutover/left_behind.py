@@ -27,7 +27,7 @@ def left_behind(
 
 
 def _unreferenced(source: Source, collections: Sequence[Collection], result: Result) -> Iterator[LeftBehind]:
-    """Of the tables that are only reached through lookups. Any other use accounts for every row of its table."""
+    """Of the tables that are only reached through lookups. Any other node accounts for every row of its table."""
     counted = {account.path: account.unreferenced for each in result.collections for account in each.accounts}
     lineages: dict[str, list[tuple[TableNode, ...]]] = defaultdict(list)
     for collection in collections:

@@ -28,7 +28,7 @@ from airflow_rdb2mongo.targets.registry import best_effort
 
 
 def reset(mapping: Mapping, target: Target, confirmed: bool, changed_too: bool) -> Removals:
-    names, states = mapping.names, _heads_to_empty(mapping, target, thorough=False)
+    names, states = mapping.names, _states_to_empty(mapping, target, thorough=False)
     records = {name: target.ledger.upkeep.count_records(name) for name in names}
     if not (confirmed and any(any(counts.values()) for counts in records.values())):
         plans = [_plan_reset(target.store(name), states[name], changed_too) for name in names]
@@ -37,7 +37,7 @@ def reset(mapping: Mapping, target: Target, confirmed: bool, changed_too: bool) 
     try:
         lease = target.ledger.leases.take(names, holder)
         with lease.kept_alive():
-            states = _heads_to_empty(mapping, target, thorough=True)
+            states = _states_to_empty(mapping, target, thorough=True)
             stores = [target.store(name, lease) for name in names]
             for store in stores:
                 store.ledger.note_flaw(RESETTING if states[store.name] else EMPTIED)
@@ -50,7 +50,7 @@ def reset(mapping: Mapping, target: Target, confirmed: bool, changed_too: bool) 
     return Removals("reset", True, [replace(each, ledger=records[each.name]) for each in done])
 
 
-def _own_heads(mapping: Mapping, target: Target) -> dict[str, CollectionState]:
+def _own_states(mapping: Mapping, target: Target) -> dict[str, CollectionState]:
     def plain(table: str) -> str:
         return without_only(table).rpartition(".")[2].lower()
 
@@ -65,9 +65,9 @@ def _own_heads(mapping: Mapping, target: Target) -> dict[str, CollectionState]:
     return states
 
 
-def _heads_to_empty(mapping: Mapping, target: Target, thorough: bool) -> dict[str, CollectionState | None]:
+def _states_to_empty(mapping: Mapping, target: Target, thorough: bool) -> dict[str, CollectionState | None]:
     """None for a collection that holds no document of ours."""
-    states, found = _own_heads(mapping, target), dict[str, CollectionState | None]()
+    states, found = _own_states(mapping, target), dict[str, CollectionState | None]()
     for name, own in target.ledger.checkpoints.read(mapping.names).items():
         store, state = target.store(name), states.get(name)
         refuse_if_handed_over(store)
@@ -77,8 +77,8 @@ def _heads_to_empty(mapping: Mapping, target: Target, thorough: bool) -> dict[st
                 "`rdb2mongo cleanup` removes only the ledger."
             )
         flaw, uuid = target.ledger.upkeep.find_flaw(name, thorough), store.documents.uuid()
-        is_bound = state is not None and state.uuid == uuid
-        has_entries = is_bound and flaw in (None, RESETTING, LOST_ROWS)
+        is_same_collection = state is not None and state.uuid == uuid
+        has_entries = is_same_collection and flaw in (None, RESETTING, LOST_ROWS)
         is_clear = has_entries or flaw == EMPTIED or store.documents.is_empty()
         if not is_clear and (trouble := ledger_trouble(store, state, uuid)):
             raise RefusedError(f"Nothing was removed: only the ledger can tell which documents are ours. {trouble}")
@@ -144,7 +144,7 @@ def _outcome(
 
 
 def cleanup(mapping: Mapping, target: Target, confirmed: bool) -> Removals:
-    names, states = mapping.names, _own_heads(mapping, target)
+    names, states = mapping.names, _own_states(mapping, target)
     checkpoints = _refuse_unless_sealed(target, names)
     plans = [
         Removal(

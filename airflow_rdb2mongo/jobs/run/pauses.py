@@ -1,4 +1,4 @@
-"""A run that ends with work left."""
+"""End a run whose time ran out with work left."""
 
 from dataclasses import replace
 

@@ -21,7 +21,7 @@ from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
 from airflow_rdb2mongo.results import Account, CollectionResult, Problem, Result, SyncState
 from airflow_rdb2mongo.targets.base import Store, Target
 
-# Adding up a table whose rows the chunks share means reading each chunk's marks, too much for a glance at more.
+# Counting a table whose rows the chunks share means reading all their ids. Above this, a status leaves it out.
 SHARED_ROWS_UP_TO_CHUNKS = 100
 
 
@@ -31,7 +31,7 @@ def status(mapping: Mapping, target: Target, with_sync: bool = False) -> Result:
 
 
 def status_of(names: list[str], target: Target, with_sync: bool, keeping: Container[str] = ()) -> Result:
-    """`with_sync` shows the place in the log even before any sync has run. `keeping` have existing="keep"."""
+    """`with_sync` shows the position in the log even before any sync has run. `keeping` have existing="keep"."""
     results, controls = [], target.ledger.controls.read(names)
     for name, own in target.ledger.checkpoints.read(names).items():
         result = _status(target, name, own, is_exclusive=name not in keeping)
@@ -43,7 +43,9 @@ def status_of(names: list[str], target: Target, with_sync: bool, keeping: Contai
 
 def audit_rows(mapping: Mapping, target: Target, with_corrected: bool) -> Iterator[dict[str, Any]]:
     for collection in mapping.collections:
-        yield from target.store(collection.name).audit_rows.read([SET_ASIDE, REPLACED, *[CORRECTED] * with_corrected])
+        yield from target.store(collection.name).audit_rows.read(
+            [SET_ASIDE, REPLACED, *([CORRECTED] if with_corrected else [])]
+        )
 
 
 def _with_sync(result: CollectionResult, own: SyncCheckpoint) -> CollectionResult:

@@ -1,4 +1,4 @@
-"""Gather what the page shows, from the ledger alone."""
+"""Gather what the tab and the HTML report show, from the ledger alone."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from airflow_rdb2mongo.results import CollectionResult, Result
 from airflow_rdb2mongo.targets.base import Store, Target
 
 _ROW_LENGTH = 2000
-# The reasons of rows that only share the fate of a row above them.
+# The reasons of rows that only share the outcome of a row above them.
 _CONSEQUENCES = ("its parent was set aside", "it is below an orphan")
 _FOR_THE_MAP = [
     "number",

@@ -1,4 +1,4 @@
-"""Make MongoDB hold a chunk's documents, writing only those that changed and touching only our own."""
+"""Phase 5: write a chunk's new and changed documents, and touch only our own."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,6 +20,7 @@ from airflow_rdb2mongo.ledger.states import CollectionState, Rows
 from airflow_rdb2mongo.phases import clean, nest
 from airflow_rdb2mongo.phases.clean.audit import audit_ids
 from airflow_rdb2mongo.phases.load.adopt import NOT_ADOPTED, Adoption
+from airflow_rdb2mongo.phases.load.cases import WRITTEN, Case, among, decide
 from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, describe
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 from airflow_rdb2mongo.targets.base import Clash, Documents, Store
@@ -34,59 +35,56 @@ def load(
     admit: Callable[[Entries, Built], Mask],
     adoption: Adoption | None = None,
 ) -> None:
-    """Of the documents that are to be written in place of their entries', `admit` says which may be."""
-    built, record = Built.of(chunk), page.record
-    recorded = page.entries()
+    """`admit` is the guard on deletes: of the documents that are to be written, it says which may be."""
+    built, record, recorded = Built.of(chunk), page.record, page.entries()
     own = recorded.id.filter(~mask(recorded.gone))
     if record.split_from:
         recorded += page.borrow(built.ids.filter(~mask(pc.is_in(built.ids, recorded.id))))
     known = resolve_pending(documents, recorded)
     entries = known.matching(built.ids).flagged(gone=False)
     gone = known.filter(~known.among(built.ids)).flagged(gone=True)
-    if record.pass_number != state.pass_number:
-        record = replace(record, inserted=0, updated=0, repairs=[], repair_count=0)
 
-    adopted = unadopted = np.zeros(len(built), bool)
+    # Decide.
+    adopted = not_adopted = np.zeros(len(built), bool)
     if adoption:
         unknown = stored_digests(documents, built.ids, mask(entries.digest.is_null()))
-        entries, adopted, unadopted = adoption.sort(built, entries, unknown)
-        if adopted.any():  # Their rows are in the collection already, and only the totals lacks them.
+        entries, adopted, not_adopted = adoption.sort(built, entries, unknown)
+        if adopted.any():  # Their rows are in the collection already, and only the totals lack them.
             admit(Entries.unwritten(built.ids.filter(adopted)), built.filter(adopted))
             entries = entries.counted(adopted, built.rows)
-
-    new = mask(entries.digest.is_null())
-    changed = ~new & ~mask(pc.equal(entries.digest, built.digest))
-    stored = stored_digests(documents, built.ids, changed)
-    arrived = mask(pc.equal(stored, built.digest))
-    touched = changed & ~arrived & ~mask(pc.equal(stored, entries.digest))
-    held = touched & mask(entries.verified) & (not repair)
-    sending = (new | changed) & ~arrived & ~held & ~unadopted
-    withheld = np.zeros(len(built), bool)
+    stored = stored_digests(documents, built.ids, mask(pc.not_equal(entries.digest, built.digest)))
+    cases = decide(built.digest, entries.digest, stored, mask(entries.verified) & (not repair), not_adopted)
+    new, left_alone = among(cases, Case.NEW, Case.NOT_ADOPTED), among(cases, Case.SOMEONE_ELSES)
+    sending, withheld = among(cases, *WRITTEN), np.zeros(len(built), bool)
     if sending.any():
         withheld[sending] = ~admit(entries.filter(sending), built.filter(sending))
         sending &= ~withheld
 
-    problems = nest.problems(chunk)
-    record = replace(record, problems=[], problem_count=0)
-    record = with_problems(record, problems, len(problems))
-    record = with_problems(record, describe(documents, built, held, SOMEONE_ELSE), int(held.sum()))
-    record = with_problems(record, describe(documents, built, unadopted, NOT_ADOPTED), int(unadopted.sum()))
-    mended = (touched | adopted) & sending
+    # Tell the ledger what is about to be written.
+    if record.pass_number != state.pass_number:
+        record = replace(record, inserted=0, updated=0, repairs=[], repair_count=0)
+    record = replace(
+        record, pass_number=state.pass_number, split_from=[], reading=chunk.reading, problems=[], problem_count=0
+    )
+    record = with_problems(record, problems := nest.problems(chunk), len(problems))
+    for rows, advice in ((left_alone, SOMEONE_ELSE), (not_adopted, NOT_ADOPTED)):
+        record = with_problems(record, describe(documents, built, rows, advice), int(rows.sum()))
+    mended = (among(cases, Case.DAMAGED) | adopted) & sending
     record = with_repairs(record, describe(documents, built, mended), int(mended.sum()))
-    record = replace(record, pass_number=state.pass_number, split_from=[], reading=chunk.reading)
     # An entry that was borrowed, that had gone, or that does not fit its document may have a twin in another chunk.
     doubtful = np.zeros(len(built), bool)
     if not chunk.is_orphan_scan and can_move(chunk.top):
-        doubtful = unadopted | ~new & (held | ~entries.among(own) | entries.among(page.disputes().contested))
+        doubtful = not_adopted | ~new & (left_alone | ~entries.among(own) | entries.among(page.disputes().contested))
     disputes = Disputes(contested=built.ids.filter(doubtful))
     if sending.any():
         page.save(replace(record, state="writing"), entries.where(sending, pending=built.digest) + gone, disputes)
         record = page.record
 
-    clashes = send(documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
+    # Write, and tell the ledger what came of it.
+    clashes = _send(documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
     before = recorded.matching(built.ids)
     clashes = _without_late_arrivals(documents, built, before, clashes)
-    clashing = _refused(clashes, len(built))
+    clashing = _clashing(clashes, len(built))
     written = sending & ~clashing
     # What an interrupted load wrote has not been counted yet.
     counted, first = written | mask(pc.equal(before.pending, entries.digest)), mask(before.digest.is_null()) & ~adopted
@@ -102,8 +100,8 @@ def load(
         stale=False,
         counts=[list(count) for count in clean.counts(chunk)],
     )
-    entries = entries.counted(~(held | withheld | clashing), built.rows)
-    entries = entries.where(written | arrived, digest=built.digest, verified=False).that_may_exist()
+    entries = entries.counted(~(left_alone | withheld | clashing), built.rows)
+    entries = entries.where(written | among(cases, Case.ARRIVED), digest=built.digest, verified=False).that_may_exist()
     disputes = replace(
         disputes,
         clashing=built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
@@ -130,7 +128,7 @@ def resolve_pending(documents: Documents, entries: Entries) -> Entries:
     return entries.where(arrived, digest=entries.pending, verified=False).where(pending, pending=None).that_may_exist()
 
 
-def send(documents: Documents, built: Built, inserting: Mask, replacing: Mask) -> list[Clash]:
+def _send(documents: Documents, built: Built, inserting: Mask, replacing: Mask) -> list[Clash]:
     clashes = []
     for rows, write in ((replacing, documents.replace), (inserting, documents.insert)):
         if rows.any():
@@ -139,17 +137,15 @@ def send(documents: Documents, built: Built, inserting: Mask, replacing: Mask) -
     return clashes
 
 
-def _refused(clashes: list[Clash], count: int) -> Mask:
-    refused = np.zeros(count, bool)
-    refused[[clash.row for clash in clashes]] = True
-    return refused
+def _clashing(clashes: list[Clash], count: int) -> Mask:
+    return np.isin(np.arange(count), [clash.row for clash in clashes])
 
 
 def _without_late_arrivals(documents: Documents, built: Built, before: Entries, clashes: list[Clash]) -> list[Clash]:
     """An interrupted load's write may land after `resolve_pending` looked for it. It is then no clash."""
     if not clashes:
         return clashes
-    sent_before = _refused(clashes, len(built)) & mask(pc.equal(before.pending, built.digest))
+    sent_before = _clashing(clashes, len(built)) & mask(pc.equal(before.pending, built.digest))
     landed = mask(pc.equal(stored_digests(documents, built.ids, sent_before), built.digest))
     return [clash for clash in clashes if not landed[clash.row]]
 

@@ -182,5 +182,7 @@ def _brief(error: PyMongoError) -> str:
     """Without the server's whole reply, which may quote documents."""
     if isinstance(error, BulkWriteError):
         return without_values(_first_failure(error)["errmsg"])
-    said = str(error).partition(", full error:")[0].partition(" (configured timeouts")[0].partition(", Timeout:")[0]
-    return said.partition("{")[0].rstrip(": ")
+    if isinstance(error, OperationFailure) and error.details and "errmsg" in error.details:
+        return str(error.details["errmsg"]).partition("{")[0].rstrip(": ")
+    # The driver offers only text for the rest. A test pins how it ends.
+    return re.split(r", full error:| \(configured timeouts|, Timeout:|\{", str(error))[0].rstrip(": ")

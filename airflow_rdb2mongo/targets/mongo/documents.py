@@ -14,33 +14,19 @@ from pymongo.errors import CollectionInvalid, OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from airflow_rdb2mongo.columns import bson_bytes, encoder
-from airflow_rdb2mongo.columns.fragments import BYTES, Mask, end_to_end, join, offsets_of
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask, join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
 from airflow_rdb2mongo.targets.base import Clash
 from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently, without_values
 from airflow_rdb2mongo.targets.mongo.ids import any_of, around, listing
+from airflow_rdb2mongo.targets.mongo.sequence import DocumentSequence
 
 WRITE_COMMENT = "rdb2mongo"
 _INVALID = 121
 _BATCH_BYTES = 8 * 2**20
 # Few enough for a batch of updates to end well within the lease on a slow server.
-_BATCH_COUNT = 10_000
+BATCH_COUNT = 10_000
 _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
-
-
-class _Sequence(RawBSONDocument):
-    """MongoDocuments laid end to end, posing as one.
-
-    The driver sends a write command's documents as an OP_MSG document sequence, which is just their bytes in a row.
-    This spares it an object for each.
-    """
-
-    def __init__(self, documents: pa.Array) -> None:
-        self._bytes = bytes(end_to_end(documents))
-
-    @property
-    def raw(self) -> bytes:
-        return self._bytes
 
 
 class MongoDocuments:
@@ -93,7 +79,7 @@ class MongoDocuments:
         return max(self.count(expected) - expected, 0)
 
     def ids(self) -> Iterator[pa.Array]:
-        for data in self._committed.find_raw_batches({}, ["_id"], batch_size=_BATCH_COUNT):
+        for data in self._committed.find_raw_batches({}, ["_id"], batch_size=BATCH_COUNT):
             yield pa.array(map(bson_bytes.id_of, _each_document(data)), BYTES)
 
     def read(self, ids: pa.Array) -> Iterator[bytes]:
@@ -194,7 +180,7 @@ class MongoDocuments:
         """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
         clashes: list[Clash] = []
         for start, part in batches(items):
-            batch = [_Sequence(part)]
+            batch = [DocumentSequence(part)]
             command = {
                 verb: self.name,
                 field: batch,
@@ -247,7 +233,7 @@ def batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
     offsets, start = offsets_of(items) if len(items) else np.zeros(1), 0
     while start < len(items):
         fitting = int(np.searchsorted(offsets, offsets[start] + _BATCH_BYTES, "right")) - 1 - start
-        count = min(max(fitting, 1), _BATCH_COUNT)
+        count = min(max(fitting, 1), BATCH_COUNT)
         yield start, items.slice(start, count)
         start += count
 

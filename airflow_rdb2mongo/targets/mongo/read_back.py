@@ -15,16 +15,17 @@ from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments, batches
 from airflow_rdb2mongo.targets.mongo.ids import id_order
 
 
-def differing(documents: MongoDocuments, ids: pa.Array, bson: pa.Array) -> Mask:
-    """From the first batch that differs, each document is compared."""
-    rows, wrong = np.arange(len(ids)), np.zeros(len(ids), bool)
-    if (order := id_order(ids)) is not None:
-        rows, ids, bson = rows[order], ids.take(order), bson.take(order)
-    if (start := _first_unequal_batch(documents, ids, bson)) is not None:
-        # An md5 covers the `_id`, so finding it among those stored is enough.
-        stored = pa.array(map(bson_bytes.md5, documents.read(ids[start:])), bson_bytes.DIGEST)
-        wrong[rows[start:]] = ~mask(pc.is_in(bson_bytes.digests(bson[start:], bson_bytes.md5), stored))
-    return wrong
+class CheckedDocuments(MongoDocuments):
+    def differing(self, ids: pa.Array, bson: pa.Array) -> Mask:
+        """From the first batch that differs, each document is compared."""
+        rows, wrong = np.arange(len(ids)), np.zeros(len(ids), bool)
+        if (order := id_order(ids)) is not None:
+            rows, ids, bson = rows[order], ids.take(order), bson.take(order)
+        if (start := _first_unequal_batch(self, ids, bson)) is not None:
+            # An md5 covers the `_id`, so finding it among those stored is enough.
+            stored = pa.array(map(bson_bytes.md5, self.read(ids[start:])), bson_bytes.DIGEST)
+            wrong[rows[start:]] = ~mask(pc.is_in(bson_bytes.digests(bson[start:], bson_bytes.md5), stored))
+        return wrong
 
 
 def _first_unequal_batch(documents: MongoDocuments, ids: pa.Array, bson: pa.Array) -> int | None:
@@ -56,8 +57,3 @@ def _in_background(work: Callable[[], int | None]) -> Future[int | None]:
 
     Thread(target=resolve_pending, daemon=True).start()
     return outcome
-
-
-class CheckedDocuments(MongoDocuments):
-    def differing(self, ids: pa.Array, bson: pa.Array) -> Mask:
-        return differing(self, ids, bson)

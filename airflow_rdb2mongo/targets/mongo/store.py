@@ -1,60 +1,50 @@
 """Everything in the target that belongs to one collection."""
 
-from functools import cached_property, partial
+from functools import partial
 
 import pyarrow as pa
 
 from airflow_rdb2mongo.ledger.lease import Lease
 from airflow_rdb2mongo.targets.base import Store, Target
-from airflow_rdb2mongo.targets.mongo.connection import Db, is_router
-from airflow_rdb2mongo.targets.mongo.handover import hand_over, is_handed_over
+from airflow_rdb2mongo.targets.mongo.connection import Db, is_router, patiently
 from airflow_rdb2mongo.targets.mongo.indexes import MongoIndexes
 from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import MongoAuditRows
 from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger, read_only
 from airflow_rdb2mongo.targets.mongo.ledger.lease import FENCE_SECONDS
+from airflow_rdb2mongo.targets.mongo.ledger.names import STATES
 from airflow_rdb2mongo.targets.mongo.read_back import CheckedDocuments
 from airflow_rdb2mongo.targets.mongo.sharding import MongoSharding, beside_id
 from airflow_rdb2mongo.targets.mongo.unique_indexes import MongoUniqueIndexes
+
+_HANDED_OVER = f"{STATES}_handed_over"
 
 
 class MongoStore(Store):
     def __init__(
         self, target: Target, db: Db, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None
     ) -> None:
-        self.name, self._db, self._inserted = name, db, inserted
-        self.target = target
+        self.name, self.target, self._db = name, target, db
         self.guard = partial(lease.guard, name) if lease else read_only
-        self._fence = partial(lease.guard, name, FENCE_SECONDS) if lease else read_only
-        self._epoch = lease.epoch if lease else 0
-
-    @cached_property
-    def ledger(self) -> MongoCollectionLedger:
-        return MongoCollectionLedger(self._db, self.name, self._epoch, self._fence)
-
-    @cached_property
-    def documents(self) -> CheckedDocuments:
-        return CheckedDocuments(self._db, self.name, self.guard, self._routing_fields, self._inserted)
-
-    @cached_property
-    def indexes(self) -> MongoIndexes:
-        return MongoIndexes(self._db, self.name, self.guard)
-
-    @cached_property
-    def sharding(self) -> MongoSharding:
-        return MongoSharding(self._db, self.name)
-
-    @cached_property
-    def audit_rows(self) -> MongoAuditRows:
-        return MongoAuditRows(self._db, self.name, self._fence)
+        fence = partial(lease.guard, name, FENCE_SECONDS) if lease else read_only
+        self.ledger = MongoCollectionLedger(db, name, lease.epoch if lease else 0, fence)
+        self.audit_rows = MongoAuditRows(db, name, fence)
+        self.documents = CheckedDocuments(db, name, self.guard, self._routing_fields, inserted)
+        self.indexes = MongoIndexes(db, name, self.guard)
+        self.sharding = MongoSharding(db, name)
 
     def unique_indexes(self) -> MongoUniqueIndexes:
         return MongoUniqueIndexes(self._db, self.name)
 
     def is_handed_over(self) -> bool:
-        return is_handed_over(self._db, self.name)
+        return _HANDED_OVER in self.indexes.names()
 
     def hand_over(self) -> None:
-        hand_over(self._db, self.name)
+        """As an empty, hidden index: that needs no grant beyond readWrite, and survives a dump or a rename."""
+        nothing = {_HANDED_OVER: {"$exists": True}}
+        with patiently():
+            self._db[self.name].create_index(
+                _HANDED_OVER, name=_HANDED_OVER, hidden=True, partialFilterExpression=nothing
+            )
 
     def _routing_fields(self) -> list[str]:
         """From the ledger: asking the cluster takes a grant that a user who only verifies need not have."""

@@ -8,6 +8,7 @@ from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover, note_reject
 from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.jobs.sync.command import Live
 from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 
 NOW = ("--quiet-for", "0s")
 
@@ -38,7 +39,7 @@ def answers(world, *flags, status=1):
 
 
 def last(world):
-    return last_cutover(world.db, status(read_mapping(world.path), world.db))
+    return last_cutover(MongoTarget(world.db), status(read_mapping(world.path), MongoTarget(world.db)))
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_a_go_is_withdrawn_once_overtaken_and_a_no_go_stays(world):
     world.cli("resume")
     assert last(world).headline == "no-go"
     go()
-    note_rejection(world.db, ["t"], "an approver")
+    note_rejection(MongoTarget(world.db), ["t"], "an approver")
     assert last(world).headline == "no-go" and last(world).checks[-1].missing == ["an approver rejected it"]
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from airflow_rdb2mongo.engine import door
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.jobs.reset import command as removals
 from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
+from airflow_rdb2mongo.targets.mongo.ledger.upkeep import MongoUpkeep
 from tests.weather import Killed
 
 MAPPING = '<collection table="t" max-rejects="100%" {}><field name="v"><check min="0"/></field>{}</collection>'
@@ -15,7 +15,7 @@ CUT_OVER = ("cutover", "--quiet-for", "1s", "--accept-rejects", "--accept-unmapp
 @pytest.fixture
 def loaded(world, monkeypatch):
     """29 documents in three chunks whose entries are in parts, and a set-aside row."""
-    monkeypatch.setattr("airflow_rdb2mongo.targets.mongo.ledger.blobs._INLINE_BYTES", 0)
+    monkeypatch.setattr("airflow_rdb2mongo.targets.mongo.ledger.blobs.INLINE_BYTES", 0)
     world.numbers(30)
     world.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT) SELECT n AS id, IF(n = 30, -1, n) AS v FROM numbers")
     world.map(MAPPING.format("", '<index keys="v"/>'))
@@ -62,7 +62,7 @@ def test_each_kind_of_damage_is_named_and_cured(loaded, monkeypatch):
 
     db = loaded.db
     for said, damage in [
-        ("lost its head", db["_rdb2mongo"].drop),
+        ("lost the collection's state", db["_rdb2mongo"].drop),
         ("lost its count", lambda: db["_rdb2mongo"].delete_one({"_id": "format"})),
         ("lost chunks", lambda: db["_rdb2mongo_chunks"].delete_one({"number": 3})),
         ("lost parts", db["_rdb2mongo_parts"].drop),
@@ -88,7 +88,7 @@ def test_an_adoption_resumes_inserts_the_missing_and_reports_the_others(loaded, 
     loaded.db.t.update_one({"_id": 25}, {"$set": {"v": 0}})
     loaded.db.t.insert_one({"_id": 99})
     loaded.db["_rdb2mongo_parts"].drop()
-    killed(loaded, MongoCollectionLedger, "save_head", "run", "--adopt")
+    killed(loaded, MongoCollectionLedger, "save_state", "run", "--adopt")
     assert "--adopt" in loaded.run(status=1).text
     with monkeypatch.context() as patch:
         patch.setattr(Session, "is_late", property(lambda _: loaded.db.t.count_documents({"_id": 2})))
@@ -143,7 +143,7 @@ def test_reset_removes_only_what_is_ours_and_survives_kills(loaded):
     plan = loaded.cli("reset", "--json", status=1).collection
     assert (plan["documents"], plan["staying"], plan["changed_ids"], plan["indexes"]) == (28, 2, ["25"], [])
     assert everything(loaded) == before
-    for owner, name, after in ((door, "discard", 1), (removals, "remove_heads", 0)):
+    for owner, name, after in ((door, "discard", 1), (MongoUpkeep, "remove_states", 0)):
         killed(loaded, owner, name, "reset", "--yes", after=after)
         for command in ("status", "run"):
             assert "reset --yes" in loaded.cli(command, "--json", status=1).text
@@ -181,7 +181,7 @@ def test_a_seal_outlives_a_restore_and_the_cleanup(loaded):
     before = everything(loaded)
     assert "_rdb2mongo_rows" in loaded.cli("cleanup", "--json", status=1).json["dropped"]
     assert everything(loaded) == before
-    killed(loaded, removals, "remove_heads", "cleanup", "--yes")
+    killed(loaded, MongoUpkeep, "remove_states", "cleanup", "--yes")
     loaded.cli("cleanup", "--yes")
     assert loaded.stored("t") == before["t"][0]
     db.t.delete_many({})

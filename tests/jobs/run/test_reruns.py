@@ -176,7 +176,7 @@ def test_a_half_restored_source_does_not_empty_the_target(school):
 
 @pytest.mark.parametrize("damaged", [[1], [20], [8, 9], [2, 11, 19]])
 def test_damage_is_found_in_whichever_batch_it_lies(world, monkeypatch, damaged):
-    monkeypatch.setattr("airflow_rdb2mongo.targets.mongo.documents._BATCH_COUNT", 3)
+    monkeypatch.setattr("airflow_rdb2mongo.targets.mongo.documents.BATCH_COUNT", 3)
     world.numbers(20)
     world.map('<collection name="t" table="numbers"/>')
     world.run()

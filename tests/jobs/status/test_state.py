@@ -7,6 +7,7 @@ from airflow_rdb2mongo.jobs.status.overview import overview
 from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from tests.world import cli
 
 
@@ -21,7 +22,7 @@ def table(world, monkeypatch):
 
 
 def page(world):
-    return overview(Outline.of(read_mapping(world.path)), world.db)
+    return overview(Outline.of(read_mapping(world.path)), MongoTarget(world.db))
 
 
 @pytest.mark.parametrize("command", ["run", "sync", "verify", "cutover"])

@@ -12,12 +12,12 @@ from airflow_rdb2mongo.targets.mongo.connection import Db
 PARTS = "_rdb2mongo_parts"
 _PART_BYTES = 4 * 2**20
 # The server reads all of a document to give any of its fields, and the owners are often listed.
-_INLINE_BYTES = 16 * 2**10
+INLINE_BYTES = 16 * 2**10
 
 
 def save(db: Db, owner: str, data: bytes) -> dict[str, Any]:
     """The value to store in the owner. Until it is, the owner's earlier value stays whole."""
-    if len(data) <= _INLINE_BYTES:
+    if len(data) <= INLINE_BYTES:
         return {"data": data, "parts": []}
     rest = [data[start : start + _PART_BYTES] for start in range(0, len(data), _PART_BYTES)]
     token = uuid4().hex
@@ -26,9 +26,9 @@ def save(db: Db, owner: str, data: bytes) -> dict[str, Any]:
     return {"data": b"", "parts": ids}
 
 
-def fetch(db: Db, saved_blob: dict[str, Any]) -> bytes:
-    parts = [saved_blob["data"]]
-    for key in saved_blob["parts"]:
+def fetch(db: Db, blob: dict[str, Any]) -> bytes:
+    parts = [blob["data"]]
+    for key in blob["parts"]:
         part = db[PARTS].find_one({"_id": key})
         if part is None:
             raise TransientError("The ledger changed while it was being read.")

@@ -18,11 +18,11 @@ from airflow_rdb2mongo.ledger.states import STATE, TOTALS, CollectionState, Rows
 from airflow_rdb2mongo.targets.mongo.connection import Db
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import stored_checkpoint
-from airflow_rdb2mongo.targets.mongo.ledger.flaws import FLAW, raise_flaw
-from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, STATES, chunk_id, state_id, states_of
+from airflow_rdb2mongo.targets.mongo.ledger.flaws import raise_flaw
+from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, FLAW, STATES, chunk_id, state_id, states_of
 from airflow_rdb2mongo.targets.mongo.ledger.patches import MongoPatches
 
-# Beside the head: how many chunks, at least, were cut from others.
+# Beside the collection's state: how many chunks, at least, were cut from others.
 CUTS = "cuts"
 
 
@@ -59,11 +59,11 @@ class MongoCollectionLedger:
         return read_states(self._db, [self.collection]).get(self.collection)
 
     def save_state(
-        self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **following: Any
+        self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **checkpoint: Any
     ) -> None:
         stored = STATE.encode(state)
         change = {"head": stored} if is_first else {f"head.{name}": each for name, each in _own_fields(stored).items()}
-        change |= {"format": VERSION} | stored_checkpoint(following)
+        change |= {"format": VERSION} | stored_checkpoint(checkpoint)
         change |= {"tally": TOTALS.encode(totals)} if totals else {}
         self._change({"$set": change} | ({"$unset": {FLAW: "", CUTS: ""}} if is_first else {}))
 
@@ -129,13 +129,13 @@ class MongoCollectionLedger:
         incomplete = None
         while True:
             found = self._find(number, [f"bundles.{name}", f"checksums.{name}"])
-            saved_blob, checksum = found.get("bundles", {}).get(name), found.get("checksums", {}).get(name)
+            blob, checksum = found.get("bundles", {}).get(name), found.get("checksums", {}).get(name)
             try:
-                data = blobs.fetch(self._db, saved_blob) if saved_blob else b""
+                data = blobs.fetch(self._db, blob) if blob else b""
             except TransientError:  # A writer may have replaced it between the two reads.
-                if saved_blob == incomplete:
+                if blob == incomplete:
                     raise_flaw(self._db, self.collection, f"{blobs.PARTS} has lost a part of chunk {number}")
-                incomplete = saved_blob
+                incomplete = blob
                 continue
             if checksum not in (None, digest(data)):
                 raise_flaw(self._db, self.collection, f"chunk {number} fails its checksum")
@@ -158,34 +158,31 @@ class MongoCollectionLedger:
             self._change({"$inc": {CUTS: 1}})
         return record
 
-    def save(self, record: ChunkRecord, **bundles: NamedArrays) -> ChunkRecord:
+    def save(self, record: ChunkRecord, **named: NamedArrays) -> ChunkRecord:
         with self._fence():
-            return self._save(record, bundles)
+            return self._save(record, named)
 
-    def _save(self, record: ChunkRecord, bundles: dict[str, NamedArrays]) -> ChunkRecord:
+    def _save(self, record: ChunkRecord, named: dict[str, NamedArrays]) -> ChunkRecord:
         key, saved = self._id(record.number), replace(record, version=record.version + 1, epoch=self.epoch)
-        saved = replace(saved, patched=0) if "documents" in bundles else saved
-        packed = {name: pack(arrays) if arrays else b"" for name, arrays in bundles.items()}
+        saved = replace(saved, patched=0) if "documents" in named else saved
+        packed = {name: pack(arrays) if arrays else b"" for name, arrays in named.items()}
         saved = replace(saved, checksums=record.checksums | {name: digest(data) for name, data in packed.items()})
-        saved_blob = {
+        blob = {
             name: blobs.save(self._db, key, data) if data else None
             for name, data in packed.items()
             if saved.checksums[name] != record.checksums.get(name)
         }
         before = self._chunks.find_one_and_update(
             {"_id": key, "version": record.version, "epoch": {"$lte": self.epoch}},
-            {
-                "$set": _own_fields(RECORD.encode(saved))
-                | {f"bundles.{name}": each for name, each in saved_blob.items()}
-            },
+            {"$set": _own_fields(RECORD.encode(saved)) | {f"bundles.{name}": each for name, each in blob.items()}},
             {f"bundles.{name}.parts": 1 for name in ("documents", "marks")},
         )
         if before is None:
             raise TransientError(f'Another task wrote chunk {record.number} of "{self.collection}" at the same time.')
         earlier = before.get("bundles", {})
-        if any(value and value["parts"] for name, value in earlier.items() if name in saved_blob):
+        if any(value and value["parts"] for name, value in earlier.items() if name in blob):
             blobs.discard(
-                self._db, key, [part for value in (earlier | saved_blob).values() if value for part in value["parts"]]
+                self._db, key, [part for value in (earlier | blob).values() if value for part in value["parts"]]
             )
         if record.patched and not saved.patched:
             self.patches.discard(record.number)

@@ -13,12 +13,11 @@ from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import ROWS
 from airflow_rdb2mongo.targets.mongo.ledger.collection import CUTS, MongoCollectionLedger
 from airflow_rdb2mongo.targets.mongo.ledger.epochs import current_epoch
-from airflow_rdb2mongo.targets.mongo.ledger.flaws import FLAW
-from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, STATES, state_id
+from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, FLAW, STATES, state_id
 from airflow_rdb2mongo.targets.mongo.ledger.patches import PATCH_COUNT, PATCHES, patch_prefix, patches_due
 
-_BUNDLES = ("documents", "marks")
-_OF_A_CHUNK = ["number", "scope", "after", "epoch", "patched", PATCH_COUNT, *(f"bundles.{n}.parts" for n in _BUNDLES)]
+_ARRAYS = ("documents", "marks")
+_OF_A_CHUNK = ["number", "scope", "after", "epoch", "patched", PATCH_COUNT, *(f"bundles.{n}.parts" for n in _ARRAYS)]
 # What is wrong, and what tells this case of it from another.
 _Finding = tuple[str, object]
 
@@ -32,7 +31,7 @@ def find_flaw(db: Db, collection: str, thorough: bool = False) -> str | None:
         ledger = MongoCollectionLedger(db, collection)
         try:
             for record in ledger.records(["number", "scope"]):
-                for name in _BUNDLES:
+                for name in _ARRAYS:
                     ledger.arrays(record.number, name)
         except LedgerError:
             return find_flaw(db, collection) or "a chunk fails its checksum"
@@ -47,7 +46,7 @@ def _look(db: Db, collection: str) -> Iterator[_Finding]:
     chunks = list(db[CHUNKS].find({"_id": blobs.starting_with(f"{collection}$")}, _OF_A_CHUNK))
     if not (state := stored.get("head")):
         if chunks:
-            yield f"{STATES} has lost its head", None
+            yield f"{STATES} has lost the collection's state", None
         return
     if _lacks_chunks(stored, chunks):
         yield f"{CHUNKS} has lost chunks", None
@@ -81,8 +80,8 @@ def _lacks_chunks(stored: dict[str, Any], chunks: list[dict[str, Any]]) -> bool:
 
 
 def _lost_parts(db: Db, collection: str, chunks: list[dict[str, Any]]) -> Iterator[_Finding]:
-    bundles = (arrays for chunk in chunks for arrays in chunk.get("bundles", {}).values() if arrays)
-    if due := {part for arrays in bundles for part in arrays["parts"]}:
+    named = (arrays for chunk in chunks for arrays in chunk.get("bundles", {}).values() if arrays)
+    if due := {part for arrays in named for part in arrays["parts"]}:
         found = db[blobs.PARTS].find({"_id": blobs.starting_with(f"{collection}$")}, ["_id"])
         for part in due.difference(each["_id"] for each in found):
             yield f"{blobs.PARTS} has lost parts of chunks", part

@@ -4,10 +4,7 @@ from typing import NoReturn
 
 from airflow_rdb2mongo.ledger.flaws import flaw_error
 from airflow_rdb2mongo.targets.mongo.connection import Db, best_effort
-from airflow_rdb2mongo.targets.mongo.ledger.names import STATES, state_id
-
-# The stored field, and those of its values that are no description of damage.
-FLAW = "flaw"
+from airflow_rdb2mongo.targets.mongo.ledger.names import FLAW, STATES, state_id
 
 
 def raise_flaw(db: Db, collection: str, flaw: str) -> NoReturn:

@@ -162,7 +162,7 @@ class MongoLease:
             {"lease.epoch": {"$in": own + [other["epoch"] for other in leases if _is_abandoned(other)]}},
         ]
         taking = [{"$set": {"lease": {"$mergeObjects": [{"$literal": lease}, {"expires": self._expiry()}]}}}]
-        # A cutover may have ended since the heads were read, and a new pass would wipe its seal.
+        # A cutover may have ended since the states were read, and a new pass would wipe its seal.
         self._states.update_many({**self._all, "$or": free, "sync.sealed_at": None}, taking)
         if not self._renew(epoch):
             self._states.update_many({**self._all, **self._mine(epoch)}, {"$set": {"lease": None}})

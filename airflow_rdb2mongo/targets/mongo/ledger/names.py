@@ -19,3 +19,7 @@ def states_of(collections: Iterable[str]) -> dict[str, Any]:
 
 def chunk_id(collection: str, number: int) -> str:
     return f"{collection}${number:012d}"
+
+
+# The stored field, and those of its values that are no description of damage.
+FLAW = "flaw"
