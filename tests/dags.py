@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 from importlib.metadata import version
 
@@ -14,6 +16,15 @@ from tests.world import wait_for
 def dags_test(airflow, dag_id, **conf):
     with airflow.command("dags", "test", dag_id, "--conf", json.dumps(conf)) as process:
         return process.child.wait(), process.log.read_text()
+
+
+def python(airflow, script):
+    """Runs a script with that Airflow's settings. Gives the JSON that it prints last."""
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=airflow.env, capture_output=True, text=True, cwd=airflow.home
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def query(airflow, sql):

@@ -6,21 +6,15 @@ from airflow.sdk import BaseHook
 from airflow.sdk.exceptions import AirflowNotFoundException
 
 from airflow_rdb2mongo.errors import UsageError
+from airflow_rdb2mongo.hooks.internals import stored_connection
 
 
 def find_connection(conn_id: str, conn_types: tuple[str, ...], in_task: bool) -> Any:
     try:
-        connection = BaseHook.get_connection(conn_id) if in_task else _outside_a_task(conn_id)
+        connection = BaseHook.get_connection(conn_id) if in_task else stored_connection(conn_id)
     except AirflowNotFoundException:
         raise UsageError(f'Airflow has no connection "{conn_id}". Add it, or give a URL in its place.') from None
     if connection.conn_type not in conn_types:
         wanted = " or ".join(f'"{name}"' for name in conn_types)
         raise UsageError(f'The connection "{conn_id}" is of type "{connection.conn_type}", not {wanted}.')
     return connection
-
-
-def _outside_a_task(conn_id: str) -> Any:
-    """The task SDK cannot see the metadata database from here."""
-    from airflow.models import Connection
-
-    return Connection.get_connection_from_secrets(conn_id)

@@ -1,4 +1,4 @@
-"""A `mongo` connection as the target's settings."""
+"""Turn a `mongo` connection into the target's settings."""
 
 import copy
 import json

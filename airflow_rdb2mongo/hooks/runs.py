@@ -1,10 +1,11 @@
-"""A DAG run that is marked failed, timed out or deleted never reaches `finish`. Only Airflow knows of its end."""
+"""Free the lease of a DAG run that was marked failed, timed out or deleted, and so never reached `finish`."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from airflow.sdk import conf
 
+from airflow_rdb2mongo.hooks.internals import stored_run_state
 from airflow_rdb2mongo.ledger.lease import DagRun
 from airflow_rdb2mongo.targets.base import Target
 
@@ -29,13 +30,13 @@ def state_in_a_task(ti: Any, run: DagRun) -> str | None:
     # Asking for the state of a run that does not exist is an error.
     if not ti.get_dr_count(run.dag_id, run_ids=[run.run_id]):
         return None
-    state = ti.get_dagrun_state(run.dag_id, run.run_id)
-    return str(getattr(state, "value", state))
+    return _state_name(ti.get_dagrun_state(run.dag_id, run.run_id))
 
 
 def state_outside_a_task(run: DagRun) -> str | None:
-    """From the metadata database."""
-    from airflow import models
+    return _state_name(stored_run_state(run.dag_id, run.run_id))
 
-    found = models.DagRun.find(dag_id=run.dag_id, run_id=run.run_id)
-    return str(getattr(found[0].state, "value", found[0].state)) if found else None
+
+def _state_name(state: Any) -> str | None:
+    """Airflow gives an enum or its text."""
+    return None if state is None else str(getattr(state, "value", state))

@@ -1,15 +1,11 @@
-"""A `mysql` or `postgres` connection as the exact reader's settings. Its database is only a default, for `init`."""
+"""Turn a `mysql` or `postgres` connection into the source's settings. Its database is only a default, for `init`."""
 
+import json
 from typing import Any
 
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.hooks.lookup import find_connection
 from airflow_rdb2mongo.sources.settings import POSTGRES_OPTIONS, SSL_FILES, SourceSettings, read_timeout
-
-# The rest (charset, cursor, local_infile) would change what is read.
-_TAKEN = {"passwd": "password"} | {
-    name: name for name in ("user", "host", "port", "ssl", "ssl_mode", "unix_socket", "read_default_group")
-}
 
 
 def source_settings(conn_id: str, in_task: bool = True) -> SourceSettings:
@@ -21,15 +17,23 @@ def source_settings(conn_id: str, in_task: bool = True) -> SourceSettings:
 
 
 def _mysql(conn_id: str, connection: Any) -> dict[str, Any]:
-    """`MySqlHook`'s login, IAM tokens included, with the `ssl_ca`, `ssl_cert` and `ssl_key` that it ignores."""
-    from airflow.providers.mysql.hooks.mysql import MySqlHook
-
-    config = MySqlHook(conn_id)._get_conn_config_mysql_client(connection)
-    options = {ours: config[theirs] for theirs, ours in _TAKEN.items() if config.get(theirs)}
+    """Of the extras that `MySqlHook` takes, `charset` and `cursor` are ignored: they would change what is read."""
     extra = connection.extra_dejson
+    options = {"host": connection.host or "localhost", "user": connection.login}
+    password, port = connection.password, connection.port
+    if extra.get("iam"):
+        from airflow.providers.mysql.hooks.mysql import MySqlHook
+
+        password, port = MySqlHook(conn_id).get_iam_token(connection)
+        options["read_default_group"] = "enable-cleartext-plugin"
+    ssl = extra.get("ssl")
+    if ssl and isinstance(ssl, str):  # From a connection that is written as a URI.
+        ssl = json.loads(ssl)
     if files := {key: extra[name] for name, key in SSL_FILES.items() if extra.get(name)}:
-        options["ssl"] = (options["ssl"] if isinstance(options.get("ssl"), dict) else {}) | files
-    return options
+        ssl = (ssl if isinstance(ssl, dict) else {}) | files
+    options |= {"password": password, "port": int(port or 3306), "ssl": ssl}
+    options |= {name: extra.get(name) for name in ("ssl_mode", "unix_socket")}
+    return {name: value for name, value in options.items() if value}
 
 
 def _postgres(conn_id: str, connection: Any) -> dict[str, Any]:

@@ -3,12 +3,15 @@
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
-from airflow.sdk import Context
+from airflow.sdk import Asset, AssetAlias, Context
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_rdb2mongo.operators.assets import collection_asset
+from airflow_rdb2mongo.hooks.internals import trigger_run
+from airflow_rdb2mongo.operators.assets import GROUP, collection_asset
 from airflow_rdb2mongo.operators.base import FollowOnError, MigrationOperator
+from airflow_rdb2mongo.operators.options import default_name
 from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
@@ -32,6 +35,11 @@ class ReportOperator(MigrationOperator):
         super().__init__(trigger_rule=trigger_rule, **kwargs)
         self.result = result
         self.go_on = go_on
+        # Airflow updates every asset among a task's outlets. Behind an alias, it updates only those that the task adds.
+        self._alias = AssetAlias(quote(default_name(self.mapping)))
+        self._assets = [outlet for outlet in self.outlets if isinstance(outlet, Asset) and outlet.group == GROUP]
+        if self._assets:
+            self.outlets = [*(outlet for outlet in self.outlets if outlet not in self._assets), self._alias]
 
     def execute(self, context: Context) -> Any:
         self.report = self.report or f"{self.dag_id}.{self.task_id}".removesuffix(".report")
@@ -47,9 +55,9 @@ class ReportOperator(MigrationOperator):
 
         result = Result.from_json(self.result) if self.result else None
         with run.target() as target:
-            held = status(run.mapping, target)
-            self.log.info("%s\n%s", "" if result else "The ledger holds:", for_the_form(render(result or held)))
-            if result and result.kind != held.kind:
+            stored = status(run.mapping, target)
+            self.log.info("%s\n%s", "" if result else "The ledger holds:", for_the_form(render(result or stored)))
+            if result and result.kind != stored.kind:
                 name = f"{self.report}.{result.kind.replace(' ', '-')}"
                 save(name, self.log, overview(Outline.of(run.mapping), target, result))
         if result is None:
@@ -59,27 +67,22 @@ class ReportOperator(MigrationOperator):
         if result.paused:
             self._go_on(run)
             raise AirflowSkipException(result.headline)
-        self._keep_verified_outlets(run, result, held)
+        self._update_assets(run, result, stored)
         return result.headline
 
-    def _keep_verified_outlets(self, run: "TaskRun", result: "Result", held: "Result") -> None:
-        """Airflow updates whatever outlets the task has when it ends."""
+    def _update_assets(self, run: "TaskRun", result: "Result", stored: "Result") -> None:
         worked_on = set() if result.kind == "dry run" or self.result["idle"] else {c.name for c in result.collections}
         withheld = [
             collection_asset(run.mapping.target.name, each.name, run.mongo_conn_id)
-            for each in held.collections
+            for each in stored.collections
             if not (each.name in worked_on and each.is_green)
         ]
-        task = run.context["ti"].task
-        task.outlets = [outlet for outlet in task.outlets if outlet not in withheld]
+        for asset in self._assets:
+            if asset not in withheld:
+                run.context["outlet_events"][self._alias].add(asset)
 
     def _go_on(self, run: "TaskRun") -> None:
-        from airflow.providers.standard.operators.trigger_dagrun import TriggerDagRunOperator
-
         until, this_run = self.result["until"], run.context["dag_run"]
         if self.go_on and not run.holder.one_process and (until is None or time.time() < until):
             conf = {**(this_run.conf or {}), "keep_to_window": until is not None}
-            next_run = TriggerDagRunOperator(
-                task_id="go_on", trigger_dag_id=this_run.dag_id, conf=conf, logical_date=None
-            )
-            next_run.execute(run.context)
+            trigger_run(run.context, this_run.dag_id, conf)

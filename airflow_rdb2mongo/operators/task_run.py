@@ -15,6 +15,7 @@ from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Options, Session, open_session, open_target
 from airflow_rdb2mongo.errors import MappingError, NoTargetError, Rdb2MongoError
 from airflow_rdb2mongo.hooks import runs
+from airflow_rdb2mongo.hooks.internals import is_dags_test
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.source import source_settings
 from airflow_rdb2mongo.jobs.check.dry_run import dry_run
@@ -52,7 +53,7 @@ class TaskRun:
         # One DAG may hold the task groups of several mappings. `airflow dags test` is one process for all tasks.
         token = _hashed(run.dag_id, run.run_id, Path(mapping).name)
         label, ti = f"the DAG {run.dag_id}, run {run.run_id}", context["ti"]
-        if run.triggering_user_name == "dag_test":
+        if is_dags_test(context):
             self.holder = Holder(token, label, one_process=True)
         else:
             dag_run, task = DagRun(runs.this_airflow(), run.dag_id, run.run_id), _hashed(ti.task_id, str(ti.map_index))

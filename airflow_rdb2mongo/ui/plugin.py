@@ -1,4 +1,4 @@
-"""Every Airflow process loads this, so the web application is loaded only with its first request."""
+"""Register the Migration tab. Every Airflow process loads this file, so the routes load with their first request."""
 
 from typing import Any
 from urllib.parse import urlsplit

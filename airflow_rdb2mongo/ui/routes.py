@@ -1,17 +1,15 @@
-"""The tab's one route. Airflow leaves a plugin's routes open to anyone, so it is guarded here."""
+"""Serve the Migration tab's page. Airflow leaves a plugin's routes open to anyone, so it is guarded here."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from typing import Annotated
 from urllib.parse import quote
 
-from airflow.api_fastapi.core_api.security import GetUserDep, requires_access_dag
-from airflow.models.serialized_dag import SerializedDagModel
-from fastapi import Depends, FastAPI, HTTPException, Request
+from fastapi import Depends, FastAPI, HTTPException
 from fastapi.responses import HTMLResponse
 
 from airflow_rdb2mongo.engine.session import open_database
 from airflow_rdb2mongo.errors import Rdb2MongoError
+from airflow_rdb2mongo.hooks.internals import dag_rights, stored_task_docs
 from airflow_rdb2mongo.hooks.mongo import TargetHook
 from airflow_rdb2mongo.hooks.runs import end_leases_of_ended_runs, state_outside_a_task
 from airflow_rdb2mongo.jobs.status.overview import overview
@@ -19,16 +17,20 @@ from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.report.html import render_page
 from airflow_rdb2mongo.targets.registry import best_effort
 
-app = FastAPI(openapi_url=None, dependencies=[Depends(requires_access_dag("GET"))])
+_must_read, _may_edit = dag_rights()
+app = FastAPI(openapi_url=None, dependencies=[Depends(_must_read)])
 
 
 @app.get("/dags/{dag_id}")
-def page(dag_id: str, request: Request, user: GetUserDep, download: bool = False) -> HTMLResponse:
-    dag = SerializedDagModel.get_dag(dag_id)
-    if dag is None:
+def page(dag_id: str, may_edit: Annotated[bool, Depends(_may_edit)], download: bool = False) -> HTMLResponse:
+    """Set-aside rows are the source's data, so only someone who may edit the DAG sees their contents."""
+    docs = stored_task_docs(dag_id)
+    if docs is None:
         raise HTTPException(404, "There is no such DAG.")
-    overviews, errors, with_rows = [], [], _may_edit(request, user)
-    for carried in _carried(dag):
+    overviews, errors = [], []
+    # A task's docs carry its mapping's outline or mistakes, so the API server needs no mapping files.
+    for text in dict.fromkeys(doc for doc in docs if doc.startswith('{"rdb2mongo":')):
+        carried = json.loads(text)["rdb2mongo"]
         if "mistakes" in carried:
             errors.append("\n".join(["This mapping has mistakes:", *carried["mistakes"]]))
             continue
@@ -37,7 +39,7 @@ def page(dag_id: str, request: Request, user: GetUserDep, download: bool = False
             with open_database(TargetHook(outline.mongo_conn_id, in_task=False).settings(), outline.target) as target:
                 with best_effort():
                     end_leases_of_ended_runs(target, list(outline.collections), state_outside_a_task)
-                overviews.append(overview(outline, target, with_rows=with_rows))
+                overviews.append(overview(outline, target, with_rows=may_edit))
         except Rdb2MongoError as error:
             errors.append(f'The ledger of "{outline.name}" cannot be read. {error}')
     if not (overviews or errors):
@@ -46,18 +48,3 @@ def page(dag_id: str, request: Request, user: GetUserDep, download: bool = False
     if download:
         headers["Content-Disposition"] = f"attachment; filename*=UTF-8''{quote(dag_id, safe='')}.html"
     return HTMLResponse(render_page(overviews, live=not download, errors=errors, in_airflow=True), headers=headers)
-
-
-def _may_edit(request: Request, user: Any) -> bool:
-    """Set-aside rows are the source's data, which someone who may only watch the DAG has no other way to see."""
-    try:
-        requires_access_dag("PUT")(request, user)
-    except HTTPException:
-        return False
-    return True
-
-
-def _carried(dag: Any) -> Iterator[dict[str, Any]]:
-    """Each mapping's outline or mistakes, from the tasks' docs: the API server need not see the mapping files."""
-    for text in dict.fromkeys(task.doc_json for task in dag.tasks if (task.doc_json or "").startswith('{"rdb2mongo":')):
-        yield json.loads(text)["rdb2mongo"]

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from airflow_rdb2mongo.demo.airflow import airflow_home
-from tests.dags import dags_test, fail_once, query, task_states
+from tests.dags import dags_test, fail_once, python, query, task_states
 
 PHASES = ["extract", "validate", "clean", "nest", "load", "verify"]
 MAPPING = """<collection table="p"><field name="note" clean="trim"/>
@@ -27,14 +27,6 @@ def airflow(world):
         world.path = home.mappings / "shop.xml"
         world.map(MAPPING.format("reject"))
         yield home
-
-
-def python(airflow, script):
-    done = subprocess.run(
-        [sys.executable, "-c", script], env=airflow.env, capture_output=True, text=True, cwd=airflow.home
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return json.loads(done.stdout.splitlines()[-1])
 
 
 def test_the_dag_migrates_and_retries_one_task_alone(world, airflow):

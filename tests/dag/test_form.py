@@ -6,6 +6,12 @@ from contextlib import suppress
 from airflow_rdb2mongo.demo.airflow import airflow_home
 from tests.dags import dags_test, query
 
+CONSUMER = """from airflow.sdk import DAG
+from airflow_rdb2mongo.dag import collection_asset
+
+dag = DAG("after_the_load", schedule=[collection_asset("{}", "a")])
+"""
+
 
 def test_modes_collections_assets_labels_and_metrics(world):
     world.numbers(6)
@@ -15,6 +21,10 @@ def test_modes_collections_assets_labels_and_metrics(world):
         airflow.env.update({f"AIRFLOW__METRICS__STATSD_{name}": value for name, value in settings.items()})
         world.path = airflow.mappings / "m.xml"
         world.map('<collection name="a" table="numbers"/><collection name="学生" table="numbers"/>')
+        (airflow.home / "dags" / "consumer.py").write_text(CONSUMER.format(world.name))
+
+        def queued():
+            return query(airflow, "SELECT target_dag_id FROM asset_dag_run_queue")
 
         def run(status=0, **conf):
             found, log = dags_test(airflow, "rdb2mongo_m", **conf)
@@ -28,7 +38,9 @@ def test_modes_collections_assets_labels_and_metrics(world):
         assert world.cli("status", "--json").json["headline"] == "partly done"
         labels = query(airflow, "SELECT DISTINCT rendered_map_index FROM task_instance WHERE task_id = 'batch.load'")
         assert {"000 a [first .. 5)", "001 a [5 .. last)"} <= {label for (label,) in labels}
+        assert queued() == []
         assert run(mode="verify", collections=["a"])[1] == ["a"]
+        assert queued() == [("after_the_load",)]
         world.db.a.update_one({"_id": 1}, {"$set": {"n": 9}})
         assert run(status=1, mode="verify", collections=["a"])[1] == ["a"]
         assert "has another value" in (airflow.home / "rdb2mongo-reports" / "rdb2mongo_m.verification.html").read_text()
