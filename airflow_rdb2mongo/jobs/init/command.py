@@ -1,84 +1,122 @@
-"""A whole mapping for a database."""
+"""Write a mapping file for `init`, or for a `run` that is given none."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Set
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import NamedTemporaryFile
 
-from lxml import etree
+from airflow_rdb2mongo.engine.guards.ownership import owned_state
+from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
+from airflow_rdb2mongo.jobs.init.proposal import Request, propose, read_catalog
+from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.resolve import resolve, spec_nodes
+from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.reader import read_mapping
+from airflow_rdb2mongo.report.text import printable
+from airflow_rdb2mongo.sources import servers
+from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.table_names import without_only
+from airflow_rdb2mongo.targets.registry import TargetSettings
 
-from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
-from airflow_rdb2mongo.jobs.init.embed_candidates import EmbedCandidates
-from airflow_rdb2mongo.jobs.init.encodings import recodings
-from airflow_rdb2mongo.jobs.init.facts import Facts
-from airflow_rdb2mongo.jobs.init.placement import Placer, unplaced
-from airflow_rdb2mongo.jobs.init.relations import find_relations
-from airflow_rdb2mongo.jobs.init.words import Lexicon
-from airflow_rdb2mongo.jobs.init.writing import Writer, comment, element
-from airflow_rdb2mongo.jobs.init.zones import server_zone
-from airflow_rdb2mongo.layout.names import Catalog, match_name
-from airflow_rdb2mongo.sources.source import Source
-from airflow_rdb2mongo.sources.table_names import no_columns, without_only
+_LISTED = 20
 
 
 @dataclass(frozen=True)
-class Request:
-    """Without `tables`, all that are not views."""
+class _Draft:
+    """`mistakes` are what only the user can decide, such as leaving out a column of an unsupported type."""
 
-    dialect: str
-    database: str
-    schema: str | None
-    target: str
-    tables: tuple[str, ...] = ()
-    flat: bool = False
-    timezone: str | None = None
-    source_conn: str | None = None
-    target_conn: str | None = None
-
-    @property
-    def stamp(self) -> bytes:
-        """The comment by which a mapping is known to answer this request."""
-        source = ".".join(filter(None, (self.database, self.schema)))
-        tables = f"the tables {', '.join(sorted(self.tables))}" if self.tables else "all tables"
-        options = ", flat" * self.flat + f", in {self.timezone}" * bool(self.timezone)
-        text = f"Written by rdb2mongo init for {tables} of {source}{options}. Edit it freely."
-        return etree.tostring(comment(text), encoding="utf-8")
+    content: bytes
+    mapping: Mapping
+    collections: list[Collection]
+    mistakes: list[Mistake]
 
 
-def read_catalog(source: Source, request: Request) -> tuple[Catalog, list[str]]:
-    """With the names of the tables that are skipped, as they have no columns."""
-    wanted = request.tables or source.base_tables()
-    if not wanted:
-        raise RefusedError(f'"{request.schema or request.database}" has no table that this user may see.')
-    catalog, refusals = source.catalog(wanted)
-    if unknown := [name for name in wanted if match_name(name, catalog.table_names) is None]:
-        raise UsageError("\n".join(f'There is no table "{n}".{did_you_mean(n, catalog.table_names)}' for n in unknown))
-    reasons = {no_columns(name): without_only(name) for name in catalog.table_names}
-    skipped = [reasons[refusal] for refusal in refusals if refusal in reasons]
-    if missing_grants := [refusal for refusal in refusals if refusal not in reasons]:
-        raise RefusedError("\n".join([*missing_grants, "Or name the tables that you want with --tables."]))
-    if not catalog.tables:
-        raise RefusedError(f"There is nothing to migrate: no columns are in {', '.join(skipped)}.")
-    return catalog, skipped
+@dataclass(frozen=True)
+class Init:
+    settings: SourceSettings
+    request: Request
+    path: Path
+    overwrite: bool
+    progress: Progress
+
+    def write(self) -> list[Collection]:
+        if self.path.exists() and not self.overwrite:
+            raise RefusedError(f"{self.path} exists. Choose another file with -o, or add --overwrite.")
+        draft = self._draft()
+        self._save(draft)
+        return draft.collections
+
+    def write_or_reuse(self, target_of: Callable[[Mapping], TargetSettings]) -> None:
+        """The same `run` again finds the mapping that the first one wrote, so its documents keep their shape."""
+        if self.path.exists() and not self.overwrite:
+            self._reuse()
+            return
+        draft = self._draft()
+        if not (self.overwrite or draft.mistakes):
+            _refuse_another_shape(draft, target_of(draft.mapping))
+        self._save(draft)
+        self.progress.say(f"Wrote the mapping {self.path}.")
+
+    def _draft(self) -> _Draft:
+        with closing(servers.connect(self.settings, self.request.database, self.request.schema)) as source:
+            catalog, skipped = read_catalog(source, self.request)
+            content = propose(source, catalog, skipped, self.request)
+        self._mention("Skipped for having no columns", set(skipped))
+        if not self.request.tables:
+            unmapped = _plain(catalog.table_names) - _plain(catalog.tables) - set(skipped)
+            self._mention("Views, partitions and other schemas are mapped only by --tables", unmapped)
+        with NamedTemporaryFile() as file:
+            file.write(content)
+            file.flush()
+            try:
+                mapping = replace(read_mapping(file.name), file=str(self.path))
+            except MappingError as error:
+                raise UsageError("\n".join(mistake.message for mistake in error.mistakes)) from None
+        return _Draft(content, mapping, *resolve(mapping, catalog))
+
+    def _save(self, draft: _Draft) -> None:
+        try:
+            with self.path.open("wb" if self.overwrite else "xb") as file:
+                file.write(draft.content)
+        except OSError as error:
+            raise RefusedError(f"Cannot write {self.path}: {error.strerror}. Choose another file with -o.") from None
+        if draft.mistakes:
+            written = Mistake(str(self.path), 0, "The mapping was written, but needs an edit.")
+            raise MappingError([written, *draft.mistakes])
+
+    def _reuse(self) -> None:
+        path, mapping = self.path, read_mapping(self.path)
+        if self.request.stamp not in path.read_bytes():
+            raise RefusedError(
+                f"{path} exists, and was not written for this source and these options. To use it: rdb2mongo run "
+                f"{path}. To write a new mapping, add -o FILE or --overwrite."
+            )
+        self.progress.say(f"Using the mapping {path}, from an earlier run. --overwrite writes it afresh.")
+        if not self.request.tables:
+            with closing(servers.connect(self.settings, self.request.database, self.request.schema)) as source:
+                unmapped = _plain(source.base_tables()) - _plain(node.table for node in spec_nodes(mapping))
+            self._mention("Not in that mapping, so not migrated", unmapped)
+
+    def _mention(self, what: str, tables: Set[str]) -> None:
+        if names := sorted(tables):
+            more = f" and {len(names) - _LISTED:,} more" if len(names) > _LISTED else ""
+            self.progress.say(f"{what}: {printable(', '.join(names[:_LISTED]))}{more}")
 
 
-def advise(source: Source, catalog: Catalog, skipped: list[str], request: Request) -> bytes:
-    """The mapping file's content."""
-    tables = dict(sorted(catalog.tables.items()))
-    lexicon, facts = Lexicon(tables), Facts(source)
-    places = unplaced(tables, find_relations(tables, source.base_tables(), lexicon, facts))
-    if request.flat:
-        for place in places.values():
-            place.why_apart = "a flat mapping was asked for"
-    else:
-        Placer(places, EmbedCandidates(lexicon), facts).place_all()
+def _plain(tables: Iterable[str]) -> set[str]:
+    return set(map(without_only, tables))
 
-    root = etree.Element("ETL")
-    zone = request.timezone or server_zone(source, catalog, request.dialect)
-    note = "The time zone is the server's. Change it if date-times without a zone were written in another."
-    attributes = {"type": request.dialect, "conn": request.source_conn, "schema": request.schema, "timezone": zone}
-    element(root, "sdb", note if zone and not request.timezone else "", attributes).text = request.database
-    element(root, "tdb", "", {"type": "mongodb", "conn": request.target_conn}).text = request.target
-    root.extend(comment(f"{name} is skipped: it has no columns.") for name in skipped)
-    is_mysql = request.dialect == "mysql"
-    recoded = {name: recodings(place, facts) if is_mysql else {} for name, place in places.items()}
-    Writer(source.sql, facts, has_zero_dates=is_mysql, recodings=recoded).collections(root, places.values())
-    etree.indent(root)
-    return request.stamp + b"\n" + etree.tostring(root, encoding="utf-8") + b"\n"
+
+def _refuse_another_shape(draft: _Draft, settings: TargetSettings) -> None:
+    """The data may have changed since the first mapping was written, so a second may nest the tables differently."""
+    with open_target(draft.mapping, settings) as target:
+        for collection in draft.collections:
+            state = owned_state(target.store(collection.name), None, keep_existing=True)
+            if state and state.fingerprint != collection.fingerprint:
+                raise RefusedError(
+                    f'"{collection.name}" was migrated with another mapping, and a new one would change its documents. '
+                    "Run that mapping, or add --overwrite to go ahead."
+                )

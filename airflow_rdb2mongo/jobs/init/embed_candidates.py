@@ -1,4 +1,4 @@
-"""Which parent, if any, a table is a part of, going by names and keys. The data may still rule it out."""
+"""Find the parents in which a table could be embedded, by names and keys alone. The data may still rule them out."""
 
 from dataclasses import dataclass
 
@@ -10,39 +10,39 @@ from airflow_rdb2mongo.jobs.init.words import Lexicon
 
 @dataclass(frozen=True)
 class EmbedCandidate:
-    """`is_natural`: it is the kind of part of which a parent has few. `other` is a link table's far side."""
+    """A way to embed a table: in the parent of `relation`."""
 
     relation: Relation
     reason: str
-    is_natural: bool = False
-    is_line: bool = False
-    other: Relation | None = None
+    # By its name or key, a parent has only a few of these rows, as a customer has addresses.
+    expects_few: bool = False
+    is_order_line: bool = False
+    # For a link table: its relation to the table that it is not embedded in.
+    far_side: Relation | None = None
 
     @property
-    def value(self) -> Column | None:
-        """The column that is all there is to a pure link table's row."""
-        return self.other.columns[0] if self.other and len(self.relation.child.columns) == 2 else None
+    def ref_column(self) -> Column | None:
+        """For a link table that has only its two references: the column whose values a `<ref>` would list."""
+        return self.far_side.columns[0] if self.far_side and len(self.relation.child.columns) == 2 else None
 
 
 @dataclass(frozen=True)
-class EmbedCandidates:
+class CandidateFinder:
     lexicon: Lexicon
 
-    def of(self, table: Table, relations: list[Relation], is_referred_to: bool) -> list[EmbedCandidate] | str:
-        """The claims to try, in order; or why there are none."""
-        outward = [relation for relation in relations if relation.parent is not table]
-        if not outward:
+    def candidates(self, table: Table, relations: list[Relation], is_referred_to: bool) -> list[EmbedCandidate] | str:
+        """The candidates, best first. If there is none, the reason as text."""
+        references = [relation for relation in relations if relation.parent is not table]
+        if not references:
             return "it refers to no other table"
-        kind, is_link = self._kind(table), self._is_link(table, outward)
-        is_named_for_a_side = is_link and any(kind == self._kind(relation.parent) for relation in outward)
-        has_dated_key = any(self._is_moment(column) for column in _own(table.key, outward))
-        if (kind in words.EVENTS and not is_named_for_a_side) or has_dated_key:
+        noun, is_link = self._noun(table), self._is_link(table, references)
+        is_named_for_a_side = is_link and any(noun == self._noun(relation.parent) for relation in references)
+        has_dated_key = any(self._is_moment(column) for column in _own_columns(table.key, references))
+        if (noun in words.EVENTS and not is_named_for_a_side) or has_dated_key:
             return "its rows are events, which pile up without end"
         if is_link:
-            return self._sides(outward)
-        candidates = [
-            candidate for relation in outward if (candidate := self._candidate(relation, outward, is_referred_to))
-        ]
+            return self._link_sides(references)
+        candidates = [found for each in references if (found := self._candidate(each, references, is_referred_to))]
         if not candidates:
             return "nothing shows it to be a part of one parent"
         best = max(map(self._rank, candidates))
@@ -50,50 +50,50 @@ class EmbedCandidates:
         return candidates if len(candidates) == 1 else "it belongs to several parents alike"
 
     def is_lookup(self, table: Table) -> bool:
-        """By its name, or by being only a key and a label."""
-        kind = self._kind(table)
+        """Whether it is a list that other rows choose from: by its name, or by having only a key and a label."""
+        noun = self._noun(table)
         if any(words.SECRETS.intersection(self.lexicon.words(column.name)) for column in table.columns):
             return False
         is_label = len(table.columns) == 2 and table.columns[1].kind is Kind.TEXT
-        return kind in words.LOOKUPS or (is_label and kind not in words.ENTITIES | words.PAPERS | words.EVENTS)
+        return noun in words.LOOKUPS or (is_label and noun not in words.ENTITIES | words.ORDERS | words.EVENTS)
 
-    def _candidate(self, relation: Relation, outward: list[Relation], is_referred_to: bool) -> EmbedCandidate | None:
+    def _candidate(self, relation: Relation, references: list[Relation], is_referred_to: bool) -> EmbedCandidate | None:
+        """The first rule that fits decides whether the child may go inside this one parent."""
         child, parent = relation.child, relation.parent
-        kind, is_named = self._kind(child), bool(self._named(relation))
-        under_paper = self._is_paper(parent)
-        if kind in words.PAPERS:
+        noun, is_named = self._noun(child), bool(self._shared_prefix(relation))
+        is_under_order, is_part = self._is_order(parent), noun in words.PARTS - words.LINES
+        if noun in words.ORDERS:
             return None
-        if under_paper and (kind in words.LINES or (is_named and kind in words.ENTITIES)):
-            return EmbedCandidate(relation, "its lines", is_natural=True, is_line=True)
-        if kind in words.ENTITIES and not (is_named and len(outward) > 1 and self._leads_key(relation)):
+        if is_under_order and (noun in words.LINES or (is_named and noun in words.ENTITIES)):
+            return EmbedCandidate(relation, "its lines", expects_few=True, is_order_line=True)
+        if noun in words.ENTITIES and not (is_named and len(references) > 1 and self._leads_key(relation)):
             return None
-        if relation.is_one_to_one and (is_named or kind in words.PARTS or self._leads_key(relation)):
-            return EmbedCandidate(relation, "one to one", is_natural=True)
-        if is_named and kind in words.PARTS - words.LINES and not self._is_dated(relation, by_creation=False):
-            return EmbedCandidate(relation, "named as its part", is_natural=True)
+        if relation.is_one_to_one and (is_named or noun in words.PARTS or self._leads_key(relation)):
+            return EmbedCandidate(relation, "one to one", expects_few=True)
+        if is_named and is_part and not self._is_dated(relation, by_creation=False):
+            return EmbedCandidate(relation, "named as its part", expects_few=True)
         # A category does not own what is filed under it.
-        if self._kind(parent) in words.LOOKUPS:
+        if self._noun(parent) in words.LOOKUPS:
             return None
-        if self._is_dated(relation, by_creation=not (under_paper or kind in words.PARTS)):
+        if self._is_dated(relation, by_creation=not (is_under_order or noun in words.PARTS)):
             return None
         if is_named or self._leads_key(relation):
             reason = "named as its part" if is_named else "its key starts with the parent's"
-            return EmbedCandidate(relation, reason, is_natural=under_paper or kind in words.PARTS)
-        is_sole = kind not in words.LINES and not self._points_elsewhere(relation, outward)
+            return EmbedCandidate(relation, reason, expects_few=is_under_order or noun in words.PARTS)
+        is_sole = noun not in words.LINES and not self._points_elsewhere(relation, references)
         has_own_identity = any(
             index.unique and not index.primary and relation.columns[0].name not in index.columns
             for index in child.indexes
         )
-        is_part = kind in words.PARTS - words.LINES
         if is_sole and not (is_referred_to or has_own_identity) and (is_part or relation.is_guaranteed):
-            return EmbedCandidate(relation, "its only parent", is_natural=is_part)
+            return EmbedCandidate(relation, "its only parent", expects_few=is_part)
         return None
 
-    def _points_elsewhere(self, relation: Relation, outward: list[Relation]) -> bool:
-        """At more than lookups; perhaps at a table that was not chosen, or that could not be inferred."""
+    def _points_elsewhere(self, relation: Relation, references: list[Relation]) -> bool:
+        """Whether the child refers to another table than this parent and lookups, even one that is not mapped."""
         child = relation.child
-        harmless = {c for each in outward if each is relation or self.is_lookup(each.parent) for c in each.columns}
-        referring = {column.name for each in outward for column in each.columns}
+        harmless = {c for each in references if each is relation or self.is_lookup(each.parent) for c in each.columns}
+        referring = {column.name for each in references for column in each.columns}
         referring |= {own for key in child.foreign_keys for own, _ in key.pairs}
         return any(
             column.name in referring or "id" in self.lexicon.words(column.name)
@@ -102,45 +102,51 @@ class EmbedCandidates:
         )
 
     def _rank(self, candidate: EmbedCandidate) -> tuple[bool, int, bool]:
-        """A line belongs to its order, whatever it says about a product."""
+        """Higher is better. A line belongs to its order, even if it is named after the product."""
         return (
-            self._is_paper(candidate.relation.parent),
-            self._named(candidate.relation),
+            self._is_order(candidate.relation.parent),
+            self._shared_prefix(candidate.relation),
             self._leads_key(candidate.relation),
         )
 
-    def _is_link(self, table: Table, outward: list[Relation]) -> bool:
+    def _is_link(self, table: Table, references: list[Relation]) -> bool:
         """Two references, and at most a key of its own and stamps of when it was written."""
-        linking = {column for relation in outward for column in relation.columns}
-        if len(outward) != 2 or len(linking) != 2:
+        linking = {column for relation in references for column in relation.columns}
+        if len(references) != 2 or len(linking) != 2:
             return False
         rest = [column for column in table.columns if column not in linking and (column,) != table.key]
-        is_paired = not rest and self._kind(table) not in words.PAPERS | words.LINES
+        is_paired = not rest and self._noun(table) not in words.ORDERS | words.LINES
         is_keyed = any(index.unique and set(table.pick(index.columns)) == linking for index in table.indexes)
-        return (is_paired or is_keyed) and all(map(self._stamp, rest))
+        return (is_paired or is_keyed) and all(map(self._stamp_words, rest))
 
-    def _sides(self, outward: list[Relation]) -> list[EmbedCandidate]:
+    def _link_sides(self, references: list[Relation]) -> list[EmbedCandidate]:
         def preference(relation: Relation) -> tuple[bool, bool, int, bool]:
-            is_list = self._kind(relation.parent) in words.LOOKUPS
-            return self._is_paper(relation.parent), not is_list, self._named(relation), self._leads_key(relation)
+            is_list = self._noun(relation.parent) in words.LOOKUPS
+            return (
+                self._is_order(relation.parent),
+                not is_list,
+                self._shared_prefix(relation),
+                self._leads_key(relation),
+            )
 
-        first, second = sorted(outward, key=preference, reverse=True)
-        candidates = [EmbedCandidate(first, "a link table", other=second)]
+        first, second = sorted(references, key=preference, reverse=True)
+        candidates = [EmbedCandidate(first, "a link table", far_side=second)]
         # A product's orders, and a category's products, only grow.
-        if not (self._is_paper(first.parent) or self._kind(second.parent) in words.LOOKUPS):
-            candidates.append(EmbedCandidate(second, "a link table", other=first))
+        if not (self._is_order(first.parent) or self._noun(second.parent) in words.LOOKUPS):
+            candidates.append(EmbedCandidate(second, "a link table", far_side=first))
         return candidates
 
-    def _kind(self, table: Table) -> str:
+    def _noun(self, table: Table) -> str:
+        """The last word of its name, which says what one row is."""
         return self.lexicon.subject(table.name)[-1]
 
-    def _is_paper(self, table: Table) -> bool:
-        """An order, or one of its lines."""
+    def _is_order(self, table: Table) -> bool:
+        """Whether it holds orders, invoices and the like, or their lines."""
         subject = self.lexicon.subject(table.name)
-        return subject[-1] in words.PAPERS or (subject[-1] in words.LINES and bool(words.PAPERS.intersection(subject)))
+        return subject[-1] in words.ORDERS or (subject[-1] in words.LINES and bool(words.ORDERS.intersection(subject)))
 
-    def _named(self, relation: Relation) -> int:
-        """The length of the parent's name, where the child's starts with it."""
+    def _shared_prefix(self, relation: Relation) -> int:
+        """How many words the parent's name has, if the child's name starts with them; else 0."""
         child, parent = (self.lexicon.subject(table.name) for table in (relation.child, relation.parent))
         return len(parent) if len(child) > len(parent) and child[: len(parent)] == parent else 0
 
@@ -153,23 +159,27 @@ class EmbedCandidates:
             column.kind in INTEGERS and self.lexicon.words(column.name)[-1] in words.TIMES | words.CREATIONS
         )
 
-    def _stamp(self, column: Column) -> frozenset[str]:
-        """The words that make it a record of when its row was made or changed."""
+    def _stamp_words(self, column: Column) -> frozenset[str]:
+        """The words in its name, such as "created", that show it to record when its row was written."""
         named = self.lexicon.words(column.name) if self._is_moment(column) else ()
         return (words.UPDATES | words.CREATIONS).intersection(named)
 
     def _is_dated(self, relation: Relation, by_creation: bool) -> bool:
         """The child's rows happen at a time: they have their own date, or are stamped when made and never changed."""
         table = relation.child
-        if self.lexicon.subject(table.name)[-1] in self.lexicon.words("datetime"):  # The date is the attribute's value.
+        if self._noun(table) in self.lexicon.words("datetime"):  # The date is the attribute's value.
             return False
-        stamps = {column: self._stamp(column) for column in _own(table.columns, [relation]) if self._is_moment(column)}
+        stamps = {
+            column: self._stamp_words(column)
+            for column in _own_columns(table.columns, [relation])
+            if self._is_moment(column)
+        }
         if any(not stamp and not column.nullable for column, stamp in stamps.items()):
             return True
         return by_creation and bool(stamps) and not any(words.UPDATES & stamp for stamp in stamps.values())
 
 
-def _own(columns: tuple[Column, ...], relations: list[Relation]) -> list[Column]:
-    """Without those that repeat a parent's compound key: a table partitioned by date has that date in its key."""
+def _own_columns(columns: tuple[Column, ...], relations: list[Relation]) -> list[Column]:
+    """Leaves out the columns that repeat a parent's compound key, which may hold the date of its partition."""
     repeated = {column for relation in relations if len(relation.columns) > 1 for column in relation.columns}
     return [column for column in columns if column not in repeated]

@@ -1,4 +1,4 @@
-"""MySQL's latin1 columns that hold UTF-8, as old applications wrote it."""
+"""Find MySQL's latin1 columns that hold UTF-8, as old applications wrote it."""
 
 import codecs
 import re
@@ -6,8 +6,8 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from airflow_rdb2mongo.columns.schema import Kind
-from airflow_rdb2mongo.jobs.init.facts import Facts
-from airflow_rdb2mongo.jobs.init.placement import Place
+from airflow_rdb2mongo.jobs.init.placement import Placement
+from airflow_rdb2mongo.jobs.init.profiler import Profiler
 from airflow_rdb2mongo.sources.profiling import TEXT_BYTES
 
 UTF8, EITHER = "utf-8", "utf-8, latin1"
@@ -23,16 +23,16 @@ class Recoding:
     encoding: str | None = None
 
 
-def recodings(place: Place, facts: Facts) -> dict[str, Recoding]:
-    """By column."""
-    table = place.table
+def recodings(placement: Placement, profiler: Profiler) -> dict[str, Recoding]:
+    """By column name, for those that seem to hold UTF-8."""
+    table = placement.table
     columns = [each for each in table.columns if each.charset == "latin1" and each.kind in (Kind.TEXT, Kind.SET)]
     if table.is_view or not columns:
         return {}
-    joining = {column.name for each in place.relations for column in each.columns}
-    joining |= {column.name for each in place.referrers for column in each.parent_columns}
+    joining = {column.name for each in placement.relations for column in each.columns}
+    joining |= {column.name for each in placement.referrers for column in each.parent_columns}
     joining |= {own for key in table.foreign_keys for own, _ in key.pairs}
-    samples, is_whole = facts.beyond_ascii(table, columns)
+    samples, is_whole = profiler.beyond_ascii(table, columns)
     found = {
         column.name: _judge(column.name, values, is_whole, column.name in joining)
         for column, values in zip(columns, samples, strict=True)
@@ -42,13 +42,13 @@ def recodings(place: Place, facts: Facts) -> dict[str, Recoding]:
 
 def _judge(name: str, values: Set[bytes], is_whole: bool, is_joined: bool) -> Recoding | None:
     valid = list(filter(_is_utf8, values))
-    telling, others = sum(not _BY_CHANCE.sub(b"", value).isascii() for value in valid), len(values) - len(valid)
-    if not telling:
+    certain, others = sum(not _BY_CHANCE.sub(b"", value).isascii() for value in valid), len(values) - len(valid)
+    if not certain:
         return None
     seen = f"{name} is declared latin1, but {len(valid):,} of {len(values):,} sampled values beyond ASCII are UTF-8."
     if is_joined:
         return Recoding(f"Warning: {seen} It stays as declared, so that references still match: _id is never recoded.")
-    if telling < others:
+    if certain < others:
         return Recoding(f'Warning: {seen} They arrive garbled, unless its field gets encoding="{EITHER}".')
     if is_whole and not others:
         return Recoding(seen, UTF8)

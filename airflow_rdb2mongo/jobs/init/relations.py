@@ -1,11 +1,11 @@
-"""The relations between the chosen tables: those declared, and those that names suggest and the data confirms."""
+"""Find the relations between tables: those declared, and those that names suggest and the data confirms."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
-from airflow_rdb2mongo.jobs.init.facts import Facts
+from airflow_rdb2mongo.jobs.init.profiler import Profiler
 from airflow_rdb2mongo.jobs.init.words import ANYTHING, IDS, KEYS, TYPES, Lexicon, Words
 from airflow_rdb2mongo.sources.profiling import Join
 from airflow_rdb2mongo.sources.source import SqlError
@@ -43,22 +43,23 @@ class Relation(Join):
 
     def __str__(self) -> str:
         own, other = (", ".join(column.name for column in side) for side in (self.columns, self.parent_columns))
-        return f"{own} to {self.parent.name} ({other})" + f", {self.evidence}" * bool(self.evidence)
+        described = f"{own} to {self.parent.name} ({other})"
+        return f"{described}, {self.evidence}" if self.evidence else described
 
 
 def find_relations(
-    tables: Mapping[str, Table], all_names: Iterable[str], lexicon: Lexicon, facts: Facts
+    tables: Mapping[str, Table], all_names: Iterable[str], lexicon: Lexicon, profiler: Profiler
 ) -> dict[str, list[Relation]]:
     """By child, in the order of its columns. `all_names` has the tables that were not chosen too."""
     keyed = {name: table for name, table in tables.items() if len(table.key) == 1}
-    guesser = _Guesser(list(keyed.values()), set(all_names) - keyed.keys(), lexicon)
+    guesser = _ParentGuesser(list(keyed.values()), set(all_names) - keyed.keys(), lexicon)
     found = {}
     for name, table in tables.items():
         relations = list(_declared(table, tables))
         taken = {own for key in table.foreign_keys for own, _ in key.pairs}
         for column in () if table.is_view else table.columns:
             if column.name not in taken and (parent := guesser.parent(table, column)):
-                relations += _confirmed(Join(table, (column,), parent, parent.key), facts)
+                relations += _confirmed(Join(table, (column,), parent, parent.key), profiler)
         found[name] = sorted(relations, key=lambda relation: relation.child.columns.index(relation.columns[0]))
     return found
 
@@ -71,17 +72,19 @@ def _declared(table: Table, tables: Mapping[str, Table]) -> Iterator[Relation]:
             yield Relation(table, table.pick(own), parent, parent.pick(other))
 
 
-def _confirmed(join: Join, facts: Facts) -> list[Relation]:
+def _confirmed(join: Join, profiler: Profiler) -> list[Relation]:
     try:
-        seen = facts.glance(join)
+        seen = profiler.first_fan_out(join)
     except SqlError:  # The server has no `=` for the two types.
         return []
     # Schemas without foreign keys often write 0 for "none".
-    offered, matched = seen.rows - seen.nulls - seen.zeros, seen.rows - seen.nulls - seen.dangling
-    if matched < _CONFIRMING_SHARE * offered:
+    compared, matched = seen.rows - seen.nulls - seen.zeros, seen.rows - seen.nulls - seen.dangling
+    if matched < _CONFIRMING_SHARE * compared:
         return []
-    evidence = f"inferred: {matched:,} of {offered:,} sampled values match" if offered else "inferred from names alone"
-    return [Relation(join.child, join.columns, join.parent, join.parent_columns, evidence, bool(offered))]
+    evidence = (
+        f"inferred: {matched:,} of {compared:,} sampled values match" if compared else "inferred from names alone"
+    )
+    return [Relation(join.child, join.columns, join.parent, join.parent_columns, evidence, bool(compared))]
 
 
 def _comparable(one: Column, other: Column) -> bool:
@@ -94,7 +97,7 @@ def _without_key_word(words: Words) -> Words:
     return words[:-1] if words[-1] in KEYS else words[1:] if words[0] in KEYS else words
 
 
-class _Guesser:
+class _ParentGuesser:
     def __init__(self, keyed: list[Table], others: Iterable[str], lexicon: Lexicon) -> None:
         self._lexicon = lexicon
         self._others: dict[str, list[str]] = defaultdict(list)
@@ -121,7 +124,7 @@ class _Guesser:
         named = [other for other in named if needed <= set(self._lexicon.words(other.key[0].name))]
         fits = [(fit, other) for other in named if (fit := self._fit(table, stem, other))]
         best = [other for fit, other in fits if fit == max(fit for fit, _ in fits)]
-        if fits and self._is_outdone(table, stem, max(fit for fit, _ in fits)):
+        if fits and self._another_fits_better(table, stem, max(fit for fit, _ in fits)):
             return None
         if not fits and stem != words and (column,) != table.key:
             best = self._by_key[words]
@@ -150,7 +153,7 @@ class _Guesser:
                 return length, len(prefix) if is_shared else -len(prefix)
         return None
 
-    def _is_outdone(self, child: Table, stem: Words, best: tuple[int, int]) -> bool:
+    def _another_fits_better(self, child: Table, stem: Words, best: tuple[int, int]) -> bool:
         """`order_id` is no key of `purchase_orders` just because `orders` was not chosen, or has a compound key."""
         fits = (self._name_fit(child, stem, name) for name in self._others[stem[-1]] if name != child.name)
         return any(fit > best and (best[1] < 0 or fit[0] > best[0]) for fit in fits if fit)

@@ -23,8 +23,8 @@ def _stems(words: str) -> frozenset[str]:
     return frozenset(map(_stem, words.split()))
 
 
-# Business papers. They own their lines, and pile up without end under a customer.
-PAPERS = _stems(
+# Orders, and records like them. They own their lines, and pile up without end under a customer.
+ORDERS = _stems(
     "order invoice cart basket quote quotation purchase sale receipt bill shipment delivery refund return creditmemo "
     "checkout booking reservation estimate slip wishlist"
 )
@@ -62,7 +62,7 @@ UPDATES = _stems("update updated upd modified modification changed edited")
 CREATIONS = _stems("create created creation add added inserted")
 SECRETS = _stems("password passwd pass pwd secret token salt hash")
 _FILLERS = _stems("entity header master head tbl table")
-_KNOWN = PAPERS | PARTS | EVENTS | ENTITIES | LOOKUPS | KEYS | TYPES | ANYTHING | _FILLERS
+_KNOWN = ORDERS | PARTS | EVENTS | ENTITIES | LOOKUPS | KEYS | TYPES | ANYTHING | _FILLERS
 
 
 def _tokens(name: str) -> list[str]:
@@ -82,7 +82,7 @@ class Lexicon:
     def subject(self, table: str) -> Words:
         """What a table holds: `order_order`, `tblOrders` and `OrderHeader` all hold orders."""
         words = self.words(without_only(table))
-        if len(words) > 1 and words[-2] in PAPERS and words[-1] in ("info", "main"):
+        if len(words) > 1 and words[-2] in ORDERS and words[-1] in ("info", "main"):
             words = words[:-1]
         return tuple(word for word, _ in groupby(word for word in words if word not in _FILLERS)) or words
 

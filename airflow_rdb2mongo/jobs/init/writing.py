@@ -1,4 +1,4 @@
-"""Placed tables as `<collection>` elements, each choice with a comment."""
+"""Write the placements as `<collection>` elements, with a comment that explains each choice."""
 
 import re
 from collections import Counter
@@ -11,10 +11,10 @@ from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.jobs.init import indexes
 from airflow_rdb2mongo.jobs.init.encodings import EITHER, Recoding
-from airflow_rdb2mongo.jobs.init.facts import Facts
-from airflow_rdb2mongo.jobs.init.indexes import Wish
-from airflow_rdb2mongo.jobs.init.naming import Fields, collection_name
-from airflow_rdb2mongo.jobs.init.placement import Embedding, Place
+from airflow_rdb2mongo.jobs.init.indexes import IndexProposal
+from airflow_rdb2mongo.jobs.init.naming import FieldNames, collection_name
+from airflow_rdb2mongo.jobs.init.placement import Embedding, Placement
+from airflow_rdb2mongo.jobs.init.profiler import Profiler
 from airflow_rdb2mongo.jobs.init.relations import Relation
 from airflow_rdb2mongo.report.text import printable
 from airflow_rdb2mongo.sources.dialect import Dialect
@@ -38,41 +38,46 @@ def element(parent: etree._Element, tag: str, note: str, attributes: dict[str, s
 
 
 @dataclass(frozen=True)
-class Writer:
+class MappingWriter:
     sql: Dialect
-    facts: Facts
+    profiler: Profiler
     has_zero_dates: bool
     # By table and column.
     recodings: Mapping[str, Mapping[str, Recoding]]
 
-    def collections(self, root: etree._Element, places: Iterable[Place]) -> None:
-        apart, taken = [place for place in places if not place.embedding], set[str]()
-        names = [collection_name(without_only(place.table.name), taken) for place in apart]
-        for place, name in zip(apart, names, strict=True):
-            top = self._collection(root, place, name, self._describe(place))
-            for wish in indexes.chosen(self._content(top, place, "")):
-                keys = ", ".join(wish.keys)
-                if wish.obstacle:
-                    top.append(comment(f"No index on {keys}: {wish.obstacle}."))
+    def collections(self, root: etree._Element, placements: Iterable[Placement]) -> None:
+        roots, taken = [placement for placement in placements if not placement.embedding], set[str]()
+        names = [collection_name(without_only(placement.table.name), taken) for placement in roots]
+        for placement, name in zip(roots, names, strict=True):
+            top = self._collection(root, placement, name, self._describe(placement))
+            for proposal in indexes.chosen(self._content(top, placement, "")):
+                keys = ", ".join(proposal.keys)
+                if proposal.obstacle:
+                    top.append(comment(f"No index on {keys}: {proposal.obstacle}."))
                 else:
-                    element(top, "index", f"{wish.reason}.", {"keys": keys, "unique": "true" * wish.unique})
-            for part in place.walk():
-                if part.embedding and part.embedding.may_stray:
+                    element(
+                        top,
+                        "index",
+                        f"{proposal.reason}.",
+                        {"keys": keys, "unique": "true" if proposal.unique else None},
+                    )
+            for part in placement.walk():
+                if part.embedding and part.embedding.may_have_orphans:
                     orphans = f"{without_only(part.table.name)}_orphans"
                     self._orphans(root, part, part.embedding, collection_name(orphans, taken))
 
-    def _describe(self, place: Place) -> str:
-        if place.table.is_view:
-            return f"{place.table.name}: a view, which is not measured."
-        size = self.facts.size(place.table)
-        width = f" of {size.mean_bytes:,} bytes" * bool(size.rows)
-        return f"{place.table.name}: {size}{width}. A collection: {place.why_apart}."
+    def _describe(self, placement: Placement) -> str:
+        if placement.table.is_view:
+            return f"{placement.table.name}: a view, which is not measured."
+        size = self.profiler.size(placement.table)
+        width = f" of {size.mean_bytes:,} bytes" if size.rows else ""
+        return f"{placement.table.name}: {size}{width}. A collection: {placement.why_collection}."
 
-    def _collection(self, root: etree._Element, place: Place, name: str, note: str) -> etree._Element:
-        return element(root, "collection", note, {"name": name, "table": place.table.name})
+    def _collection(self, root: etree._Element, placement: Placement, name: str, note: str) -> etree._Element:
+        return element(root, "collection", note, {"name": name, "table": placement.table.name})
 
-    def _orphans(self, root: etree._Element, part: Place, embedding: Embedding, name: str) -> None:
-        relation, seen = embedding.candidate.relation, embedding.spread.seen
+    def _orphans(self, root: etree._Element, part: Placement, embedding: Embedding, name: str) -> None:
+        relation, seen = embedding.candidate.relation, embedding.sample.seen
         note = (
             f"For rows of {part.table.name} without a parent in {relation.parent.name}, which cannot be ruled out: "
             f"{seen.nulls + seen.dangling:,} of the {seen.rows:,} that were read."
@@ -81,25 +86,29 @@ class Writer:
         top.set("where", lacks_parent(self.sql, relation))
         self._content(top, part, "")
 
-    def _content(self, node: etree._Element, place: Place, prefix: str) -> list[Wish]:
+    def _content(self, node: etree._Element, placement: Placement, prefix: str) -> list[IndexProposal]:
         """Fills the table's element, and returns the indexes that it and its parts could use."""
-        _notes(node, place.table)
-        fields = self._fields(node, place.table)
-        paths = {column: prefix + name for column, name in fields.of.items()}
-        mixed = {paths[name] for name, each in self.recodings[place.table.name].items() if each.encoding == EITHER}
-        wishes = [_unless_mixed(wish, mixed) for wish in indexes.wishes(place, paths, self.has_zero_dates)]
-        for relation in place.references:
-            if not any(relation is lookup for lookup in place.lookups):
-                node.append(comment(f"A reference: {relation}; {self.facts.size(relation.parent)} there."))
-        for part in place.parts:
+        _notes(node, placement.table)
+        fields = self._fields(node, placement.table)
+        paths = {column: prefix + name for column, name in fields.by_column.items()}
+        mixed = {paths[name] for name, each in self.recodings[placement.table.name].items() if each.encoding == EITHER}
+        proposals = [
+            _unless_mixed(proposal, mixed) for proposal in indexes.proposals(placement, paths, self.has_zero_dates)
+        ]
+        for relation in placement.references:
+            if not any(relation is lookup for lookup in placement.lookups):
+                node.append(comment(f"A reference: {relation}; {self.profiler.size(relation.parent)} there."))
+        for part in placement.parts:
             assert part.embedding is not None
-            wishes += self._part(node, part, part.embedding, fields, prefix)
-        uses = Counter(relation.parent.name for relation in place.lookups)
-        for relation in place.lookups:
-            self._lookup(node, relation, fields, is_only=uses[relation.parent.name] == 1)
-        return wishes
+            proposals += self._part(node, part, part.embedding, fields, prefix)
+        counts = Counter(relation.parent.name for relation in placement.lookups)
+        for relation in placement.lookups:
+            self._lookup(node, relation, fields, is_only=counts[relation.parent.name] == 1)
+        return proposals
 
-    def _part(self, node: etree._Element, part: Place, embedding: Embedding, fields: Fields, prefix: str) -> list[Wish]:
+    def _part(
+        self, node: etree._Element, part: Placement, embedding: Embedding, fields: FieldNames, prefix: str
+    ) -> list[IndexProposal]:
         candidate, table, bare = embedding.candidate, part.table.name, _without_schema(part.table)
         relation, name = candidate.relation, fields.add(bare, f"{bare}_rows")
         attributes: dict[str, str | None] = {
@@ -107,24 +116,31 @@ class Writer:
             "table": table,
             "on": _on(relation.columns, relation.parent_columns),
         }
-        figures = f"{candidate.reason}, by {relation}; {embedding.spread}."
-        if candidate.other and candidate.value and candidate.value.name == candidate.value.name.strip():
+        figures = f"{candidate.reason}, by {relation}; {embedding.sample}."
+        if (
+            candidate.far_side
+            and candidate.ref_column
+            and candidate.ref_column.name == candidate.ref_column.name.strip()
+        ):
             _notes(node, part.table)
-            element(node, "ref", f"Keys, {candidate.other}: {figures}", attributes | {"value": candidate.value.name})
-            return [Wish((prefix + name,), "For a reference", is_reference=True)]
+            element(
+                node, "ref", f"Keys, {candidate.far_side}: {figures}", attributes | {"value": candidate.ref_column.name}
+            )
+            return [IndexProposal((prefix + name,), "For a reference", is_reference=True)]
         return self._content(element(node, "embed", f"Embedded: {figures}", attributes), part, f"{prefix}{name}.")
 
-    def _lookup(self, node: etree._Element, relation: Relation, fields: Fields, is_only: bool) -> None:
-        table, size = relation.parent.name, self.facts.size(relation.parent)
+    def _lookup(self, node: etree._Element, relation: Relation, fields: FieldNames, is_only: bool) -> None:
+        table, size = relation.parent.name, self.profiler.size(relation.parent)
         role = re.sub(r"(?i:_id$|^id_)|(?<=[a-z])I[Dd]$", "", relation.columns[0].name)
-        name = fields.add(*[_without_schema(relation.parent)] * is_only, role, f"{role}_row")
+        table_name = [_without_schema(relation.parent)] if is_only else []
+        name = fields.add(*table_name, role, f"{role}_row")
         note = f"Copied in, and also a collection: {relation}; {size} of at most {size.most_bytes:,} bytes."
         on = _on(relation.parent_columns, relation.columns)
         self._fields(element(node, "embed", note, {"name": name, "table": table, "on": on}), relation.parent)
 
-    def _fields(self, node: etree._Element, table: Table) -> Fields:
-        fields = Fields(table)
-        for column, name in fields.of.items():
+    def _fields(self, node: etree._Element, table: Table) -> FieldNames:
+        fields = FieldNames(table)
+        for column, name in fields.by_column.items():
             recoding = self.recodings[table.name].get(column)
             encoding = recoding.encoding if recoding else None
             if recoding:
@@ -143,11 +159,11 @@ def _notes(node: etree._Element, table: Table) -> None:
     node.extend(map(comment, table.notes))
 
 
-def _unless_mixed(wish: Wish, mixed: set[str]) -> Wish:
-    if wish.unique and not mixed.isdisjoint(wish.keys):
-        reason = f"{wish.reason}, but not here: one text may be stored in both encodings"
-        return replace(wish, reason=reason, unique=False, is_partial=False)
-    return wish
+def _unless_mixed(proposal: IndexProposal, mixed: set[str]) -> IndexProposal:
+    if proposal.unique and not mixed.isdisjoint(proposal.keys):
+        reason = f"{proposal.reason}, but not here: one text may be stored in both encodings"
+        return replace(proposal, reason=reason, unique=False, is_partial=False)
+    return proposal
 
 
 def _without_schema(table: Table) -> str:

@@ -1,4 +1,4 @@
-"""The name of the source server's time zone."""
+"""Find the name of the source server's time zone."""
 
 from datetime import UTC, datetime, timedelta
 from importlib.resources import files

@@ -35,7 +35,7 @@ def test_the_share_of_utf8_decides(each_world):
 
 
 def test_late_rows_long_values_copies_and_references(world, monkeypatch):
-    monkeypatch.setattr("airflow_rdb2mongo.jobs.init.facts._TEXT_ROWS", 20)
+    monkeypatch.setattr("airflow_rdb2mongo.jobs.init.profiler.TEXT_ROWS", 20)
     world.numbers(50)
     world.sql(
         f"""CREATE TABLE country (code VARCHAR(9) PRIMARY KEY, name VARCHAR(20)) CHARSET latin1;

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from airflow_rdb2mongo.jobs.init import facts
+from airflow_rdb2mongo.jobs.init import profiler
 from tests.models import assert_every_row_lands, indexes, init, model, nested
 
 _TYPES = {"": "INT NOT NULL", "t": "VARCHAR(40)", "d": "DATETIME NOT NULL"}
@@ -226,7 +226,7 @@ def test_the_data_overrules_the_names(each_world):
 
 
 def test_large_tables_are_sampled(world, monkeypatch):
-    monkeypatch.setattr(facts, "BUDGET_ROWS", 0)
+    monkeypatch.setattr(profiler, "BUDGET_ROWS", 0)
     world.numbers(300)
     rows = "SELECT a.n * 300 + b.n - 300 AS n FROM numbers a, numbers b"
     world.sql(f"""
@@ -256,7 +256,7 @@ def test_large_tables_are_sampled(world, monkeypatch):
 
 
 def test_large_tables_are_sampled_on_postgres(pg_world, monkeypatch):
-    monkeypatch.setattr(facts, "BUDGET_ROWS", 0)
+    monkeypatch.setattr(profiler, "BUDGET_ROWS", 0)
     pg_world.sql("""
         CREATE TABLE orders AS SELECT id FROM generate_series(1, 10000) id;
         CREATE TABLE order_item AS SELECT id::text, (id + 2) / 3 AS order_id FROM generate_series(1, 30000) id;

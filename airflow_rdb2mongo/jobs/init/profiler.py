@@ -1,4 +1,4 @@
-"""The tables' sizes and fan-outs, measured within a budget."""
+"""Measure each table's size and fan-out (how many of its rows one parent has), reading a limited number of rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +14,8 @@ _SAMPLE_BYTES = 16 << 20
 # For reading children whole, over the whole database. One table may take a third of what is left.
 BUDGET_ROWS = 1_500_000
 _WHOLE_BYTES = 256 << 20
-_SPREAD_ROWS = 20_000
-_TEXT_ROWS = 10_000
+_SCATTERED_ROWS = 20_000
+TEXT_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Size:
 
 
 @dataclass(frozen=True)
-class Spread:
-    """`is_whole`: every row was read. `is_blind`: only the first were, or they cannot explain the table's size."""
-
+class FanOutSample:
     seen: FanOut
+    # Every row was read.
     is_whole: bool
-    is_blind: bool = False
+    # Only the first rows were read, or the sample cannot explain the table's size: a large parent may be unseen.
+    may_miss_parents: bool = False
 
     def __str__(self) -> str:
         seen = self.seen
@@ -48,7 +48,7 @@ class Spread:
         )
 
 
-class Facts:
+class Profiler:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._sizes: dict[str, Size] = {}
@@ -64,9 +64,9 @@ class Facts:
         return self._sizes[table.name]
 
     def beyond_ascii(self, table: Table, columns: Sequence[Column]) -> tuple[list[set[bytes]], bool]:
-        """Each column's distinct values of that kind in the oldest and newest rows, and whether those are all."""
+        """Each column's distinct non-ASCII values in the oldest and newest rows, and whether it has no others."""
         size = self.size(table)
-        limit = _rows_within(_SAMPLE_BYTES, size.mean_bytes, _TEXT_ROWS)
+        limit = _rows_within(_SAMPLE_BYTES, size.mean_bytes, TEXT_ROWS)
         has_all_rows = size.is_exact and size.rows <= limit
         rows = profiling.beyond_ascii(self._source, table, columns, limit, last=False)
         if not has_all_rows and any(index.primary and index.ordered for index in table.indexes):
@@ -74,11 +74,11 @@ class Facts:
         values = [{value for row in rows if (value := row[at]) and not value.isascii()} for at in range(len(columns))]
         return values, has_all_rows and size.most_bytes < profiling.TEXT_BYTES
 
-    def glance(self, join: Join) -> FanOut:
+    def first_fan_out(self, join: Join) -> FanOut:
         limit = _rows_within(_SAMPLE_BYTES, self.size(join.child).mean_bytes, SAMPLE_ROWS)
         return profiling.first_fan_out(self._source, join, limit)
 
-    def spread(self, join: Join) -> Spread:
+    def fan_out(self, join: Join) -> FanOutSample:
         size = self.size(join.child)
         limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, max(self._budget // 3, 2 * SAMPLE_ROWS))
         if size.rows < limit:
@@ -86,25 +86,25 @@ class Facts:
             self._budget -= first.rows
             self._sizes[join.child.name] = size = replace(size, rows=first.rows, is_exact=first.rows < limit)
             if size.is_exact:
-                return Spread(first, is_whole=True)
+                return FanOutSample(first, is_whole=True)
         else:
-            first = self.glance(join)
+            first = self.first_fan_out(join)
         if not starts_an_index(join):
-            return Spread(first, is_whole=False, is_blind=True)
-        limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, _SPREAD_ROWS)
-        wide = profiling.spread_fan_out(self._source, join, limit)
+            return FanOutSample(first, is_whole=False, may_miss_parents=True)
+        limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, _SCATTERED_ROWS)
+        scattered = profiling.spread_fan_out(self._source, join, limit)
         # Far more rows than the sample accounts for: a few parents that it missed have them.
-        unexplained = size.rows * wide.values > 1.5 * wide.rows * self.size(join.parent).rows
+        unexplained = size.rows * scattered.values > 1.5 * scattered.rows * self.size(join.parent).rows
         both = FanOut(
-            first.rows + wide.rows,
-            first.values + wide.values,
-            max(first.most_rows, wide.most_rows),
-            max(first.most_bytes, wide.most_bytes),
+            first.rows + scattered.rows,
+            first.values + scattered.values,
+            max(first.most_rows, scattered.most_rows),
+            max(first.most_bytes, scattered.most_bytes),
             first.nulls,
-            first.dangling + wide.dangling,
-            first.zeros + wide.zeros,
+            first.dangling + scattered.dangling,
+            first.zeros + scattered.zeros,
         )
-        return Spread(both, is_whole=False, is_blind=unexplained or wide.rows == limit)
+        return FanOutSample(both, is_whole=False, may_miss_parents=unexplained or scattered.rows == limit)
 
 
 def starts_an_index(join: Join) -> bool:
