@@ -1,6 +1,6 @@
-"""The commands that take a mapping. Each prints its result and returns the exit status.
+"""The commands that check, run and inspect a migration. Each prints its result and returns the exit status.
 
-`live` is imported only where it is needed: it would be a fifth of every command's start-up.
+The sync, cutover and verify jobs are imported only where they are needed, which keeps start-up short.
 """
 
 import json
@@ -38,6 +38,8 @@ from airflow_rdb2mongo.report.sizes import render_sizes
 from airflow_rdb2mongo.report.text import render
 from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
 from airflow_rdb2mongo.targets.registry import TargetSettings
+
+_PAUSED = 3
 
 
 def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
@@ -112,12 +114,12 @@ def run(args: Namespace) -> int:
     with shown() as progress:
         result = running.run(mapping, source, target, options, progress)
     if not options.adopt:
-        return conclude(args, result) or 3 * result.paused
+        return conclude(args, result, may_pause=True)
     left = _not_adopted(mapping, target, result)
     lines = [f"{name}: not adopted, and left as they are: _id {', '.join(ids)}" for name, ids in left.items()]
     as_json = result.to_json() | {"mapping": str(args.mapping), "not_adopted": left}
     emit(args, as_json, "\n".join([render(result), *lines]))
-    return int(result.failed) or 3 * result.paused
+    return _exit_status(result, may_pause=True)
 
 
 def _not_adopted(mapping: Mapping, target: TargetSettings, result: Result) -> dict[str, list[str]]:
@@ -154,7 +156,7 @@ def _control(args: Namespace, **changes: Any) -> int:
     mapping = read_mapping(args.mapping)
     names = mapping.names
     with open_target(mapping, connections.target(args, mapping)) as target:
-        for name in names:  # A control would begin a new ledger.
+        for name in names:  # After `cleanup`, saving a control would create a new ledger.
             refuse_if_handed_over(target.store(name))
         if changes:
             target.ledger.controls.change(names, **changes)
@@ -218,6 +220,10 @@ def report(args: Namespace) -> int:
     return 0
 
 
-def conclude(args: Namespace, result: Result) -> int:
+def conclude(args: Namespace, result: Result, may_pause: bool = False) -> int:
     emit(args, result.to_json() | {"mapping": str(args.mapping)}, render(result))
-    return int(result.failed)
+    return _exit_status(result, may_pause)
+
+
+def _exit_status(result: Result, may_pause: bool) -> int:
+    return _PAUSED if may_pause and result.paused and not result.failed else int(result.failed)

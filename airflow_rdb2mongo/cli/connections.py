@@ -1,4 +1,4 @@
-"""`--source` and `--target`: a URL, or an Airflow connection id. Only an id makes Airflow load."""
+"""Read `--source` and `--target`: each is a URL, or an Airflow connection id. Only an id makes Airflow load."""
 
 import re
 import sys

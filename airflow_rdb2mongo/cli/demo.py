@@ -1,4 +1,4 @@
-"""`rdb2mongo demo`."""
+"""`rdb2mongo demo`: migrate the school example between throwaway servers."""
 
 import shutil
 import signal

@@ -1,4 +1,4 @@
-"""The commands for a source that is still being written to."""
+"""The commands `sync`, `cutover` and `unseal`, for a source that is still being written to."""
 
 import time
 from argparse import Namespace
@@ -26,7 +26,7 @@ def sync(args: Namespace) -> int:
         return conclude(args, syncing.follow(mapping, source, target, options, Lines()))
     with shown() as progress:
         result = syncing.sync(mapping, source, target, options, progress, args.recount)
-    return conclude(args, result) or 3 * result.paused
+    return conclude(args, result, may_pause=True)
 
 
 def cutover(args: Namespace) -> int:

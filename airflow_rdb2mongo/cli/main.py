@@ -1,4 +1,4 @@
-"""Arguments in, exit status out. The engine is imported only once a command runs, which keeps `--help` quick."""
+"""Parse the command line and run its command. The engine is imported only then, which keeps `--help` quick."""
 
 import argparse
 import json
@@ -19,27 +19,27 @@ _COMMANDS = {
     "init": "write a mapping from the source's tables and data",
     "check": "find every problem that can be found without writing",
     "preview": "show the first source rows and their documents, without writing",
-    "run": "migrate: the DAG's phases in one command; without a mapping, init first",
-    "verify": "rebuild from the source as it is now, and compare by md5",
+    "run": "migrate the data; without a mapping, first write one as init does",
+    "verify": "compare every document with what the source gives now, by md5",
     "status": "show progress and the row account",
     "rejects": "list set-aside rows and the originals of replaced values, as JSON lines",
     "report": "write progress, the row account and set-aside rows as one HTML page",
     "sync": "apply the source's changes up to now",
-    "cutover": "go or no-go; on go, seal the migration",
+    "cutover": "check that the application can switch to MongoDB (go or no-go); on go, seal the migration",
     "unseal": "let run and sync write to a sealed migration again",
     "reset": "start over: remove the documents that this mapping wrote, and its ledger",
     "cleanup": "after the cutover, remove the ledger from the application's database",
-    "pause": "hold every worker of the migration before its next chunk",
+    "pause": "make every worker of the migration wait before its next chunk",
     "resume": "let a paused migration go on",
     "throttle": "show or change the limits on reading the source, also while it runs",
 }
 
 
 LIMITS = {
-    "max_rows_per_second": ("rows a second", "over all workers"),
-    "max_threads_running": ("threads running", "wait while the source has more"),
-    "max_source_lag": ("source lag, s", "wait while a source that is a replica is more seconds behind"),
-    "max_target_lag": ("target lag, s", "wait while a MongoDB secondary is more seconds behind"),
+    "max_rows_per_second": ("rows a second", "read at most this many, over all workers"),
+    "max_threads_running": ("threads running", "wait while the source has more threads running than this"),
+    "max_source_lag": ("source lag, s", "wait while the source, if a replica, lags by more seconds than this"),
+    "max_target_lag": ("target lag, s", "wait while a MongoDB secondary lags by more seconds than this"),
 }
 
 
@@ -49,7 +49,7 @@ def _mapping(text: str) -> Path:
     return Path(text)
 
 
-def _tables(text: str) -> tuple[str, ...]:
+def _names(text: str) -> tuple[str, ...]:
     if not all(names := tuple(dict.fromkeys(name.strip() for name in text.split(",")))):
         raise argparse.ArgumentTypeError("this must be names with commas between them")
     return names
@@ -101,11 +101,11 @@ def _parser() -> argparse.ArgumentParser:
     for command in (sub["init"], sub["run"]):
         _add_init_options(command)
     sub["report"].add_argument("-o", "--output", type=_mapping, metavar="FILE", help="default: NAME.html for NAME.xml")
-    sub["check"].add_argument("--data", action="store_true", help="then apply the rules to all the data: a dry run")
+    sub["check"].add_argument("--data", action="store_true", help="also do a dry run: apply the rules to all the data")
     sub["rejects"].add_argument("--csv", action="store_true", help="CSV that is safe to open in a spreadsheet")
     sub["rejects"].add_argument("--corrected", action="store_true", help="also the samples of corrected values")
     sub["preview"].add_argument(
-        "-n", "--limit", type=_positive, default=2, metavar="N", help="documents a collection (2)"
+        "-n", "--limit", type=_positive, default=2, metavar="N", help="documents for each collection (default: 2)"
     )
     for name, (_, effect) in LIMITS.items():
         sub["throttle"].add_argument(
@@ -129,7 +129,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_live_options(sub["sync"], sub["cutover"])
     for command in (sub["run"], sub["verify"], sub["sync"]):
         command.add_argument(
-            "--repair", action="store_true", help="mend every difference, also what someone else changed"
+            "--repair", action="store_true", help="fix every difference, even in documents that someone else changed"
         )
         command.add_argument(
             "--allow-deletes", action="store_true", help="allow deleting over 100 rows and 10%% of any mapped table"
@@ -138,9 +138,9 @@ def _parser() -> argparse.ArgumentParser:
             "--new-source", action="store_true", help="accept the same data from another server, database or table"
         )
     for command in (sub["run"], sub["verify"]):
-        command.add_argument("--collections", type=_tables, metavar="A,B", help="only these (default: all)")
+        command.add_argument("--collections", type=_names, metavar="A,B", help="only these (default: all)")
         command.add_argument(
-            "--chunk-rows", type=_positive, metavar="N", help="root rows a chunk (default: sized by bytes)"
+            "--chunk-rows", type=_positive, metavar="N", help="root rows in each chunk (default: sized by bytes)"
         )
     return parser
 
@@ -148,18 +148,18 @@ def _parser() -> argparse.ArgumentParser:
 def _add_live_options(sync: argparse.ArgumentParser, cutover: argparse.ArgumentParser) -> None:
     sync.add_argument("--follow", action="store_true", help="keep going, until stopped or sealed")
     sync.add_argument("--for", dest="seconds", type=_duration, metavar="30s|20m|5h", help="stop after this long")
-    sync.add_argument("--recount", action="store_true", help="then bring the row account up to date, however large")
+    sync.add_argument("--recount", action="store_true", help="also count the rows again, however large the tables are")
     cutover.add_argument(
         "--quiet-for",
         type=_duration,
         default=60,
         metavar="60s",
-        help="unless the source is read-only: for how long its mapped tables must have been quiet",
+        help="how long the mapped tables must have had no writes, unless the source is read-only",
     )
     for flag, effect in (
-        ("--accept-rejects", "go although rows were set aside, or are unreferenced"),
-        ("--accept-unmapped", "go although tables with rows are in no collection"),
-        ("--trust-log", "do not compare everything; needs a passed verify and a complete log"),
+        ("--accept-rejects", "say go even if rows were set aside, or are unreferenced"),
+        ("--accept-unmapped", "say go even if tables with rows are in no collection"),
+        ("--trust-log", "skip the final comparison; needs a passed verify and a complete change log"),
         ("--dry-run", "catch up, check and say how long the comparison takes, but do not seal"),
     ):
         cutover.add_argument(flag, action="store_true", help=effect)
@@ -175,10 +175,10 @@ def _add_init_options(command: argparse.ArgumentParser) -> None:
         "-o", "--output", type=_mapping, metavar="FILE", help="default: the target database's name + .xml"
     )
     group.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
-    group.add_argument("--flat", action="store_true", help="one collection a table, with nothing embedded")
-    group.add_argument("--tables", type=_tables, metavar="A,B", help="only these tables or views (default: all tables)")
+    group.add_argument("--flat", action="store_true", help="one collection for each table, with nothing embedded")
+    group.add_argument("--tables", type=_names, metavar="A,B", help="only these tables or views (default: all tables)")
     group.add_argument("--schema", help="only this PostgreSQL schema (default: all)")
-    group.add_argument("--timezone", metavar="ZONE", help="of date-times that carry none (default: the server's)")
+    group.add_argument("--timezone", metavar="ZONE", help="the zone of date-times without one (default: the server's)")
 
 
 def _module(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str:
@@ -186,7 +186,7 @@ def _module(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str:
         return "demo"
     if getattr(args, "mapping", None) is None:
         if args.source is None:
-            parser.error(f"{args.command} needs {'a mapping, or ' * (args.command == 'run')}--source")
+            parser.error("run needs a mapping, or --source" if args.command == "run" else "init needs --source")
         return "init"
     for name in ("output", "overwrite", "flat", "tables", "schema", "timezone"):
         if args.command == "run" and getattr(args, name):

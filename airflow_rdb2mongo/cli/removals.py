@@ -1,4 +1,4 @@
-"""The commands that remove things. Without `--yes` they only say what."""
+"""The commands `reset` and `cleanup`. Without `--yes` they only say what they would remove."""
 
 from argparse import Namespace
 

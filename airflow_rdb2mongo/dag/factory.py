@@ -1,4 +1,4 @@
-"""Build the DAGs and the task group."""
+"""Build a mapping's migration, sync and cutover DAGs, and the task group for a user's own DAG."""
 
 import re
 from contextlib import suppress
@@ -32,20 +32,20 @@ def create_dags(folder: str | Path | None = None, **dag_kwargs: Any) -> dict[str
     synced: dict[str, Path] = {}
     for path in sorted(folder.absolute().iterdir()):
         if path.suffix.lower() == ".xml" and not path.name.startswith("."):
-            dag_id = _unused(default_name(path), dags)
+            dag_id = _free_id(default_name(path), dags)
             dags[dag_id], mapping = _migration_dag(path, dag_kwargs | {"dag_id": dag_id})
             if mapping.sync_every if mapping else _asks_for_sync(path):
                 synced[dag_id] = path
     unscheduled = {key: value for key, value in dag_kwargs.items() if key != "schedule"}
     for name, path in synced.items():
         for suffix, create in (("_sync", create_sync_dag), ("_cutover", create_cutover_dag)):
-            dag_id = _unused(name + suffix, dags)
+            dag_id = _free_id(name + suffix, dags)
             dags[dag_id] = create(path, report=name, **unscheduled, dag_id=dag_id)
     return dags
 
 
 def _asks_for_sync(path: Path) -> bool:
-    """For a broken mapping, which may not even be XML, or may have its mistake in <sync> itself."""
+    """Whether a broken mapping seems to have a <sync>. It may not even be XML, so its text is searched."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES).replace(b"\0", b"")  # UTF-16
@@ -169,7 +169,7 @@ def _settings(
     }
 
 
-def _unused(dag_id: str, dags: dict[str, DAG]) -> str:
+def _free_id(dag_id: str, dags: dict[str, DAG]) -> str:
     while dag_id in dags:  # "a b.xml" and "a_b.xml"
         dag_id += "_"
     return dag_id
@@ -202,7 +202,7 @@ def _tasks(
     kwargs: dict[str, Any],
     form: list[str] | None = None,
 ) -> None:
-    """With the names of a `form`, the DAG is all ours."""
+    """`form` has the trigger form's names. It is given only for a DAG of our own, which may trigger its next run."""
     # Later phases go first, so that batches leave staging before more enter it.
     kwargs = {"mapping": mapping, "weight_rule": "upstream", **kwargs}
     plan = operators.PlanOperator(

@@ -1,4 +1,4 @@
-"""The trigger forms."""
+"""The forms that Airflow shows when someone triggers a migration, sync or cutover DAG."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from airflow_rdb2mongo.operators.options import MODES
 from airflow_rdb2mongo.operators.plan import CHUNKS_PER_BATCH, MAX_CHUNKS
 from airflow_rdb2mongo.report.form_words import TITLES
 
-_CONSENT: dict[str, Any] = {"section": "Going past a refusal"}
+_OVERRIDES: dict[str, Any] = {"section": "Going past a refusal"}
 
 
 def _flag(title: str, description: str, default: bool = False, **schema: Any) -> Param:
@@ -23,7 +23,7 @@ def _count(title: str, description: str, default: int | None) -> Param:
 
 
 def _allow_deletes() -> Param:
-    return _flag(TITLES["allow_deletes"], "Allow deleting over 100 rows and 10% of any mapped table.", **_CONSENT)
+    return _flag(TITLES["allow_deletes"], "Allow deleting over 100 rows and 10% of any mapped table.", **_OVERRIDES)
 
 
 def migration_form(mapping: Mapping) -> dict[str, Param]:
@@ -51,23 +51,23 @@ def migration_form(mapping: Mapping) -> dict[str, Param]:
         "keep_to_window": _flag("Keep to the window", f"Take no new work outside the window ({hours})."),
         "verify": _flag("Read back", "Read every document back and compare its md5.", default=True),
         "allow_deletes": _allow_deletes(),
-        "new_source": _flag(TITLES["new_source"], "Accept another source server, database or table.", **_CONSENT),
+        "new_source": _flag(TITLES["new_source"], "Accept another source server, database or table.", **_OVERRIDES),
         "adopt": _flag(
             TITLES["adopt"],
             "After the ledger was lost or the target restored: take over the documents that equal what the source "
             "gives, and report the others.",
-            **_CONSENT,
+            **_OVERRIDES,
         ),
         "chunks_per_batch": _count("Chunks a batch", "Chunks that each task takes.", CHUNKS_PER_BATCH),
         "max_chunks": _count("Chunks a run", "Chunks that one run stages, each about 32 MiB.", MAX_CHUNKS),
-        "chunk_rows": _count(TITLES["chunk_rows"], "Root rows a chunk. Empty: by bytes.", None),
+        "chunk_rows": _count(TITLES["chunk_rows"], "Root rows in each chunk. Empty: sized by bytes.", None),
     }
 
 
 def sync_form() -> dict[str, Param]:
     return {
-        "recount": _flag(TITLES["recount"], "Then bring the row account up to date, however large."),
-        "repair": _flag(TITLES["repair"], "Overwrite our documents that someone else has changed.", **_CONSENT),
+        "recount": _flag(TITLES["recount"], "Also count the rows again, however large the tables are."),
+        "repair": _flag(TITLES["repair"], "Overwrite our documents that someone else has changed.", **_OVERRIDES),
         "allow_deletes": _allow_deletes(),
     }
 
@@ -79,17 +79,17 @@ def cutover_form() -> dict[str, Param]:
             type="string",
             pattern=r"^ *[0-9]{1,6}(\.[0-9]+)? *[smhSMH] *$",
             title=TITLES["quiet_for"],
-            description="How long the mapped tables must have been quiet, unless the source is read-only: "
+            description="How long the mapped tables must have had no writes, unless the source is read-only: "
             f"{durations.EXAMPLES}.",
         ),
         "accept_rejects": _flag(
-            TITLES["accept_rejects"], "Go although rows were set aside, or no document refers to them."
+            TITLES["accept_rejects"], "Say go even if rows were set aside, or no document refers to them."
         ),
-        "accept_unmapped": _flag(TITLES["accept_unmapped"], "Go although tables with rows are in no collection."),
+        "accept_unmapped": _flag(TITLES["accept_unmapped"], "Say go even if tables with rows are in no collection."),
         "trust_log": _flag(
             TITLES["trust_log"],
             "Do not compare everything before the seal: for a source too large for that downtime. It needs a "
-            "verification that has passed since the load, and a complete log.",
+            "verification that has passed since the load, and a complete change log.",
         ),
         "ask_approval": _flag("Ask for approval", "On go, wait for someone to approve before sealing."),
     }

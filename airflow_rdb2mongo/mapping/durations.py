@@ -1,4 +1,4 @@
-"""Lengths of time, as the mapping and the command line write them."""
+"""Parse lengths of time such as `30s`, as the mapping and the command line write them."""
 
 import re
 

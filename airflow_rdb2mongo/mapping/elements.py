@@ -1,4 +1,4 @@
-"""Elements whose attributes are read with their mistakes noted, not raised."""
+"""Read an XML element's attributes. Mistakes are collected, not raised, so that all can be reported at once."""
 
 import re
 from collections.abc import Sequence

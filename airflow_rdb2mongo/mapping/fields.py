@@ -1,4 +1,4 @@
-"""`<field>` and its rules."""
+"""Read a `<field>` element and its rules."""
 
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.model import Check, Field

@@ -1,4 +1,4 @@
-"""`<collection>` and the tables inside it."""
+"""Read a mapping's full form: `<collection>` and the tables inside it."""
 
 import re
 from fractions import Fraction
@@ -11,7 +11,7 @@ from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, Max
 from airflow_rdb2mongo.mapping.vocabulary import MAX_DEPTH
 
 
-class _Shared(TypedDict):
+class _NodeAttributes(TypedDict):
     line: int
     name: str
     table: str
@@ -57,7 +57,7 @@ def _max_rejects(element: Element) -> MaxRejects:
     return MaxRejects()
 
 
-def _node(element: Element, children: list[Element], omit_nulls: bool, depth: int) -> _Shared:
+def _node(element: Element, children: list[Element], omit_nulls: bool, depth: int) -> _NodeAttributes:
     table = element.required("table")
     omit_nulls = element.omits_nulls(omit_nulls)
     joined = [child for child in children if child.tag in ("embed", "ref")]
@@ -74,7 +74,7 @@ def _node(element: Element, children: list[Element], omit_nulls: bool, depth: in
             element.mistakes.append(Mistake(element.file, field.line, message))
     omits = [_omit(child) for child in children if child.tag == "omit"]
     embeds = [_embed(child, omit_nulls, depth + 1) for child in joined]
-    return _Shared(
+    return _NodeAttributes(
         line=element.line,
         name=element.name("name") or table,
         table=table,

@@ -62,7 +62,7 @@ class Field:
 
     @property
     def origin(self) -> str:
-        """What gives the field its first value, and may fail to, for a message."""
+        """For a message: the attribute that computes the field's value before any other rule."""
         if self.encodings:
             return f'encoding="{", ".join(self.encodings)}"'
         return "calc" if self.calc is not None else "merge" if self.merge is not None else "split"
@@ -88,7 +88,7 @@ class SortKey:
 
 @dataclass(frozen=True, kw_only=True)
 class Node:
-    """One use of a table. With `listed_only` (the short form) it carries `fields` alone, in their order."""
+    """A table within a collection. With `listed_only` (the short form) it carries `fields` alone, in their order."""
 
     line: int
     name: str
@@ -131,7 +131,7 @@ class Shard:
 
 @dataclass(frozen=True)
 class MaxRejects:
-    """Passed by more than `rows` rows that are also more than `share` of the table; with `whole_table`, by all."""
+    """Exceeded by more than both `rows` and `share` of a table's rows; with `whole_table`, also by all its rows."""
 
     text: str = "10 rows or 1% of a table, and not all of it"
     rows: int = 10

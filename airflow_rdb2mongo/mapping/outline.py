@@ -10,7 +10,7 @@ from airflow_rdb2mongo.mapping.model import Collection, Embed, Mapping, Node
 
 @dataclass(frozen=True)
 class Branch:
-    """One use of a table. `shape` is "collection", "array", "object", "merge", "ref", or "" until the source says."""
+    """A table node. `shape` is "collection", "array", "object", "merge", "ref", or "" if the source's keys decide."""
 
     depth: int
     table: str
@@ -50,17 +50,19 @@ class Outline:
 
 
 def _branches(node: Node, depth: int) -> Iterator[Branch]:
-    notes = [f"where {' '.join(node.where.split())}"] if node.where else []
+    shape, on, limit = "collection", "", None
     if isinstance(node, Embed):
-        shape: str = "ref" if node.is_ref else node.shape or ""
-        pairs = (own if own == theirs else f"{own} = {theirs}" for own, theirs in node.on)
-        notes = [f"on {', '.join(pairs)}"] * bool(node.on) + notes + [f"first {node.limit}"] * bool(node.limit)
-    else:
-        shape = "collection"
-        notes += [f"one for each {node.group_by}"] if isinstance(node, Collection) and node.group_by else []
-    notes += [f"without {', '.join(omit.column for omit in node.omits)}"] * bool(node.omits)
-    if ruled := [each.name for each in node.fields if each.has_rules]:
-        notes.append(f"rules on {', '.join(ruled)}")
-    yield Branch(depth, node.table, node.name, shape, "; ".join(notes))
+        shape, limit = "ref" if node.is_ref else node.shape or "", node.limit
+        on = ", ".join(own if own == theirs else f"{own} = {theirs}" for own, theirs in node.on)
+    facts = {
+        "on": on,
+        "where": " ".join((node.where or "").split()),
+        "first": limit,
+        "one for each": node.group_by if isinstance(node, Collection) else None,
+        "without": ", ".join(omit.column for omit in node.omits),
+        "rules on": ", ".join(each.name for each in node.fields if each.has_rules),
+    }
+    notes = "; ".join(f"{label} {value}" for label, value in facts.items() if value)
+    yield Branch(depth, node.table, node.name, shape, notes)
     for child in node.children:
         yield from _branches(child, depth + 1)

@@ -1,4 +1,4 @@
-"""`<stable>` and `<where>`, read into the same collections that the full form gives."""
+"""Read a mapping's short form, `<stable>` and `<where>`, into the same collections that the full form gives."""
 
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 @dataclass
 class _Stable:
     element: Element
-    feeds: dict[str, list[Field]] = field(default_factory=dict)
+    # By collection.
+    fields: dict[str, list[Field]] = field(default_factory=dict)
     filters: list[str] = field(default_factory=list)
     # By the other table: (this table's column, the other's column, the condition as written).
     joins: dict[str, list[tuple[str, str, str]]] = field(default_factory=dict)
@@ -30,7 +31,7 @@ def read_short_form(elements: list[Element], where: Element | None, omit_nulls: 
                 column.wrong(f"<{column.tag}> takes no attributes in the short form. Use <collection> and <field>.")
             collection, _, name = (part.strip() for part in column.text("collection.field").partition("."))
             if collection and name:
-                stable.feeds.setdefault(collection, []).append(Field(column.line, name, column.tag, omit_nulls))
+                stable.fields.setdefault(collection, []).append(Field(column.line, name, column.tag, omit_nulls))
             elif collection or name:
                 column.wrong(f'Write the target of <{column.tag}> as "collection.field".')
     if not any(len(element.xml) for element in elements):
@@ -39,15 +40,15 @@ def read_short_form(elements: list[Element], where: Element | None, omit_nulls: 
         elements[0].wrong(f"The short form joins {MAX_DEPTH} tables at most. Use <collection>.")
         return []
     if where is not None and (len(where.xml) or (where.xml.text or "").strip()):
-        _share_out(where, stables)
+        _assign_where(where, stables)
     roots: dict[str, str] = {}
     for table, stable in stables.items():
-        for collection in stable.feeds:
+        for collection in stable.fields:
             roots.setdefault(collection, table)
     return [_collection(name, table, stables, omit_nulls) for name, table in roots.items()]
 
 
-def _share_out(where: Element, stables: dict[str, _Stable]) -> None:
+def _assign_where(where: Element, stables: dict[str, _Stable]) -> None:
     text = where.text("an SQL condition")
     if len(stables) == 1:
         next(iter(stables.values())).filters.append(text)
@@ -60,10 +61,10 @@ def _share_out(where: Element, stables: dict[str, _Stable]) -> None:
         where.wrong(f"<where> is not an SQL condition: {error}")
         return
     for condition in conditions:
-        _place(condition, where, stables)
+        _assign_condition(condition, where, stables)
 
 
-def _place(condition: "Condition", where: Element, stables: dict[str, _Stable]) -> None:
+def _assign_condition(condition: "Condition", where: Element, stables: dict[str, _Stable]) -> None:
     by_lower = {name.lower(): name for name in stables}
     named = [table for table, _ in condition.columns if table]
     for table in named:
@@ -88,7 +89,7 @@ def _place(condition: "Condition", where: Element, stables: dict[str, _Stable]) 
 def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: bool) -> Collection:
     reached = {root}
 
-    def feeds(embed: Embed) -> bool:
+    def has_content(embed: Embed) -> bool:
         return bool(embed.fields or embed.children)
 
     def visit(table: str, parent: str | None) -> Embed:
@@ -100,7 +101,7 @@ def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: b
         reached.update(others)
         joined = [visit(other, table) for other in others]
         # A table that gives this collection no column still takes part in the inner join.
-        conditions = [*stable.filters, *(_exists(embed, stable) for embed in joined if not feeds(embed))]
+        conditions = [*stable.filters, *(_exists(embed, stable) for embed in joined if not has_content(embed))]
         return Embed(
             line=stable.element.line,
             name=table,
@@ -110,16 +111,16 @@ def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: b
             else next(iter(conditions), None),
             omit_nulls=omit_nulls,
             listed_only=True,
-            fields=tuple(stable.feeds.get(name, ())),
-            children=tuple(filter(feeds, joined)),
+            fields=tuple(stable.fields.get(name, ())),
+            children=tuple(filter(has_content, joined)),
             on=tuple((own, other) for own, other, _ in stable.joins.get(parent or "", ())),
             inner=True,
         )
 
     top = visit(root, None)
     for table, stable in stables.items():
-        idle = not (stable.feeds or stable.joins)
-        if (name in stable.feeds or idle) and table not in reached:
+        is_unused = not (stable.fields or stable.joins)
+        if (name in stable.fields or is_unused) and table not in reached:
             stable.element.wrong(f'Nothing joins "{table}" to "{root}". Add {table}.column={root}.column to <where>.')
     collection = Collection(line=top.line, name=name, table=root, where=top.where, omit_nulls=omit_nulls)
     return replace(collection, listed_only=True, fields=top.fields, children=top.children)

@@ -1,4 +1,4 @@
-"""From a file's bytes to its root element. lxml alone decides the encoding, and loads nothing else."""
+"""Parse a mapping file as XML. lxml alone decides the encoding, and loads no other file."""
 
 from pathlib import Path
 

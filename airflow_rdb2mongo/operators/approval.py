@@ -1,4 +1,4 @@
-"""A person's word between the cutover's checks and the seal."""
+"""The task that waits for a person's approval between the cutover's checks and the seal."""
 
 from collections.abc import Collection
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What all the operators share."""
+"""The operators' base class: it decides between a retry and a failure, records failures, and saves the report."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,15 +14,15 @@ if TYPE_CHECKING:
 
 
 class TaskStopped(BaseException):
-    """Airflow retries it. It may surface at any line, so it is no `Exception`, which drivers and tidying-up swallow."""
+    """The task got SIGTERM, and Airflow retries it. It is no `Exception`, which a driver or a clean-up could catch."""
 
 
 class FollowOnError(RefusedError):
-    """It only says that something else failed, so in the ledger it never takes the place of the cause."""
+    """A task fails because something else did. In the ledger, it never replaces that first failure."""
 
 
 class NoGoError(RefusedError):
-    """A cutover's answer, which the ledger has. The migration itself has not failed."""
+    """A cutover said no-go. The ledger has that answer already, and the migration itself has not failed."""
 
 
 class MigrationOperator(BaseOperator):
@@ -78,7 +78,7 @@ class MigrationOperator(BaseOperator):
 
         try:
             return TaskRun(context, self.mapping, self.source_conn_id, self.mongo_conn_id, self.staging_folder)
-        except Rdb2MongoError as error:  # There is no way to the ledger, and the last report must not stand.
+        except Rdb2MongoError as error:  # The ledger is out of reach, but the saved report must show the failure.
             if self.report:
                 from airflow_rdb2mongo.operators.publishing import save
 
@@ -90,7 +90,7 @@ class MigrationOperator(BaseOperator):
             run.refuse_mistakes()
             return self.work(run)
         except TaskStopped:
-            run.let_go_if_ended()
+            run.end_lease_if_run_ended()
             raise
         except (NoGoError, AirflowException):  # Airflow's own say that the task is skipped, or triggers a run.
             raise
@@ -107,7 +107,7 @@ class MigrationOperator(BaseOperator):
                 publish(run, self.report, self.log, is_final=self._has_sealed)
 
     def _is_dry_run(self, context: Context) -> bool:
-        """By the options of this migration's plan task, which may have failed before it could hand them on."""
+        """Reads the plan task's own options, since that task may have failed before it could hand them on."""
         for task in (self, *self.get_flat_relatives(upstream=True)):
             if isinstance(task, MigrationOperator) and task.is_plan and task.mapping == self.mapping:
                 return bool(task.render_template(getattr(task, "options", {}).get("mode"), context) == "dry run")

@@ -1,4 +1,4 @@
-"""The tasks for a source that is still being written to."""
+"""The sync and cutover tasks, for a source that is still being written to."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -49,7 +49,7 @@ class SyncOperator(MigrationOperator):
         recount = options.pop("recount", False)
         if window and run.context["dag_run"].run_type == "scheduled":
             options["whole_until"] = window.closes_at(datetime.now(UTC)).timestamp()
-        run.free_the_lease()
+        run.free_stale_leases()
         try:
             result = sync(run.mapping, run.source, run.mongo, Options(**options), run.progress(self.log), recount)
         except SealedError:
@@ -72,10 +72,10 @@ class SyncOperator(MigrationOperator):
         with run.reading({}) as session:
             if whole_until is None or datetime.now(UTC).timestamp() < whole_until:
                 return sealed_status(session)
-            with closing(ChangeFeed(session.source, session.collections)) as trail:
-                for name in trail.unfollowed:
+            with closing(ChangeFeed(session.source, session.collections)) as feed:
+                for name in feed.unfollowed:
                     self.log.info('Only reading all of "%s" shows a write to it. That waits for the window.', name)
-                followed = [each for each in session.collections if each.name in trail.routes]
+                followed = [each for each in session.collections if each.name in feed.routes]
             return sealed_status(replace(session, collections=followed))
 
 
@@ -83,10 +83,10 @@ class CutoverOperator(MigrationOperator):
     """
     Go or no-go. On no-go it fails, and its log lists what is missing. It returns the checks.
 
-    :param quiet_for: How long the mapped tables must have been quiet, unless the source is read-only.
-    :param accept_rejects: Go although rows were set aside, or no document refers to them.
-    :param accept_unmapped: Go although tables with rows are in no collection.
-    :param trust_log: Take the log's word in place of comparing everything. It needs a passed verification.
+    :param quiet_for: How long the mapped tables must have had no writes, unless the source is read-only.
+    :param accept_rejects: Say go even if rows were set aside, or no document refers to them.
+    :param accept_unmapped: Say go even if tables with rows are in no collection.
+    :param trust_log: Trust the change log, and do not compare everything. It needs a passed verification.
     :param seal: On go, seal the migration, and save the final report.
     """
 
@@ -118,7 +118,7 @@ class CutoverOperator(MigrationOperator):
             raise UsageError(f"quiet_for must be {durations.EXAMPLES}.")
         flags = {name: flag(name, getattr(self, name)) for name in ("accept_rejects", "accept_unmapped", "trust_log")}
         terms = Terms(seconds, seal=self.seal, **flags)
-        run.free_the_lease()
+        run.free_stale_leases()
         readiness = cutover(run.mapping, run.source, run.mongo, run.progress(self.log), terms)
         summary = _summary(run, readiness)
         self.log.info("\n%s", summary)

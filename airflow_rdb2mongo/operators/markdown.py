@@ -1,4 +1,4 @@
-"""Airflow shows docs and approval requests as Markdown. In a code block, users' text stays text."""
+"""Put users' text into a Markdown code block, so that Airflow shows it as text in docs and approval requests."""
 
 import re
 from collections.abc import Iterable

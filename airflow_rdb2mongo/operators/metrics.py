@@ -1,4 +1,4 @@
-"""Figures for Airflow's StatsD or OpenTelemetry. The collection is part of the name, as plain StatsD has no tags."""
+"""Send metrics to Airflow's StatsD or OpenTelemetry. Each name holds the collection, as plain StatsD has no tags."""
 
 import re
 

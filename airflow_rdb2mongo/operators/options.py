@@ -1,4 +1,4 @@
-"""The operators' options, which a template gives as text. None is guessed at."""
+"""Parse the operators' options, which a template gives as text. A value that is not understood is refused."""
 
 import re
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""The six phases of a batch."""
+"""One operator for each of the six phases that a batch of chunks goes through."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar

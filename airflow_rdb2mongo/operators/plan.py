@@ -1,4 +1,4 @@
-"""The task before the batches."""
+"""The first task of a migration, which cuts the work into batches."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from airflow_rdb2mongo.operators.task_run import TaskRun
 
 
-# Each of a batch's tasks costs its worker seconds of start-up, and a chunk only a fraction of one in all its phases.
+# A task takes seconds to start, and a chunk takes under a second in all its phases, so each task gets many chunks.
 CHUNKS_PER_BATCH = 32
 # The staging budget of one DAG run: about 8 GiB.
 MAX_CHUNKS = 256
@@ -71,7 +71,7 @@ class PlanOperator(MigrationOperator):
         is_scheduled = run.context["dag_run"].run_type == "scheduled"
         if (options.pop("keep_to_window", False) or is_scheduled) and window:
             options["until"] = window.closes_at(datetime.now(UTC)).timestamp()
-        run.free_the_lease()
+        run.free_stale_leases()
         if options["dry_run"] or options["only_compare"]:  # They stage nothing and take no lease: finish does it all.
             return [batches.empty_batch(Options(**options))]
         with run.reading(options) as session:
@@ -82,7 +82,7 @@ class PlanOperator(MigrationOperator):
             elif is_scheduled and window and not window.repeat and is_migrated(session):
                 idle = 'The migration is complete. With repeat="true" on <window>, it would run again.'
             else:
-                idle = "The window is closed." * session.is_late
+                idle = "The window is closed." if session.is_late else ""
             if idle:
                 self.log.info("%s", idle)
                 return [batches.empty_batch(session.options) | {"idle": True}]

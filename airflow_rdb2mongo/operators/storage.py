@@ -1,4 +1,4 @@
-"""The folders that the settings name."""
+"""Open the staging and reports folders, on a disk or in object storage."""
 
 import os
 from pathlib import Path

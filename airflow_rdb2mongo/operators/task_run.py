@@ -1,4 +1,4 @@
-"""A running task's view of its migration."""
+"""What a running task needs: its mapping, its connections, its staging folder and its DAG run's lease."""
 
 import hashlib
 from collections.abc import Collection, Iterator
@@ -69,7 +69,7 @@ class TaskRun:
             raise MappingError(self._mistakes)
 
     def note_failure(self, command: str, error: BaseException, unless_failed: bool) -> None:
-        """Having to wait its turn, or being too late, says nothing about the migration."""
+        """Record it in the ledger. A lease that is held, or a seal, is no failure of the migration."""
         if isinstance(error, LeaseHeldError | SealedError | NoTargetError):
             return
         with best_effort(), self.target() as target:
@@ -80,12 +80,12 @@ class TaskRun:
         chosen = [name for name in self._chosen or () if name in self.mapping.names]
         note_failure(self.mapping, self.mongo, command, said, self.holder, chosen)
 
-    def free_the_lease(self) -> None:
-        """Where a DAG run that has ended still has it."""
+    def free_stale_leases(self) -> None:
+        """Free any lease that a DAG run still holds although it has ended."""
         with self.target() as target:
             runs.end_leases_of_ended_runs(target, self.mapping.names, self._state_of)
 
-    def let_go_if_ended(self) -> None:
+    def end_lease_if_run_ended(self) -> None:
         """For a task that is told to stop. If its run goes on, its retry needs the lease and what was staged."""
         with suppress(Exception), best_effort():  # Airflow may no longer answer this task.
             if self.holder.dag_run and self._state_of(self.holder.dag_run) in (*runs.ENDED, None):
@@ -109,14 +109,14 @@ class TaskRun:
         return open_staging(self._staging_folder, f"{self._prefix}-{self.holder.token}")
 
     def remove_leftovers(self) -> None:
-        """Those of runs that never reached `finish`. Only for the holder of the lease."""
+        """Remove the staged files of runs that never reached `finish`. Only the holder of the lease may."""
         self.staging.clear(self._prefix)
 
     def target(self) -> AbstractContextManager[Target]:
         return open_target(self.mapping, self.mongo)
 
     def dry_run(self, options: dict[str, Any]) -> Result:
-        """With keys for examples, and no values: the result goes into XCom and the log."""
+        """Its examples have keys and no values, since the result goes into XCom and the log."""
         with self.reading(options) as session:
             return dry_run(
                 session.source,
@@ -127,13 +127,13 @@ class TaskRun:
             )
 
     def reading(self, options: dict[str, Any], only: Collection[str] | None = None) -> AbstractContextManager[Session]:
-        """With `only`, no other collection is laid out."""
+        """A session without the lease. With `only`, it has just those collections."""
         self._chosen = options.get("collections")
         return open_session(self.mapping, self.source, self.mongo, Options(**options), only)
 
     @contextmanager
     def session(self, options: dict[str, Any], only: Collection[str] | None = None) -> Iterator[Session]:
-        """Connected, and holding the DAG run's lease."""
+        """A session that holds the DAG run's lease."""
         with self.reading(options, only) as opened:
             if self.holder.dag_run and not opened.ledger.leases.holds(self.holder):
                 if self._state_of(self.holder.dag_run) in runs.ENDED:

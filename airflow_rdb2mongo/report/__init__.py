@@ -1,1 +1,1 @@
-"""One result, and its renderings."""
+"""Show results to people: as text for a terminal or a log, and as an HTML page."""

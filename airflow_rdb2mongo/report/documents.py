@@ -1,4 +1,4 @@
-"""Documents as text."""
+"""Show a MongoDB document as JSON."""
 
 import json
 from typing import Any

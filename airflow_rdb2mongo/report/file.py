@@ -1,4 +1,4 @@
-"""Save a page. It holds set-aside rows, so on a disk only its user may read it."""
+"""Save the HTML report. It holds set-aside rows, so only its owner may read the file."""
 
 import os
 from pathlib import Path

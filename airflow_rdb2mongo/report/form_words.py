@@ -1,4 +1,4 @@
-"""Messages name the command's flags. For someone who works in Airflow, these name the forms' fields instead."""
+"""Reword messages for Airflow: where one names a command's flag, name the trigger form's field instead."""
 
 import re
 

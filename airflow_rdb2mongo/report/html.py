@@ -21,7 +21,8 @@ def render_page(
     """A `live` page fetches itself again every few seconds. `in_airflow`, messages name the forms' fields."""
     style, script = _asset("page.css"), _asset("page.js")
     policy = f"default-src 'none'; style-src {_hash(style)}; base-uri 'none'; form-action 'none'"
-    policy += f"; script-src {_hash(script)}; connect-src 'self'" * live
+    if live:
+        policy += f"; script-src {_hash(script)}; connect-src 'self'"
     return (
         _environment(in_airflow)
         .get_template("page.html")
@@ -66,11 +67,7 @@ def _environment(in_airflow: bool) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "number": "{:,}".format,
-        "duration": text.duration,
-        "time": text.shown_time,
-    }
+    environment.filters |= {"number": "{:,}".format, "duration": text.duration, "time": text.shown_time}
     environment.filters |= {"share": _share, "label": _label, "printable": text.printable}
     environment.filters |= {"tone": _tone, "verdict_tone": _verdict_tone}
     environment.filters["message"] = lambda said: "\n".join(map(text.printable, words(said).split("\n")))

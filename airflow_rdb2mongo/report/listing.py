@@ -1,4 +1,4 @@
-"""Set-aside rows and originals, as a stream of UTF-8."""
+"""Format audit rows (set-aside rows, and the originals of changed values) for `rejects`: JSON lines, JSON or CSV."""
 
 import codecs
 import csv
@@ -16,8 +16,8 @@ _LONGEST = 10_000
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@＝＋－＠])""")
 
 
-def entry(kept: dict[str, Any]) -> dict[str, Any]:
-    return {name: kept[name] for name in _PLAIN + _FROM_DATA if name in kept}
+def entry(audit_row: dict[str, Any]) -> dict[str, Any]:
+    return {name: audit_row[name] for name in _PLAIN + _FROM_DATA if name in audit_row}
 
 
 def as_text(value: Any) -> str:
@@ -45,13 +45,13 @@ def _shortened(value: Any) -> Any:
 
 def as_json(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
     yield b'{"ok": true, "rows": ['
-    yield from (f"{', ' * bool(at)}{as_text(item)}".encode() for at, item in enumerate(entries))
+    yield from (f"{', ' if at else ''}{as_text(item)}".encode() for at, item in enumerate(entries))
     yield b"]}\n"
 
 
 def as_csv(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
     """What comes from the data is JSON in its cell, which a spreadsheet will not take for a date or round."""
-    yield codecs.BOM_UTF8 + _line(_PLAIN + _FROM_DATA)  # Excel takes a file without the mark for a legacy encoding.
+    yield codecs.BOM_UTF8 + _line(_PLAIN + _FROM_DATA)  # Excel takes a file without a BOM for a legacy encoding.
     for item in entries:
         cells = [_FORMULA.sub(r"\1'", item.get(name, "")) for name in _PLAIN]
         item = item | {"original": {item["field"]: item["original"]}} if "original" in item else item

@@ -1,4 +1,4 @@
-"""A result, with all else that the page shows of a migration."""
+"""The data behind the HTML page: a result, with the mapping's outline, the chunk map and set-aside rows."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any

@@ -1,4 +1,4 @@
-"""Source rows, shown with the document that they give."""
+"""The output of `preview`: source rows, and the document that they give."""
 
 import json
 from dataclasses import dataclass

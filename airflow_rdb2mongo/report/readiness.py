@@ -56,7 +56,7 @@ class Readiness:
     trusted_log: bool = False
     # How long a dry run expects the comparison to take.
     comparison_seconds: float | None = None
-    # What has overtaken a go.
+    # Why an earlier go no longer holds.
     withdrawn: str | None = None
 
     @property
@@ -158,10 +158,11 @@ class DualWrite:
             (self.shadow, self.missing, self.missing_count),
             (self.collection, self.extra, self.extra_count),
         ):
-            lines += ["", printable(f'Not in "{name}":'), *_listed([f"_id {key}" for key in keys], count)] * bool(keys)
+            if keys:
+                lines += ["", printable(f'Not in "{name}":'), *_listed([f"_id {key}" for key in keys], count)]
         return "\n".join([*lines, "", self.headline])
 
 
 def _listed(items: list[str], count: int) -> list[str]:
-    more = [f"and {count - MAX_LISTED:,} more, which --json lists"] * (count > MAX_LISTED)
+    more = [f"and {count - MAX_LISTED:,} more, which --json lists"] if count > MAX_LISTED else []
     return [f"       {printable(item)}" for item in items[:MAX_LISTED] + more]

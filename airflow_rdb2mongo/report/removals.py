@@ -9,7 +9,7 @@ from airflow_rdb2mongo.results import plural
 
 @dataclass(frozen=True)
 class Removal:
-    """Of one collection. `changed` counts those `staying` that were ours until someone else changed them."""
+    """For one collection. Of the documents `staying`, `changed` were ours until someone else changed them."""
 
     name: str
     source: str | None

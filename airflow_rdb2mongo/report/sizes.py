@@ -1,4 +1,4 @@
-"""How large each collection would be."""
+"""The table in which `check` shows how large each collection would be."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,4 +42,4 @@ def render_sizes(sizes: Sequence[Size]) -> str:
     ]
     lines = table(("collection", "documents", "size", "largest", "its _id", "figures"), rows) if rows else []
     lines += [printable(f"{size.collection}: no estimate: {size.unknown}") for size in sizes if size.unknown]
-    return "\n".join(lines) + "\n\n" * bool(lines)
+    return "\n".join(lines) + "\n\n" if lines else ""

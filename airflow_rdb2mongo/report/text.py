@@ -88,8 +88,8 @@ def _sync(result: Result) -> list[str]:
         (c.name, c.sync) for c in result.collections if c.sync and c.sync.synced_to and not c.sync.sealed_at
     ):
         left = own.retention_left_seconds
-        kept = "-" if left is None else duration(left) if left > 0 else "none: the log may be purged"
-        rows.append((name, shown_time(own.synced_to or ""), duration(own.lag_seconds or 0), kept))
+        retention = "-" if left is None else duration(left) if left > 0 else "none: the log may be purged"
+        rows.append((name, shown_time(own.synced_to or ""), duration(own.lag_seconds or 0), retention))
     return table(("collection", "synced to (UTC)", "lag", "log retention left"), rows) if rows else []
 
 
@@ -147,7 +147,8 @@ def remarks(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
         yield f"{collection.name}: rows have changed since they were counted. `sync --recount` counts them again."
     if own := collection.sync:
         for label, said in (("behind:", own.behind), ("compared whole, because", own.compared)):
-            yield from [f"{collection.name}: {label} {said}"] * bool(said)
+            if said:
+                yield f"{collection.name}: {label} {said}"
         if own.sealed_at:
             how = ", trusting the log in place of a comparison" if own.trusted_log else ""
             yield f"{collection.name}: sealed at {shown_time(own.sealed_at)} UTC{how}"

@@ -1,10 +1,12 @@
 """`init`, and `run` without a mapping: the command, and what must hold whatever the model."""
 
 import os
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
+from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.sources.mysql import dictionary
 from tests.models import assert_every_row_lands, indexes, init, model
@@ -87,7 +89,15 @@ def test_options_and_refusals(world):
 
 
 def test_an_unsupported_column_is_left_out_only_by_the_user(world, monkeypatch):
-    monkeypatch.delitem(dictionary._KINDS, "year")  # Like VECTOR, which these servers do not have.
+    read_tables = dictionary.read_tables
+
+    def with_y_unsupported(*arguments):
+        """As a VECTOR would be, which these servers do not have."""
+        table = read_tables(*arguments)["t"]
+        key, year = table.columns
+        return {"t": replace(table, columns=(key, replace(year, kind=Kind.UNSUPPORTED)))}
+
+    monkeypatch.setattr(dictionary, "read_tables", with_y_unsupported)
     world.sql("CREATE TABLE t (id INT PRIMARY KEY, y YEAR); INSERT INTO t VALUES (1, 2000)")
     command = ["run", "--source", f"{world.source.url}/{world.name}", "--target", world.mongo.url, "-o", world.path]
     for outcome in (cli(*command), cli(*command)):
