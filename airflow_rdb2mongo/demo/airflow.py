@@ -94,13 +94,13 @@ def airflow_home(source: SourceServer, target: MongoServer) -> Iterator[Airflow]
 
 
 def _create_database(airflow: Airflow) -> None:
-    database, kept = airflow.home / "airflow.db", cache_folder() / f"airflow-{version('apache-airflow-core')}.db"
-    with FileLock(f"{kept}.lock"):
-        if not kept.exists():
+    database, cached = airflow.home / "airflow.db", cache_folder() / f"airflow-{version('apache-airflow-core')}.db"
+    with FileLock(f"{cached}.lock"):
+        if not cached.exists():
             with airflow.command("db", "migrate") as process:
                 process.succeed("Creating Airflow's database")
-            with closing(sqlite3.connect(database)) as made, closing(sqlite3.connect(f"{kept}.new")) as copy:
+            with closing(sqlite3.connect(database)) as made, closing(sqlite3.connect(f"{cached}.new")) as copy:
                 made.backup(copy)
-            Path(f"{kept}.new").rename(kept)
+            Path(f"{cached}.new").rename(cached)
         else:
-            shutil.copy(kept, database)
+            shutil.copy(cached, database)

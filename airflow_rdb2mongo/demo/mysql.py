@@ -114,29 +114,23 @@ def _base(program: Program) -> Path:
     return program.path.resolve().parent.parent
 
 
-def _options(program: Program, data: Path) -> list[str]:
+def _command(program: Program, flavour: Flavour, data: Path) -> list[str]:
     return [
+        *program.command,
         "--no-defaults",
         f"--basedir={_base(program)}",
         f"--datadir={data}",
         "--innodb-use-native-aio=0",
         *(["--user=root"] if os.geteuid() == 0 else []),
-    ]
-
-
-def _command(program: Program, flavour: Flavour, data: Path) -> list[str]:
-    return [
-        *program.command,
-        *_options(program, data),
         *(["--innodb-log-file-size=32M"] if flavour == "mariadb" else []),
     ]
 
 
 def _empty_data(program: Program, flavour: Flavour) -> Path:
-    """A freshly initialised data folder, kept because making one takes up to a minute under emulation."""
-    kept = cache_folder() / f"{flavour}-data-{hashlib.sha256(_version(program).encode()).hexdigest()[:12]}"
-    with FileLock(f"{kept}.lock"):
-        if not kept.exists():
+    """A freshly initialised data folder, cached because making one takes up to a minute under emulation."""
+    cached = cache_folder() / f"{flavour}-data-{hashlib.sha256(_version(program).encode()).hexdigest()[:12]}"
+    with FileLock(f"{cached}.lock"):
+        if not cached.exists():
             with scratch("initialise") as folder:
                 data = folder / "data"
                 command = [*_command(program, flavour, data), "--initialize-insecure"]
@@ -153,6 +147,6 @@ def _empty_data(program: Program, flavour: Flavour) -> Path:
                     process.succeed(f"Initialising {flavour}")
                 # MySQL makes a new server UUID where this file is absent; each copy must have its own.
                 (data / "auto.cnf").unlink(missing_ok=True)
-                shutil.copytree(data, f"{kept}.new", dirs_exist_ok=True)
-                Path(f"{kept}.new").rename(kept)
-    return kept
+                shutil.copytree(data, f"{cached}.new", dirs_exist_ok=True)
+                Path(f"{cached}.new").rename(cached)
+    return cached

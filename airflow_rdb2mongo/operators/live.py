@@ -65,12 +65,12 @@ class SyncOperator(MigrationOperator):
             raise AirflowSkipException(skip)
         return result.headline
 
-    def _after_the_seal(self, run: "TaskRun", whole_until: float | None) -> "Result":
+    def _after_the_seal(self, run: "TaskRun", rescan_until: float | None) -> "Result":
         from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
         from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
 
         with run.reading({}) as session:
-            if whole_until is None or datetime.now(UTC).timestamp() < whole_until:
+            if rescan_until is None or datetime.now(UTC).timestamp() < rescan_until:
                 return sealed_status(session)
             with closing(ChangeFeed(session.source, session.collections)) as feed:
                 for name in feed.unfollowed:

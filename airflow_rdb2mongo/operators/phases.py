@@ -52,7 +52,7 @@ class ValidateOperator(PhaseOperator):
 
 
 class CleanOperator(PhaseOperator):
-    """Mend those values or set their rows aside, and account for every row."""
+    """Correct those values or set their rows aside, and account for every row."""
 
     phase = "clean"
 

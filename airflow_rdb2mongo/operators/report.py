@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class ReportOperator(MigrationOperator):
     """
-    Log the closing table and save the HTML report. With work left it skips what follows it.
+    Log the summary and save the HTML report. With work left it skips what follows it.
 
     Of the collections' assets among its ``outlets``, it updates those that the run left complete and verified.
 

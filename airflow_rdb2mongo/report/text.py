@@ -146,7 +146,7 @@ def remarks(collection: CollectionResult, rules_shown: bool) -> Iterator[str]:
     if collection.outdated:
         yield f"{collection.name}: rows have changed since they were counted. `sync --recount` counts them again."
     if own := collection.sync:
-        for label, said in (("behind:", own.behind), ("compared whole, because", own.compared)):
+        for label, said in (("behind:", own.behind), ("rescanned, because", own.compared)):
             if said:
                 yield f"{collection.name}: {label} {said}"
         if own.sealed_at:
