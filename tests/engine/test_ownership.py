@@ -29,7 +29,7 @@ def table(world):
 @contextmanager
 def opened(world):
     with open_target(read_mapping(world.path), MongoSettings(world.mongo.url)) as target:
-        yield db
+        yield target
 
 
 def test_a_collection_that_is_not_ours_is_refused_before_any_write(table):
