@@ -179,7 +179,7 @@ def verify(args: Namespace) -> int:
     noting = noting_failure(mapping, target, "verify", only=args.collections)
     with noting, shown() as progress, open_session(mapping, source, target, options) as session:
         result = recheck.verify(session, progress)
-        is_sealed = any(own.sealed_at for own in session.ledger.checkpoints.read(session.names).values())
+        is_sealed = session.is_sealed()
     status = conclude(args, result)
     if result.failed:
         sealed = "The migration is sealed, so these may be the application's own changes."

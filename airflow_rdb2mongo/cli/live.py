@@ -9,6 +9,7 @@ from airflow_rdb2mongo.cli.progress import Lines, shown
 from airflow_rdb2mongo.engine.session import Options, open_session, open_target
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.jobs.cutover import command as cutting
+from airflow_rdb2mongo.jobs.cutover import seal
 from airflow_rdb2mongo.jobs.cutover.dual_write import check_dual_write
 from airflow_rdb2mongo.jobs.sync import command as syncing
 from airflow_rdb2mongo.mapping.reader import read_mapping
@@ -50,14 +51,7 @@ def cutover(args: Namespace) -> int:
 def unseal(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     with open_target(mapping, connections.target(args, mapping)) as target:
-        checkpoints = target.ledger.checkpoints.read(mapping.names)
-        sealed = [name for name, own in checkpoints.items() if own.sealed_at]
-        for name in sealed:
-            target.ledger.checkpoints.change_sealed(
-                name, checkpoints[name].sealed_at, sealed_at=None, trusted_log=False, written_to=None
-            )
-        if sealed:
-            target.ledger.save_cutover(mapping.names, None)
+        sealed = seal.unseal(target, mapping.names)
     said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"
     emit(args, {"ok": True, "unsealed": sealed}, said if sealed else "it was not sealed")
     return 0

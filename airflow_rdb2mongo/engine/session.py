@@ -66,6 +66,10 @@ class Session:
     def ledger(self) -> Ledger:
         return self.target.ledger
 
+    def is_sealed(self) -> bool:
+        """Any of the mapping's collections."""
+        return any(own.sealed_at for own in self.ledger.checkpoints.read(self.names).values())
+
     @property
     def is_late(self) -> bool:
         """Its time is up, or it has been asked to yield the lease."""

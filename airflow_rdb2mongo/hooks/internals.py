@@ -22,6 +22,15 @@ def trigger_run(context: Context, dag_id: str, conf: dict[str, Any]) -> None:
     TriggerDagRunOperator(task_id="go_on", trigger_dag_id=dag_id, conf=conf, logical_date=None).execute(context)
 
 
+def withhold_outlets(context: Context, outlets: list[Any]) -> None:
+    """Airflow updates whatever outlets the task has when it ends. tests/dag/test_form.py fails if that changes.
+
+    An `AssetAlias` is the public way, but then no DAG is shown to produce the assets.
+    """
+    task = context["ti"].task
+    task.outlets = [outlet for outlet in task.outlets if outlet not in outlets]
+
+
 def stored_connection(conn_id: str) -> Any:
     """Outside a task, the task SDK misses the connections in the metadata database."""
     from airflow.models import Connection

@@ -77,7 +77,7 @@ class PlanOperator(MigrationOperator):
         with run.reading(options) as session:
             if session.options.adopt and adopt_sealed(session):
                 idle = "The migration is sealed, so only its ledger was bound to the collections."
-            elif is_scheduled and any(own.sealed_at for own in session.ledger.checkpoints.read(session.names).values()):
+            elif is_scheduled and session.is_sealed():
                 idle = "The migration is sealed."
             elif is_scheduled and window and not window.repeat and is_migrated(session):
                 idle = 'The migration is complete. With repeat="true" on <window>, it would run again.'

@@ -3,15 +3,13 @@
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
-from urllib.parse import quote
 
-from airflow.sdk import Asset, AssetAlias, Context
+from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowSkipException
 
-from airflow_rdb2mongo.hooks.internals import trigger_run
-from airflow_rdb2mongo.operators.assets import GROUP, collection_asset
+from airflow_rdb2mongo.hooks.internals import trigger_run, withhold_outlets
+from airflow_rdb2mongo.operators.assets import collection_asset
 from airflow_rdb2mongo.operators.base import FollowOnError, MigrationOperator
-from airflow_rdb2mongo.operators.options import default_name
 from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
@@ -35,11 +33,6 @@ class ReportOperator(MigrationOperator):
         super().__init__(trigger_rule=trigger_rule, **kwargs)
         self.result = result
         self.go_on = go_on
-        # Airflow updates every asset among a task's outlets. Behind an alias, it updates only those that the task adds.
-        self._alias = AssetAlias(quote(default_name(self.mapping)))
-        self._assets = [outlet for outlet in self.outlets if isinstance(outlet, Asset) and outlet.group == GROUP]
-        if self._assets:
-            self.outlets = [*(outlet for outlet in self.outlets if outlet not in self._assets), self._alias]
 
     def execute(self, context: Context) -> Any:
         self.report = self.report or f"{self.dag_id}.{self.task_id}".removesuffix(".report")
@@ -77,9 +70,7 @@ class ReportOperator(MigrationOperator):
             for each in stored.collections
             if not (each.name in worked_on and each.is_green)
         ]
-        for asset in self._assets:
-            if asset not in withheld:
-                run.context["outlet_events"][self._alias].add(asset)
+        withhold_outlets(run.context, withheld)
 
     def _go_on(self, run: "TaskRun") -> None:
         until, this_run = self.result["until"], run.context["dag_run"]

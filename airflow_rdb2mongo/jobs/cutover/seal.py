@@ -21,6 +21,7 @@ from airflow_rdb2mongo.ledger.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.phases import clean
 from airflow_rdb2mongo.results import Problem, Result
 from airflow_rdb2mongo.sources.changes import Position
+from airflow_rdb2mongo.targets.base import Target
 from airflow_rdb2mongo.targets.registry import best_effort
 
 _CHANGES_A_LOOK = 1000
@@ -36,6 +37,16 @@ def sealed_status(session: Session) -> Result:
     return replace(
         result, collections=[with_problems(each, problems.get(each.name, [])) for each in result.collections]
     )
+
+
+def unseal(target: Target, names: list[str]) -> list[str]:
+    """Gives those that were sealed."""
+    sealed = {name: own.sealed_at for name, own in target.ledger.checkpoints.read(names).items() if own.sealed_at}
+    for name, since in sealed.items():
+        target.ledger.checkpoints.change_sealed(name, since, sealed_at=None, trusted_log=False, written_to=None)
+    if sealed:
+        target.ledger.save_cutover(names, None)
+    return list(sealed)
 
 
 def _later_writes(session: Session) -> dict[str, str]:
