@@ -8,10 +8,8 @@ from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Table
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, TableNode
 
-# A position in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
+# A point in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
 Bound: TypeAlias = tuple[bytes | None, ...]
-
-
 _PARENTS = "_rdb2mongo_parents"
 
 
@@ -107,12 +105,13 @@ class Dialect(ABC):
         above = [self.beyond(node, low, after=True, inclusive=inclusive)] if low else []
         return every([*above, *([self.beyond(node, high, after=False)] if high else [])])
 
-    def piece(self, node: TableNode, cuts: Sequence[Bound], first: int = 0) -> str:
+    def part_number(self, node: TableNode, cuts: Sequence[Bound], first: int = 0) -> str:
         """How many of the `cuts` a row is at or past."""
         if not cuts:
             return str(first)
         middle = len(cuts) // 2
-        before, after = self.piece(node, cuts[:middle], first), self.piece(node, cuts[middle + 1 :], first + middle + 1)
+        before = self.part_number(node, cuts[:middle], first)
+        after = self.part_number(node, cuts[middle + 1 :], first + middle + 1)
         return f"CASE WHEN {self.beyond(node, cuts[middle], after=False)} THEN {before} ELSE {after} END"
 
     def has_no_parent(self, node: TableNode, parent: TableNode) -> str:
@@ -129,7 +128,7 @@ class Dialect(ABC):
         return f"EXISTS ({query})" if self.ordered_join == "JOIN" else f"(({query} LIMIT 1) IS NOT NULL)"
 
     def rows_of(self, lineage: Sequence[TableNode], top: str, filtered: bool) -> str:
-        """FROM and WHERE for the last use's rows under those of the first that meet `top`.
+        """FROM and WHERE for the last node's rows under those of the first that meet `top`.
 
         A row comes once for each byte-distinct parent value that the source's own `=` matches it with. That value is
         `matched(position)`.

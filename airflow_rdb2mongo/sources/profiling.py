@@ -1,4 +1,4 @@
-"""What the advisor asks of tables that are not mapped yet. Every query stops at a LIMIT or reads through an index."""
+"""What `init` asks of tables that are not mapped yet. Every query stops at a LIMIT or reads through an index."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from airflow_rdb2mongo.sources.dialect import Dialect, every
 from airflow_rdb2mongo.sources.source import Source
 
 _PROBES = 100
-_PIECES = 32
+_SPLITS = 32
 # As PostgreSQL, MariaDB and MySQL name it.
 _ESTIMATE = re.compile(rb'"(?:Plan Rows|rows|rows_examined_per_scan)": ([0-9]+)')
 TEXT_BYTES = 4096
@@ -122,7 +122,7 @@ def _densest(source: Source, table: Table, name: str, values: range) -> int:
         return int(found[1]) if found else 0
 
     while (width := values.stop - values.start) > 1:
-        step = -(-width // _PIECES)
+        step = -(-width // _SPLITS)
         values = max((values[start : start + step] for start in range(0, width, step)), key=estimate)
     return values.start
 
@@ -137,10 +137,10 @@ def _fan_out(source: Source, join: Join, tables: str, limit: int) -> FanOut:
     zero = f"k0 = 0 AND {missing}" if _is_number(join.columns[0]) else "FALSE"
     null = " OR ".join(f"{key} IS NULL" for key in keys)
     sums = ", ".join(f"SUM(CASE WHEN {condition} THEN n END)" for condition in (null, missing, zero))
-    count, values, most_rows, most_bytes, nulls, strays, zeros = _numbers(
+    count, values, most_rows, most_bytes, nulls, parentless, zeros = _numbers(
         source, f"SELECT SUM(n), COUNT(*), MAX(n), MAX(b), {sums} FROM ({groups}) AS _rdb2mongo_groups"
     )
-    return FanOut(count, values, most_rows, most_bytes, nulls, strays - nulls, zeros)
+    return FanOut(count, values, most_rows, most_bytes, nulls, parentless - nulls, zeros)
 
 
 def _parent(sql: Dialect, join: Join, values: Sequence[str]) -> str:

@@ -14,7 +14,7 @@ MAX_SCANNED_ROWS = 5_000_000
 def count_unreached(
     source: Source, lineage: Sequence[TableNode], selection: Selection, total: int, whole: bool
 ) -> int | None:
-    """Of the `total` rows selected from the last use, those that no chunk reads. None where asking is too costly.
+    """Of the `total` rows selected from the last node, those that no chunk reads. None where asking is too costly.
 
     `whole` says that the selection is all of the table, and so the only one that the pass asks about.
     """
@@ -35,7 +35,7 @@ def count_unreached(
 
 
 def count_unreached_by_all(source: Source, lineages: Sequence[Sequence[TableNode]]) -> int | None:
-    """The rows of one table that none of its uses reads, each being under a lookup. None where asking is too costly."""
+    """A table's rows that none of its nodes reads, each being under a lookup. None where asking is too costly."""
     conditions, last = [], lineages[0][-1]
     for lineage in lineages:
         first = next(at for at, node in enumerate(lineage) if node.link and node.link.lookup)
@@ -66,7 +66,7 @@ def _can_scan(parent: TableNode, node: TableNode) -> bool:
 
 
 def _sides(sql: Dialect, chain: Sequence[TableNode], alias: str | None) -> tuple[list[str], list[str], str, str]:
-    """The last use's join columns, its parent's, the parent's table for FROM, and the parent's alias there."""
+    """The last node's join columns, its parent's, the parent's table for FROM, and the parent's alias there."""
     parent, node = chain[-2:]
     above = f"_rdb2mongo_above{len(chain)}"
     own = [sql.column(alias, column) if alias else sql.qualified(node, column) for column in node.joined.columns]

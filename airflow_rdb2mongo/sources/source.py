@@ -44,7 +44,7 @@ def is_utc(zone: str) -> bool:
 
 @dataclass(frozen=True)
 class Selection:
-    """The rows of one use that lie under the rows of `lineage[0]` which meet `top`."""
+    """The rows of one table node that lie under the rows of `lineage[0]` which meet `top`."""
 
     lineage: tuple[TableNode, ...]
     top: str
@@ -138,7 +138,11 @@ class Source(ABC):
 
     @abstractmethod
     def fetch_blocks(self, node: TableNode, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
-        """All the use's columns, so many rows at a time, as they arrive. The caller must not wait long."""
+        """All the node's columns, so many rows at a time, as they arrive. The caller must not wait long."""
+
+    def number(self, statement: str) -> int:
+        """A query's one value. NULL is 0."""
+        return int(self.raw_rows(statement)[0][0] or 0)
 
     def filter_problem(self, node: TableNode) -> str | None:
         """Parsed bare as well as in parentheses, so that it is one condition and cannot close ours."""
@@ -161,11 +165,11 @@ class Source(ABC):
     def next_bound(
         self, node: TableNode, low: Bound | None, high: Bound | None, rows: int, ties: bool = False
     ) -> Bound | None:
-        """The position about `rows` rows on from `low`, if that is before `high`.
+        """The bound about `rows` rows on from `low`, if that is before `high`.
 
         It reads the index alone, unless it may cut between `ties`: that sorts the whole range.
         """
-        columns = node.cut_on + node.ties_on * ties
+        columns = node.cut_on + node.ties_on if ties else node.cut_on
         if not columns:
             return None
         # Strictly after `low`, so that no chunk is empty of keys. A shorter bound stands before all its ties.
@@ -181,7 +185,7 @@ class Source(ABC):
 
     def all_bounds(self, node: TableNode, low: Bound | None, high: Bound | None, rows: int, ties: bool) -> list[Bound]:
         """What `next_bound` would give, over and over, for the price of one sort."""
-        columns = node.cut_on + node.ties_on * ties
+        columns = node.cut_on + node.ties_on if ties else node.cut_on
         order = f"OVER ({self.sql.in_chunk_order(node, columns)})"
         selected = ", ".join(f"{self.sql.bound_value(node, column)} AS b{at}" for at, column in enumerate(columns))
         found = self.raw_rows(
@@ -195,15 +199,15 @@ class Source(ABC):
         self, node: TableNode, low: Bound | None, high: Bound | None, without: TableNode | None = None
     ) -> Selection:
         """A range of a table; with `without`, only its rows that have no such parent."""
-        strays = [self.sql.has_no_parent(node, without)] if without else []
-        return Selection((node,), every([self.sql.within(node, low, high), *strays]))
+        orphaned = [self.sql.has_no_parent(node, without)] if without else []
+        return Selection((node,), every([self.sql.within(node, low, high), *orphaned]))
 
     def count(self, selection: Selection) -> int:
         """The table's own rows, whatever any `where` or `group-by` says."""
         rows = self.sql.rows_of(selection.lineage, selection.top, filtered=False)
         if selection.lineage[-1].is_grouped:
             rows = f"FROM {self.sql.where(selection.lineage[-1], selection.top)}"
-        return int(self.raw_rows(f"SELECT COUNT(*) {rows}")[0][0] or 0)
+        return self.number(f"SELECT COUNT(*) {rows}")
 
     def measure(self, selection: Selection) -> tuple[int, int]:
         """How many rows meet every `where`, and the bytes of their long columns."""
@@ -215,13 +219,13 @@ class Source(ABC):
         return int(rows or 0), sum(int(size or 0) for size in sizes)
 
     def measure_pieces(self, selection: Selection, cuts: Sequence[Bound]) -> list[tuple[int, int, int]]:
-        """For each piece of a table's range: `count`, then the two figures of `measure`."""
+        """For each part of a table's range between the `cuts`: `count`, then the two figures of `measure`."""
         [node] = selection.lineage
         values = ["1", *self._sizes(node)]
         sums = ", ".join(f"SUM(CASE WHEN {every(own_filter(node))} THEN {value} END)" for value in values)
         sizes = [(0, 0, 0)] * (len(cuts) + 1)
         for number, total, wanted, *lengths in self.raw_rows(
-            f"SELECT {self.sql.piece(node, cuts)}, COUNT(*), {sums} "
+            f"SELECT {self.sql.part_number(node, cuts)}, COUNT(*), {sums} "
             f"{self.sql.rows_of([node], selection.top, False)} GROUP BY 1"
         ):
             sizes[int(number or 0)] = int(total or 0), int(wanted or 0), sum(int(length or 0) for length in lengths)
@@ -233,11 +237,11 @@ class Source(ABC):
     def stream(
         self, selection: Selection, cuts: Sequence[Bound], rows: int
     ) -> Iterator[tuple[Numbers, dict[str, pa.Array]]]:
-        """A table's range in no order, so many rows at a time, each with the number of its piece."""
+        """A table's range in no order, so many rows at a time, each with the number of its part between the `cuts`."""
         [node] = selection.lineage
-        piece = self.sql.piece(node, cuts)
-        for raw, sent in self.fetch_blocks(node, [piece], self.sql.rows_of([node], selection.top, True), rows):
-            yield sent[piece].cast(pa.int64()).to_numpy(), raw
+        part = self.sql.part_number(node, cuts)
+        for raw, sent in self.fetch_blocks(node, [part], self.sql.rows_of([node], selection.top, True), rows):
+            yield sent[part].cast(pa.int64()).to_numpy(), raw
 
     def has_rows(self, node: TableNode, at_least: int) -> bool:
         return bool(self.raw_rows(f"SELECT 1 FROM {self.sql.table(node.table)} LIMIT 1 OFFSET {at_least - 1}"))
@@ -249,7 +253,7 @@ class Source(ABC):
         return self._rows(node, node.key, self._matched(selection), (), [rows])
 
     def read(self, selection: Selection, parent_values: Sequence[pa.Array] = ()) -> Rows:
-        """A use's rows, in order within each parent. Rows that match none of `parent_values` may be among them."""
+        """A node's rows, in order within each parent. Rows that match none of `parent_values` may be among them."""
         node = selection.lineage[-1]
         # The top rows need no order. Where it costs no sort, the key's makes a preview show the first ones.
         order = self.sql.order_by(node, ()) if node.cut_on == node.table.key != () else ""
@@ -288,7 +292,8 @@ class Source(ABC):
         by_parent: bool = False,
     ) -> Rows:
         columns = list(dict.fromkeys([*columns, *(node.joined.columns if matched is None else ())]))
-        columns += [GROUP_SIZE] * node.is_grouped
+        if node.is_grouped:
+            columns.append(GROUP_SIZE)
         offered = {
             child.path: [self.sql.exact(node, column) for column in child.joined.parent_columns]
             for child in children

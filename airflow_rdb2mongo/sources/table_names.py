@@ -1,4 +1,4 @@
-"""What a source and the advisor both say of a table by its name."""
+"""PostgreSQL's ONLY before a table's name, and the refusal of a table without columns."""
 
 # Before a PostgreSQL table's name: its own rows, without those of the tables that inherit from it.
 ONLY = "ONLY "

@@ -13,12 +13,12 @@ _FOLLOWED = 3
 
 def count_up_to(source: Source, node: TableNode, most: int) -> int:
     """The table's rows, whatever any `where` says."""
-    return _count(source, f"FROM (SELECT 1 FROM {source.sql.table(node.table)} LIMIT {most}) AS counted")
+    return source.number(f"SELECT COUNT(*) FROM (SELECT 1 FROM {source.sql.table(node.table)} LIMIT {most}) AS counted")
 
 
 def count_wanted(source: Source, node: TableNode) -> int:
     """The rows, or groups, that meet the `where`. It reads the whole table."""
-    return _count(source, source.sql.rows_of([node], "TRUE", filtered=True))
+    return source.number(f"SELECT COUNT(*) {source.sql.rows_of([node], 'TRUE', filtered=True)}")
 
 
 def first_wanted(source: Source, node: TableNode) -> Bound | None:
@@ -29,17 +29,13 @@ def first_wanted(source: Source, node: TableNode) -> Bound | None:
     return next(iter(source.raw_rows(f"SELECT {values} {rows} {sql.in_chunk_order(node, node.cut_on)} LIMIT 1")), None)
 
 
-def _count(source: Source, rows: str) -> int:
-    return int(source.raw_rows(f"SELECT COUNT(*) {rows}")[0][0] or 0)
-
-
 def end_of(source: Source, node: TableNode, last: bool) -> bytes | None:
     """The least or the greatest value of the first column that chunks are cut on."""
     sql, column = source.sql, node.cut_on[0]
     name = sql.qualified(node, column)
     found = source.raw_rows(
         f"SELECT {sql.bound_value(node, column)} FROM {sql.where(node, f'{name} IS NOT NULL')} "
-        f"ORDER BY {name}{' DESC' * last} LIMIT 1"
+        f"ORDER BY {name}{' DESC' if last else ''} LIMIT 1"
     )
     return found[0][0] if found else None
 
@@ -47,7 +43,7 @@ def end_of(source: Source, node: TableNode, last: bool) -> bytes | None:
 def heaviest_roots(
     source: Source, lineage: Sequence[TableNode], start: Bound | None, rows: int, row_bytes: int
 ) -> list[Bound]:
-    """The root rows that the most bytes belong to, of so many of the last use's rows from `start` on."""
+    """The root rows that the most bytes belong to, of so many of the last node's rows from `start` on."""
     sql, node = source.sql, lineage[-1]
 
     def leading_up(node: TableNode) -> list[str]:

@@ -13,6 +13,7 @@ from pymysqlreplication import BinLogStreamReader, event, row_event
 from airflow_rdb2mongo.columns.schema import Table
 from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.sources.changes import Change, Gap, Position
+from airflow_rdb2mongo.sources.mysql import packets
 from airflow_rdb2mongo.sources.mysql.connection import DENIED
 from airflow_rdb2mongo.sources.mysql.images import Decoder, UnreadableError
 from airflow_rdb2mongo.sources.mysql.login import connect
@@ -23,12 +24,8 @@ from airflow_rdb2mongo.sources.mysql.statements import gap_of
 logging.getLogger("pymysqlreplication").setLevel(logging.ERROR)
 
 _CANNOT_SEND, _ACCESS_DENIED = 1236, 1045
-_ROWS = (
-    row_event.WriteRowsEvent,
-    row_event.DeleteRowsEvent,
-    row_event.UpdateRowsEvent,
-    row_event.PartialUpdateRowsEvent,
-)
+_UPDATES = (row_event.UpdateRowsEvent, row_event.PartialUpdateRowsEvent)
+_ROWS = (row_event.WriteRowsEvent, row_event.DeleteRowsEvent, *_UPDATES)
 # Every event that the log can end with is among these, so a read never waits past its end.
 _EVENTS = (
     *(event.XidEvent, event.QueryEvent, event.XAPrepareEvent, event.ExecuteLoadQueryEvent, event.NotImplementedEvent),
@@ -37,7 +34,7 @@ _EVENTS = (
 )
 # Types that the library does not know and that change no rows: LOAD DATA's blocks, GTIDs, group replication's.
 _HARMLESS = {9, 11, 28, 34, 36, 37, 41, 42}
-_IGNORABLE_FLAG, _INCIDENT, _COMPRESSED_TRANSACTION, _COMPRESSED_STATEMENT = 0x80, 26, 40, 165
+_INCIDENT, _COMPRESSED_TRANSACTION, _COMPRESSED_STATEMENT = 26, 40, 165
 _COMPRESSED_ROWS = range(166, 172)
 
 
@@ -45,12 +42,7 @@ class Binlog:
     """The changes to some tables, with the values of their `wanted` columns. It stays connected between reads."""
 
     def __init__(
-        self,
-        login: dict[str, Any],
-        database: str,
-        wanted: dict[Table, set[str]],
-        ignores_case: bool,
-        refusal: str,
+        self, login: dict[str, Any], database: str, wanted: dict[Table, set[str]], ignores_case: bool, refusal: str
     ) -> None:
         self._login, self._database, self._refusal = login, database, refusal
         self._schemas = {database, database.lower() if ignores_case else database}
@@ -69,7 +61,6 @@ class Binlog:
         self._stream = None
 
     def read(self, start: Position, end: Position) -> Iterator[Change | Gap]:
-        """`reached` follows it: reading may later go on from there, once what has been given is applied."""
         if end < start:
             yield Gap("the binlog was reset, or the server was restored to an earlier time")
         elif start < end:
@@ -128,9 +119,13 @@ class Binlog:
             kind = type(found)
             if stream.log_file != file:  # After a crash no event says so, and the tables' numbers are given anew.
                 file, number, last = stream.log_file, position(stream.log_file, 0, 0).number, 0
-                stream.table_map, self._decoders = {}, {}
-            # An event has 32 bits for its offset, so past 4 GiB of one file there is no place to go on from.
-            last = stream.log_pos if stream.log_pos >= last else last + (stream.log_pos - last) % 2**32 * (last > 2**31)
+                packets.forget_tables(stream)
+                self._decoders = {}
+            # An event has 32 bits for its offset, so past 4 GiB of one file there is no position to go on from.
+            if stream.log_pos >= last:
+                last = stream.log_pos
+            elif last > 2**31:
+                last += (stream.log_pos - last) % 2**32
             if kind in _ROWS:
                 yield from self._changes(found)
                 continue
@@ -150,18 +145,17 @@ class Binlog:
 
     def _changes(self, found: Any) -> Iterator[Change | Gap]:
         table, columns = self._wanted[found.table]
-        name, kind, packet = table.name, type(found), found.packet
-        data = packet.read(found.event_size - packet.read_bytes)
+        name, kind = table.name, type(found)
+        data, bitmaps = packets.undecoded_rows(found, kind in _UPDATES)
         try:
             if not (decoder := self._decoders.get(found.table_id)):
-                decoder = self._decoders[found.table_id] = Decoder(table, found.columns, columns)
+                decoder = self._decoders[found.table_id] = Decoder(table, packets.logged_columns(found), columns)
+            rows = decoder.images(data, bitmaps, kind is row_event.PartialUpdateRowsEvent)
             if kind is row_event.WriteRowsEvent:
-                yield from (Change(name, None, row) for [row] in decoder.images(data, [found.columns_present_bitmap]))
+                yield from (Change(name, None, row) for [row] in rows)
             elif kind is row_event.DeleteRowsEvent:
-                yield from (Change(name, row, None) for [row] in decoder.images(data, [found.columns_present_bitmap]))
+                yield from (Change(name, row, None) for [row] in rows)
             else:
-                bitmaps = [found.columns_present_bitmap, found.columns_present_bitmap2]
-                rows = decoder.images(data, bitmaps, kind is row_event.PartialUpdateRowsEvent)
                 yield from (Change(name, *row) for row in rows)
         except UnreadableError as error:
             yield Gap(f'the binlog\'s rows of "{name}" cannot be read: {error}', frozenset([name]))
@@ -177,11 +171,11 @@ class Binlog:
             self._prepared.add(f"X'{found.xid_gtrid.hex()}',X'{found.xid_bqual.hex()}',{found.xid_format_id}".lower())
         if kind is event.ExecuteLoadQueryEvent:
             return gap_of("LOAD DATA", self._database, self._database, ())
-        if kind is not event.NotImplementedEvent or code in _HARMLESS or found.packet.flags & _IGNORABLE_FLAG:
+        if kind is not event.NotImplementedEvent or code in _HARMLESS or packets.is_ignorable(found):
             return None
         if code in _COMPRESSED_ROWS:
-            mapped = self._stream.table_map.get(int.from_bytes(found.packet.get_all_data()[20:26], "little"))
-            names = frozenset([self._wanted[mapped.table][0].name] if mapped else ())
+            logged = packets.table_of_compressed(self._stream, found)
+            names = frozenset([self._wanted[logged][0].name] if logged else ())
             return Gap("the binlog is compressed (set log_bin_compress=OFF)", names) if names else None
         if code in (_COMPRESSED_TRANSACTION, _COMPRESSED_STATEMENT):
             setting = "binlog_transaction_compression" if code == _COMPRESSED_TRANSACTION else "log_bin_compress"
@@ -196,6 +190,6 @@ class Binlog:
         if xid in self._prepared:
             self._prepared.remove(xid)
             return None
-        return (
-            Gap("an XA transaction was committed that had been prepared before the load") if verb == "commit" else None
-        )
+        if verb == "commit":
+            return Gap("an XA transaction was committed that had been prepared before the load")
+        return None

@@ -1,4 +1,4 @@
-"""Read the data dictionary."""
+"""Read tables' columns, indexes and foreign keys from information_schema."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from airflow_rdb2mongo.columns.schema import Column, ForeignKey, Kind, Table, TableIndex
-from airflow_rdb2mongo.sources.mysql import sql
+from airflow_rdb2mongo.sources.mysql import definitions, sql
 from airflow_rdb2mongo.sources.mysql.connection import Connection
 
 _KINDS = {
@@ -32,7 +32,6 @@ _KINDS = {
     for name in names.split()
 }
 _UNSIGNED = {"int": Kind.INT64, "bigint": Kind.UINT64}
-_JSON_CHECK = re.compile(r"CHECK \(json_valid\(`((?:[^`]|``)+)`\)\),?$", re.MULTILINE)
 
 
 def table_names(connection: Connection) -> frozenset[str]:
@@ -74,7 +73,7 @@ def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table
     for name in wanted:
         [(engine, rows, row_bytes, table_type)] = sizes[name]
         may_hold_json = connection.is_mariadb and any(row[1] == "longtext" for row in columns[name])
-        json_columns = _json_columns(connection, name) if may_hold_json and engine else set()
+        json_columns = definitions.json_columns(connection, name) if may_hold_json and engine else set()
         own = tuple(_column(row, row[0] in json_columns, connection.is_mariadb) for row in columns[name])
         if not engine and not connection.is_mariadb:  # In MySQL's views, even UNIX_TIMESTAMP goes by the clock.
             own = tuple(replace(column, through_clock=column.kind is Kind.INSTANT) for column in own)
@@ -103,12 +102,6 @@ def _notes(table: str, engine: str, is_versioned: bool) -> tuple[str, ...]:
     if engine.lower() == "mrg_myisam":
         return (f'"{table}" is a MERGE table, so its keys are unique only within each of its member tables.',)
     return ()
-
-
-def _json_columns(connection: Connection, table: str) -> set[str]:
-    """MariaDB's JSON is LONGTEXT with a check, and CHECK_CONSTRAINTS is empty for a user with table-level grants."""
-    definition = connection.rows(f"SHOW CREATE TABLE {sql.quote(table)}")[0][1]
-    return {name.replace("``", "`") for name in _JSON_CHECK.findall(definition)}
 
 
 def _column(row: list[str], is_json: bool, is_mariadb: bool) -> Column:

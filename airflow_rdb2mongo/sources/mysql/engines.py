@@ -1,17 +1,15 @@
 """Storage engines, and the tables whose rows change without an event under their own name in the binlog."""
 
-import re
 from collections.abc import Collection
 from functools import cached_property
 
 from airflow_rdb2mongo.sources.mysql import sql
 from airflow_rdb2mongo.sources.mysql.connection import Connection
-from airflow_rdb2mongo.sources.source import SqlError
+from airflow_rdb2mongo.sources.mysql.definitions import merge_members
 
 MERGE = "mrg_myisam"
 # Any other engine's rows may lie in other tables, servers or files, or as MEMORY's do, vanish at a restart.
 LOGGED = {"innodb", "myisam", "aria", "archive", "rocksdb", "tokudb"}
-NAME = r"`((?:[^`]|``)+)`"
 
 
 def engines_of(connection: Connection, tables: Collection[str]) -> dict[str, str]:
@@ -21,18 +19,6 @@ def engines_of(connection: Connection, tables: Collection[str]) -> dict[str, str
         f"AND TABLE_NAME IN ({', '.join(map(sql.text, tables or ['']))})"
     )
     return {name: engine for name, engine in found if name in tables}
-
-
-def merge_members(connection: Connection, database: str, table: str) -> list[tuple[str, str]] | None:
-    """Each one's database and name. None where the user may not see them."""
-    try:
-        definition = connection.rows(f"SHOW CREATE TABLE {sql.quote(database)}.{sql.quote(table)}")[0][1]
-    except SqlError:
-        return None
-    listed = (
-        re.findall(rf"(?:{NAME}\.)?{NAME}", definition.rpartition(" UNION=(")[2]) if " UNION=(" in definition else []
-    )
-    return [(schema.replace("``", "`") or database, name.replace("``", "`")) for schema, name in listed]
 
 
 class Engines:

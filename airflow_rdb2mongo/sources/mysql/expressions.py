@@ -34,12 +34,12 @@ def is_steady(condition: str) -> bool:
     """Whether its answer changes only with its own row."""
     if (tree := _parse(condition)) is None:
         return False
-    for spec_node in tree.walk():
-        name = _name(spec_node)
-        if isinstance(spec_node, _UNSTEADY) or name in _UNSTEADY_NAMES:
+    for part in tree.walk():
+        name = _name(part)
+        if isinstance(part, _UNSTEADY) or name in _UNSTEADY_NAMES:
             return False
-        is_conversion = name == "UNIX_TIMESTAMP" and bool(spec_node.expressions)
-        if isinstance(spec_node, exp.Anonymous) and name not in _STEADY_NAMES and not is_conversion:
+        is_conversion = name == "UNIX_TIMESTAMP" and bool(part.expressions)
+        if isinstance(part, exp.Anonymous) and name not in _STEADY_NAMES and not is_conversion:
             return False
     return True
 
@@ -80,52 +80,50 @@ class Conversions:
             return True
         if any(table.is_view and self.in_view(table) for table in named):
             return True
-        mentioned = {spec_node.name.lower() for spec_node in tree.find_all(exp.Column)}
+        mentioned = {part.name.lower() for part in tree.find_all(exp.Column)}
         used = [(table, c) for table in tables + named for c in table.columns if c.name.lower() in mentioned]
         if any(column.expression != text and self.in_column(table, column) for table, column in used):
             return True
         instants = {column.name.lower() for _, column in used if column.kind is Kind.INSTANT}
-        return any(_converts(spec_node, instants) for spec_node in tree.walk())
+        return any(_converts(part, instants) for part in tree.walk())
 
     def _tables_in(self, tree: exp.Expr) -> list[Table] | None:
         """None if one of them is in another database, or hidden from the user."""
-        spec_nodes = [spec_node for spec_node in tree.find_all(exp.Table) if spec_node.name]
-        if not spec_nodes:
+        tables = [table for table in tree.find_all(exp.Table) if table.name]
+        if not tables:
             return []
-        [[database]], names = self._connection.rows("SELECT DATABASE()"), {spec_node.name for spec_node in spec_nodes}
-        if any(spec_node.db not in ("", database) for spec_node in spec_nodes) or names - dictionary.table_names(
-            self._connection
-        ):
+        [[database]], names = self._connection.rows("SELECT DATABASE()"), {table.name for table in tables}
+        if any(table.db not in ("", database) for table in tables) or names - dictionary.table_names(self._connection):
             return None
         return list(dictionary.read_tables(self._connection, names).values())
 
 
-def _converts(spec_node: exp.Expr, instants: Container[str]) -> bool:
+def _converts(part: exp.Expr, instants: Container[str]) -> bool:
     def is_instant(other: exp.Expr) -> bool:
         return isinstance(other, exp.Column) and other.name.lower() in instants
 
-    name = _name(spec_node)
-    if is_instant(spec_node):
-        while isinstance(spec_node.parent, exp.Paren | exp.Alias | exp.Min | exp.Max):
-            spec_node = spec_node.parent
-        user = spec_node.parent
+    name = _name(part)
+    if is_instant(part):
+        while isinstance(part.parent, exp.Paren | exp.Alias | exp.Min | exp.Max):
+            part = part.parent
+        user = part.parent
         if isinstance(user, _COMPARISONS):
             return not (is_instant(user.left) and is_instant(user.right))
         if isinstance(user, exp.Select):
             return user.parent is not None  # The outermost one hands it to us as it is.
         keeps = isinstance(user, exp.Is | exp.Count | exp.Ordered | exp.Group)
         return not (keeps or (user is not None and _name(user) in ("UNIX_TIMESTAMP", "ISNULL")))
-    if name == "UNIX_TIMESTAMP" and isinstance(spec_node, exp.Func):
-        return not all(map(is_instant, spec_node.expressions))
-    if isinstance(spec_node, exp.Anonymous):
+    if name == "UNIX_TIMESTAMP" and isinstance(part, exp.Func):
+        return not all(map(is_instant, part.expressions))
+    if isinstance(part, exp.Anonymous):
         return name not in _STEADY_NAMES | _UNSTEADY_NAMES
-    return isinstance(spec_node, exp.UnixToTime | exp.SessionParameter)
+    return isinstance(part, exp.UnixToTime | exp.SessionParameter)
 
 
-def _name(spec_node: exp.Expr) -> str:
-    if isinstance(spec_node, exp.Anonymous | exp.Column):
-        return spec_node.name.upper()
-    return spec_node.sql_name() if isinstance(spec_node, exp.Func) else ""
+def _name(part: exp.Expr) -> str:
+    if isinstance(part, exp.Anonymous | exp.Column):
+        return part.name.upper()
+    return part.sql_name() if isinstance(part, exp.Func) else ""
 
 
 def _parse(text: str) -> exp.Expr | None:

@@ -10,12 +10,13 @@ import time
 import uuid
 from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from pymysqlreplication.constants import FIELD_TYPE as T
 
 from airflow_rdb2mongo.columns.schema import Column, Kind, Table
 from airflow_rdb2mongo.sources.changes import Image
+from airflow_rdb2mongo.sources.mysql.packets import LoggedColumn
 
 _Spell: TypeAlias = Callable[[bytes], bytes]
 # A value's fixed bytes or, if 0, those of its length; and for a wanted column, its name and spelling.
@@ -39,9 +40,9 @@ class UnreadableError(Exception):
 
 
 class Decoder:
-    """For one table map. `logged` are the library's columns; MariaDB may add hidden ones after the table's own."""
+    """For one table map. MariaDB may log hidden columns after the table's own."""
 
-    def __init__(self, table: Table, logged: Sequence[Any], wanted: Container[str]) -> None:
+    def __init__(self, table: Table, logged: Sequence[LoggedColumn], wanted: Container[str]) -> None:
         if len(logged) < len(table.columns):
             raise UnreadableError("it has other columns now")
         self._steps: list[_Step] = [(*_size(each), "", None) for each in logged]
@@ -82,7 +83,7 @@ class Decoder:
         return self._present[bitmap]
 
 
-def _size(logged: Any) -> tuple[int, int]:
+def _size(logged: LoggedColumn) -> tuple[int, int]:
     match kind := logged.type:
         case T.VARCHAR | T.STRING | T.VAR_STRING:
             return 0, 1 + (logged.max_length > 255)
@@ -101,7 +102,7 @@ def _size(logged: Any) -> tuple[int, int]:
     raise UnreadableError(f"a column is of the log's type {kind}")
 
 
-def _spelling(column: Column, logged: Any) -> _Spell:
+def _spelling(column: Column, logged: LoggedColumn) -> _Spell:
     kind, name = logged.type, column.type_name
     if kind in _INTEGERS and name.endswith("int"):
         signed = not column.unsigned
@@ -111,8 +112,7 @@ def _spelling(column: Column, logged: Any) -> _Spell:
             size, parse = _PACKED[name]
             return lambda data: str(parse(data.ljust(size, b"\0"))).encode()
         if name == "binary":
-            length: int = logged.max_length
-            return lambda data: data.ljust(length, b"\0")
+            return lambda data: data.ljust(logged.max_length, b"\0")
         if column.charset or column.kind is Kind.BINARY:
             return bytes
     by_type: dict[tuple[int, str], _Spell] = {
@@ -146,7 +146,7 @@ def _decimal(precision: int, scale: int, data: bytes) -> bytes:
     for count in _digit_groups(precision, scale):
         digits += b"%0*d" % (count, int.from_bytes(data[at : (at := at + _DIGIT_BYTES[count])], "big"))
     whole, fraction = digits[: precision - scale].lstrip(b"0") or b"0", digits[precision - scale :]
-    return b"-" * negative + whole + b"." * bool(scale) + fraction
+    return (b"-" if negative else b"") + whole + (b"." + fraction if scale else b"")
 
 
 def _fraction(scale: int, value: int) -> bytes:

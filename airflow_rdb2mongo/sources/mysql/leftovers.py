@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from airflow_rdb2mongo.errors import Rdb2MongoError, TransientError
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
-from airflow_rdb2mongo.sources.mysql.engines import LOGGED, MERGE, NAME, merge_members
-from airflow_rdb2mongo.sources.mysql.sql import quote
+from airflow_rdb2mongo.sources.mysql.definitions import merge_members
+from airflow_rdb2mongo.sources.mysql.engines import LOGGED, MERGE
+from airflow_rdb2mongo.sources.mysql.sql import QUOTED, quote, unquote
 from airflow_rdb2mongo.sources.server_state import Leftover, Leftovers, RowCounter
 from airflow_rdb2mongo.sources.source import SqlError
 
 # Another engine may fetch all of a remote table to give one row.
 _LOCAL = {*LOGGED, MERGE, "memory", "csv", "blackhole"}
-_NAME_OR_TEXT = re.compile(r"(`(?:[^`]|``)+`)|'(?:[^'\\]|\\.)*'", re.DOTALL)
+_NAME_OR_TEXT = re.compile(rf"({QUOTED})|'(?:[^'\\]|\\.)*'", re.DOTALL)
 # The server stores a view with each table as `database`.`table`, and each list of tables as joins.
-_READ = re.compile(rf"(?:from|join) \(*{NAME}\.{NAME}(?![.`(])( FOR SYSTEM_TIME ALL)?", re.IGNORECASE)
+_READ = re.compile(rf"(?:from|join) \(*({QUOTED})\.({QUOTED})(?![.`(])( FOR SYSTEM_TIME ALL)?", re.IGNORECASE)
 _NUMBERED = """SELECT TABLE_NAME FROM information_schema.COLUMNS
     WHERE TABLE_SCHEMA = DATABASE() AND EXTRA LIKE '%auto_increment%'"""
 _HIDDEN = "any that the user may not see"
@@ -103,9 +104,9 @@ class _Database:
         for name in names:
             below = self._members(name) if self._tables[name].engine == MERGE else []
             for schema, table, history in _READ.findall(_NAME_OR_TEXT.sub(r"\1", views.get(name, ""))):
-                if schema.replace("``", "`") == self._stored_name:
-                    below.append(table.replace("``", "`"))
-                    with_history.update([table.replace("``", "`")] if history else ())
+                if unquote(schema) == self._stored_name:
+                    below.append(unquote(table))
+                    with_history.update([unquote(table)] if history else ())
             names.extend(each for each in below if each in self._tables and each not in names)
         return set(names), with_history
 

@@ -10,8 +10,8 @@ from airflow_rdb2mongo.layout.clocks import computed_columns
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.changes import Cascade, LogReader, NoLogError, Position
 from airflow_rdb2mongo.sources.mysql import dictionary
-from airflow_rdb2mongo.sources.mysql.cascades import cascades_into
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
+from airflow_rdb2mongo.sources.mysql.definitions import cascades_into
 from airflow_rdb2mongo.sources.mysql.engines import Engines
 from airflow_rdb2mongo.sources.mysql.keys import MySqlKeys, labels
 from airflow_rdb2mongo.sources.mysql.positions import Positions

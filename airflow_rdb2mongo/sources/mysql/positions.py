@@ -47,7 +47,7 @@ class Positions:
         """None where the server purges nothing by age."""
         days, seconds = (self._settings.get(name, 0) for name in ("expire_logs_days", "binlog_expire_logs_seconds"))
         purges = self._settings.get("binlog_expire_logs_auto_purge") != "OFF"
-        return (int(seconds) or round(float(days) * 86_400)) * purges or None
+        return (int(seconds) or round(float(days) * 86_400) or None) if purges else None
 
     def end(self) -> Position:
         """A transaction is in the log before its rows can be read, for as long as a disk or a replica takes."""

@@ -37,7 +37,7 @@ class Projection:
         self._through_clock = [column for column in columns if column.through_clock and node.session_zone]
         self._joined = joined = joined if len(joined) > 1 else []
         self._apart = {c: DIALECT.value(node, c) for c in columns if c.kind not in _JOINABLE or not joined}
-        line = [_line(node, joined, _LINE_END)] if joined else []
+        line = [_line(node, joined)] if joined else []
         self._terms = list(dict.fromkeys([*self._apart.values(), *others, *line]))
         self.select = f"SELECT {', '.join(self._terms)}"
 
@@ -53,7 +53,7 @@ class Projection:
         for column, term in self._apart.items():
             self._refuse_if_too_long(column, sent[term])
         raw = {column.name: from_wire(column, sent[term]) for column, term in self._apart.items()}
-        raw |= _parse(joined, lines, "") if joined else {}
+        raw |= _parse(joined, lines) if joined else {}
         for column in self._through_clock:
             self._refuse_if_ambiguous(column, raw[column.name])
         return raw, sent
@@ -90,7 +90,7 @@ def read_by_parent(
         return None
     if any(column.kind not in _JOINABLE for column in columns) or not set(key) <= set(columns):
         return None
-    select = f"SELECT GROUP_CONCAT({_line(node, columns, _LINE_END)} SEPARATOR ''), COUNT(*)"
+    select = f"SELECT GROUP_CONCAT({_line(node, columns)} SEPARATOR ''), COUNT(*)"
     grouping, parts = f"GROUP BY {DIALECT.qualified(node, link.columns[0])}", []
     for clause in clauses:
         for rows in connection.fetch(f"{select} {clause} {grouping}"):
@@ -99,7 +99,7 @@ def read_by_parent(
             if parts[-1].count(b"\n") != sum(map(int, counts)):  # Any cut takes at least the end of the last line.
                 return None
         after(clause)
-    raw = _parse(columns, b"".join(parts), "")
+    raw = _parse(columns, b"".join(parts))
     # An ORDER BY within GROUP_CONCAT costs the server a sort of each group, and the index mostly gives this order.
     sorting = {column.name: raw[column.name].to_numpy() for column in (*link.columns, *key)}
     if not _is_ascending(list(sorting.values())):
@@ -115,22 +115,22 @@ def _is_ascending(columns: Sequence[Numbers]) -> bool:
     return bool(rises.all())
 
 
-def _line(node: TableNode, columns: Sequence[Column], *more: str) -> str:
+def _line(node: TableNode, columns: Sequence[Column]) -> str:
     values = [
         f"IFNULL({DIALECT.value(node, column)}, '')" if column.nullable else DIALECT.value(node, column)
         for column in columns
     ]
     # CONCAT_WS skips a NULL, which would leave the line short and fail the parse.
-    return f"CONCAT_WS(',', {', '.join([*values, *more])})"
+    return f"CONCAT_WS(',', {', '.join([*values, _LINE_END])})"
 
 
-def _parse(columns: Sequence[Column], lines: bytes, *unread: str) -> dict[str, pa.Array]:
+def _parse(columns: Sequence[Column], lines: bytes) -> dict[str, pa.Array]:
     types = {column.name: RAW_TYPES.get(column.kind, TEXT) for column in columns}
     if not lines:
         return {name: pa.array([], kind) for name, kind in types.items()}
     table = csv.read_csv(
         pa.BufferReader(lines),
-        csv.ReadOptions(use_threads=False, column_names=[*types, *unread]),
+        csv.ReadOptions(use_threads=False, column_names=[*types, ""]),
         csv.ParseOptions(quote_char=False),
         csv.ConvertOptions(
             column_types=types,

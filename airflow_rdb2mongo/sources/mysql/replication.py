@@ -113,7 +113,7 @@ class Replication:
     def _of_channels(self, first: list[Channel], database: str) -> Finding:
         """Other databases may be written to all the time, so it need only apply what it had at the first look."""
         received = {
-            each.get("Connection_name"): _place(each, "Master_Log_File", "Read_Master_Log_Pos") for each in first
+            each.get("Connection_name"): _position(each, "Master_Log_File", "Read_Master_Log_Pos") for each in first
         }
         channels, until = first, time.monotonic() + PATIENCE_SECONDS
         while True:
@@ -199,7 +199,7 @@ def _sequences(gtids: str) -> dict[str, int]:
     return {gtid.split("-")[0].strip(): int(gtid.split("-")[2]) for gtid in gtids.split(",") if gtid}
 
 
-def _place(channel: Channel, file: str, offset: str) -> tuple[int, int]:
+def _position(channel: Channel, file: str, offset: str) -> tuple[int, int]:
     number = channel[file].rpartition(".")[2]
     return (int(number), int(channel[offset])) if number.isdigit() else (0, 0)
 
@@ -221,7 +221,7 @@ def _stopped(channel: Channel) -> str | None:
 def _behind(channel: Channel, received: tuple[int, int] | None) -> str | None:
     seconds, delay = int(channel["Seconds_Behind_Master"] or 0), int(channel["SQL_Delay"] or 0)
     # The seconds are a difference of two whole numbers, so 1 may be no time at all.
-    if seconds <= 1 and _place(channel, "Relay_Master_Log_File", "Exec_Master_Log_Pos") >= (received or (0, 0)):
+    if seconds <= 1 and _position(channel, "Relay_Master_Log_File", "Exec_Master_Log_Pos") >= (received or (0, 0)):
         return None
     delayed = f", with a delay of {delay:,} s" if delay else ""
     return f"{_label(channel)} that is {seconds:,} s behind{delayed}: wait until it has applied what it has received"

@@ -16,6 +16,8 @@ TOO_LONG = b"\xfe"
 # Sent in place of an instant that is known only by a clock time which the session's zone shows twice.
 AMBIGUOUS = "ambiguous"
 _CLOCK_SHIFTS = (1800, 3600, 7200, -1800, -3600, -7200)
+# A pattern for a name as the server prints it.
+QUOTED = r"`(?:[^`]|``)+`"
 _BY_POSITION = ("enum", "set")
 _NUMBERS = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
 _PLAIN = re.compile(rb"[-+.: 0-9a-fA-F]+")
@@ -23,6 +25,10 @@ _PLAIN = re.compile(rb"[-+.: 0-9a-fA-F]+")
 
 def quote(name: str) -> str:
     return f"`{name.replace('`', '``')}`"
+
+
+def unquote(quoted: str) -> str:
+    return quoted[1:-1].replace("``", "`")
 
 
 def text(value: str) -> str:

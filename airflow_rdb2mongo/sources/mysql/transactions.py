@@ -63,11 +63,11 @@ def _writers(connection: Connection, until: float) -> dict[str, _Writer] | None:
     InnoDB refreshes the list only once nobody has read it for 0.1 s. A fresh one shows the very query that reads it.
     """
     while True:
-        mark = secrets.token_hex(8)
+        token = secrets.token_hex(8)
         # `trx_started` is in the zone of the server's machine.
         with connection.snapshot(stop_clock=False, zone="SYSTEM"):
             found = connection.rows(
-                f"SELECT LOCATE('{mark}', trx_query) > 0, trx_id, trx_mysql_thread_id, "
+                f"SELECT LOCATE('{token}', trx_query) > 0, trx_id, trx_mysql_thread_id, "
                 "GREATEST(TIMESTAMPDIFF(SECOND, trx_started, SYSDATE()), 0) FROM information_schema.INNODB_TRX "
                 "WHERE trx_rows_modified > 0 OR trx_mysql_thread_id = CONNECTION_ID()"
             )

@@ -1,13 +1,14 @@
 """A read-only session that returns exactly the bytes that the server sent.
 
 Every setting is local to a transaction, so a pooler may hand the server's session on between two of them.
+It drives libpq itself: psycopg's cursors have no read timeout, and its COPY takes nearly three times the CPU.
 """
 
 import json
 import re
 import select
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -61,12 +62,13 @@ class Connection:
 
     @contextmanager
     def transaction(self, zone: str = "'UTC'", first: str = "") -> Iterator[None]:
-        """`zone` is SQL for the session's zone. `first` runs before the snapshot is taken."""
+        """Inside another, it is that one. `zone` is SQL. `first` runs before the snapshot is taken."""
         if self._in_transaction:
             yield
             return
         settings = [f"SET LOCAL {name} = {text(value)}" for name, value in self._settings.items()]
-        settings += [f"SET LOCAL search_path = {self.search_path}"] * bool(self.search_path)
+        if self.search_path:
+            settings.append(f"SET LOCAL search_path = {self.search_path}")
         begin = ["BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", *settings, f"SET LOCAL TIME ZONE {zone}", first]
         try:
             self._script("; ".join(begin))
@@ -80,7 +82,7 @@ class Connection:
                 self.close()
 
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
-        with self._transaction_if_none(), self._translated_errors():
+        with self.transaction(), self._translated_errors():
             self._send(statement)
             result = self._last_result()
         return [tuple(_value(result, row, at) for at in range(result.nfields)) for row in range(result.ntuples)]
@@ -92,7 +94,7 @@ class Connection:
 
     def copy(self, statement: str, rows: int) -> Iterator[bytearray]:
         """A query's result as CSV, so many rows at a time."""
-        with self._transaction_if_none(), self._translated_errors():
+        with self.transaction(), self._translated_errors():
             self._send(f"COPY ({statement}\n) TO STDOUT (FORMAT csv)")
             if (started := self._next_result()) and started.status != pq.ExecStatus.COPY_OUT:
                 self._last_result(started)
@@ -111,9 +113,6 @@ class Connection:
                         self._wait()
                 if block:
                     yield block
-
-    def _transaction_if_none(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._in_transaction else self.transaction()
 
     def _script(self, statements: str) -> None:
         with self._translated_errors():

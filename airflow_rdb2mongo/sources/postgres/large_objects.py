@@ -119,15 +119,15 @@ def refuse_unsent(table: Table, column: Contents, sent: dict[str, pa.Array]) -> 
     why, number = sent[column.name][row].as_py().partition(b"!")[2].partition(b'"')[0].decode().split()
     parts = [(each.name, sent[each.name][row].as_py()) for each in table.key if each.name in sent]
     key = ", ".join(f"{n} = {_shown(part)}" for n, part in parts)
-    place = f'In "{table.name}", "{column.pointer}" of ' + (f"the row with {key}" if key else "a row")
+    where = f'In "{table.name}", "{column.pointer}" of ' + (f"the row with {key}" if key else "a row")
     omit = f'<omit column="{column.name}"/>'
     if why == "large":
         raise DataError(
-            f"{place} points at the large object {number}, which is over {MAX_BYTES >> 20} MiB and fits no document. "
+            f"{where} points at the large object {number}, which is over {MAX_BYTES >> 20} MiB and fits no document. "
             f"Leave the row out with where=, or add {omit}."
         )
     raise DataError(
-        f"{place} points at the large object {number}, which does not exist. Set the pointer to NULL, leave the row "
+        f"{where} points at the large object {number}, which does not exist. Set the pointer to NULL, leave the row "
         f"out with where=, or add {omit}. To keep the numbers, map a view that casts the column to bigint."
     )
 

@@ -112,14 +112,14 @@ class PostgresSource(Source):
 
     def threads_running(self) -> int:
         """Without pg_monitor, other users' states are hidden. Their open transactions count then."""
-        return self._number(
+        return self.number(
             "SELECT count(*) FROM pg_stat_activity WHERE datid IS NOT NULL AND usesysid IS NOT NULL AND CASE "
             "WHEN state IS NULL THEN pid IN (SELECT pid FROM pg_locks WHERE locktype = 'virtualxid') "
             "ELSE state = 'active' AND backend_type = 'client backend' END"
         )
 
     def replica_lag(self) -> int:
-        return self._number(
+        return self.number(
             "SELECT CASE WHEN NOT pg_is_in_recovery() THEN 0 "
             "WHEN pg_is_wal_replay_paused() OR pg_last_wal_receive_lsn() <= pg_last_wal_replay_lsn() THEN 0 "
             "ELSE extract(epoch FROM now() - pg_last_xact_replay_timestamp() "
@@ -135,9 +135,6 @@ class PostgresSource(Source):
     def is_read_only(self) -> bool:
         """`default_transaction_read_only` binds no session that is already open, so only quiet can tell."""
         return False
-
-    def _number(self, statement: str) -> int:
-        return int(self.raw_rows(statement)[0][0] or 0)
 
     def raw_rows(self, statement: str) -> list[tuple[bytes | None, ...]]:
         return self._connection.raw_rows(statement)

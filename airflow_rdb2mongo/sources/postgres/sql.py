@@ -57,7 +57,7 @@ class PostgresDialect(Dialect):
     def column(self, table: str, column: Column) -> str:
         if isinstance(column, Contents):
             return f"{table}.{quote(column.pointer)}"
-        return super().column(table, column) + "::text" * column.compared_as_text
+        return super().column(table, column) + ("::text" if column.compared_as_text else "")
 
     def value(self, node: TableNode, column: Column) -> str:
         name = self.qualified(node, column)
@@ -68,7 +68,7 @@ class PostgresDialect(Dialect):
         if column.type_name == "bit" and column.kind is not Kind.TEXT:
             return f"({name} = B'1')" if column.kind is Kind.BOOL else f"(({name}::bigint + {2**64}) % {2**64})"
         other = _READ_AS.get((column.element or column).type_name)
-        return f"{name}::{other}{'[]' * bool(column.element)}" if other else name
+        return f"{name}::{other}{'[]' if column.element else ''}" if other else name
 
     def exact(self, node: TableNode, column: Column) -> str:
         name = f'({self.qualified(node, column)}::text COLLATE "C")'
@@ -99,7 +99,8 @@ class PostgresDialect(Dialect):
         return [self.exact(node, column)] if column.kind in (Kind.TEXT, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE) else []
 
     def in_chunk_order(self, node: TableNode, columns: Sequence[Column]) -> str:
-        return "ORDER BY " + ", ".join(self.qualified(node, each) + " NULLS FIRST" * each.nullable for each in columns)
+        terms = (self.qualified(node, column) + (" NULLS FIRST" if column.nullable else "") for column in columns)
+        return "ORDER BY " + ", ".join(terms)
 
     def seeking(self, node: TableNode, columns: Sequence[Column]) -> tuple[list[str], str]:
         """An index has its NULLs last."""
@@ -113,7 +114,7 @@ class PostgresDialect(Dialect):
             return super().beyond(node, bound, after, inclusive)
         names = ", ".join(self.qualified(node, column) for column in columns)
         values = ", ".join(self.bound_literal(column, raw or b"") for column, raw in zip(columns, bound, strict=True))
-        return f"({names}) {'>' if after else '<'}{'=' * inclusive} ({values})"
+        return f"({names}) {'>' if after else '<'}{'=' if inclusive else ''} ({values})"
 
     def within(self, node: TableNode, low: Bound | None, high: Bound | None, inclusive: bool = True) -> str:
         """An index is read to the end of a compared row's first column, so what both bounds share is said apart."""
@@ -125,5 +126,5 @@ class PostgresDialect(Dialect):
             inner = self.within(replace(node, cut_on=tuple(rest), ties_on=()), low[1:], high[1:], inclusive)
             return f"{name} = {start} AND {inner}"
         # An index has no range for a condition that holds OR.
-        hint = [f"{name} BETWEEN {start} AND {end}"] * any(column.nullable for column in columns)
+        hint = [f"{name} BETWEEN {start} AND {end}"] if any(column.nullable for column in columns) else []
         return every([super().within(node, low, high, inclusive), *hint])
