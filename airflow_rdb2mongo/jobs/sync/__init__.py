@@ -1,1 +1,12 @@
-"""`sync`: apply the source's changes to the documents."""
+"""`sync`: apply the source's changes to the documents.
+
+`syncer` takes the log in rounds. In each, a change goes through:
+
+    change_feed    the log names a row
+    changed_rows   the row leads up to root rows, by the collection's `routes`
+    finder         those give documents, and the chunks that hold their ledger entries
+    rebuild        the documents are built again from the tables, and written
+
+A row's *address* is the values that lead to its document: see `routes.address`. Where the log cannot name the rows (a
+*gap*), `rescan` reads whole chunks instead. A rescan of all of a collection is a *comparison*.
+"""

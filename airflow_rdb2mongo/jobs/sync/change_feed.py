@@ -1,4 +1,4 @@
-"""The source's log, as the collections of one session see it."""
+"""Read the source's log in rounds, and sort its changes by collection."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -53,7 +53,7 @@ class ChangeFeed:
     def rounds(
         self, names: Iterable[str], start: Position, end: Position, size: int | None = None
     ) -> Iterator[tuple[dict[str, ChangedRows], Position]]:
-        """What changed, so many rows at a time. Each round has the place from which to go on once it is applied."""
+        """What changed, so many rows at a time. Each round has the position from which to go on once it is applied."""
         routes = {name: self.routes[name] for name in names}
         watching: dict[str, list[str]] = defaultdict(list)
         for name, route in routes.items():

@@ -1,7 +1,7 @@
 """From the rows that the log names to the root rows whose documents may have changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -18,22 +18,22 @@ VALUES_A_QUERY = 5 * LIST_LENGTH
 
 
 class ChangedRows:
-    """One collection's share of a stretch of the log. Once it has a `gap`, it is not all that changed."""
+    """One collection's changes in one round. With a `gap`, which says why, other rows may have changed too."""
 
     def __init__(self, route: Route) -> None:
         self._route, self._root = route, route.collection.root
         self.gap: str | None = None
         assert self._root.id is not None
-        self._id_length, self._is_placed = len(self._root.id.columns), is_placed_by_address(self._root)
-        # The paths of the uses that changed, each with the addresses that its rows had or have.
+        self._id_length, self._lacks_id_index = len(self._root.id.columns), lacks_id_index(self._root)
+        # By a table node's path, the addresses that its changed rows had or have.
         self.addresses: dict[str, set[Bound]] = defaultdict(set)
         # By path, the rows that were deleted or given another key.
         self.vanished: dict[str, list[Image]] = defaultdict(list)
-        # The addresses at which root rows took an `_id`, and by the values of each `_id`, where its row was last seen.
+        # Only where `lacks_id_index`: the addresses at which root rows took an `_id`, and each id's latest address.
         self.entered: set[Bound] = set()
         self.last_seen: dict[Bound, Bound | None] = {}
-        # Rows whose address the log leaves out: by path and the names of other columns, those columns' values.
-        self._probes: dict[tuple[str, tuple[str, ...]], set[Bound]] = defaultdict(set)
+        # Rows whose address the log leaves out. By path and the names of other columns: those columns' values.
+        self._to_look_up: dict[tuple[str, tuple[str, ...]], set[Bound]] = defaultdict(set)
 
     def __bool__(self) -> bool:
         return bool(self.addresses or self.gap)
@@ -44,17 +44,16 @@ class ChangedRows:
 
     def add(self, change: Change, through: tuple[Cascade, ...] = ()) -> None:
         """`through` are the foreign keys by which the change follows from a logged one."""
+        _, before, after = change
         for node, names in self._route.nodes.get(change.table, ()):
-            found, (_, before, after) = self.addresses[node.path], change
-            if before and (
-                after is None or (before != after and _differ((c.name for c in node.table.key), before, after))
-            ):
+            addresses, key = self.addresses[node.path], (column.name for column in node.table.key)
+            if before and (after is None or (before != after and _differ(key, before, after))):
                 self.vanished[node.path].append(before)
-            if self._is_placed and not node.link:
-                self._note_places(names, before, after)
-            if not (through and self._is_under(node, through[-1])) and not self._place(
-                node, names, found, change, through
-            ):
+            if self._lacks_id_index and not node.link:
+                self._note_root_move(names, before, after)
+            if through and self._hangs_under(node, through[-1]):
+                continue
+            if not self._note_addresses(node, names, addresses, change, through):
                 log = self._route.log
                 self.gap = self.gap or (
                     f'a foreign key changed rows of "{change.table}" that {log.name} does not name'
@@ -63,10 +62,10 @@ class ChangedRows:
                 )
         for cascade in self._route.cascades.get(change.table, ()):
             # A second time round a cycle, no values are known any more, and a third tells nothing new.
-            if through.count(cascade) < 2 and (effect := _effect(cascade, change)):
+            if through.count(cascade) < 2 and (effect := _cascaded(cascade, change)):
                 self.add(effect, (*through, cascade))
 
-    def _note_places(self, names: tuple[str, ...], before: Image | None, after: Image | None) -> None:
+    def _note_root_move(self, names: tuple[str, ...], before: Image | None, after: Image | None) -> None:
         def known(image: Image | None) -> Bound | None:
             return tuple([image[name] for name in names]) if image and image.keys() >= set(names) else None
 
@@ -78,7 +77,7 @@ class ChangedRows:
             if not was or was[: self._id_length] != now[: self._id_length]:
                 self.entered.add(now)
 
-    def _is_under(self, node: TableNode, cascade: Cascade) -> bool:
+    def _hangs_under(self, node: TableNode, cascade: Cascade) -> bool:
         """The rows hang under the very row that changed, whose documents are rebuilt anyway."""
         if not node.link:
             return False
@@ -86,9 +85,10 @@ class ChangedRows:
         pairs = {(own.name, other.name) for own, other in zip(link.columns, link.parent_columns, strict=True)}
         return parent.table.name == cascade.parent and pairs == set(cascade.pairs)
 
-    def _place(
+    def _note_addresses(
         self, node: TableNode, names: tuple[str, ...], found: set[Bound], change: Change, through: tuple[Cascade, ...]
     ) -> bool:
+        """Add the row's old and new address to `found`. False where the log does not say enough."""
         _, before, after = change
         if before is not None:
             try:
@@ -110,18 +110,18 @@ class ChangedRows:
         values = tuple([now.get(name) for name in others])
         if not values or None in values or not set(others) <= {column.name for column in node.table.columns}:
             return False
-        self._probes[node.path, others].add(values)
+        self._to_look_up[node.path, others].add(values)
         return True
 
     def roots(self, keys: Keys) -> tuple[set[Bound], set[Bound]]:
-        """The addresses that root rows had or have, and those of them that they have now.
+        """The root addresses that the changes lead to, and those of them at which there is a row now.
 
         The way up goes through the tables as they are now. A row that has moved since has an event of its own.
         """
         root, below = self._root, dict[str, set[Bound]]()
         for node in reversed(list(root.walk())):
             found: set[Bound] = set()
-            for (path, names), values in self._probes.items():
+            for (path, names), values in self._to_look_up.items():
                 if path == node.path:
                     self._find(keys, node, partial(keys.among, node, node.table.pick(names)), values, found)
             if node is root:
@@ -141,24 +141,26 @@ class ChangedRows:
         values: Iterable[Bound],
         found: set[Bound],
     ) -> None:
-        listed = list(values)
-        for start in range(0, len(listed), VALUES_A_QUERY):
+        for some in batches(values):
             if not self.gap:
-                found.update(
-                    keys.find(node, address(node), condition(listed[start : start + VALUES_A_QUERY]), MAX_FOUND)
-                )
+                found.update(keys.find(node, address(node), condition(some), MAX_FOUND))
             if len(found) >= MAX_FOUND:
                 self.gap = self.gap or f'the changes reach over {MAX_FOUND:,} rows of "{node.table.name}"'
 
 
-def is_placed_by_address(root: TableNode) -> bool:
-    """No index finds a row by its `_id`, so one that has moved on is not found, nor is a second with that `_id`."""
+def batches(values: Iterable[Bound]) -> Iterator[list[Bound]]:
+    listed = list(values)
+    return (listed[start : start + VALUES_A_QUERY] for start in range(0, len(listed), VALUES_A_QUERY))
+
+
+def lacks_id_index(root: TableNode) -> bool:
+    """Then a row is found only by its whole address: not once it has moved, and not beside another with its `_id`."""
     assert root.id is not None
     return address(root) != root.id.columns and not root.table.is_indexed(root.id.columns)
 
 
 def select_roots(keys: Keys, root: TableNode, addresses: list[Bound]) -> str:
-    """By the id alone where an index serves it: the row may have moved to another chunk since."""
+    """A condition for these rows. It tests only the id where an index serves that: a row may have moved since."""
     assert root.id is not None
     columns = root.id.columns if root.table.is_indexed(root.id.columns) else address(root)
     return keys.among(root, columns, {each[: len(columns)] for each in addresses})
@@ -168,7 +170,7 @@ def _differ(names: Iterable[str], before: Image, after: Image) -> bool:
     return any(name in after and (name not in before or before[name] != after[name]) for name in names)
 
 
-def _effect(cascade: Cascade, change: Change) -> Change | None:
+def _cascaded(cascade: Cascade, change: Change) -> Change | None:
     """What the foreign key does to the rows that point at the changed one, as far as that is known."""
     _, before, after = change
     if before is None or (after is not None and not _differ((theirs for _, theirs in cascade.pairs), before, after)):

@@ -1,7 +1,8 @@
-"""Which chunks a root row's address lies in."""
+"""Find the chunk whose range of keys holds a root row's address."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from airflow_rdb2mongo.jobs.sync.routes import address, cut_columns
@@ -32,7 +33,7 @@ class ChunkLocator:
         if not self._lows:
             return [self._numbers] * len(addresses)
         orders = [
-            self._keys.order(column, self._values(at, part, addresses))
+            self._keys.order(column, partial(self._values, at, part, addresses))
             for at, (column, part) in enumerate(zip(self._columns, self._parts, strict=True))
         ]
 
@@ -41,16 +42,13 @@ class ChunkLocator:
 
         if orders != self._sorted_by:
             self._sorted_by = orders
-            self._sorted_lows = [key(low) + (_MORE,) * (len(low) > len(orders)) for low in self._lows]
+            self._sorted_lows = [(*key(low), _MORE) if len(low) > len(orders) else key(low) for low in self._lows]
         lows, found = self._sorted_lows, []
         for each in addresses:
             own = key([each[part] for part in self._parts])
             found.append(self._numbers[bisect_right(lows, own) : bisect_right(lows, (*own, _MORE)) + 1])
         return found
 
-    def _values(self, at: int, part: int, addresses: Sequence[Bound]) -> Callable[[], set[bytes]]:
-        def values() -> set[bytes]:
-            everything = [low[at] for low in self._lows if len(low) > at] + [each[part] for each in addresses]
-            return {value for value in everything if value is not None}
-
-        return values
+    def _values(self, at: int, part: int, addresses: Sequence[Bound]) -> set[bytes]:
+        everything = [low[at] for low in self._lows if len(low) > at] + [each[part] for each in addresses]
+        return {value for value in everything if value is not None}

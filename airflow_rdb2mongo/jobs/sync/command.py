@@ -25,13 +25,13 @@ from airflow_rdb2mongo.targets.registry import TargetSettings
 # A round has a fixed cost, which waiting this long spreads over more changes.
 _ROUND_SECONDS = 0.2
 _Outcome = TypeVar("_Outcome")
-# A follower reads whole chunks once the log has been quiet for the first of these, and after the second in any case.
+# `--follow` rescans once the log has been quiet for the first of these, and after the second in any case.
 _QUIET_SECONDS, _RESCAN_SECONDS = 1, 60
 _STOPPED = "its time was up, or it gave way to another run"
 
 
 class Live:
-    """A `Syncer` that is made anew whenever a table may have been altered."""
+    """Sync's steps, safe from ALTER TABLE: it reads the tables' layout again, and replaces its `Syncer`."""
 
     def __init__(self, session: Session, progress: Progress, totals: SyncTotals) -> None:
         self.session = replace(session, options=replace(session.options, verify=True, by_sync=True))
@@ -58,7 +58,7 @@ class Live:
         self.catch_up()
         states = self.session.ledger.states([each.name for each in self.session.collections])
         if any(state.result is None and self.syncer.checkpoints[name].rescanning for name, state in states.items()):
-            # A comparison that was cut short goes on from there, so it says nothing of the chunks that it had read.
+            # An interrupted comparison resumes, and skips the chunks that it had read. So finish it, and then start anew.
             self.rescan(unfollowed=False)
             self.catch_up()
         self.rescan(recount=recount)
@@ -70,9 +70,8 @@ class Live:
                 return step()
             except (RefusedError, DataError):
                 collections = lay_out(self.session.mapping, self.session.source)
-                if [each.fingerprint for each in collections] == [
-                    each.fingerprint for each in self.session.collections
-                ]:
+                before = [each.fingerprint for each in self.session.collections]
+                if [each.fingerprint for each in collections] == before:
                     raise
                 self._renew(collections)
 
@@ -85,7 +84,7 @@ class Live:
 
 @contextmanager
 def live_turn(session: Session, attempts: Attempts, progress: Progress, totals: SyncTotals) -> Iterator[Live]:
-    """Under the lease."""
+    """A turn lasts from taking the lease to giving it up."""
     with attempts.writing(session) as session, closing(Live(session, progress, totals)) as live:
         yield live
 
@@ -109,13 +108,13 @@ def sync(
             behind = f"it is the turn of {session.ledger.leases.active_holder(session.names) or 'another run'}"
         except Stopped:
             behind = _STOPPED
-        return _outcome(session, totals, behind or totals.behind)
+        return _result(session, totals, behind or totals.behind)
 
     return attempts.until_done(lambda: mapping, source, target, options, attempt)
 
 
 def catch_up_mid_load(session: Session, progress: Progress) -> None:
-    """For a run that goes on with a pass: one that follows another at once leaves a scheduled sync no turn."""
+    """For a run that resumes a load. Runs that follow each other at once leave a scheduled sync no turn."""
     states = session.ledger.states([each.name for each in session.collections])
     if any(state.result is None for state in states.values()):
         try:
@@ -140,18 +139,18 @@ def follow(
                 has_followed = True
                 _keep_up(live, attempts.got_through)
                 if session.is_late:
-                    return _outcome(session, totals, totals.behind)
+                    return _result(session, totals, totals.behind)
         except LeaseHeldError:
             time.sleep(_QUIET_SECONDS)
         except SealedError:
             if not has_followed:
                 raise
-            return _outcome(session, totals, None)
+            return _result(session, totals, None)
         if holder := session.ledger.leases.active_holder(session.names):
             progress.say(f"Waiting for {holder}.")
         while not session.is_late and session.ledger.leases.active_holder(session.names):
             time.sleep(_QUIET_SECONDS / 2)
-        return _outcome(session, totals, _STOPPED) if session.is_late else None
+        return _result(session, totals, _STOPPED) if session.is_late else None
 
     while True:
         # Each turn reads the file again: the run that it gave way to may have had a newer one.
@@ -160,6 +159,7 @@ def follow(
 
 
 def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
+    """Catch up, round after round, with a rescan in between when one is called for."""
     every = live.session.mapping.sync_every or _RESCAN_SECONDS
     changed_at = rescanned_at = compared_at = float("-inf")
     rest: float = _QUIET_SECONDS
@@ -167,23 +167,25 @@ def _keep_up(live: Live, got_through: Callable[[], None]) -> None:
         began = time.monotonic()
         if live.catch_up():
             changed_at = time.monotonic()
-        now, needs_rescan = time.monotonic(), live.syncer.has_work_left
-        is_quiet, is_due = changed_at >= rescanned_at and now - changed_at > _QUIET_SECONDS, now - compared_at > every
-        # It rests for as long as it last took, so that reading whole chunks is never all that the source does.
-        if (is_quiet or is_due or needs_rescan) and now - rescanned_at > rest:
-            if is_due:  # The application's team may have changed one.
+        now = time.monotonic()
+        has_gone_quiet = changed_at >= rescanned_at and now - changed_at > _QUIET_SECONDS
+        is_due = now - compared_at > every
+        # It rests for as long as the last rescan took, so that rescans are never all that the source does.
+        if (has_gone_quiet or is_due or live.syncer.needs_rescan) and now - rescanned_at > rest:
+            if is_due:  # The application's team may have changed a validator.
                 live.session.validators.clear()
                 live.session.validators.update(live.session.target.validators(live.session.names))
             live.rescan(unfollowed=is_due)
             rescanned_at = time.monotonic()
-            rest, compared_at = max(rescanned_at - now, _QUIET_SECONDS), rescanned_at if is_due else compared_at
+            rest = max(rescanned_at - now, _QUIET_SECONDS)
+            compared_at = rescanned_at if is_due else compared_at
         got_through()
         time.sleep(max(began + _ROUND_SECONDS - time.monotonic(), 0))
         if live.session.is_late:
             return
 
 
-def _outcome(session: Session, totals: SyncTotals, behind: str | None) -> Result:
+def _result(session: Session, totals: SyncTotals, behind: str | None) -> Result:
     results = []
     for result in status(session.mapping, session.target, with_sync=True).collections:
         assert result.sync is not None

@@ -1,4 +1,4 @@
-"""One collection's chunks and entries, as sync looks them up and changes them: a few ids at a time."""
+"""A cache of one collection's ledger entries. Sync changes a few at a time, so it saves them as small patches."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -14,11 +14,11 @@ from airflow_rdb2mongo.targets.base import Store
 # The entries kept in memory: about 150 MB. One in a patch takes the room of several in an array.
 _CACHED_ENTRIES, _PATCHED_ENTRY = 3_000_000, 6
 # Patches are folded into their chunk once reading them costs what writing it does. Each weighs ten entries more.
-FOLD_AT, _A_PATCH = 50_000, 10
+FOLD_AT, _PATCH_OVERHEAD = 50_000, 10
 
 
 @dataclass
-class _Page:
+class _CachedChunk:
     entries: Entries
     patch: Patch
     patches: int
@@ -30,7 +30,7 @@ class EntryCache:
         self._store, self.state = store, store.state()
         self.records = {record.number: record for record in store.ledger.records()}
         # The most lately used comes last.
-        self._pages: dict[int, _Page] = {}
+        self._pages: dict[int, _CachedChunk] = {}
 
     def is_loaded(self, number: int) -> bool:
         """Any other chunk has yet to be read, and will see every change that is in the log by now."""
@@ -45,11 +45,11 @@ class EntryCache:
 
     def mark_stale(self, numbers: Iterable[int], patching: bool = False) -> None:
         records = [self.records[number] for number in numbers]
-        if marking := [record for record in records if not record.stale or (patching and not record.patched)]:
+        if changing := [record for record in records if not record.stale or (patching and not record.patched)]:
             if not self.state.outdated:
                 self._store.ledger.note_outdated()
                 self.state = replace(self.state, outdated=True)
-            self.amend(replace(r, stale=True, patched=r.patched or r.version * patching) for r in marking)
+            self.amend(replace(r, stale=True, patched=r.patched or (r.version if patching else 0)) for r in changing)
 
     def amend(self, records: Iterable[ChunkRecord]) -> None:
         self.records |= {record.number: record for record in self._store.ledger.amend(list(records))}
@@ -65,10 +65,10 @@ class EntryCache:
         for number, page in pages.items():
             page.patch |= patches[number]
             page.patches += 1
-            page.weight += _A_PATCH + len(patches[number])
+            page.weight += _PATCH_OVERHEAD + len(patches[number])
 
     def fold(self) -> list[ChunkRecord]:
-        """Those chunks' patches that have grown heavy. Gives the chunks."""
+        """Merge the patches into each chunk that has gathered many. Gives those chunks."""
         folded = []
         for number in [number for number, page in self._pages.items() if page.weight >= FOLD_AT]:
             page, record = self._pages[number], self.records[number]
@@ -76,11 +76,11 @@ class EntryCache:
             whole = ChunkPage(self._store, self.state, record)
             whole.save(replace(record, documents=entries.gone.false_count), entries)
             self.records[number] = whole.record
-            self._pages[number] = _Page(entries, {}, 0, 0)
+            self._pages[number] = _CachedChunk(entries, {}, 0, 0)
             folded.append(self.records[number])
         return folded
 
-    def _page(self, number: int) -> _Page:
+    def _page(self, number: int) -> _CachedChunk:
         if not (page := self._pages.pop(number, None)):
             page = self._read(self.records[number])
             while self._pages and self._cached() > _CACHED_ENTRIES:
@@ -91,7 +91,7 @@ class EntryCache:
     def _cached(self) -> int:
         return sum(len(page.entries) + _PATCHED_ENTRY * len(page.patch) for page in self._pages.values())
 
-    def _read(self, record: ChunkRecord) -> _Page:
+    def _read(self, record: ChunkRecord) -> _CachedChunk:
         patches = self._store.ledger.patches.read(record.number, record.patched) if record.patched else []
-        weight = sum(_A_PATCH + len(patch) for patch in patches)
-        return _Page(self._store.unpatched_entries(record, self.state), merged(patches), len(patches), weight)
+        weight = sum(_PATCH_OVERHEAD + len(patch) for patch in patches)
+        return _CachedChunk(self._store.unpatched_entries(record, self.state), merged(patches), len(patches), weight)

@@ -1,4 +1,4 @@
-"""The part of a sync that reads whole chunks: comparing a collection, counting again, cutting an overgrown chunk."""
+"""Where sync reads whole chunks: all of a collection, some chunks of it, or one that has grown too large."""
 
 from dataclasses import replace
 
@@ -56,23 +56,21 @@ def read_again(
 
 def has_chunks_left(state: CollectionState, records: list[ChunkRecord]) -> bool:
     """An earlier sync stopped while it read chunks again."""
-    pending = state.status is PassState.DONE and any(
-        record.has_loose_ends or record.problem_count for record in records
-    )
-    return pending or not is_complete(state, records, verifying=False)
+    has_trouble = any(record.has_loose_ends or record.problem_count for record in records)
+    return (state.status is PassState.DONE and has_trouble) or not is_complete(state, records, verifying=False)
 
 
 def cut_overgrown(
     session: Session, collection: Collection, state: CollectionState, number: int, throttle: Throttle
 ) -> None:
-    """Inserts mostly land in the last chunk. Its entries go to its pieces; the rest waits for the reconciler."""
+    """Inserts mostly land in the last chunk. Its entries go to the new chunks; the rest is the reconciler's."""
     door, validator = Door(session, collection, state), session.validators.get(collection.name)
     ledger = door.store.ledger
     ledger.amend([replace(ledger.record(number), state="planned")])
-    pieces = set()
+    numbers = set()
     for span in chunking.unfinished(session, collection, state):
         for chunk in throttle.read(collection, span):
-            pieces.add(door.deliver(build(chunk, validator)).number)
+            numbers.add(door.deliver(build(chunk, validator)).number)
         if throttle.ran_out:
             return
-    follow_moves(Chunks(session, collection, state, ledger.records(), only=pieces))
+    follow_moves(Chunks(session, collection, state, ledger.records(), only=numbers))

@@ -15,7 +15,7 @@ def cut_columns(root: TableNode) -> tuple[Column, ...]:
 
 
 def address(node: TableNode) -> tuple[Column, ...]:
-    """What finds a row's place: for the root its id and then its chunk's columns; for any other, its join columns."""
+    """The columns that lead to a row's document. A child's join to its parent; a root's give its `_id` and chunk."""
     if node.link:
         return node.link.columns
     assert node.id is not None
@@ -23,12 +23,12 @@ def address(node: TableNode) -> tuple[Column, ...]:
 
 
 class Route:
-    """Raises `NoLogError` for a collection that cannot be followed."""
+    """What to watch in the log for one collection. Raises `NoLogError` where the log cannot follow it."""
 
     def __init__(self, collection: Collection, log: ChangeLog, known: dict[str, list[Cascade]]) -> None:
         """`known` keeps each table's foreign keys, for the next collection."""
         self.collection, self.log = collection, log
-        # By table: each use with the names of its address, and the keys that cascade from it.
+        # By table: each of its nodes with the names of its address, and the foreign keys that cascade from it.
         self.nodes: dict[str, list[tuple[TableNode, tuple[str, ...]]]] = defaultdict(list)
         self.cascades: dict[str, list[Cascade]] = defaultdict(list)
         # The columns to take from the log, for each table that is watched.
@@ -37,16 +37,17 @@ class Route:
             if why := _why_unfollowed(node, log):
                 raise NoLogError(why)
             self.nodes[node.table.name].append((node, tuple(column.name for column in address(node))))
-            offered = (
+            joined_on = (
                 column for child in node.children if not child.joined.lookup for column in child.joined.parent_columns
             )
-            self.wanted[node.table.name].update(column.name for column in (*address(node), *node.table.key, *offered))
-        watched = list(self.wanted)
+            self.wanted[node.table.name].update(column.name for column in (*address(node), *node.table.key, *joined_on))
+        watched = list(self.wanted)  # It grows, as an unmapped table may cascade into a mapped one.
         for table in watched:
             if table not in known:
                 known[table] = log.cascades_into(table)
             for cascade in known[table]:
-                watched += [cascade.parent] * (cascade.parent not in watched)
+                if cascade.parent not in watched:
+                    watched.append(cascade.parent)
                 self.cascades[cascade.parent].append(cascade)
                 self.wanted[cascade.parent].update(theirs for _, theirs in cascade.pairs)
                 self.wanted[table].update(own for own, _ in cascade.pairs)

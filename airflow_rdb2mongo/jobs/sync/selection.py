@@ -1,4 +1,4 @@
-"""Some documents from anywhere in a collection, whose entries sync keeps together while it writes them."""
+"""The documents that a round may have changed, and their ledger entries, which lie in any number of chunks."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -17,56 +17,59 @@ from airflow_rdb2mongo.sources.dialect import Bound
 
 
 @dataclass(slots=True)
-class Target:
-    """A document that may have changed. Its entry belongs in its `home` chunk; without one, its row is gone."""
+class ChangedDocument:
+    """Its entry belongs in its `home` chunk. Without one, its row is gone."""
 
+    # Those that its root row had or has, and the loaded chunks that they lie in.
     addresses: list[Bound] = field(default_factory=list)
     chunks: list[int] = field(default_factory=list)
     home: int | None = None
     # Its row was found, and not only named by the log.
     is_found: bool = False
-    # What the ledger says of it, and in which chunks.
+    # Its entry in the ledger, and the chunks that have one for it.
     entry: Entry = NO_ENTRY
     holders: tuple[int, ...] = ()
 
 
-Targets: TypeAlias = dict[bytes, Target]
+Targets: TypeAlias = dict[bytes, ChangedDocument]
 
 
-def look_up(cache: EntryCache, targets: Targets) -> None:
+def look_up(cache: EntryCache, documents: Targets) -> None:
+    """Set each one's `entry` and `holders`."""
     wanted: dict[int, list[bytes]] = defaultdict(list)
-    for key, target in targets.items():
-        target.entry, target.holders = NO_ENTRY, ()
-        for number in target.chunks:
+    for key, document in documents.items():
+        document.entry, document.holders = NO_ENTRY, ()
+        for number in document.chunks:
             wanted[number].append(key)
     for number, ids in wanted.items():
         for key, entry in cache.look_up(number, ids).items():
-            target = targets[key]
-            target.entry = target.entry if target.holders and number != target.home else entry
-            target.holders += (number,)
+            document = documents[key]
+            document.entry = document.entry if document.holders and number != document.home else entry
+            document.holders += (number,)
 
 
-def record_entries(cache: EntryCache, targets: Targets, entries: Iterable[tuple[bytes, Entry]]) -> None:
-    """In their home chunks, and in any that they are leaving: after a crash, either may be the one that is asked."""
+def _save_entries(cache: EntryCache, documents: Targets, entries: Iterable[tuple[bytes, Entry]]) -> None:
+    """Save them in their home chunks and in any that they are leaving: after a crash, either may be asked."""
     patches: dict[int, Patch] = defaultdict(dict)
     for key, entry in entries:
-        target = targets[key]
-        arriving = entry != NO_ENTRY and target.home is not None and target.home not in target.holders
-        if arriving or entry != target.entry:
-            target.holders += (target.home,) if arriving and target.home else ()
-            for number in target.holders:
+        document = documents[key]
+        arriving = entry != NO_ENTRY and document.home is not None and document.home not in document.holders
+        if arriving or entry != document.entry:
+            if arriving and document.home:
+                document.holders += (document.home,)
+            for number in document.holders:
                 patches[number][key] = entry
-            target.entry = entry
+            document.entry = entry
     cache.write(patches)
 
 
 class Selection:
-    """The `LedgerPage` of these targets. What is saved goes to their own chunks, as patches."""
+    """The `LedgerPage` of these documents. What is saved goes to their own chunks, as patches."""
 
-    def __init__(self, cache: EntryCache, targets: Targets, gone: bool = False) -> None:
-        self._cache, self._targets, self.record = cache, targets, ChunkRecord(FROM_SYNC, "")
-        look_up(cache, targets)
-        known = Entries.from_patch({key: target.entry for key, target in targets.items() if target.holders})
+    def __init__(self, cache: EntryCache, documents: Targets, gone: bool = False) -> None:
+        self._cache, self._documents, self.record = cache, documents, ChunkRecord(FROM_SYNC, "")
+        look_up(cache, documents)
+        known = Entries.from_patch({key: document.entry for key, document in documents.items() if document.holders})
         self._entries, self._disputes = known.flagged(gone), Disputes()
 
     def entries(self) -> Entries:
@@ -89,15 +92,15 @@ class Selection:
         if record.state == "loaded":  # Between the load and its verification, what is pending already says enough.
             return
         patch = entries.to_patch()
-        record_entries(self._cache, self._targets, ((key, patch.get(key, NO_ENTRY)) for key in self._targets))
+        _save_entries(self._cache, self._documents, ((key, patch.get(key, NO_ENTRY)) for key in self._documents))
         if record.state == "verified":
             self._leave_old_chunks()
 
     def _leave_old_chunks(self) -> None:
         patches: dict[int, Patch] = defaultdict(dict)
-        for key, target in self._targets.items():
-            if target.home and len(target.holders) > 1:
-                for number in set(target.holders) - {target.home}:
+        for key, document in self._documents.items():
+            if document.home and len(document.holders) > 1:
+                for number in set(document.holders) - {document.home}:
                     patches[number][key] = NO_ENTRY
-                target.holders = (target.home,)
+                document.holders = (document.home,)
         self._cache.write(patches)

@@ -1,4 +1,4 @@
-"""One turn of a sync: everything that it does while it holds the lease."""
+"""Sync's two steps while it holds the lease: catch up with the log, and rescan what the log cannot name."""
 
 import time
 from collections import Counter, defaultdict
@@ -27,7 +27,7 @@ _IDLE_SECONDS = 2
 
 
 class SyncTotals:
-    """What one command has done, over all its turns."""
+    """What one command has done, however often it took the lease."""
 
     def __init__(self) -> None:
         self.writes: dict[str, Counter[str]] = defaultdict(Counter)
@@ -44,19 +44,19 @@ class Syncer:
         assert session.lease is not None
         self._session, self._progress, self._totals, self._epoch = session, progress, totals, session.lease.epoch
         self._throttle, self._rebuilders = Throttle(session, progress.say), dict[str, Rebuilder]()
-        states = dict(
-            zip((each.name for each in session.collections), owned_states(session, session.collections), strict=True)
-        )
+        names = [each.name for each in session.collections]
+        states = dict(zip(names, owned_states(session, session.collections), strict=True))
         # A collection that no run has started has nothing to follow.
         self._started = {name: state for name, state in states.items() if state}
         self.feed = ChangeFeed(session.source, [session.collection(name) for name in self._started])
         self.checkpoints = session.ledger.checkpoints.read(session.names)
-        self._save(list(states), is_used=True, error=None)
+        self._save(names, is_used=True, error=None)
         # The collections whose rows have been seen to change.
         self.changed: set[str] = set()
         # A table was altered, perhaps, so the session's layout is not to be trusted.
         self.is_outdated = False
         self._saved_at = 0.0
+        # The collections that `rescan` has found nothing more to do for.
         self._rescanned: set[str] = set()
         for name, state in self._started.items():
             collection = session.collection(name)
@@ -76,60 +76,59 @@ class Syncer:
             self._save([name], rescan_reason=reason)
 
     def catch_up(self) -> bool:
-        """Apply the log up to now. Whether it held anything for the mapped tables."""
+        """Apply the log up to now. Gives whether it held anything for the mapped tables."""
         if not self.feed.routes:
             return False
         end, seen = self.feed.log.end(), False
-        groups: dict[Position, list[str]] = defaultdict(list)
+        by_start: dict[Position, list[str]] = defaultdict(list)
         for name in self.feed.routes:
-            if (own := self.checkpoints[name]).position and not own.rescan_reason:
-                groups[Position(**own.position)].append(name)
-        for start, names in groups.items():
+            if (checkpoint := self.checkpoints[name]).position and not checkpoint.rescan_reason:
+                by_start[Position(**checkpoint.position)].append(name)
+        for start, names in by_start.items():
             if start != end or time.monotonic() - self._saved_at > _IDLE_SECONDS:
-                seen |= self._follow(names, start, end)
-        for rebuilder in self._rebuilders.values() if self._session.options.allow_deletes else ():
-            rebuilder.accept_losses()
+                seen |= self._apply_log(names, start, end)
+        if self._session.options.allow_deletes:
+            for rebuilder in self._rebuilders.values():
+                rebuilder.accept_losses()
         return seen
 
-    def _follow(self, names: list[str], start: Position, end: Position) -> bool:
+    def _apply_log(self, names: list[str], start: Position, end: Position) -> bool:
         seen = False
         for changes, reached in self.feed.rounds(names, start, end):
             changed = [name for name, each in changes.items() if each]
             self.changed.update(changed)
             seen |= bool(changed)
             for name in changed:
-                self._apply(name, changes[name])
+                self._rebuild(name, changes[name])
             if changed:
                 self._save(changed, changed_at=time.time())
-            self._advance(names, reached)
+            self._save_position(names, reached)
             self._keep_chunks_small()
         self._totals.behind = self.feed.log.why_held_back if reached < end else None
         return seen
 
     @property
-    def has_work_left(self) -> bool:
-        """For `rescan`: a collection is to be compared, or a chunk to be read again."""
-        needs_rescan = any(own.rescan_reason for own in self.checkpoints.values())
-        return needs_rescan or any(rebuilder.has_left_trouble for rebuilder in self._rebuilders.values())
+    def needs_rescan(self) -> bool:
+        """A collection is to be compared, or a chunk to be read again."""
+        has_gap = any(checkpoint.rescan_reason for checkpoint in self.checkpoints.values())
+        return has_gap or any(rebuilder.has_left_trouble for rebuilder in self._rebuilders.values())
 
-    def _advance(self, names: list[str], reached: Position) -> None:
+    def _save_position(self, names: list[str], reached: Position) -> None:
         position = asdict(reached)
-        if moving := [
-            n for n in names if self.checkpoints[n].position != position and not self.checkpoints[n].rescan_reason
-        ]:
-            self._save(
-                moving, position=position, synced_to=reached.at, retention_seconds=self.feed.log.retention_seconds
-            )
+        followed = [name for name in names if not self.checkpoints[name].rescan_reason]
+        if moved := [name for name in followed if self.checkpoints[name].position != position]:
+            retention = self.feed.log.retention_seconds
+            self._save(moved, position=position, synced_to=reached.at, retention_seconds=retention)
             self._saved_at = time.monotonic()
 
-    def _apply(self, name: str, changes: ChangedRows) -> None:
+    def _rebuild(self, name: str, changes: ChangedRows) -> None:
         if not (changes.gap or self.checkpoints[name].rescan_reason):
             if name not in self._rebuilders:
                 collection, done = self._session.collection(name), self._totals.writes[name]
                 self._rebuilders[name] = Rebuilder(self._session, collection, self.feed, self._throttle, done)
             try:
                 self._rebuilders[name].apply(changes)
-            except SqlError as error:  # A table may have been altered later in the log. If not, the pass says what.
+            except SqlError as error:  # A table may have been altered later in the log. If not, the rescan says why.
                 changes.gap = f"the source refused to read the changed rows (error {error.code})"
         if changes.gap:
             self.is_outdated = True
@@ -141,27 +140,27 @@ class Syncer:
             state, collection = rebuilder.cache.state, self._session.collection(name)
             for record in rebuilder.cache.fold():
                 if record.documents > 2 * MAX_ROWS and state.status is PassState.DONE:
-                    self._forget(name)
+                    self._drop_cached(name)
                     rescan.cut_overgrown(self._session, collection, state, record.number, self._throttle)
 
-    def _forget(self, name: str) -> None:
+    def _drop_cached(self, name: str) -> None:
         self._rebuilders.pop(name, None)
         self._rescanned.discard(name)
 
     def rescan(self, unfollowed: bool = True, recount: bool = False) -> None:
-        """Compare the collections that need it, and read again the chunks that do.
+        """Compare each collection that has a gap, and with `unfollowed` each that the log cannot follow.
 
-        Those are the chunks with trouble, and a small collection's stale ones. `recount` adds any collection's stale
-        chunks. A load that a run has under way is left to that run.
+        Of the others, read again the chunks with trouble. A chunk that sync has changed is stale: its row account is
+        out of date. Those are read too in a small collection, or with `recount`. An unfinished load is left to its run.
         """
         for name in self._started:
-            collection, own = self._session.collection(name), self.checkpoints[name]
-            why = own.rescan_reason or (self.feed.unfollowed.get(name) if unfollowed else None)
+            collection, checkpoint = self._session.collection(name), self.checkpoints[name]
+            why = checkpoint.rescan_reason or (self.feed.unfollowed.get(name) if unfollowed else None)
             if name in self._rescanned and not (why or recount or name in self._rebuilders):
                 continue
             state = self._session.store(collection).state()
-            if state.result is None and own.rescanning:
-                self._compare(collection, own.rescanning, state)
+            if state.result is None and checkpoint.rescanning:
+                self._compare(collection, checkpoint.rescanning, state)
             elif state.result and why:
                 self._compare(collection, why, state)
             elif state.result:
@@ -169,7 +168,7 @@ class Syncer:
             self._rescanned.add(name)
 
     def compare(self, name: str, why: str) -> CollectionResult:
-        """One collection whole, though nothing is known to have changed. If nothing has, it counts as quiet still."""
+        """Compare it though no change is known. If none is found, its quiet time goes on."""
         collection, changed_at = self._session.collection(name), self.checkpoints[name].changed_at
         if (result := self._compare(collection, why, self._session.store(collection).state())) is None:
             raise Stopped
@@ -178,8 +177,8 @@ class Syncer:
         return result
 
     def _compare(self, collection: Collection, why: str, before: CollectionState) -> CollectionResult | None:
-        name = collection.name
-        until = self._session.options.whole_until
+        """None where the window for comparisons has closed."""
+        name, until = collection.name, self._session.options.whole_until
         if until is not None and time.time() >= until:
             if before.result:
                 self._ask_for_rescan(name, why)
@@ -187,41 +186,39 @@ class Syncer:
         if self._totals.compared.get(name) != why:
             self._progress.say(f'Comparing all of "{name}", because {why}.')
         self._totals.compared[name] = why
-        if not (found := rescan.compare_whole(self._session, collection, why, self._progress)):
-            self._forget(name)
-            self.checkpoints |= self._session.ledger.checkpoints.read([name])
+        result = self._after_rescan(name, rescan.compare_whole(self._session, collection, why, self._progress))
+        if result is None:
             if self._session.is_late:
                 raise Stopped
-            return None  # The window has closed. The other collections go on.
-        result = self._note(name, found)
+            return None
         accounts = before.result and read_result(before.result).accounts
         if result.inserted or result.updated or result.deleted or accounts != result.accounts:
             self.changed.add(name)
         return result
 
-    def _read_again(self, collection: Collection, state: CollectionState, stale: bool) -> None:
-        known = self._rebuilders.get(collection.name)
-        records = list(known.cache.records.values()) if known else self._session.store(collection).ledger.records()
+    def _read_again(self, collection: Collection, state: CollectionState, recount: bool) -> None:
+        rebuilder = self._rebuilders.get(collection.name)
+        ledger = self._session.store(collection).ledger
+        records = list(rebuilder.cache.records.values()) if rebuilder else ledger.records()
         forced = self._session.options.repair or self._session.options.allow_deletes
         # What stood in the way of a write, a delete or a unique index may have been in any chunk that has changed.
-        retrying = state.status is PassState.FAILED and (state.outdated or bool(known) or forced)
+        retrying = state.status is PassState.FAILED and (state.outdated or bool(rebuilder) or forced)
         numbers = {
             record.number
             for record in records
-            if (record.stale and (stale or record.problem_count))
+            if (record.stale and (recount or record.problem_count))
             or (retrying and (record.has_loose_ends or (record.problem_count and forced)))
         }
         if state.has_failed_verification:  # What the rebuilder holds of the chunks may be from before it.
-            retrying |= state.status is PassState.DONE or any(
-                record.is_in_doubt(state) for record in self._session.store(collection).ledger.records()
-            )
-        if numbers or retrying or rescan.has_chunks_left(state, records) or (state.outdated and stale):
-            self._note(collection.name, rescan.read_again(self._session, collection, state, numbers, self._progress))
+            retrying |= state.status is PassState.DONE or any(each.is_in_doubt(state) for each in ledger.records())
+        if numbers or retrying or rescan.has_chunks_left(state, records) or (state.outdated and recount):
+            result = rescan.read_again(self._session, collection, state, numbers, self._progress)
+            if self._after_rescan(collection.name, result) is None:
+                raise Stopped
 
-    def _note(self, name: str, result: CollectionResult | None) -> CollectionResult:
-        self._forget(name)
+    def _after_rescan(self, name: str, result: CollectionResult | None) -> CollectionResult | None:
+        self._drop_cached(name)
         self.checkpoints |= self._session.ledger.checkpoints.read([name])
-        if result is None:
-            raise Stopped
-        self._totals.writes[name].update(inserted=result.inserted, updated=result.updated, deleted=result.deleted)
+        if result:
+            self._totals.writes[name].update(inserted=result.inserted, updated=result.updated, deleted=result.deleted)
         return result
