@@ -58,7 +58,7 @@ class Live:
         self.catch_up()
         states = self.session.ledger.states([each.name for each in self.session.collections])
         if any(state.result is None and self.syncer.checkpoints[name].rescanning for name, state in states.items()):
-            # An interrupted comparison resumes, and skips the chunks that it had read. So finish it, and then start anew.
+            # An interrupted comparison resumes, and skips the chunks that it had read. Finish it, then start anew.
             self.rescan(unfollowed=False)
             self.catch_up()
         self.rescan(recount=recount)
