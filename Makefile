@@ -3,10 +3,12 @@ VENV := .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 # Each worker starts servers of its own.
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --durations 10
+PYTEST := $(BIN)/pytest -q -n 2 --durations 10
+# Tests start many Python processes, which would each compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 BENCHMARKS ?= nested flat start_up wide page scale sync kills init examples nesting
 
-.PHONY: demo demo-ui test test-slow lint bench setup system
+.PHONY: demo demo-ui test test-quick test-slow lint bench setup system
 
 demo: setup
 	$(BIN)/rdb2mongo demo
@@ -16,11 +18,15 @@ demo-ui: setup
 
 test: setup
 	@sh scripts/system-packages.sh "$(PYTHON)" postgres
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --dist worksteal -m "not slow"
 
+test-quick: setup
+	$(PYTEST) --dist worksteal -m "not slow and not server"
+
+# Each file stays with one worker, as the tests of some share costly servers.
 test-slow: setup $(READY)-slow
 	@sh scripts/system-packages.sh "$(PYTHON)" slow
-	$(PYTEST) -m slow
+	$(PYTEST) --dist loadfile -m slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -86,13 +86,13 @@ LOOSE = "CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', det
 
 
 def random_calc(rng, names, depth, outermost=True):
-    """A bare quotient comes only last: its scale, which varies by row, would make the oracle follow ours."""
+    """A bare quotient is only ever outermost: inside, the oracle would have to copy how the product picks its scale."""
     if not depth:
         return rng.choice([*names, *names, "2", "0.50", "7"])
     a, b, c = (random_calc(rng, names, rng.randrange(depth), False) for _ in range(3))
     return rng.choice(
         [
-            *(f"({a} {operator} {b})" for operator in "+-*%" + "/" * outermost),
+            *(f"({a} {operator} {b})" for operator in ("+-*%/" if outermost else "+-*%")),
             f"ROUND({a} * 1.0, {rng.randint(1, 3)})",
             f"ROUND({a} / {b}, 2)",
             f"FLOOR({a} + 0)",
@@ -106,7 +106,7 @@ def random_calc(rng, names, depth, outermost=True):
 class RandomTable:
     """`id` is the key. A child has `parent`; a table with lookups has a column `to_<name>` for each."""
 
-    def __init__(self, rng, name, depth, parent=None, lookup=False, postgres=False):
+    def __init__(self, rng, name, depth, parent=None, lookup=False, postgres=False, keyed=False):
         self.types = parent.types if parent else POSTGRES if postgres else {}
         self.rng, self.name, self.parent, self.lookup = rng, name, parent, lookup
         self.key = rng.choice(list(KEYS))
@@ -115,13 +115,16 @@ class RandomTable:
             RandomTable(rng, f"{name}{n}", depth + 1, self, rng.random() < 0.4)
             for n in range(rng.randint(depth == 0, 2 - depth // 2) if depth < 3 else 0)
         ]
-        self.keyed = lookup or any(not child.lookup for child in self.children) or rng.random() < 0.7
+        self.keyed = keyed or lookup or any(not child.lookup for child in self.children) or rng.random() < 0.7
         self.pointers = {f"to_{child.name}": child.key for child in self.children if child.lookup}
         self.pointers |= {"parent": parent.key} if parent and not lookup else {}
 
+    def load_into(self, world):
+        world.sql((LOOSE if self.types else "") + self.create() + self.fill())
+
     def create(self):
         columns = [
-            f"id {self.type(self.key)}{' PRIMARY KEY' * self.keyed}",
+            f"id {self.type(self.key)}{' PRIMARY KEY' if self.keyed else ''}",
             *(f"{name} {self.type(kind)}" for name, kind in (self.columns | self.pointers).items()),
         ]
         indexes = [
@@ -145,10 +148,12 @@ class RandomTable:
         insert = f"REPLACE INTO {self.name} VALUES {', '.join(rows)};" if rows else ""
         if rows and self.types:
             changes = ", ".join(f"{name} = excluded.{name}" for name in self.columns | self.pointers)
-            insert = f"INSERT{insert[7:-1]}{f' ON CONFLICT (id) DO UPDATE SET {changes}' * self.keyed};"
+            on_conflict = f" ON CONFLICT (id) DO UPDATE SET {changes}" if self.keyed else ""
+            insert = f"INSERT INTO {self.name} VALUES {', '.join(rows)}{on_conflict};"
         return insert + "".join(child.fill() for child in self.children if deep)
 
     def churn(self, deep=True):
+        """SQL that deletes some rows and writes others."""
         three = f"WHERE ctid IN (SELECT ctid FROM {self.name} LIMIT 3)" if self.types else "LIMIT 3"
         return f"DELETE FROM {self.name} {three};" + self.fill(deep)
 
@@ -183,7 +188,7 @@ class RandomTable:
         return found
 
     def added(self, written):
-        """From the columns whose rules leave them text, or numbers of their own scale."""
+        """Computed fields, from the columns whose rules leave them text, or numbers of their own scale."""
         usable = {
             name: kind
             for name, kind in self.columns.items()

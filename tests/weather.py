@@ -1,4 +1,4 @@
-"""Changes to the source and kills, at random steps of a command."""
+"""Interfere with a command at random steps: change its source, or kill it."""
 
 from contextlib import suppress
 
@@ -9,17 +9,17 @@ from airflow_rdb2mongo.targets.mongo.ledger.patches import MongoPatches
 from tests.world import cli
 
 WRITES = {
-    MongoCollectionLedger: ("save", "amend", "add", "save_head", "note_outdated", "save_totals", "add_to_totals"),
+    MongoCollectionLedger: ("save", "amend", "add", "save_state", "note_outdated", "save_totals", "add_to_totals"),
     MongoPatches: ("add", "discard"),
     MongoDocuments: ("insert", "replace", "delete"),
 }
 
 
 class Killed(BaseException):
-    pass
+    """Stands for SIGKILL: no `except Exception` catches it."""
 
 
-class Weather:
+class Interference:
     """Changes the source before a chunk or a round is read, and kills the command before or after one of its writes."""
 
     def __init__(self, monkeypatch, rng, change):
@@ -35,16 +35,16 @@ class Weather:
         monkeypatch.setattr(Throttle, "take_turn", change_first)
         for owner, names in WRITES.items():
             for name in names:
-                monkeypatch.setattr(owner, name, self._mortal(getattr(owner, name)))
+                monkeypatch.setattr(owner, name, self._killable(getattr(owner, name)))
 
-    def _mortal(self, write):
-        def mortal(*arguments, **named):
+    def _killable(self, write):
+        def killable(*arguments, **named):
             self._step()
             result = write(*arguments, **named)
             self._step()
             return result
 
-        return mortal
+        return killable
 
     def _step(self):
         if self.steps_left is not None:
@@ -52,10 +52,10 @@ class Weather:
             if self.steps_left < 0:
                 raise Killed
 
-    def endure(self, arguments, steps, changes=4):
-        """Gives the command's outcome, unless it was killed."""
-        self.changes_left, self.steps_left, outcome = changes, steps, None
-        with suppress(Killed):
+    def run(self, arguments, kill_after, changes=4):
+        """Gives the command's outcome, or None if it was killed. `kill_after` is a number of steps, or None."""
+        self.changes_left, self.steps_left, outcome = changes, kill_after, None
+        with self.rng.seeded(), suppress(Killed):
             outcome = cli(*arguments)
         self.changes_left, self.steps_left = 0, None
         return outcome

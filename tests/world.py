@@ -103,7 +103,8 @@ class World:
         )
 
     def map(self, body, database=None, sdb='timezone="UTC"', etl=""):
-        sdb += ' type="postgresql"' * (self.dialect == "postgresql")
+        if self.dialect == "postgresql":
+            sdb += ' type="postgresql"'
         self.path.write_text(
             f"<ETL {etl}>\n<sdb {sdb}>{database or self.name}</sdb><tdb>{self.name}</tdb>\n{body}\n</ETL>"
         )

@@ -14,77 +14,84 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from bson import Binary, Decimal128, Int64, ObjectId
+from hypothesis import given, note, seed
+from hypothesis import strategies as st
 
 from airflow_rdb2mongo.columns import bson_bytes, dates, encoder, structured
 from airflow_rdb2mongo.columns.decoding import decode, from_wire
 from airflow_rdb2mongo.columns.fragments import join
 from airflow_rdb2mongo.columns.schema import Column, Kind
 from tests.oracle import values
+from tests.properties import choices, examples
 
 
 def same(value):
     return value
 
 
-def edgy(rng, low, high):
-    return rng.choice([low, high, 0, rng.randint(low, high), rng.randint(max(low, -300), 300)])
+def integers(low, high):
+    return st.sampled_from([0, low, high]) | st.integers(low, high)
 
 
-def decimal(rng, scale):
-    return Decimal(f"{rng.choice([edgy(rng, 1 - 10**34, 10**34 - 1), -(2**64), 2**64])}E-{scale}")
+def decimals(scale):
+    digits = integers(1 - 10**34, 10**34 - 1) | st.sampled_from([-(2**64), 2**64])
+    return digits.map(lambda number: Decimal(f"{number}E-{scale}"))
 
 
-def text(rng):
-    return "".join(rng.choices("a\0é中😀", k=rng.randint(0, 5)))
+def blobs(length):
+    return st.binary(min_size=length, max_size=length)
 
 
-# Each Arrow type, how to make a value, and what `bson.encode` must be given for it.
+TEXT = st.text("a\0é中😀", max_size=5)
+INSTANTS = integers(-(10**16), 10**17).map(lambda count: dt.datetime(1970, 1, 1) + count * dt.datetime.resolution)
+# Each Arrow type, its values, and what `bson.encode` must be given for one.
 TYPES = [
-    (pa.int32(), lambda rng: edgy(rng, -(2**31), 2**31 - 1), same),
-    (pa.int64(), lambda rng: edgy(rng, -(2**63), 2**63 - 1), Int64),
-    (pa.uint64(), lambda rng: edgy(rng, 0, 2**64 - 1), lambda n: Int64(n) if n < 2**63 else Decimal128(str(n))),
-    (pa.float64(), lambda rng: rng.choice([-0.0, 5e-324, rng.uniform(-1e300, 1e300)]), same),
-    (pa.bool_(), lambda rng: rng.random() < 0.5, same),
-    (pa.large_string(), text, same),
-    (pa.large_binary(), lambda rng: rng.randbytes(rng.randint(0, 4)), same),
-    (pa.decimal128(34, 4), lambda rng: decimal(rng, 4), Decimal128),
-    (pa.decimal256(65, 30), lambda rng: decimal(rng, 30), Decimal128),
-    (pa.date32(), lambda rng: dt.date.fromordinal(rng.randint(1, 3_652_059)), values.storable),
-    (dates.INSTANT, lambda rng: dt.datetime(1970, 1, 1) + edgy(rng, -(10**16), 10**17) * dt.datetime.resolution, same),
-    (pa.binary(16), lambda rng: rng.randbytes(16), lambda data: Binary.from_uuid(uuid.UUID(bytes=data))),
-    (pa.binary(12), lambda rng: rng.randbytes(12), ObjectId),
-    (
-        pa.large_list(pa.large_string()),
-        lambda rng: [rng.choice([None, text(rng)]) for _ in range(rng.randint(0, 12))],
-        same,
-    ),
+    (pa.int32(), integers(-(2**31), 2**31 - 1), same),
+    (pa.int64(), integers(-(2**63), 2**63 - 1), Int64),
+    (pa.uint64(), integers(0, 2**64 - 1), lambda n: Int64(n) if n < 2**63 else Decimal128(str(n))),
+    (pa.float64(), st.sampled_from([-0.0, 5e-324]) | st.floats(allow_nan=False), same),
+    (pa.bool_(), st.booleans(), same),
+    (pa.large_string(), TEXT, same),
+    (pa.large_binary(), st.binary(max_size=4), same),
+    (pa.decimal128(34, 4), decimals(4), Decimal128),
+    (pa.decimal256(65, 30), decimals(30), Decimal128),
+    (pa.date32(), st.dates(), values.storable),
+    (dates.INSTANT, INSTANTS, same),
+    (pa.binary(16), blobs(16), lambda data: Binary.from_uuid(uuid.UUID(bytes=data))),
+    (pa.binary(12), blobs(12), ObjectId),
+    (pa.large_list(pa.large_string()), st.lists(st.none() | TEXT, max_size=12), same),
 ]
 
 
-@pytest.mark.parametrize("seed", range(150))
-def test_documents_equal_bson_encode(seed):
-    rng = random.Random(seed)
-    lengths = [rng.choice([0, 1, 2, 11, 101]) for _ in range(rng.randint(0, 4))]
+@examples(300)
+@given(lengths=st.lists(st.sampled_from([0, 1, 2, 11, 101]), max_size=4), data=st.data())
+def test_documents_equal_bson_encode(lengths, data):
     count, fields = sum(lengths), {}
     rows = [{} for _ in range(count)]
-    for name in (f"é{number}" for number in range(rng.randint(0, 6))):
-        (kind, make, convert), share, omit = rng.choice(TYPES), rng.choice([0, 0.3, 1]), rng.random() < 0.3
-        skipped = rng.randint(0, 9)  # A slice starts inside its buffers.
-        made = [None if rng.random() < share else make(rng) for _ in range(skipped + count)]
+    for name in (f"é{number}" for number in range(data.draw(st.integers(0, 6), label="fields"))):
+        kind, cells, convert = data.draw(st.sampled_from(TYPES), label="type")
+        # Hundreds of cells are too many to draw one by one, so a few values are dealt out to them.
+        pool = data.draw(st.lists(cells, max_size=12), label="values")
+        pool += [None] * data.draw(st.integers(0 if pool else 1, 3), label="nulls")
+        skipped = data.draw(st.integers(0, 9), label="skipped")  # A slice starts inside its buffers.
+        omit = data.draw(st.booleans(), label="omit nulls")
+        made = random.Random(len(fields)).choices(pool, k=skipped + count)
         encoded = encoder.encode(pa.array(made, kind)[skipped:])
         fields[name] = encoded.without_nulls() if omit else encoded
         for row, value in zip(rows, made[skipped:], strict=True):
             row |= {name: convert(value)} if value is not None else {} if omit else {name: None}
     offsets = [0, *accumulate(lengths)]
-    order = [rng.randrange(len(lengths)) for _ in lengths]
+    order = [data.draw(st.integers(0, len(lengths) - 1), label="array") for _ in lengths]
     arrays = encoder.arrays(encoder.document_of(fields, count), np.array(offsets)).take(np.array(order, int))
     built = join(encoder.document_of({"rows": arrays}, len(order)).payload, len(order))
     assert built.to_pylist() == [bson.encode({"rows": rows[offsets[group] : offsets[group + 1]]}) for group in order]
 
 
-def test_floats_are_their_shortest_decimal():
-    rng = random.Random(1)
-    stored = [struct.unpack("f", struct.pack("I", rng.randrange(0x7F800000)))[0] for _ in range(3000)]
+@examples(100)
+@given(st.lists(blobs(4), min_size=30, max_size=30))
+def test_floats_are_their_shortest_decimal(patterns):
+    finite = [int.from_bytes(pattern) % 0x7F800000 for pattern in patterns]
+    stored = [struct.unpack("f", struct.pack("I", bits))[0] for bits in finite]
     decoded = decode(Column("f", Kind.FLOAT, "float"), pa.array(stored), dt.UTC)
     assert decoded.cells.values.to_pylist() == [values.shortest(number) for number in stored]
 
@@ -147,17 +154,26 @@ def stored(value):
     return Decimal128(str(value)) if isinstance(value, int) and not -(2**63) <= value < 2**63 else value
 
 
-def test_json_is_stored_exactly_or_not_at_all():
-    rng, refused = random.Random(1), 0
-    for _ in range(5000):
-        value = any_json(rng)
-        try:
-            encoded = bson.encode({"": stored(value)})
-            expected = encoded[4:5] + encoded[6:-1]
-        except KeyError:
-            expected, refused = None, refused + 1
-        assert structured.from_json(text := spelt(rng, value)) == expected, text
-    assert refused > 100
+def test_json_is_stored_exactly_or_not_at_all(batch):
+    refused = []
+
+    @seed(batch)
+    @examples(500)
+    @given(choices())
+    def check(rng):
+        for _ in range(10):
+            value = any_json(rng)
+            note(text := spelt(rng, value))
+            try:
+                encoded = bson.encode({"": stored(value)})
+                expected = encoded[4:5] + encoded[6:-1]
+            except KeyError:
+                expected = None
+                refused.append(text)
+            assert structured.from_json(text) == expected
+
+    check()
+    assert len(refused) > 100
 
 
 def test_a_json_number_is_never_rounded():

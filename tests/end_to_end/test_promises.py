@@ -1,35 +1,35 @@
-"""Seeded hostile workloads against the two promises alone: every row is in a document or listed, and exit 0 is equal.
+"""Random hostile workloads against the two promises alone: every row is in a document or listed, and exit 0 is equal.
 
 The oracle here knows nothing of the product's policies: when it must stop, or what it calls a row that it left out.
 """
 
 import json
-import os
-import random
 
 import pymysql
 import pytest
+from hypothesis import given, note
 
-from tests.weather import Weather
+from tests.properties import choices, example_world, examples
+from tests.weather import Interference
 
 ACCOUNTS, ITEMS = 40, 90
 # The product's thresholds, each with values on both sides of these tables' sizes.
 THRESHOLDS = {
-    "live.settle.SMALL_ROWS": [-1, 20_000],
-    "live.trail.CHANGES_A_ROUND": [7, 1000],
-    "live.book._FOLD_AT": [15, 1000],
-    "live.book._CACHED_ENTRIES": [5, 1000],
-    "live.syncer.MAX_ROWS": [4, 1000],
-    "live.rebuild.VALUES_A_QUERY": [5, 99],
-    "live.finder.VALUES_A_QUERY": [2, 99],
-    "live.touched.MAX_FOUND": [30, 1000],
-    "migration.deletes.FREE_ROWS": [8, 100],
-    "migration.moves.IDS_A_SCAN": [3, 1000],
-    "migration.moves.MAX_ROWS": [2, 1000],
-    "migration.ownership._RESTART_UP_TO_CHUNKS": [1, 100],
-    "phases.extract.MAX_BYTES": [2500, 2**20],
-    "target.documents._BATCH_COUNT": [3, 1000],
-    "target.swaps._STEPS_A_REQUEST": [2, 1000],
+    "jobs.sync.rescan.SMALL_ROWS": [20_000, -1],
+    "jobs.sync.change_feed.CHANGES_A_ROUND": [1000, 7],
+    "jobs.sync.entry_cache.FOLD_AT": [1000, 15],
+    "jobs.sync.entry_cache._CACHED_ENTRIES": [1000, 5],
+    "jobs.sync.syncer.MAX_ROWS": [1000, 4],
+    "jobs.sync.rebuild.VALUES_A_QUERY": [99, 5],
+    "jobs.sync.finder.VALUES_A_QUERY": [99, 2],
+    "jobs.sync.changed_rows.MAX_FOUND": [1000, 30],
+    "engine.guards.deletes.FREE_ROWS": [100, 8],
+    "engine.reconciler.moves.IDS_A_SCAN": [1000, 3],
+    "engine.reconciler.moves.MAX_ROWS": [1000, 2],
+    "engine.reconciler.swaps._STEPS_A_REQUEST": [1000, 2],
+    "engine.passes.RESTART_UP_TO_CHUNKS": [100, 1],
+    "phases.extract.MAX_BYTES": [2**20, 2500],
+    "targets.mongo.documents.BATCH_COUNT": [1000, 3],
 }
 
 
@@ -128,15 +128,21 @@ class Bank:
         return {(document["n"], document["code"]) for document in self.world.db.account.find()}
 
 
-@pytest.mark.parametrize("seed", os.environ.get("RDB2MONGO_TEST_SEEDS", "1 2 3 4").split())
-def test_exit_0_means_equal_and_nothing_good_is_lost(world, monkeypatch, seed):
-    rng = random.Random(int(seed))
-    for name, values in THRESHOLDS.items():
-        monkeypatch.setattr(f"airflow_rdb2mongo.{name}", rng.choice(values))
+@examples(1)
+@given(rng=choices())
+def test_exit_0_means_equal_and_nothing_good_is_lost(world, rng):
+    with example_world(world) as world, pytest.MonkeyPatch.context() as monkeypatch:
+        for name, values in THRESHOLDS.items():
+            monkeypatch.setattr(f"airflow_rdb2mongo.{name}", value := rng.choice(values))
+            note(f"{name} = {value}")
+        assert_promises_hold(world, monkeypatch, rng)
+
+
+def assert_promises_hold(world, monkeypatch, rng):
     bank = Bank(world, rng)
-    weather = Weather(monkeypatch, rng, bank.change)
+    interference = Interference(monkeypatch, rng, bank.change)
     load = world.arguments("run", "--json", "--chunk-rows", rng.choice([6, 15]))
-    assert weather.endure(load, None, changes=0).status == 0
+    assert interference.run(load, None, changes=0).status == 0
     if bank.index == "theirs":
         world.db.account.create_index("seat", unique=True)
     indexes = world.db.account.index_information()
@@ -146,7 +152,9 @@ def test_exit_0_means_equal_and_nothing_good_is_lost(world, monkeypatch, seed):
         for _ in range(rng.randint(1, 4)):
             bank.change()
         changes, command = rng.choice([0, 0, 4]), rng.choice([load, world.arguments("sync", "--json")])
-        outcome = weather.endure(command, rng.choice([None, None, rng.randrange(60)]), changes)
+        kill_after, mends = rng.choice([None, None, rng.randrange(60)]), rng.random() < 0.7
+        note(f"{command[0]}, with {changes} changes meanwhile, killed after {kill_after} steps")
+        outcome = interference.run(command, kill_after, changes)
         # A second row with a code may take its document's place, in a command that then fails.
         assert {code for _, code in bank.steady} <= {code for _, code in bank.held()}
         assert world.db.account.index_information() == indexes
@@ -155,7 +163,7 @@ def test_exit_0_means_equal_and_nothing_good_is_lost(world, monkeypatch, seed):
             # A run that goes on with an earlier one says that it has not read everything, and so does such a sync.
             if outcome.status == 0 and not changes and is_whole(outcome):
                 bank.assert_equal()
-            elif outcome.status == 1 and rng.random() < 0.7:
+            elif outcome.status == 1 and mends:
                 bank.mend()
 
     bank.mend()

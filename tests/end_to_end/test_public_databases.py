@@ -168,6 +168,7 @@ def test_init_on_legacy(world, default_source, public_data):
     assert nested(world.path) == {"r_child": ["r_grandchild"]}
 
 
+@pytest.mark.slow
 def test_init_on_sakila(each_world, public_data):
     script = b"".join((public_data / "sakila" / f"sakila-mv-{part}.sql").read_bytes() for part in ("schema", "data"))
     load_script(each_world.source, script)
@@ -203,9 +204,10 @@ def test_init_on_chinook(each_world, public_data):
                 "territories": ["region"],
             },
         ),
-        (
+        pytest.param(
             ["pagila/pagila-schema.sql", "pagila/pagila-data.sql"],
             {"city": ["country"], "film": ["film_actor", "film_category", "language", "original_language"]},
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["chinook", "northwind", "pagila"],

@@ -1,18 +1,18 @@
-"""Seeded random schemas, mappings, rules and chunk sizes, against the oracle."""
+"""Random schemas, mappings, rules and chunk sizes, against the oracle."""
 
-import random
+from hypothesis import given
 
-import pytest
+from tests.properties import choices, example_world, examples
+from tests.random_world import RandomTable
 
-from tests.random_world import LOOSE, RandomTable
 
-
-@pytest.mark.parametrize("seed", range(25))
-def test_documents_and_account_equal_the_oracles(any_world, seed):
-    rng = random.Random(seed)
-    root = RandomTable(rng, "t", depth=0, postgres=any_world.dialect == "postgresql")
-    any_world.sql(LOOSE * bool(root.types) + root.create() + root.fill())
-    any_world.map(root.xml(), sdb='timezone="America/New_York"', etl=rng.choice(["", 'nulls="omit"']))
-    for _ in range(2):
-        any_world.assert_matches_oracle(any_world.run("--chunk-rows", rng.choice([2, 5, 1000])))
-        any_world.sql(root.churn())
+@examples(6)
+@given(rng=choices())
+def test_documents_and_account_equal_the_oracles(any_world, rng):
+    with example_world(any_world) as world:
+        root = RandomTable(rng, "t", depth=0, postgres=world.dialect == "postgresql")
+        root.load_into(world)
+        world.map(root.xml(), sdb='timezone="America/New_York"', etl=rng.choice(["", 'nulls="omit"']))
+        for _ in range(2):
+            world.assert_matches_oracle(world.run("--chunk-rows", rng.choice([1000, 5, 2])))
+            world.sql(root.churn())

@@ -1,6 +1,5 @@
-"""Seeded random changes run through the load and the sync, which are killed at random, and end equal to the oracle."""
+"""Random changes run through the load and the sync, which are killed at random, and end equal to the oracle."""
 
-import os
 import random
 import subprocess
 import sys
@@ -9,12 +8,14 @@ import time
 
 import MySQLdb
 import pytest
+from hypothesis import given, note
 
 from airflow_rdb2mongo.engine import chunking
 from airflow_rdb2mongo.jobs.sync import change_feed, changed_rows, entry_cache, rebuild, rescan, syncer
 from tests.jobs.sync.test_sync import ORDERS, SHOP
+from tests.properties import choices, example_world, examples
 from tests.random_world import RandomTable
-from tests.weather import Weather
+from tests.weather import Interference
 from tests.world import wait_for
 
 VISITS = """
@@ -78,9 +79,8 @@ def open_shop(world, rng):
 
 
 def open_random_schema(world, rng):
-    while not (root := RandomTable(rng, "t", depth=0)).keyed:
-        pass
-    world.sql(root.create() + root.fill())
+    root = RandomTable(rng, "t", depth=0, keyed=True)
+    root.load_into(world)
     world.map(root.xml(), sdb='timezone="America/New_York"')
     tables = [root]
     for table in tables:
@@ -88,10 +88,11 @@ def open_random_schema(world, rng):
     return lambda: world.sql(rng.choice(tables).churn(deep=False))
 
 
-def endure(weather, arguments, steps):
-    for _ in range(weather.rng.randint(1, 4)):
-        weather.change()
-    if outcome := weather.endure(arguments, steps):
+def change_and_run(interference, arguments, kill_after):
+    for _ in range(interference.rng.randint(1, 4)):
+        interference.change()
+    note(f"{arguments[0]}, killed after {kill_after} steps")
+    if outcome := interference.run(arguments, kill_after):
         assert "Comparing all" not in outcome.text and outcome.status in (0, 1, 3), outcome.text
 
 
@@ -106,11 +107,23 @@ def assert_converges(world):
     )
 
 
-@pytest.mark.parametrize("seed", os.environ.get("RDB2MONGO_TEST_SEEDS", "3 7").split())
 @pytest.mark.parametrize("open_schema", [open_shop, open_random_schema])
-def test_changes_and_kills_at_every_step(each_world, monkeypatch, open_schema, seed):
-    world, rng = each_world, random.Random(int(seed))
-    weather = Weather(monkeypatch, rng, open_schema(world, rng))
+@examples(1)
+@given(rng=choices())
+def test_changes_and_kills_at_every_step(each_world, open_schema, rng):
+    with example_world(each_world) as world, pytest.MonkeyPatch.context() as monkeypatch:
+        interference = Interference(monkeypatch, rng, open_schema(world, rng))
+        choose_thresholds(monkeypatch, rng)
+        load, sync = world.arguments("run", "--chunk-rows", rng.choice([9, 4])), world.arguments("sync")
+        change_and_run(interference, load, rng.randrange(10, 60))
+        change_and_run(interference, sync, rng.choice([None, rng.randrange(30)]))
+        change_and_run(interference, load, None)
+        for _ in range(3):
+            change_and_run(interference, sync, rng.choice([None, rng.randrange(15), rng.randrange(40)]))
+        assert_converges(world)
+
+
+def choose_thresholds(monkeypatch, rng):
     monkeypatch.setattr(rescan, "SMALL_ROWS", -1)
     monkeypatch.setattr(change_feed, "CHANGES_A_ROUND", rng.choice([11, 1000]))
     monkeypatch.setattr(entry_cache, "FOLD_AT", rng.choice([15, 50, 1000]))
@@ -121,13 +134,6 @@ def test_changes_and_kills_at_every_step(each_world, monkeypatch, open_schema, s
         value = rng.choice(values)
         for module in modules:
             monkeypatch.setattr(module, name, value)
-    load = world.arguments("run", "--chunk-rows", rng.choice([4, 9]))
-    endure(weather, load, rng.randrange(10, 60))
-    endure(weather, world.arguments("sync"), rng.choice([None, rng.randrange(30)]))
-    endure(weather, load, None)
-    for _ in range(3):
-        endure(weather, world.arguments("sync"), rng.choice([None, rng.randrange(15), rng.randrange(40)]))
-    assert_converges(world)
 
 
 def test_processes_that_take_turns_and_are_killed(each_world, monkeypatch):
