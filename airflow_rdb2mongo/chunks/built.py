@@ -1,18 +1,19 @@
 """A chunk's finished documents."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns.fragments import Mask, Numbers
+
+if TYPE_CHECKING:
+    from airflow_rdb2mongo.chunks.chunk import Chunk
 
 
 @dataclass(frozen=True)
 class Built:
-    """A chunk's documents."""
-
     ids: pa.Array
     bson: pa.Array
     digest: pa.Array
@@ -20,10 +21,8 @@ class Built:
     rows: dict[str, Numbers]
 
     @staticmethod
-    def of(chunk: Chunk) -> "Built":
-        ids, bson, digest = (chunk.data["documents", name] for name in ("id", "bson", "digest"))
-        rows = {name[2]: counts.to_numpy() for name, counts in chunk.data.items() if name[:2] == ("documents", "rows")}
-        return Built(ids, bson, digest, rows)
+    def of(chunk: "Chunk") -> "Built":
+        return chunk.nested.built
 
     def __len__(self) -> int:
         return len(self.ids)

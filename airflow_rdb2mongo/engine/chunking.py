@@ -6,7 +6,8 @@ from dataclasses import replace
 from functools import cache
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.chunks.encoding import size_in_bytes
+from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, TableNode
@@ -41,10 +42,10 @@ def rows_per_chunk(source: Source, collection: Collection, node: TableNode) -> i
             break
         chunk = next(read(source, collection, Span(collection.name, node.path, 0, None, high)))
         with suppress(DataError):  # The chunk that holds the row will say so.
-            chunk = transform(chunk)
+            chunk = build(chunk)
         # Ties make a sample longer than was asked, and a cut makes it shorter.
         sampled = chunk.covered(node) or rows
-        fitting = budget * sampled // max(sum(array.nbytes for array in chunk.data.values()), 1)
+        fitting = budget * sampled // max(size_in_bytes(chunk), 1)
     return max(min(fitting, MAX_ROWS), 1)
 
 

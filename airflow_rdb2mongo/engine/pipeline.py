@@ -3,38 +3,39 @@
 from dataclasses import replace
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.columns.named_arrays import NamedArrays
 from airflow_rdb2mongo.phases.clean import clean
 from airflow_rdb2mongo.phases.nest import nest
-from airflow_rdb2mongo.phases.nest.holdings import holdings
+from airflow_rdb2mongo.phases.nest.ledger_notes import with_ledger_notes
 from airflow_rdb2mongo.phases.nest.screen import screen
 from airflow_rdb2mongo.phases.validate import validate
 from airflow_rdb2mongo.targets.base import Validator
 
-TRANSFORMS = {"validate": validate, "clean": clean, "nest": nest}
-_FOR_DELIVERY = ("count", "mark", "ids", "heads", "bodies", "id", "bson", "digest", "problems", "rows", "passed over")
+
+def build(chunk: Chunk, validator: Validator | None = None) -> Chunk:
+    return run_nest(run_clean(run_validate(chunk)), validator)
 
 
-def transform(chunk: Chunk) -> Chunk:
-    for phase in TRANSFORMS.values():
-        chunk = chunk.plus(phase(chunk))
-    return chunk
+def run_validate(chunk: Chunk) -> Chunk:
+    return replace(chunk, validated=validate(chunk))
 
 
-def build(chunk: Chunk, validator: Validator | None) -> Chunk:
-    """As `transform`, for a target."""
-    return fit_to_target(transform(chunk), validator)
+def run_clean(chunk: Chunk) -> Chunk:
+    return replace(chunk, after_clean=clean(chunk))
 
 
-def fit_to_target(chunk: Chunk, validator: Validator | None) -> Chunk:
-    """After `nest`, while the chunk still has its rows."""
-    chunk = screen(chunk, validator)
-    return chunk.plus(holdings(chunk))
+def run_nest(chunk: Chunk, validator: Validator | None) -> Chunk:
+    """Only a finished document shows that MongoDB would refuse it. `clean` then runs again, to set its rows aside.
+
+    No document depends on another, so the rest need not be built again.
+    """
+    chunk = replace(chunk, after_nest=nest(chunk))
+    if validator and not chunk.is_orphan_scan:
+        chunk = replace(chunk, after_nest=screen(chunk, validator))
+    if chunk.nested.refused:
+        chunk = run_clean(chunk)
+    return chunk if chunk.dry else replace(chunk, after_nest=with_ledger_notes(chunk))
 
 
 def for_delivery(chunk: Chunk) -> Chunk:
     """Without the rows, which load and verify do not need."""
-    wanted: NamedArrays = {
-        name: array for name, array in chunk.data.items() if len(name) == 1 or name[1] in _FOR_DELIVERY
-    }
-    return replace(chunk, data=wanted)
+    return replace(chunk, extracted={}, validated={}, after_clean=replace(chunk.cleaned, outcomes={}, audited=[]))

@@ -56,7 +56,7 @@ def _takes_every_row(root: TableNode) -> bool:
 
 
 def _may_reject(node: TableNode) -> bool:
-    merged = (child for child in node.children if child.joined.shape == "merge")
+    merged = (child for child in node.children if child.joined.traits.is_merged)
     return any(map(_rejects, node.fields)) or any(map(_may_reject, merged))
 
 
@@ -77,7 +77,7 @@ def _cut_down(node: TableNode, prefix: str, compared: Sequence[TableNode], sough
     children = tuple(
         _cut_down(child, prefix, compared, sought)
         for child in node.children
-        if child.joined.inner or (child.joined.shape == "merge" and _may_reject(child)) or _has_any(child, sought)
+        if child.joined.inner or (child.joined.traits.is_merged and _may_reject(child)) or _has_any(child, sought)
     )
     fields = node.fields if node.functions else _deciding(node.fields)
     needed = {

@@ -5,6 +5,7 @@ from airflow_rdb2mongo.layout.fields import usable
 from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.layout.model import Link, Order
 from airflow_rdb2mongo.layout.names import Names
+from airflow_rdb2mongo.layout.shapes import TRAITS
 from airflow_rdb2mongo.mapping import model as spec
 
 _Pairs = tuple[tuple[str, str], ...]
@@ -21,11 +22,12 @@ def resolve_link(embed: spec.Embed, table: Table, parent: Table, names: Names) -
     if not columns or not parent_columns or ordered is None:
         return None
     # A view has no keys to show, so its shape says whether a parent has one row of it.
-    single = table.is_unique(columns) or (table.is_view and embed.shape in ("object", "merge") and not embed.limit)
+    wants_one = embed.shape is not None and TRAITS[embed.shape].one_row
+    single = table.is_unique(columns) or (table.is_view and wants_one and not embed.limit)
     shape = embed.shape or ("object" if single and not embed.is_ref else "array")
     lookup = single and not _belongs(table, columns, parent, parent_columns)
     # The table need not declare the key that the parent's value is meant to be.
-    names_one = shape != "array" and not (embed.limit or parent.is_unique(parent_columns))
+    names_one = TRAITS[shape].one_row and not (embed.limit or parent.is_unique(parent_columns))
     return Link(
         name=name,
         columns=columns,

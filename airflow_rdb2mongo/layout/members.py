@@ -42,7 +42,7 @@ def _members(node: TableNode) -> Iterator[_Member]:
             if field.has_micros:
                 yield _Member(micros_path(field.path), field.rules.line, node, field)
     for child in node.children:
-        if child.joined.shape == "merge":
+        if child.joined.traits.is_merged:
             yield from _members(child)
         else:
             yield _Member(child.joined.name, child.line, child)
@@ -113,7 +113,7 @@ def _index_key(name: str, root: TableNode, line: int, names: Names) -> str:
 def _arrays(node: TableNode, prefix: str) -> Iterator[str]:
     for member in _members(node):
         path = prefix + ".".join(member.path)
-        if member.field.is_array if member.field else member.node.joined.shape == "array":
+        if member.field.is_array if member.field else member.node.joined.traits.is_array:
             yield path
         if not member.field:
             yield from _arrays(member.node, f"{path}.")

@@ -8,6 +8,7 @@ from functools import cached_property
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
 from airflow_rdb2mongo.layout import stamps
 from airflow_rdb2mongo.layout.groups import Groups
+from airflow_rdb2mongo.layout.shapes import TRAITS, ShapeTraits
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.rules.functions import Function
 
@@ -71,6 +72,10 @@ class Link:
     stands_alone: bool = False
 
     @property
+    def traits(self) -> ShapeTraits:
+        return TRAITS[self.shape]
+
+    @property
     def same_types(self) -> bool:
         """The source converts neither side to compare them, so an index of either side serves."""
         return all(
@@ -126,6 +131,10 @@ class TableNode:
     @property
     def key(self) -> tuple[Column, ...]:
         return self.table.key or self.columns
+
+    @property
+    def is_ref(self) -> bool:
+        return bool(self.link and (self.id or self.value))
 
     @property
     def is_grouped(self) -> bool:

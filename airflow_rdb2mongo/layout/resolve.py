@@ -150,7 +150,7 @@ class _Resolver:
         )
         if isinstance(spec_node, spec.Embed) and not link:
             return None
-        if not (link and link.shape == "merge"):
+        if not (link and link.traits.is_merged):
             check_clashes(node, self.names)
         return node
 
@@ -206,7 +206,7 @@ def _under_id(child: TableNode, id_rule: Id | None, table: Table) -> TableNode:
 def _without_repeats(child: TableNode, fields: list[Field]) -> TableNode:
     """A merged table's join column is stored once, where the parent has that very value under the same name."""
     link = child.joined
-    if link.shape != "merge" or not link.by_integer:
+    if not (link.traits.is_merged and link.by_integer):
         return child
     stored = {(field.path, field.column) for field in fields if not (field.hidden or field.rules.has_rules)}
     partners = dict(zip(link.columns, link.parent_columns, strict=True))

@@ -87,11 +87,10 @@ def test_a_killed_source_connection_is_opened_again(table):
 SIGNALLED = """
 import itertools, os, pkgutil, sys
 from airflow_rdb2mongo.cli.main import main
-from airflow_rdb2mongo.engine.pipeline import TRANSFORMS
 
 owner, name, number = sys.argv[1:4]
-holder = TRANSFORMS if owner == "transforms" else pkgutil.resolve_name(f"airflow_rdb2mongo.{owner}")
-work, calls = holder[name] if holder is TRANSFORMS else getattr(holder, name), itertools.count(1)
+holder = pkgutil.resolve_name(f"airflow_rdb2mongo.{owner}")
+work, calls = getattr(holder, name), itertools.count(1)
 
 def then_signal(*arguments, **keywords):
     result = work(*arguments, **keywords)
@@ -99,18 +98,18 @@ def then_signal(*arguments, **keywords):
         os.kill(os.getpid(), int(number))
     return result
 
-TRANSFORMS.update({name: then_signal}) if holder is TRANSFORMS else setattr(holder, name, then_signal)
+setattr(holder, name, then_signal)
 sys.exit(main(sys.argv[4:]))
 """
 MOMENTS = {
-    "plan": ("target.ledger:MongoCollectionLedger", "add"),
+    "plan": ("targets.mongo.ledger.collection:MongoCollectionLedger", "add"),
     "extract": ("sources.source:Source", "measure"),
-    "validate": ("transforms", "validate"),
-    "clean": ("transforms", "clean"),
-    "nest": ("transforms", "nest"),
-    "load": ("target.documents:Documents", "replace"),
+    "validate": ("engine.pipeline", "validate"),
+    "clean": ("engine.pipeline", "clean"),
+    "nest": ("engine.pipeline", "nest"),
+    "load": ("targets.mongo.documents:MongoDocuments", "replace"),
     "verify": ("phases.verify", "differing"),
-    "finish": ("target.documents:Documents", "delete"),
+    "finish": ("targets.mongo.documents:MongoDocuments", "delete"),
 }
 
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.chunks.outputs import RowOutcome
+from airflow_rdb2mongo.chunks.row_keys import row_identities, show_key
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, rows_per_chunk
 from airflow_rdb2mongo.engine.guards.rejects import too_many
-from airflow_rdb2mongo.engine.pipeline import TRANSFORMS, transform
+from airflow_rdb2mongo.engine.pipeline import build, run_clean, run_nest, run_validate
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.row_account import add_up, describe_nodes
 from airflow_rdb2mongo.engine.row_sets import RowSets
@@ -20,10 +22,7 @@ from airflow_rdb2mongo.jobs.check.misdeclared import Misdeclared
 from airflow_rdb2mongo.jobs.check.repeats import Repeats
 from airflow_rdb2mongo.layout.masking import is_withheld
 from airflow_rdb2mongo.layout.model import Collection, TableNode
-from airflow_rdb2mongo.phases import clean, nest
-from airflow_rdb2mongo.phases.clean import audit
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
-from airflow_rdb2mongo.phases.nest.screen import screen
+from airflow_rdb2mongo.phases import nest
 from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
 from airflow_rdb2mongo.rules.verdict import Action
@@ -77,52 +76,46 @@ class _Tally:
         self.scales, self.misdeclared = Scales(collection.name), Misdeclared()
 
     def add(self, chunk: Chunk) -> None:
-        chunk = replace(chunk, dry=True)
         self.misdeclared.add(chunk)
+        chunk = run_clean(run_validate(replace(chunk, dry=True)))
         try:
-            for phase in TRANSFORMS.values():
-                chunk = chunk.plus(phase(chunk))
-            chunk = screen(chunk, self._validator)
+            chunk = run_nest(chunk, self._validator)
             problems = nest.problems(chunk)
             self.scales.add(chunk)
             self._repeats.add(chunk)
         except DataError as error:
-            if (chunk.top.path, "fate") not in chunk.data:  # There is no account to go on with.
-                raise
             problems = [Problem("error", str(error))]
             self.scales.size = replace(self.scales.size, exact=False)
-        self._problems, self._problem_count = (
-            (self._problems + problems)[:MAX_LISTED],
-            self._problem_count + len(problems),
-        )
+        self._problems = (self._problems + problems)[:MAX_LISTED]
+        self._problem_count += len(problems)
         if not chunk.is_orphan_scan:
-            self._documents += int((chunk.numbers(chunk.top, "fate") == RowOutcome.MIGRATED).sum())
-        self._counts.update({(path, label): count for path, label, count in clean.counts(chunk)})
-        self._shared_ids.add(clean.shared_ids(chunk))
+            self._documents += len(chunk.migrated(chunk.top))
+        self._counts.update(chunk.cleaned.counts)
+        self._shared_ids.add(chunk.cleaned.shared_ids)
         for node in chunk.top.walk():
             self._add_findings(chunk, node)
 
     def _build_again(self, span: Span) -> Iterator[Chunk]:
         for chunk in read(self._source, self._collection, span):
-            yield screen(transform(replace(chunk, dry=True)), self._validator)
+            yield build(replace(chunk, dry=True), self._validator)
 
     def _add_findings(self, chunk: Chunk, node: TableNode) -> None:
-        for (number, action, rule), found in chunk.each(node, "found"):
-            name, rows = (node.path, node.fields[int(number)].name, action, rule), found.to_numpy()
-            wanted = chunk.numbers(node, "fate")[rows] <= RowOutcome.SET_ASIDE
+        for found in chunk.validation(node).found:
+            field, rows = node.fields[found.position], found.rows
+            name = (node.path, field.name, found.action, found.rule)
+            wanted = chunk.outcomes(node)[rows] <= RowOutcome.SET_ASIDE
             if node.shared:
-                self._found.add({name: audit.row_identities(chunk, node, rows[wanted])})
+                self._found.add({name: row_identities(chunk, node, rows[wanted])})
             else:
                 self._counts[name] += int(wanted.sum())
-            originals = chunk.data.get((node.path, "original", number, action, rule), ())
-            if not self._with_values or is_withheld(self._collection.lineage(node.path), node.fields[int(number)]):
-                originals = ()
+            is_shown = self._with_values and not is_withheld(self._collection.lineage(node.path), field)
             examples = self._examples[name]
             for at in wanted.nonzero()[0][: _EXAMPLES - len(examples)]:
-                value = (
-                    {"value": bson_bytes.show(originals[at].as_py())[:_EXAMPLE_LENGTH]} if at < len(originals) else {}
-                )
-                if (example := {"key": audit.show_key(chunk, node, int(rows[at])), **value}) not in examples:
+                example = {"key": show_key(chunk, node, int(rows[at]))}
+                if is_shown and found.originals is not None and at < len(found.originals):
+                    original = found.originals.take([at]).encode().tagged()[0].as_py()
+                    example["value"] = bson_bytes.show(original)[:_EXAMPLE_LENGTH]
+                if example not in examples:
                     examples.append(example)
 
     def result(self) -> CollectionResult:

@@ -12,7 +12,7 @@ from airflow_rdb2mongo.chunks.identity import make_ids
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.encoder import MAX_DOCUMENT_BYTES
 from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
-from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.phases import extract, nest
 from airflow_rdb2mongo.phases.extract.scan import can_seek
@@ -26,7 +26,7 @@ from airflow_rdb2mongo.sources.source import Selection, Source
 SMALL_ROWS = 50_000
 # No query goes through more of a table than this.
 MOST_ROWS, _MOST_BYTES = 1_000_000, 256 * 2**20
-_PLACES, ROWS_A_SAMPLE = 16, 100
+_POSITIONS, ROWS_A_SAMPLE = 16, 100
 # For a document that is too heavy to build: a value with its type and the end of its name, and an element's frame.
 _VALUE_BYTES = 10
 _NAMED = 3
@@ -39,12 +39,12 @@ class Scales:
         self.size = Size(collection)
 
     def add(self, chunk: Chunk) -> None:
-        lengths = pc.binary_length(chunk.data["documents", "bson"]).to_numpy()
+        built = chunk.nested.built
+        lengths = pc.binary_length(built.bson).to_numpy()
         if len(lengths):
-            key = bson_bytes.show(chunk.data["documents", "id"][int(lengths.argmax())].as_py())
+            key = bson_bytes.show(built.ids[int(lengths.argmax())].as_py())
             self.note(len(lengths), int(lengths.sum()), int(lengths.max()), key)
-        refused = chunk.data.get(("documents", "too large"), pa.array([])).to_pylist()
-        for length, problem in zip(refused, nest.problems(chunk), strict=True):
+        for length, problem in chunk.nested.too_large:
             self.note(1, length, length, problem.key)
 
     def note(self, documents: int, total: int, largest: int, key: str | None) -> None:
@@ -106,7 +106,7 @@ class _Forecast:
         """Bytes go by the rows of all the owned tables, so that a sample without the busy parents still counts them."""
         root, owned = self._root, [node for node in self._nodes if not (node.shared or (node.link and node.link.limit))]
         seen, wanted = dict.fromkeys(self._rows, 0), 0
-        for low in self._places(root):
+        for low in self._positions(root):
             if chunk := self._sample_at(low):
                 seen = {node.path: seen[node.path] + chunk.covered(node) for node in self._nodes}
                 wanted += chunk.size(root)
@@ -121,7 +121,7 @@ class _Forecast:
             return documents, total
         with self._source.snapshot(root):
             counted = weighing.count_wanted(self._source, root)
-        if counted and not wanted and root.cut_on:  # The few rows that a `where` keeps lie between the places.
+        if counted and not wanted and root.cut_on:  # The few rows that a `where` keeps lie between the positions.
             with self._source.snapshot(root):
                 low = weighing.first_wanted(self._source, root)
             if (chunk := self._sample_at(low)) and (wanted := chunk.size(root)):
@@ -131,26 +131,26 @@ class _Forecast:
         return counted, total * counted // documents if documents and not root.is_grouped else total
 
     def _sample_at(self, low: Bound | None) -> Chunk | None:
-        for rows in (min(self._rows[self._root.path] // _PLACES, ROWS_A_SAMPLE) or 1, 1):
+        for rows in (min(self._rows[self._root.path] // _POSITIONS, ROWS_A_SAMPLE) or 1, 1):
             if chunk := self._build(low, self._source.next_bound(self._root, low, None, rows)):
                 return chunk
         return None
 
-    def _places(self, node: TableNode) -> Iterator[Bound | None]:
+    def _positions(self, node: TableNode) -> Iterator[Bound | None]:
         """Positions spread over a table. Past `_reach`, only an integer key can be spread over without reading it."""
         yield None
         if not node.cut_on:
             return
-        if not can_seek(node):  # Each place costs a scan.
+        if not can_seek(node):  # Each position costs a scan.
             step = max(self._rows[node.path] // 3 + 1, ROWS_A_SAMPLE)
             yield from () if self._is_huge(node) else self._source.all_bounds(node, None, None, step, ties=False)
         elif self._is_huge(node) and node.cut_on[0].kind in INTEGERS:
             first, last = (int(weighing.end_of(self._source, node, end) or 0) for end in (False, True))
-            numbers = {first + (last - first) * place // _PLACES for place in range(1, _PLACES)}
+            numbers = {first + (last - first) * position // _POSITIONS for position in range(1, _POSITIONS)}
             yield from ((str(number).encode(),) for number in sorted(numbers))
         else:
-            low, step = None, max(min(self._rows[node.path], _reach(node)) // _PLACES, 1)
-            for _ in range(1, _PLACES):
+            low, step = None, max(min(self._rows[node.path], _reach(node)) // _POSITIONS, 1)
+            for _ in range(1, _POSITIONS):
                 if (low := self._source.next_bound(node, low, None, step)) is None:
                     return
                 yield low
@@ -163,10 +163,10 @@ class _Forecast:
                 for parent, child in pairwise(lineage)
             ):
                 continue
-            places = list(self._places(node)) if self._is_huge(node) else [None]
-            for start in places:
+            positions = list(self._positions(node)) if self._is_huge(node) else [None]
+            for start in positions:
                 with self._source.snapshot(self._root):
-                    rows = max(_reach(node) // len(places), 1)
+                    rows = max(_reach(node) // len(positions), 1)
                     found = weighing.heaviest_roots(self._source, lineage, start, rows, _row_bytes(node))
                 yield from found
 
@@ -211,7 +211,7 @@ class _Forecast:
             chunk = extract.extract(self._source, self._collection, span, bounded=True, uncut_too=True)
         except extract.TooHeavy:
             return None
-        self._scales.add(chunk := transform(replace(chunk, dry=True)))
+        self._scales.add(chunk := build(replace(chunk, dry=True)))
         for problem in nest.problems(chunk):
             said = f'A run would fail on the data of "{self._collection.name}": _id {problem.key}: {problem.message}'
             self.errors[problem.key] = said

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.chunks.outputs import RowOutcome
+from airflow_rdb2mongo.chunks.row_keys import source_rows, storable
 from airflow_rdb2mongo.columns.fragments import Numbers, join
 from airflow_rdb2mongo.engine.chunking import read, rows_per_chunk
-from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.layout.model import Collection, TableNode
-from airflow_rdb2mongo.phases.clean import audit
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome, RowOutcomes, decide
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcomes, decide
 from airflow_rdb2mongo.report.documents import to_json
 from airflow_rdb2mongo.report.previews import Preview, SourceRow
 from airflow_rdb2mongo.sources.source import Source
@@ -23,9 +23,8 @@ def first_rows(source: Source, collection: Collection, count: int) -> list[Previ
     low, rows, most = None, count, rows_per_chunk(source, collection, collection.root)
     while len(previews) < count:
         high = source.next_bound(root, low, None, min(rows, most))
-        chunk = transform(
-            replace(next(read(source, collection, Span(collection.name, root.path, 0, low, high))), dry=True)
-        )
+        chunk = next(read(source, collection, Span(collection.name, root.path, 0, low, high)))
+        chunk = build(replace(chunk, dry=True))
         high = chunk.span.high
         previews += _previews(chunk, count - len(previews))
         if high is None:
@@ -35,9 +34,8 @@ def first_rows(source: Source, collection: Collection, count: int) -> list[Previ
 
 
 def _previews(chunk: Chunk, count: int) -> Iterator[Preview]:
-    root, documents, final = chunk.top, Built.of(chunk).bson, chunk.numbers(chunk.top, "fate")
-    row_outcomes = decide(chunk)
-    migrated = np.flatnonzero(final == RowOutcome.MIGRATED)
+    root, documents, final = chunk.top, chunk.nested.built.bson, chunk.outcomes(chunk.top)
+    row_outcomes, migrated = decide(chunk), chunk.migrated(root)
     for row in range(min(count, len(final))):
         document = documents[np.searchsorted(migrated, row)].as_py() if final[row] == RowOutcome.MIGRATED else None
         yield Preview(dict(_under(chunk, row_outcomes, root, np.array([row]))), document and to_json(document))
@@ -48,14 +46,10 @@ def _under(
 ) -> Iterator[tuple[str, list[SourceRow]]]:
     own = row_outcomes[node.path]
     reasons = {row: f": {why}" for why, found in own.by_reason().items() for row in np.intersect1d(found, rows)}
-    sent = join(audit.source_rows(chunk, node, rows).payload, len(rows)).to_pylist()
+    sent = join(source_rows(chunk, node, storable(node, node.columns), rows).payload, len(rows)).to_pylist()
     outcomes = [RowOutcome(own.of[row]).name.lower().replace("_", " ") + reasons.get(row, "") for row in rows]
     yield node.path, [SourceRow(to_json(row), outcome) for row, outcome in zip(sent, outcomes, strict=True)]
     for child in node.children:
-        groups, slots = chunk.numbers(child, "groups"), dict.fromkeys(chunk.numbers(child, "slot")[rows].tolist())
-        yield from _under(
-            chunk,
-            row_outcomes,
-            child,
-            np.array([row for slot in slots for row in range(*groups[slot : slot + 2])], int),
-        )
+        groups, slots = chunk.grouping(child)
+        below = [row for slot in dict.fromkeys(slots[rows].tolist()) for row in range(*groups[slot : slot + 2])]
+        yield from _under(chunk, row_outcomes, child, np.array(below, int))

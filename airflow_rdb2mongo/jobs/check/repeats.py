@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.identity import identities
+from airflow_rdb2mongo.chunks.row_keys import show_key
 from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import decode_key
@@ -17,8 +18,6 @@ from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, raw_items
 from airflow_rdb2mongo.columns.schema import Digest, Kind
 from airflow_rdb2mongo.engine.row_sets import RowSets
 from airflow_rdb2mongo.layout.model import Collection, Index, TableNode
-from airflow_rdb2mongo.phases.clean import audit
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.results import Problem
 
 # What is remembered of a row: a digest of its value, and which chunk to read again should that repeat.
@@ -34,7 +33,7 @@ class _Unique:
 
     def records(self, chunk: Chunk) -> tuple[Numbers, Numbers]:
         """A record for each document that has a value, and its position among the documents."""
-        rows = _migrated(chunk)
+        rows = chunk.migrated(chunk.top)
         columns = [cells.take(rows) for cells in self._columns(chunk)]
         if not (columns and len(rows)):
             return np.empty(0, _RECORD), rows[:0]
@@ -53,10 +52,10 @@ class _Unique:
             return [Cells(identities([chunk.raw(root, column) for column in rule.columns], numbered=False))]
         if self.index is None:
             return [decode_key(column, chunk.raw(root, column), chunk.collection.zone) for column in rule.columns]
-        fields = chunk.returned(root)
+        fields = dict(chunk.validation(root).returned)
         for position, field in () if root.functions else enumerate(root.fields):
             if not field.hidden:
-                fields[".".join(field.path)] = chunk.field(root, position)
+                fields[".".join(field.path)] = chunk.cells(root, position)
         names = [name for name, _ in self.index.keys]
         return [fields[name] for name in names] if fields.keys() >= set(names) else []
 
@@ -123,8 +122,8 @@ class Repeats:
         for chunk in (chunk for number in numbers for chunk in self._build(self._spans[number])):
             records, positions = unique.records(chunk)
             for at in positions[records["value"] == np.void(value)].tolist():
-                key = audit.show_key(chunk, self._root, int(_migrated(chunk)[at]))
-                yield key, bson_bytes.show(chunk.data["documents", "id"][at].as_py())
+                key = show_key(chunk, self._root, int(chunk.migrated(chunk.top)[at]))
+                yield key, bson_bytes.show(chunk.nested.built.ids[at].as_py())
 
 
 def _may_escape_nest(root: TableNode) -> bool:
@@ -135,10 +134,6 @@ def _may_escape_nest(root: TableNode) -> bool:
     cut = {part for each in root.cut_on + root.ties_on for part in (each.of if isinstance(each, Digest) else [each])}
     has_any_scale = any(column.kind is Kind.DECIMAL and not column.precision for column in root.id.columns)
     return has_any_scale or not cut <= set(root.id.columns)
-
-
-def _migrated(chunk: Chunk) -> Numbers:
-    return np.flatnonzero(chunk.numbers(chunk.top, "fate") == RowOutcome.MIGRATED)
 
 
 def _comparable(cells: Cells, encoded: encoder.Values) -> pa.Array:

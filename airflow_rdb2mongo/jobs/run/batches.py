@@ -7,16 +7,16 @@ epoch, files and counts. The offsets are shown only where they are keys; tasks t
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any, TypeAlias
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.chunks.encoding import OUTPUTS, from_arrays, to_arrays
 from airflow_rdb2mongo.engine import passes
 from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, recorded_spans, unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.guards import ownership
-from airflow_rdb2mongo.engine.pipeline import TRANSFORMS, fit_to_target, for_delivery
+from airflow_rdb2mongo.engine.pipeline import for_delivery, run_clean, run_nest, run_validate
 from airflow_rdb2mongo.engine.session import Options, Session
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.errors import RefusedError
@@ -98,7 +98,7 @@ def run_phase(
 ) -> Batch:
     assert session.lease is not None
     chunks, throttle = batch["chunks"], Throttle(session, say)
-    # An earlier epoch's files are not used, and `finish` may have removed its mark.
+    # An earlier epoch's files are not used, and `finish` may have removed the folder's signature.
     if batch.get("staged_in") and any(item["epoch"] == session.lease.epoch for item in chunks):
         staging.require_shared_with(batch["staged_in"])
     batch = batch | {"staged_in": staging.sign()}
@@ -153,7 +153,7 @@ class _Phase:
                 yield item | {"files": [nested]}
                 return
         for chunk in self._from_the_source(self.spans(item)):
-            files = self._stage(chunk.span, (for_delivery(chunk) if self._name in _DELIVERING else chunk).data)
+            files = self._stage(for_delivery(chunk) if self._name in _DELIVERING else chunk, *OUTPUTS)
             staged = {"epoch": self._epoch, "files": files, "rows": chunk.size(chunk.top)}
             yield from self._work(chunk, self._items.of(chunk.span) | staged)
 
@@ -163,21 +163,22 @@ class _Phase:
         return [span] if self._reads_first and item["epoch"] == self._epoch else self._spans_now(span)
 
     def _work(self, chunk: Chunk, item: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if self._name == "nest":  # Its file holds all that load and verify need, so the rows can go.
-            nested = for_delivery(fit_to_target(chunk.plus(TRANSFORMS[self._name](chunk)), self._validator))
-            yield item | {"files": [self._staging.replace(item["files"], nested.data)]}
-        elif self._name in TRANSFORMS:
-            yield item | {"files": item["files"] + self._stage(chunk.span, TRANSFORMS[self._name](chunk))}
-        elif self._name == "extract":
+        if self._name == "extract":
             yield item
+        elif self._name == "validate":
+            yield item | {"files": item["files"] + self._stage(run_validate(chunk), "validated")}
+        elif self._name == "clean":
+            yield item | {"files": item["files"] + self._stage(run_clean(chunk), "after_clean")}
+        elif self._name == "nest":  # Its file holds all that load and verify need, so the rows can go.
+            nested = for_delivery(run_nest(chunk, self._validator))
+            yield item | {"files": [self._staging.replace(item["files"], to_arrays(nested))]}
         elif self._throttle.may_write():
             record = self._door.deliver(chunk, verifying=False) if self._name == "load" else self._door.verify(chunk)
             yield item | {name: getattr(record, name) for name in ("documents", "inserted", "updated")}
 
     def _staged(self, span: Span, files: list[str]) -> Chunk | None:
-        if not (data := self._staging.read(files)):
+        if not (chunk := from_arrays(self._collection, span, self._staging.read(files) or {})):
             return None
-        chunk = Chunk(self._collection, span, data)
         # A task that was cleared or given up for dead must not put an earlier reading over a later one.
         is_outdated = self._name in _DELIVERING and chunk.reading < self._ledger.record(span.number).reading
         return None if is_outdated else chunk
@@ -186,13 +187,16 @@ class _Phase:
         """Everything that comes before this phase."""
         for span in spans:
             for chunk in self._throttle.read(self._collection, span):
-                for name in takewhile(lambda name: self._name not in ("extract", name), TRANSFORMS):
-                    chunk = chunk.plus(TRANSFORMS[name](chunk))
-                yield fit_to_target(chunk, self._validator) if self._name in _DELIVERING else chunk
+                if self._name not in ("extract", "validate"):
+                    chunk = run_validate(chunk)
+                if self._name in ("nest", *_DELIVERING):
+                    chunk = run_clean(chunk)
+                yield run_nest(chunk, self._validator) if self._name in _DELIVERING else chunk
 
-    def _stage(self, span: Span, data: NamedArrays) -> list[str]:
+    def _stage(self, chunk: Chunk, *outputs: str) -> list[str]:
         """A phase that changes nothing adds no file."""
-        return [self._staging.write(f"{span.number}-{self._name}", data)] if data else []
+        arrays = to_arrays(chunk, outputs)
+        return [self._staging.write(f"{chunk.span.number}-{self._name}", arrays)] if arrays else []
 
     def _spans_now(self, planned: Span) -> list[Span]:
         """An earlier try of this task, or another run, may have cut the chunk since it was planned."""

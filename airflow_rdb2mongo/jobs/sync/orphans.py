@@ -6,13 +6,13 @@ import numpy as np
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.identity import identities
+from airflow_rdb2mongo.chunks.outputs import RowOutcome
+from airflow_rdb2mongo.chunks.row_keys import row_identities
 from airflow_rdb2mongo.columns.schema import Column
-from airflow_rdb2mongo.engine.pipeline import transform
+from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.jobs.sync.changed_rows import MAX_FOUND, VALUES_A_QUERY, ChangedRows
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.ledger.audit import FROM_SYNC
-from airflow_rdb2mongo.phases.clean.audit import row_identities
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.sources.changes import Image, Keys
@@ -43,13 +43,13 @@ def orphans(
             if keys.find(node, link.columns, only, 1):
                 span = Span(collection.name, node.path, FROM_SYNC, None, None)
                 try:
-                    yield node, transform(extract(source, collection, span, bounded=True, only=only))
+                    yield node, build(extract(source, collection, span, bounded=True, only=only))
                 except TooHeavy:
                     yield node, None
 
 
 def _changed(node: TableNode, changes: ChangedRows, keys: Keys, parent: TableNode) -> Iterator[str]:
-    """Conditions that between them find the use's rows which changed, lost a parent, or have a changed row below."""
+    """Conditions that between them find the node's rows which changed, lost a parent, or have a changed row below."""
     for some in _batches(list(changes.addresses.get(node.path, ()))):
         yield keys.among(node, node.joined.columns, some)
     for some in _batches(_values(changes.vanished[parent.path], node.joined.parent_columns)):
@@ -75,7 +75,7 @@ def unlist_held(chunk: Chunk, store: Store) -> None:
     for node in chunk.top.owned():
         # Under another parent, a shared row may still be set aside. An orphan has no other.
         if node is chunk.top or not node.shared:
-            rows = np.flatnonzero(chunk.numbers(node, "fate") != RowOutcome.SET_ASIDE)
+            rows = np.flatnonzero(chunk.outcomes(node) != RowOutcome.SET_ASIDE)
             unlist(store, node.path, row_identities(chunk, node, rows))
 
 

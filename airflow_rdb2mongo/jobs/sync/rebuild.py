@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,10 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.chunks.outputs import RowOutcome
+from airflow_rdb2mongo.chunks.row_keys import row_identities
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.columns.fragments import BYTES
+from airflow_rdb2mongo.columns.fragments import BYTES, mask
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import Session
@@ -29,8 +31,6 @@ from airflow_rdb2mongo.ledger.audit import FROM_SYNC
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import PROBLEM
 from airflow_rdb2mongo.ledger.states import Rows
-from airflow_rdb2mongo.phases.clean import audit
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
 from airflow_rdb2mongo.phases.load import unlist, with_problems
 from airflow_rdb2mongo.phases.load.differences import changed_orphan
@@ -39,7 +39,7 @@ from airflow_rdb2mongo.results import MAX_LISTED, Problem
 
 @dataclass
 class _Left:
-    """The targets that were not written, and how the blocked and withheld ones would change the embedded rows."""
+    """The targets that were not written, and how the clashing and withheld ones would change the embedded rows."""
 
     gone: Targets = field(default_factory=dict)
     clashing: Targets = field(default_factory=dict)
@@ -58,13 +58,8 @@ class Rebuilder:
         self, session: Session, collection: Collection, feed: ChangeFeed, throttle: Throttle, done: Counter[str]
     ) -> None:
         """It adds the documents that it has inserted, updated and deleted to `done`."""
-        self._session, self._collection, self._feed, self._throttle, self._done = (
-            session,
-            collection,
-            feed,
-            throttle,
-            done,
-        )
+        self._session, self._collection, self._feed = session, collection, feed
+        self._throttle, self._done = throttle, done
         self._store = session.store(collection)
         self.cache = EntryCache(self._store)
         self._door = Door(session, collection, self.cache.state)
@@ -140,9 +135,9 @@ class Rebuilder:
         chunk = build(chunk, self._session.validators.get(collection.name))
         self._throttle.charge(chunk)
         # The source takes other spellings of a key as equal. Those rows have their own events, and their own turn.
-        ours = pc.is_in(chunk.data["documents", "id"], pa.array(list(found), BYTES))
-        names = [name for name in chunk.data if name[0] == "documents" and name[1] in ("id", "bson", "digest", "rows")]
-        return chunk.plus({name: chunk.data[name].filter(ours) for name in names if ours.false_count})
+        built = chunk.nested.built
+        ours = built.filter(mask(pc.is_in(built.ids, pa.array(list(found), BYTES))))
+        return replace(chunk, after_nest=replace(chunk.nested, built=ours))
 
     def _deliver(self, chunk: Chunk, targets: Targets, left: _Left) -> None:
         self._unlist_mended(chunk)
@@ -169,14 +164,14 @@ class Rebuilder:
 
     def _unlist_mended(self, chunk: Chunk) -> None:
         for node in self._collection.root.walk():
-            row_outcomes = chunk.numbers(node, "fate")
+            row_outcomes = chunk.outcomes(node)
             # Under another parent, a shared row may still be set aside.
             rows = np.flatnonzero(
                 row_outcomes == RowOutcome.MIGRATED if node.shared else row_outcomes != RowOutcome.SET_ASIDE
             )
             if self._may_have_set_aside and len(rows):
-                unlist(self._store, node.path, audit.row_identities(chunk, node, rows))
-        self._may_have_set_aside |= len(chunk.data["kept", "ids"]) > 0
+                unlist(self._store, node.path, row_identities(chunk, node, rows))
+        self._may_have_set_aside |= bool(chunk.cleaned.audited)
 
     def _remove(self, gone: Targets, unwritten: Rows) -> None:
         removal = self._door.remove([Selection(self.cache, gone, gone=True)], unwritten, exact=False)

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.chunks.outputs import RowOutcome
+from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import as_sent
 from airflow_rdb2mongo.columns.fragments import Numbers, starts
 from airflow_rdb2mongo.layout.masking import is_plain_number, withheld
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcome, RowOutcomes, outcomes_elsewhere
+from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcomes, outcomes_elsewhere
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,9 @@ class Dangling:
 def dangling(
     chunk: Chunk, parent: TableNode, node: TableNode, row_outcomes: dict[str, RowOutcomes]
 ) -> Iterator[Dangling]:
-    if (node.path, "missing") in chunk.data:
-        parents = chunk.numbers(node, "missing")
-        if len(parents := parents[row_outcomes[parent.path].of[parents] == RowOutcome.MIGRATED]):
-            yield Dangling(f'there is no such row in "{node.table.name}"', parents)
+    missing = chunk.extracted[node.path].missing
+    if missing is not None and len(parents := missing[row_outcomes[parent.path].of[missing] == RowOutcome.MIGRATED]):
+        yield Dangling(f'there is no such row in "{node.table.name}"', parents)
     if node.targets and not chunk.is_orphan_scan:
         there = outcomes_elsewhere(chunk, node, node.targets, row_outcomes)
         for outcome, words in ((RowOutcome.SET_ASIDE, "sets aside"), (RowOutcome.LEFT_OUT, "leaves out")):
@@ -42,16 +41,17 @@ def dangling(
 
 def _pairs(chunk: Chunk, node: TableNode, rows: Numbers, parents: RowOutcomes) -> tuple[Numbers, Numbers]:
     """Each of the rows with each migrated parent that it is under."""
-    firsts = np.searchsorted(rows, chunk.numbers(node, "groups"))
+    groups, slots = chunk.grouping(node)
+    firsts = np.searchsorted(rows, groups)
     migrated = np.flatnonzero(parents.of == RowOutcome.MIGRATED)
-    slots = chunk.numbers(node, "slot")[migrated]
+    slots = slots[migrated]
     lengths = np.diff(firsts)[slots]
-    places = np.arange(lengths.sum()) + np.repeat(firsts[slots] - starts(lengths)[:-1], lengths)
-    return np.repeat(migrated, lengths), rows[places]
+    positions = np.arange(lengths.sum()) + np.repeat(firsts[slots] - starts(lengths)[:-1], lengths)
+    return np.repeat(migrated, lengths), rows[positions]
 
 
-def lost_pointers(chunk: Chunk, parent: TableNode, node: TableNode, found: Dangling) -> pa.Array | None:
-    """The parents' values, as tagged BSON. None where the documents have them anyway, or nothing may keep them."""
+def lost_pointers(chunk: Chunk, parent: TableNode, node: TableNode, found: Dangling) -> dict[str, Cells] | None:
+    """The parents' values, by column. None where the documents have them anyway, or nothing may keep them."""
     link = node.joined
     if not link.is_pointer or _is_secret(chunk, node):
         return None
@@ -61,13 +61,7 @@ def lost_pointers(chunk: Chunk, parent: TableNode, node: TableNode, found: Dangl
     in_reference = node.id.columns if node.id and not node.id.hashed else (node.value,)
     if stored.issuperset(link.parent_columns) or (found.rows is not None and set(in_reference) >= set(link.columns)):
         return None
-    values = {
-        column.name: as_sent(column, chunk.raw(parent, column).take(found.parents)).encode()
-        for column in link.parent_columns
-    }
-    if len(values) == 1:
-        return next(iter(values.values())).tagged()
-    return encoder.document_of(values, len(found.parents)).tagged()
+    return {each.name: as_sent(each, chunk.raw(parent, each).take(found.parents)) for each in link.parent_columns}
 
 
 def _is_secret(chunk: Chunk, node: TableNode) -> bool:

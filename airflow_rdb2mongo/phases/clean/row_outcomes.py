@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +9,11 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.chunks.identity import group_numbers, identities
+from airflow_rdb2mongo.chunks.outputs import RowOutcome
 from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask, starts
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.phases.validate.blanks import BlankFinding, blank_findings
 from airflow_rdb2mongo.rules.verdict import Action
-
-
-class RowOutcome(IntEnum):
-    """A row that meets several fates, under several parents, is accounted under the first."""
-
-    MIGRATED = 0
-    SET_ASIDE = 1
-    LEFT_OUT = 2
-    UNREFERENCED = 3
 
 
 @dataclass
@@ -56,8 +47,8 @@ def decide(chunk: Chunk) -> dict[str, RowOutcomes]:
         _hand_down(chunk, other, row_outcomes)
     top = chunk.top
     own = _on_their_own(chunk, top, row_outcomes)
-    for (reason,), rows in chunk.each(top, "refused"):
-        own.set_aside(reason, rows.to_numpy())
+    for reason, rows in chunk.after_nest.refused.items() if chunk.after_nest else ():
+        own.set_aside(reason, rows)
     if chunk.is_orphan_scan:
         _without_parent(chunk, row_outcomes)
     _hand_down(chunk, top, row_outcomes, may_be_lost=chunk.is_orphan_scan)
@@ -67,12 +58,11 @@ def decide(chunk: Chunk) -> dict[str, RowOutcomes]:
 def outcomes_elsewhere(
     chunk: Chunk, node: TableNode, others: Iterable[TableNode], row_outcomes: dict[str, RowOutcomes]
 ) -> Numbers:
-    """The best that becomes of each of the use's rows in these uses of other collections."""
+    """The best that becomes of each of the node's rows in these nodes of other collections."""
 
     def identify(holder: TableNode, rows: Numbers) -> pa.Array:
-        groups = None
-        if not node.table.key and (holder.path, "groups") in chunk.data:
-            groups = group_numbers(chunk.numbers(holder, "groups"))[rows]
+        offsets = chunk.extracted[holder.path].groups
+        groups = None if node.table.key or offsets is None else group_numbers(offsets)[rows]
         return identities([chunk.raw(holder, column).take(rows) for column in node.key], not node.table.key, groups)
 
     best = np.full(chunk.size(node), RowOutcome.LEFT_OUT, np.int8)
@@ -80,9 +70,8 @@ def outcomes_elsewhere(
     own = identify(node, np.arange(len(best))) if holders else None
     for outcome in (RowOutcome.SET_ASIDE, RowOutcome.MIGRATED):
         for holder in holders:
-            best[mask(pc.is_in(own, identify(holder, np.flatnonzero(row_outcomes[holder.path].of <= outcome))))] = (
-                outcome
-            )
+            held = identify(holder, np.flatnonzero(row_outcomes[holder.path].of <= outcome))
+            best[mask(pc.is_in(own, held))] = outcome
     return best
 
 
@@ -90,7 +79,7 @@ def _can_hold(other: TableNode, node: TableNode) -> bool:
     """A `ref` holds only a row's key, which is not all that an `embed` would."""
     if other.table.name != node.table.name or not set(node.key) <= set(other.columns):
         return False
-    return bool(node.id or node.value) or not (other.id or other.value)
+    return node.is_ref or not other.is_ref
 
 
 def _is_held(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes]) -> Mask:
@@ -103,26 +92,27 @@ def _is_held(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes]
 
 def _on_their_own(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes]) -> RowOutcomes:
     own = row_outcomes[node.path] = RowOutcomes(np.zeros(chunk.size(node), np.int8))
-    for (number, action, rule), rows in chunk.each(node, "found"):
-        if action in (Action.REJECTED, Action.FAILED):
-            own.set_aside(f"{node.fields[int(number)].name} fails {rule}", rows.to_numpy())
-    if node.functions:
-        own.of[chunk.numbers(node, "dropped")] = RowOutcome.LEFT_OUT
+    validated = chunk.validation(node)
+    for found in validated.found:
+        if found.action in (Action.REJECTED, Action.FAILED):
+            own.set_aside(f"{node.fields[found.position].name} fails {found.rule}", found.rows)
+    if validated.dropped is not None:
+        own.of[validated.dropped] = RowOutcome.LEFT_OUT
     for child in node.children:
         below = _on_their_own(chunk, child, row_outcomes)
-        link, groups, slots = child.joined, chunk.numbers(child, "groups"), chunk.numbers(child, "slot")
+        link, (groups, slots) = child.joined, chunk.grouping(child)
         if link.limit is not None:
             before = starts(below.of == RowOutcome.MIGRATED)
             below.of[before[:-1] - np.repeat(before[groups[:-1]], np.diff(groups)) >= link.limit] = RowOutcome.LEFT_OUT
         if link.inner:
             unmatched = ~_any_in_group(below.of == RowOutcome.MIGRATED, groups)[slots]
-            # Where the match exists and was rejected, mending it brings this row in too: it is kept, not dropped.
+            # Where the match exists and was rejected, mending it brings this row in too: it is set aside, not left out.
             rejected = _any_in_group(below.of == RowOutcome.SET_ASIDE, groups)[slots]
             own.set_aside(
                 f'its inner-joined rows of "{child.table.name}" were set aside', np.flatnonzero(unmatched & rejected)
             )
             own.of[unmatched & ~rejected] = RowOutcome.LEFT_OUT
-        elif link.shape == "merge":
+        elif link.traits.is_merged:
             lacking = np.flatnonzero(~_any_in_group(below.of == RowOutcome.MIGRATED, groups)[slots])
             for finding in blank_findings(chunk, child) if len(lacking) else ():
                 own.blanks.append((finding, lacking))
@@ -154,7 +144,7 @@ def _hand_down(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcome
     parents = row_outcomes[node.path].of
     for child in node.children:
         if parents.any():
-            own, groups, slots = row_outcomes[child.path], chunk.numbers(child, "groups"), chunk.numbers(child, "slot")
+            own, (groups, slots) = row_outcomes[child.path], chunk.grouping(child)
             best = np.full(len(groups) - 1, RowOutcome.UNREFERENCED, np.int8)
             np.minimum.at(best, slots, parents)
             inherited = np.repeat(best, np.diff(groups))

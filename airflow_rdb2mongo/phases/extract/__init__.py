@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.identity import identities, spelling
-from airflow_rdb2mongo.columns.fragments import TEXT, Numbers, mask, starts
-from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.chunks.outputs import Extracted
+from airflow_rdb2mongo.columns.fragments import Numbers, mask, starts
 from airflow_rdb2mongo.errors import DataError, TransientError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, TableNode
@@ -44,23 +44,22 @@ def extract(
     `bounded` raises `TooHeavy` for rows that can be cut, and with `uncut_too` even for a single one.
     """
     *above, top = collection.lineage(span.path)
-    reader = _Reader(source, new_reading(), bounded, uncut_too, is_orphan_scan=bool(above))
+    reader = _Reader(source, bounded, uncut_too, is_orphan_scan=bool(above))
+    reading, total, unreached = new_reading(), None, None
     with source.snapshot(top.with_others):
         if above and not only:
-            _count_range(reader, (*above, top), span)
+            total, unreached = _count_range(source, (*above, top), span)
+            reader.top_rows = total
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
         selection = Selection((top,), only) if only else selection
         # A looked-up row needs no parent, so its orphan scan has only to count.
         _read(reader, selection, None, exists=not (above and top.joined.lookup))
-    return Chunk(collection, span, reader.data)
+    reader.extracted[top.path] = replace(reader.extracted[top.path], total=total, unreached=unreached)
+    return Chunk(collection, span, reading, reader.extracted)
 
 
-def counted(node: TableNode, total: int, read: int) -> NamedArrays:
-    return {(node.path, "counted"): pa.array([total]), (node.path, "unread"): pa.array([total - read])}
-
-
-def new_reading() -> NamedArrays:
-    return {("reading",): pa.array([f"{time.time_ns():020d}"], TEXT)}
+def new_reading() -> str:
+    return f"{time.time_ns():020d}"
 
 
 def weight(node: TableNode, rows: int, long_bytes: int) -> int:
@@ -78,12 +77,12 @@ def balance(node: TableNode, counted: int, sent: int) -> None:
 @dataclass
 class _Reader:
     source: Source
-    data: NamedArrays
     bounded: bool
     uncut_too: bool
     is_orphan_scan: bool
     top_rows: int = 0
     weight: int = 0
+    extracted: dict[str, Extracted] = field(default_factory=dict)
 
     def weigh(self, node: TableNode, rows: int, long_bytes: int, copies: int) -> None:
         """A looked-up row is read once, but copied into the document of each row that points at it."""
@@ -92,22 +91,18 @@ class _Reader:
             raise TooHeavy(max(self.top_rows * MAX_BYTES // (3 * self.weight), 1))
 
 
-def _count_range(reader: _Reader, lineage: tuple[TableNode, ...], span: Span) -> None:
-    source, node = reader.source, lineage[-1]
-    selection = source.select(node, span.low, span.high)
-    reader.top_rows = source.count(selection)
-    reader.data[node.path, "total"] = pa.array([reader.top_rows])
-    if node.shared:
-        whole = span.low is None and span.high is None
-        if (unreached := count_unreached(source, lineage, selection, reader.top_rows, whole)) is not None:
-            reader.data[node.path, "unreached"] = pa.array([unreached])
+def _count_range(source: Source, lineage: tuple[TableNode, ...], span: Span) -> tuple[int, int | None]:
+    """The rows in an orphan scan's range and, for a shared node, how many of them no parent leads to."""
+    selection = source.select(lineage[-1], span.low, span.high)
+    total, whole = source.count(selection), span.low is None and span.high is None
+    return total, count_unreached(source, lineage, selection, total, whole) if lineage[-1].shared else None
 
 
 def _read(
     reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool, accounted: bool = True
 ) -> None:
-    """A use that is not `accounted` belongs to another collection, which counts the rows that it does not read."""
-    source, data, node = reader.source, reader.data, selection.lineage[-1]
+    """A node that is not `accounted` belongs to another collection, which counts the rows that it does not read."""
+    source, node = reader.source, selection.lineage[-1]
     wanted, long_bytes = source.measure(selection) if exists else (0, 0)
     total = source.count(selection) if exists and accounted and (selection.is_filtered or node.is_grouped) else wanted
     reader.top_rows = reader.top_rows or total
@@ -119,28 +114,32 @@ def _read(
             f'document of "{root.path}". Leave it out with where= on the <collection>, or group by another column.'
         )
     rows = source.read(selection, offered or ()) if wanted else source.nothing(selection)
+    groups = slots = all_ids = missing = None
     if offered is not None:
         order, groups, slots = _link(rows.matched, offered)
         rows = rows if order is None else rows.take(order)
-        data[node.path, "groups"], data[node.path, "slot"] = pa.array(groups), pa.array(slots)
     balance(node, wanted, len(rows))
-    data.update({(node.path, "raw", name): values for name, values in rows.columns.items()})
     read = int(rows.columns[GROUP_SIZE.name].to_numpy().sum()) if node.is_grouped else wanted
-    data.update(counted(node, total, read))
     unfiltered = source.keys(selection) if node.shared and total > wanted else None
     if unfiltered is not None:
-        data[node.path, "unread-keys"] = _identities(node, unfiltered, offered is not None)
+        all_ids = _identities(node, unfiltered, offered is not None)
     if offered is not None and accounted and node.joined.is_pointer and not reader.is_orphan_scan:
-        # A row that the use's own `where` keeps out is there all the same.
-        if node.where and unfiltered is not None:
-            _, groups, slots = _link(unfiltered.matched, offered)
-        missing = np.logical_and.reduce([np.diff(groups)[slots] == 0, *(mask(part.is_valid()) for part in offered)])
-        data[node.path, "missing"] = pa.array(np.flatnonzero(missing))
+        # A row that the node's own `where` keeps out is there all the same.
+        known = _link(unfiltered.matched, offered)[1:] if node.where and unfiltered is not None else (groups, slots)
+        missing = _unmatched(offered, *known)
+    reader.extracted[node.path] = Extracted(rows.columns, total, total - read, groups, slots, all_ids, missing)
     for child in node.children:
         _read(reader, selection.below(child), rows.offered[child.path], total > 0, accounted)
     if wanted:
         for other in node.homes if reader.is_orphan_scan else node.targets:
             _read(reader, Selection((*selection.lineage[:-1], other), selection.top), offered, True, accounted=False)
+
+
+def _unmatched(offered: list[pa.Array], groups: Numbers | None, slots: Numbers | None) -> Numbers:
+    """The parent's rows whose pointer is not NULL and has an empty group."""
+    assert groups is not None and slots is not None
+    present = (mask(part.is_valid()) for part in offered)
+    return np.flatnonzero(np.logical_and.reduce([np.diff(groups)[slots] == 0, *present]))
 
 
 def _identities(node: TableNode, rows: Rows, linked: bool) -> pa.Array:

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.chunks.outputs import Extracted
 from airflow_rdb2mongo.columns.fragments import BYTES
 from airflow_rdb2mongo.columns.named_arrays import NamedArrays, pack, unpack
 from airflow_rdb2mongo.errors import TransientError
@@ -36,46 +37,45 @@ class Scan:
     def __init__(self, source: Source, collection: Collection, spans: Sequence[Span]) -> None:
         self._source, self._collection, self._root = source, collection, collection.root
         self._coming = [span for span in spans if span.path == self._root.path] if is_scanned(self._root) else []
-        self._ready: Iterator[NamedArrays] = iter(())
+        self._ready: Iterator[dict[str, Extracted]] = iter(())
+        self._reading = ""
 
     def take(self, span: Span) -> Chunk | None:
         """Spans are taken in their order. None for one that is too heavy, or that was not announced."""
         bounds = (span.path, span.low, span.high)
         if not self._coming or (self._coming[0].path, self._coming[0].low, self._coming[0].high) != bounds:
             return None
-        if (data := next(self._ready, None)) is None:
+        if (ready := next(self._ready, None)) is None:
             self._ready = self._scan(_adjoining(self._coming[:CHUNKS_A_SCAN]))
-            data = next(self._ready)
+            ready = next(self._ready)
         del self._coming[0]
-        return Chunk(self._collection, span, data) if data else None
+        return Chunk(self._collection, span, self._reading, ready) if ready else None
 
-    def _scan(self, spans: list[Span]) -> Iterator[NamedArrays]:
-        root, source, reading = self._root, self._source, extract.new_reading()
+    def _scan(self, spans: list[Span]) -> Iterator[dict[str, Extracted]]:
+        root, source, self._reading = self._root, self._source, extract.new_reading()
         selection = source.select(root, spans[0].low, spans[-1].high)
         cuts = [span.high for span in spans[:-1] if span.high]
         with _spool() as file:
-            places: dict[int, list[tuple[int, int]]] = defaultdict(list)
+            parts: dict[int, list[tuple[int, int]]] = defaultdict(list)
             with source.snapshot(root):
                 sizes = source.measure_pieces(selection, cuts)
                 weights = [extract.weight(root, wanted, long_bytes) for _, wanted, long_bytes in sizes]
                 row_bytes = max(weight // max(size[1], 1) for weight, size in zip(weights, sizes, strict=True))
-                for pieces, rows in source.stream(selection, cuts, max(BLOCK_BYTES // max(row_bytes, 1), 1)):
-                    order = np.argsort(pieces, kind="stable")
-                    numbers, firsts = np.unique(pieces[order], return_index=True)
+                for chunk_numbers, rows in source.stream(selection, cuts, max(BLOCK_BYTES // max(row_bytes, 1), 1)):
+                    order = np.argsort(chunk_numbers, kind="stable")
+                    numbers, firsts = np.unique(chunk_numbers[order], return_index=True)
                     for number, own in zip(numbers, np.split(order, firsts[1:]), strict=True):
                         if weights[number] <= extract.MAX_BYTES:
-                            part = pack({(root.path, "raw", name): values.take(own) for name, values in rows.items()})
-                            places[number].append((file.tell(), file.write(part)))
-            empty: NamedArrays = {
-                (root.path, "raw", name): values for name, values in source.nothing(selection).columns.items()
-            }
+                            packed = pack({(name,): values.take(own) for name, values in rows.items()})
+                            parts[number].append((file.tell(), file.write(packed)))
+            empty: NamedArrays = {(name,): values for name, values in source.nothing(selection).columns.items()}
             for number, (total, wanted, _) in enumerate(sizes):
                 if weights[number] > extract.MAX_BYTES:
                     yield {}
                     continue
-                data = _joined([empty, *(_read(file, *place) for place in places[number])])
-                extract.balance(root, wanted, len(next(iter(data.values()))))
-                yield reading | data | extract.counted(root, total, wanted)
+                columns = _joined([empty, *(_read(file, *part) for part in parts[number])])
+                extract.balance(root, wanted, len(next(iter(columns.values()))))
+                yield {root.path: Extracted(columns, total, total - wanted)}
 
 
 def _adjoining(spans: list[Span]) -> list[Span]:
@@ -100,11 +100,11 @@ def _read(file: IO[bytes], offset: int, length: int) -> NamedArrays:
     return unpack(file.read(length))
 
 
-def _joined(parts: list[NamedArrays]) -> NamedArrays:
+def _joined(parts: list[NamedArrays]) -> dict[str, pa.Array]:
     """A text column is bytes in any part that has a value with no Unicode form."""
     joined = {}
     for name in parts[0]:
         arrays = [part[name] for part in parts]
         mixed = len({array.type for array in arrays}) > 1
-        joined[name] = pa.concat_arrays([array.view(BYTES) for array in arrays] if mixed else arrays)
+        joined[name[0]] = pa.concat_arrays([array.view(BYTES) for array in arrays] if mixed else arrays)
     return joined

@@ -1,13 +1,14 @@
 """Find the values that are not valid as they stand, and work out what the rules make of them."""
 
-import numpy as np
-import pyarrow as pa
+from collections.abc import Iterator
 
-from airflow_rdb2mongo.chunks.chunk import Chunk, staged
+import numpy as np
+
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.outputs import Found, Validated
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import as_sent
 from airflow_rdb2mongo.columns.fragments import Mask
-from airflow_rdb2mongo.columns.named_arrays import NamedArrays
 from airflow_rdb2mongo.layout.model import Field, TableNode
 from airflow_rdb2mongo.phases.validate.calls import call_functions
 from airflow_rdb2mongo.rules.added import derive
@@ -18,30 +19,25 @@ from airflow_rdb2mongo.rules.verdict import Action, Verdict
 _SAMPLE_ORIGINALS = 50
 
 
-def validate(chunk: Chunk) -> NamedArrays:
-    added: NamedArrays = {}
-    for top in (chunk.top, *chunk.others):
-        for node in top.walk():
-            added |= validate_node(chunk, node)
-    return added
+def validate(chunk: Chunk) -> dict[str, Validated]:
+    outputs = {node.path: validate_node(chunk, node) for top in (chunk.top, *chunk.others) for node in top.walk()}
+    return {path: each for path, each in outputs.items() if each.values or each.found or each.dropped is not None}
 
 
-def validate_node(chunk: Chunk, node: TableNode) -> NamedArrays:
-    added: NamedArrays = {}
+def validate_node(chunk: Chunk, node: TableNode) -> Validated:
+    values: dict[int, Cells] = {}
+    found: list[Found] = []
     verdicts: list[Verdict] = []
     for position, field in enumerate(node.fields):
         before, verdict = _judge(chunk, node, field, verdicts)
         verdicts.append(verdict)
-        if (
-            verdict.cells.overrides is not None
-            or not field.column
-            or verdict.cells.values is not chunk.raw(node, field.column)
-        ):
-            added |= staged((node.path, str(position)), verdict.cells)
-        added |= _findings(node, position, verdict, before)
+        cells = verdict.cells
+        if cells.overrides is not None or not field.column or cells.values is not chunk.raw(node, field.column):
+            values[position] = cells
+        found += _findings(field, position, verdict, before)
     if node.functions:
-        added |= call_functions(chunk, node, verdicts)
-    return added
+        return Validated(values, found, *call_functions(chunk, node, verdicts))
+    return Validated(values, found)
 
 
 def _judge(chunk: Chunk, node: TableNode, field: Field, earlier: list[Verdict]) -> tuple[Cells, Verdict]:
@@ -61,15 +57,11 @@ def _judge(chunk: Chunk, node: TableNode, field: Field, earlier: list[Verdict]) 
     return start.cells, verdict
 
 
-def _findings(node: TableNode, position: int, verdict: Verdict, before: Cells) -> NamedArrays:
+def _findings(field: Field, position: int, verdict: Verdict, before: Cells) -> Iterator[Found]:
     merged: dict[tuple[Action, str], Mask] = {}
     for finding in verdict.findings:
         merged[finding.action, finding.rule] = finding.rows | merged.get((finding.action, finding.rule), False)
-    added = NamedArrays()
     for (action, rule), where in merged.items():
         rows = np.flatnonzero(where)
-        added[node.path, "found", str(position), action, rule] = pa.array(rows)
-        if not node.fields[position].is_private:
-            originals = before.take(rows if action is Action.REPLACED else rows[:_SAMPLE_ORIGINALS])
-            added[node.path, "original", str(position), action, rule] = originals.encode().tagged()
-    return added
+        wanted = rows if action is Action.REPLACED else rows[:_SAMPLE_ORIGINALS]
+        yield Found(position, action, rule, rows, None if field.is_private else before.take(wanted))

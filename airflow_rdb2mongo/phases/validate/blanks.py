@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.outputs import Extracted
 from airflow_rdb2mongo.layout.model import Field, TableNode
 from airflow_rdb2mongo.phases.validate import validate_node
 from airflow_rdb2mongo.rules.verdict import Action
@@ -25,26 +26,23 @@ class BlankFinding:
 def blank_findings(chunk: Chunk, node: TableNode) -> Iterator[BlankFinding]:
     """What the rules of the table, and of those merged into it, do about the NULLs. A NULL is not corrected."""
     if any(field.rules.has_rules for field in node.fields):
-        for (number, action, rule), rows in _judged(chunk, replace(node, functions=())).each(node, "found"):
-            if len(rows) and action != Action.CORRECTED:
-                yield BlankFinding(
-                    node.fields[int(number)], Action(action), f'{rule}, without a row of "{node.table.name}"'
-                )
+        for found in _judged(chunk, replace(node, functions=())).validation(node).found:
+            if len(found.rows) and found.action is not Action.CORRECTED:
+                rule = f'{found.rule}, without a row of "{node.table.name}"'
+                yield BlankFinding(node.fields[found.position], found.action, rule)
     for child in node.children:
-        if child.joined.shape == "merge":
+        if child.joined.traits.is_merged:
             yield from blank_findings(chunk, child)
 
 
 def blank_row(chunk: Chunk, node: TableNode) -> Chunk:
     """A chunk of that one row, validated. A function is shown it only where a default has given it a value."""
     if node.functions and not any(blank_findings(chunk, replace(node, children=()))):
-        return replace(chunk, data={})
+        return replace(chunk, extracted={}, validated={})
     return _judged(chunk, node)
 
 
 def _judged(chunk: Chunk, node: TableNode) -> Chunk:
-    nulls = replace(
-        chunk,
-        data={(node.path, "raw", column.name): pa.nulls(1, chunk.raw(node, column).type) for column in node.columns},
-    )
-    return nulls.plus(validate_node(nulls, node))
+    nulls = {column.name: pa.nulls(1, chunk.raw(node, column).type) for column in node.columns}
+    blank = replace(chunk, extracted={node.path: Extracted(nulls, counted=1, unread=0)})
+    return replace(blank, validated={node.path: validate_node(blank, node)})

@@ -3,20 +3,21 @@
 import numpy as np
 import pyarrow as pa
 
-from airflow_rdb2mongo.chunks.chunk import Chunk, staged
+from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.columns.cells import each_distinct
+from airflow_rdb2mongo.columns.cells import Cells, each_distinct
 from airflow_rdb2mongo.columns.decoding import as_sent
-from airflow_rdb2mongo.columns.fragments import TEXT
-from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.columns.fragments import TEXT, Numbers
 from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.rules.functions import apply_function
 from airflow_rdb2mongo.rules.verdict import Verdict
 
 
-def call_functions(chunk: Chunk, node: TableNode, verdicts: list[Verdict]) -> NamedArrays:
+def call_functions(
+    chunk: Chunk, node: TableNode, verdicts: list[Verdict]
+) -> tuple[dict[str, Cells], dict[str, str], Numbers]:
+    """Gives the `returned`, `origins` and `dropped` of `Validated`."""
     count = chunk.size(node)
     dropped = ~np.logical_or.reduce([np.zeros(count, bool), *(verdict.rejected for verdict in verdicts)])
     rows = np.flatnonzero(dropped)
@@ -31,7 +32,7 @@ def call_functions(chunk: Chunk, node: TableNode, verdicts: list[Verdict]) -> Na
     origins = {name: name for name in fields}
     for function in node.functions:
         if not len(rows):
-            return {(node.path, "dropped"): pa.array(np.flatnonzero(dropped))}
+            return {}, {}, np.flatnonzero(dropped)
         json_text = {
             name: sent_json[name] if name in sent_json else each_distinct(cells.overrides, bson_bytes.show, TEXT)
             for name, cells in fields.items()
@@ -41,14 +42,4 @@ def call_functions(chunk: Chunk, node: TableNode, verdicts: list[Verdict]) -> Na
         fields, rows, sent_json = returned.columns, returned.rows, {}
         origins = {name: origins[before] for name, before in returned.origins.items() if before in origins}
     dropped[rows] = False
-    added: NamedArrays = {(node.path, "dropped"): pa.array(np.flatnonzero(dropped))}
-    for name, cells in fields.items():
-        added |= staged((node.path, name), cells, "returned")
-    return added | {(node.path, "origin", name): pa.array([origin], TEXT) for name, origin in origins.items()}
-
-
-def rules_of(chunk: Chunk, node: TableNode, name: str) -> spec.Field | None:
-    """Those of the field that a returned column was, under whatever name."""
-    if (origin := chunk.data.get((node.path, "origin", name))) is not None:
-        name = origin[0].as_py()
-    return next((field.rules for field in reversed(node.fields) if field.name == name), None)
+    return fields, origins, np.flatnonzero(dropped)

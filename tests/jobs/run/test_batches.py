@@ -191,7 +191,7 @@ def test_once_they_are_nested_no_rows_stay_in_staging(tasks):
     built = tasks.run(tasks.planned, *BUILD)
     files = built["chunks"][0]["files"]
     assert [path.name for path in tasks.folder.iterdir()] == files
-    assert not any("raw" in name for name in Staging(UPath(tasks.folder)).read(files))
+    assert {name for name, _ in Staging(UPath(tasks.folder)).read(files)} == {"reading", "after_clean", "after_nest"}
     loaded = tasks.run(built, "load")
     assert loaded["chunks"][0]["files"] == files
     tasks.run(loaded, "verify")

@@ -1,0 +1,160 @@
+"""How the rows of a table, and of those embedded in it, become the members of documents.
+
+An `Item` is what one embedded row gives: a sub-document or a reference. A `Shape` is how a parent holds its items.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.row_keys import show_key
+from airflow_rdb2mongo.columns import encoder
+from airflow_rdb2mongo.columns.decoding import decode, decode_key
+from airflow_rdb2mongo.columns.encoder import Values
+from airflow_rdb2mongo.columns.fragments import Numbers, join
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.mapping import model as spec
+from airflow_rdb2mongo.phases.clean import MIGRATED, imbalance
+from airflow_rdb2mongo.phases.nest.fields import Members, document, encode_fields, encode_ids
+from airflow_rdb2mongo.phases.validate.blanks import blank_row
+
+_ABSENT = Values(1, encoder.ABSENT, [])
+
+
+@dataclass(frozen=True)
+class Matches:
+    """A table's migrated `rows`, in `groups`. Each of the `parent_rows` has the group that `slots` gives."""
+
+    rows: Numbers
+    groups: Numbers
+    parent_rows: Numbers
+    slots: Numbers
+
+
+@dataclass(frozen=True)
+class Item:
+    """The whole row, as a sub-document."""
+
+    chunk: Chunk
+    node: TableNode
+
+    def values(self, rows: Numbers) -> Values:
+        return document(members(self.chunk, self.node, rows), len(rows))
+
+
+class Ref(Item):
+    """The row's `_id`, or the column that the <ref> names."""
+
+    def values(self, rows: Numbers) -> Values:
+        column, zone = self.node.value, self.chunk.collection.zone
+        if column is None:
+            return encode_ids(self.chunk, self.node, rows)
+        raw = self.chunk.raw(self.node, column).take(rows)
+        # An element of an array has no neighbour to hold its microseconds.
+        return (decode_key(column, raw, zone) if column.holds_micros else decode(column, raw, zone).cells).encode()
+
+
+class Shape(ABC):
+    def __init__(self, chunk: Chunk, node: TableNode) -> None:
+        self.chunk, self.node, self.link = chunk, node, node.joined
+        self.item = (Ref if node.is_ref else Item)(chunk, node)
+
+    @abstractmethod
+    def members(self, matches: Matches) -> Members:
+        """What the table adds to its parent, with a value for each parent row."""
+
+    @abstractmethod
+    def without_rows(self) -> Members:
+        """The same for a single parent that has no match."""
+
+
+class Array(Shape):
+    def members(self, matches: Matches) -> Members:
+        items, groups, slots = self.item.values(matches.rows), matches.groups, matches.slots
+        if np.array_equal(slots, np.arange(len(groups) - 2)):  # Each parent has the next group: nothing to gather.
+            return [(self.link.name, encoder.arrays(items, groups[:-1]))]
+        return [(self.link.name, encoder.arrays(items, groups).take(slots))]
+
+    def without_rows(self) -> Members:
+        return [(self.link.name, encoder.document([], 1, encoder.ARRAY))]
+
+
+class Object(Shape):
+    def members(self, matches: Matches) -> Members:
+        chosen, [(name, blank)] = _only_match(self, matches), self.without_rows()
+        return [(name, _gather(self.item.values(matches.rows), chosen, blank))]
+
+    def without_rows(self) -> Members:
+        return [(self.link.name, _ABSENT if self.link.omit_null else encoder.nulls(1))]
+
+
+class Merge(Shape):
+    def members(self, matches: Matches) -> Members:
+        chosen, rows = _only_match(self, matches), matches.rows
+        blanks = dict(self.without_rows()) if chosen.max(initial=-1) == len(rows) else {}
+        if not len(rows):  # A function that has seen no rows has given no columns.
+            return [(path, blank.take(chosen)) for path, blank in blanks.items()]
+        own = members(self.chunk, self.node, rows)
+        return [(path, _gather(values, chosen, blanks.get(path, _ABSENT))) for path, values in own]
+
+    def without_rows(self) -> Members:
+        blanks = encode_fields(blank_row(self.chunk, self.node), self.node, np.arange(1))
+        for child in self.node.children:
+            blanks += SHAPES[child.joined.shape](self.chunk, child).without_rows()
+        return blanks
+
+
+SHAPES: dict[spec.Shape, type[Shape]] = {"array": Array, "object": Object, "merge": Merge}
+
+
+def members(chunk: Chunk, node: TableNode, rows: Numbers) -> Members:
+    """The node's own fields, and then what each of its children adds."""
+    found = encode_fields(chunk, node, rows)
+    for child in node.children:
+        found += SHAPES[child.joined.shape](chunk, child).members(_matches(chunk, child, rows))
+    return found
+
+
+def check_balance(chunk: Chunk, node: TableNode, placed: int) -> None:
+    """What the account calls migrated, against what went into the documents."""
+    migrated = chunk.cleaned.counts.get((node.path, MIGRATED), 0)
+    if placed != migrated:
+        raise imbalance(node, f"{migrated:,} of a chunk count as migrated, and {placed:,} are in its documents")
+
+
+def _matches(chunk: Chunk, node: TableNode, parent_rows: Numbers) -> Matches:
+    rows, (groups, slots) = chunk.migrated(node), chunk.grouping(node)
+    if len(rows) < chunk.size(node):
+        groups = np.searchsorted(rows, groups)
+    if len(parent_rows) < len(slots):
+        slots = slots[parent_rows]
+    if not node.shared:
+        placed = np.zeros(len(groups) - 1, bool)
+        placed[slots] = True
+        check_balance(chunk, node, int(np.diff(groups)[placed].sum()))
+    return Matches(rows, groups, parent_rows, slots)
+
+
+def _only_match(shape: Shape, matches: Matches) -> Numbers:
+    """Each parent's one item. A parent without a match gets the position after the last."""
+    lengths = np.diff(matches.groups)
+    if lengths.max() > 1:
+        parent = shape.chunk.collection.lineage(shape.node.path)[-2]
+        key = show_key(shape.chunk, parent, int(matches.parent_rows[np.argmax(lengths[matches.slots])]))
+        raise DataError(
+            f'as="{shape.link.shape}" allows one row of "{shape.node.table.name}", but the row {key} of '
+            f'"{parent.table.name}" has {lengths.max():,}. Use as="array", or limit="1" with order-by.'
+        )
+    chosen: Numbers = np.where(lengths > 0, matches.groups[:-1], len(matches.rows))[matches.slots]
+    return chosen
+
+
+def _gather(items: Values, chosen: Numbers, blank: Values) -> Values:
+    if chosen.max(initial=-1) < items.count:
+        return items.take(chosen)
+    payload = pa.concat_arrays([join(items.payload, items.count), join(blank.payload, 1)])
+    return Values(items.count + 1, np.append(items.each_tag(), blank.each_tag()), [payload]).take(chosen)
