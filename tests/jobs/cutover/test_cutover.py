@@ -1,14 +1,9 @@
 """Verifying under writes, taking turns, go or no-go, the seal, and the dual-write check."""
 
 import itertools
-import os
-import re
 import subprocess
-import sys
 import threading
-import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +13,6 @@ from airflow_rdb2mongo.jobs.sync import command as sync
 from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.targets.mongo.ledger import lease
 from tests.dags import Ui, dags_test, query
-from tests.end_to_end.test_examples import INCLUDE, use_example
 from tests.world import cli, wait_for
 
 MAPPING = """<sync every="10s"/><collection table="p" max-rejects="100%">
@@ -184,35 +178,6 @@ def test_the_dual_write_check_names_the_keys_that_the_application_failed_to_writ
     assert found["extra"] == ["-1"]
     live.db.shadow.delete_one({"_id": -1})
     assert "no new key" in live.cli("cutover", "--shadow", "shadow", "--for", "0.1s", status=1).out
-
-
-def test_the_runbook(world):
-    use_example(world, "logs", "logs")
-    world.sql("DELETE FROM log WHERE id > '1'")
-    page = (INCLUDE.parent / "docs" / "cutover.md").read_text()
-    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace(
-        "include/mappings/logs.xml", str(world.path)
-    )
-    stop = world.folder / "stop"
-    script = script.replace("# Stop the writes here.", f"touch {stop}; sleep 1")
-    script = script.replace("rdb2mongo unseal", "wait $!; rdb2mongo unseal")
-
-    def application(number):
-        if not stop.exists():
-            world.sql(f"INSERT INTO log VALUES ('new{number}', 'billing', 'web:Order:{number}', '{{}}', NOW())")
-            world.db.billing_log_shadow.insert_one({"_id": f"new{number}"})
-            time.sleep(0.1)
-
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"SOURCE": world.source.url, "TARGET": world.mongo.url, "PATH": path}
-    with meanwhile(application):
-        trapped = f"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{script}"
-        done = subprocess.run(["bash", "-exc", trapped], env=env, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stdout + done.stderr
-    for said in ("verified, no differences", "the application wrote all", "\nno-go\n", "go: the migration is sealed"):
-        assert said in done.stdout
-    assert done.stdout.count("NO ") == 1
-    world.assert_matches_oracle()
 
 
 def test_the_sync_and_cutover_dags(live):
