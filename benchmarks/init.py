@@ -25,7 +25,8 @@ def shop(prefix, customers, declared):
         values = ["n", "CONCAT('name ', n)", "MD5(n)", "n % 100", "'2020-01-01'"]
         for parent in parents:
             columns += [f"{parent}_id INT NOT NULL", f"KEY ({parent}_id)"]
-            columns += [f"FOREIGN KEY ({parent}_id) REFERENCES {prefix}_{parent} (id)"] * declared
+            if declared:
+                columns.append(f"FOREIGN KEY ({parent}_id) REFERENCES {prefix}_{parent} (id)")
             values.append(f"(n - 1) * {SHOP[parent][0]} DIV {share} + 1")
         yield f"CREATE TABLE {prefix}_{name} ({', '.join(columns)})"
         yield f"INSERT INTO {prefix}_{name} SELECT {', '.join(values)} FROM help.numbers WHERE n <= {customers * share}"

@@ -38,7 +38,8 @@ def main():
     parser.add_argument("--rows", type=int)
     args = parser.parse_args()
     on_mysql = [shape for shape in args.shapes if shape != "postgres"]
-    for server, shapes in ((mysql_server, on_mysql), (postgres_server, ["orders"] * ("postgres" in args.shapes))):
+    on_postgres = ["orders"] if "postgres" in args.shapes else []
+    for server, shapes in ((mysql_server, on_mysql), (postgres_server, on_postgres)):
         if shapes:
             with contest_on(server()) as contest:
                 rows = [compare(contest, shape, args.rows or SHAPES[shape].rows, args.rounds) for shape in shapes]

@@ -40,7 +40,7 @@ def indexes(path):
 
 
 def assert_every_row_lands(outcome):
-    """In one use of its table, or shared between its parents' collection and that for orphans."""
+    """In one node of its table, or shared between its parents' collection and that for orphans."""
     assert all(collection["verified"] for collection in outcome.json["collections"])
     accounts, orphans, most = outcome.accounts, Counter(), Counter()
     for path, account in accounts.items():

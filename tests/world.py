@@ -124,7 +124,7 @@ class World:
         return self.cli("run", "--json", *flags, status=status)
 
     def sync(self, *flags, status=0, compared=None):
-        """`compared` is part of the reason for which a collection must be compared whole. Without it, none may be."""
+        """`compared` is part of the reason for which a collection must be rescanned. Without it, none may be."""
         outcome = self.cli("sync", "--json", *flags, status=status)
         reasons = [each["sync"]["compared"] for each in outcome.json["collections"] if each["sync"]["compared"]]
         assert any(compared in reason for reason in reasons) if compared else not reasons, reasons

@@ -10,11 +10,11 @@ from tests.oracle import rules, values
 from tests.oracle.postgres import PostgresDatabase
 from tests.oracle.tables import Database
 
-FATES = MIGRATED, SET_ASIDE, LEFT_OUT, UNREFERENCED = "migrated", "set_aside", "left_out", "unreferenced"
+OUTCOMES = MIGRATED, SET_ASIDE, LEFT_OUT, UNREFERENCED = "migrated", "set_aside", "left_out", "unreferenced"
 
 
 def migrate(server, path):
-    """Each collection's documents, without `_id` where that is an ObjectId, and each path's count of each fate."""
+    """Each collection's documents, without `_id` where that is an ObjectId, and each path's count of each outcome."""
     mapping = ElementTree.parse(path).getroot()
     database = (PostgresDatabase if server.flavour == "postgresql" else Database)(
         server, mapping.findtext("sdb").strip()
@@ -22,9 +22,9 @@ def migrate(server, path):
     documents, accounts = {}, {}
     roots = [Node(database, mapping, element, None, mapping.get("nulls")) for element in mapping.findall("collection")]
     for root in roots:
-        documents[root.name] = [root.document(row) for row in root.rows if root.fate(row) == MIGRATED]
+        documents[root.name] = [root.document(row) for row in root.rows if root.outcome(row) == MIGRATED]
         for row in root.rows:
-            root.visit(row, root.fate(row))
+            root.visit(row, root.outcome(row))
     # What the documents hold and what they list, before any orphan is looked at.
     plain = [root for root in roots if not root.element.get("group-by")]
     held = {node: node.held() for root in plain for node in root.walk()}
@@ -41,7 +41,7 @@ def names(text):
 class Row:
     def __init__(self, position, wanted, sent):
         self.position, self.wanted, self.sent, self.copies = position, wanted, sent, 1
-        self.fields, self.rejected, self.fates, self.own_fate = [], False, set(), None
+        self.fields, self.rejected, self.outcomes, self.own_outcome = [], False, set(), None
 
 
 class Node:
@@ -83,7 +83,7 @@ class Node:
         return self.parent.top() if self.parent else self
 
     def held(self):
-        return [row.sent for row in self.rows if row.fates & {MIGRATED, SET_ASIDE}]
+        return [row.sent for row in self.rows if row.outcomes & {MIGRATED, SET_ASIDE}]
 
     def is_held(self, row, held):
         """Whether the collection of this table, or of one that it hangs under, has the row or lists it."""
@@ -173,24 +173,26 @@ class Node:
                     yield field.get("name") + "_micros", value.microsecond % 1000 or None, True
 
     def under(self, parent_row):
-        """(row, fate) for this table's rows under one parent."""
+        """(row, outcome) for this table's rows under one parent."""
         kept, limit = 0, int(self.element.get("limit", len(self.rows)))
         matched = self.by_parent[tuple(parent_row.sent[other] for _, other in self.pairs)]
         for row in sorted(matched, key=lambda row: row.position):
-            fate = LEFT_OUT if kept >= limit else self.fate(row)
-            kept += fate == MIGRATED
-            yield row, fate
+            outcome = LEFT_OUT if kept >= limit else self.outcome(row)
+            kept += outcome == MIGRATED
+            yield row, outcome
 
-    def fate(self, row):
-        if row.own_fate is None:
-            fates = [LEFT_OUT if not row.wanted else SET_ASIDE if row.rejected else MIGRATED]
+    def outcome(self, row):
+        if row.own_outcome is None:
+            outcomes = [LEFT_OUT if not row.wanted else SET_ASIDE if row.rejected else MIGRATED]
             for child in self.children:
                 if child.inner:
-                    fates.append(min([LEFT_OUT, *(fate for _, fate in child.under(row))], key=FATES.index))
+                    outcomes.append(min([LEFT_OUT, *(outcome for _, outcome in child.under(row))], key=OUTCOMES.index))
                 elif child.shape == "merge" and child.refuses_nulls():
-                    fates.append(MIGRATED if any(fate == MIGRATED for _, fate in child.under(row)) else SET_ASIDE)
-            row.own_fate = max(fates, key=FATES.index)
-        return row.own_fate
+                    outcomes.append(
+                        MIGRATED if any(outcome == MIGRATED for _, outcome in child.under(row)) else SET_ASIDE
+                    )
+            row.own_outcome = max(outcomes, key=OUTCOMES.index)
+        return row.own_outcome
 
     def id(self, row, collection):
         chosen = names(collection.get("id")) if collection is not None else []
@@ -207,7 +209,7 @@ class Node:
     def members(self, row):
         yield from (row or self.blank).fields
         for child in self.children:
-            rows = [found for found, fate in child.under(row) if fate == MIGRATED] if row else []
+            rows = [found for found, outcome in child.under(row) if outcome == MIGRATED] if row else []
             if child.shape == "array":
                 yield child.name, values.Verbatim([child.item(found) for found in rows]), False
             elif child.shape == "object":
@@ -235,28 +237,28 @@ class Node:
                 place[last] = values.storable(value)
         return document
 
-    def visit(self, row, fate, filtered=False, held=None):
+    def visit(self, row, outcome, filtered=False, held=None):
         """Below a row that a `where` keeps out, every row is left out. `held` is given for an orphan and its parts."""
         filtered = filtered or not row.wanted
-        row.fates.add(LEFT_OUT if filtered else fate)
+        row.outcomes.add(LEFT_OUT if filtered else outcome)
         for child in self.children:
             for found, own in child.under(row):
-                inherited, parts_held = fate, None if child.lookup else held
-                if child.lookup and fate == SET_ASIDE and own == MIGRATED:
+                inherited, parts_held = outcome, None if child.lookup else held
+                if child.lookup and outcome == SET_ASIDE and own == MIGRATED:
                     inherited = LEFT_OUT
-                elif parts_held and fate == UNREFERENCED and not child.is_held(found, held):
+                elif parts_held and outcome == UNREFERENCED and not child.is_held(found, held):
                     inherited = SET_ASIDE
-                child.visit(found, max(inherited, own, key=FATES.index), filtered, parts_held)
+                child.visit(found, max(inherited, own, key=OUTCOMES.index), filtered, parts_held)
 
     def account(self, accounts, held):
         if self.parent and not self.lookup:
             parented = {row for rows in self.by_parent.values() for row in rows}
             for row in set(self.rows) - parented:
-                fate = LEFT_OUT if self.inner else UNREFERENCED if self.is_held(row, held) else SET_ASIDE
-                self.visit(row, max(fate, self.fate(row), key=FATES.index), held=held)
+                outcome = LEFT_OUT if self.inner else UNREFERENCED if self.is_held(row, held) else SET_ASIDE
+                self.visit(row, max(outcome, self.outcome(row), key=OUTCOMES.index), held=held)
         counts = Counter(
-            min(row.fates or {UNREFERENCED}, key=FATES.index) for row in self.rows for _ in range(row.copies)
+            min(row.outcomes or {UNREFERENCED}, key=OUTCOMES.index) for row in self.rows for _ in range(row.copies)
         )
-        accounts[self.path] = {"source_rows": counts.total(), **{fate: counts[fate] for fate in FATES}}
+        accounts[self.path] = {"source_rows": counts.total(), **{outcome: counts[outcome] for outcome in OUTCOMES}}
         for child in self.children:
             child.account(accounts, held)
