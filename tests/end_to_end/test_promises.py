@@ -21,7 +21,7 @@ THRESHOLDS = {
     "jobs.sync.entry_cache._CACHED_ENTRIES": [1000, 5],
     "jobs.sync.syncer.MAX_ROWS": [1000, 4],
     "jobs.sync.rebuild.VALUES_A_QUERY": [99, 5],
-    "jobs.sync.finder.VALUES_A_QUERY": [99, 2],
+    "jobs.sync.changed_rows.VALUES_A_QUERY": [99, 2],
     "jobs.sync.changed_rows.MAX_FOUND": [1000, 30],
     "engine.guards.deletes.FREE_ROWS": [100, 8],
     "engine.reconciler.moves.IDS_A_SCAN": [1000, 3],
