@@ -19,10 +19,10 @@ from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, TransientErro
 SETTING = "[rdb2mongo] staging_folder"
 
 
-def _ending(pieces: Iterable[bytes]) -> str:
+def _ending(fragments: Iterable[bytes]) -> str:
     checksum = xxhash.xxh3_64()
-    for piece in pieces:
-        checksum.update(piece)
+    for fragment in fragments:
+        checksum.update(fragment)
     return f"{checksum.hexdigest()}.arrow"
 
 
@@ -48,18 +48,20 @@ class Staging:
 
     def write(self, name: str, arrays: NamedArrays) -> str:
         """Gives the file's name within the folder, which ends in its checksum. A zombie task overwrites nothing."""
-        pieces = packed_fragments(arrays)
-        name = f"{name}-{uuid4().hex[:8]}-{_ending(pieces)}"
+        fragments = packed_fragments(arrays)
+        name = f"{name}-{uuid4().hex[:8]}-{_ending(fragments)}"
         self._written.append(name)
         with self._translated_errors("write to"):
             if self._local is None:
-                self._fs.pipe_file(f"{self._path}/{name}", b"".join(pieces))  # An object appears whole or not at all.
+                self._fs.pipe_file(
+                    f"{self._path}/{name}", b"".join(fragments)
+                )  # An object appears whole or not at all.
                 return name
             self._make_private(self._local)
             partial = self._local / f"{name}.new"
             try:
                 with partial.open("wb") as file:
-                    file.writelines(pieces)
+                    file.writelines(fragments)
                 partial.rename(self._local / name)
             finally:
                 partial.unlink(missing_ok=True)
@@ -117,22 +119,22 @@ class Staging:
                         self._fs.rm(entry, recursive=True)
 
     def sign(self) -> str | None:
-        """Leave a mark by which other workers can tell that they see this folder. Gives the place to ask about."""
+        """Leave a signature that shows other workers whether they see this folder. Gives the location to ask about."""
         if self._local is None:
             return None
         with self._translated_errors("write to"):
             self._make_private(self._local)
-            self._mark(self._place).mkdir(exist_ok=True)
-        return self._place
+            self._signature(self._location).mkdir(exist_ok=True)
+        return self._location
 
-    def require_shared_with(self, place: str) -> None:
+    def require_shared_with(self, location: str) -> None:
         """Without this, a folder that is not shared would look like lost files, and every task would extract again."""
         with self._translated_errors("read from"):
-            if place != self._place and not (self._local and self._mark(place).exists()):
+            if location != self._location and not (self._local and self._signature(location).exists()):
                 raise RefusedError(
-                    f"The task before this one staged its chunks in {place}, and this worker does not see them in "
-                    f"{self._place}. Set {SETTING} to a folder that every worker mounts, or to object storage such as "
-                    "s3://conn_id@bucket/prefix. If the folder is shared and was emptied, start a new run."
+                    f"The task before this one staged its chunks in {location}, and this worker does not see them in "
+                    f"{self._location}. Set {SETTING} to a folder that every worker mounts, or to object storage "
+                    "such as s3://conn_id@bucket/prefix. If the folder is shared and was emptied, start a new run."
                 )
 
     def _listing(self, path: str) -> list[str]:
@@ -142,12 +144,12 @@ class Staging:
         return []
 
     @property
-    def _place(self) -> str:
+    def _location(self) -> str:
         return f"{self._shown} on {socket.gethostname()}"
 
-    def _mark(self, place: str) -> Path:
-        """It lies beside the run's folder, so that it outlasts the loss of that."""
-        return Path(f"{self._path}.{xxhash.xxh3_64_hexdigest(place.encode())}")
+    def _signature(self, location: str) -> Path:
+        """An empty folder that lies beside the run's folder, so that it outlasts the loss of that folder."""
+        return Path(f"{self._path}.{xxhash.xxh3_64_hexdigest(location.encode())}")
 
     def _make_private(self, folder: Path) -> None:
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -10,18 +10,28 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.bson_bytes import digests
 from airflow_rdb2mongo.columns.decoding import decode_key
-from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, Piece, join, mask, offsets_of, raw_items, starts
+from airflow_rdb2mongo.columns.fragments import (
+    BYTES,
+    TEXT,
+    Fragment,
+    Numbers,
+    join,
+    mask,
+    offsets_of,
+    raw_items,
+    starts,
+)
 from airflow_rdb2mongo.layout.model import Id
 
 
 def spelling(columns: Sequence[pa.Array]) -> pa.Array:
     """Bytes that are equal only where all the columns are. An integer spells the same at any width."""
-    pieces: list[Piece] = []
+    fragments: list[Fragment] = []
     for column in columns:
         data = (column if column.type in (BYTES, TEXT) else column.cast(TEXT)).view(BYTES)
         present, data = mask(data.is_valid()), data.fill_null(b"")
-        pieces += [np.where(present, np.diff(offsets_of(data)), -1).astype("<i4"), data]
-    return join(pieces, len(columns[0]))
+        fragments += [np.where(present, np.diff(offsets_of(data)), -1).astype("<i4"), data]
+    return join(fragments, len(columns[0]))
 
 
 def identities(columns: Sequence[pa.Array], numbered: bool, groups: Numbers | None = None) -> pa.Array:

@@ -73,11 +73,11 @@ def stored_bytes(column: Column, raw: pa.Array) -> pa.Array:
     sent = raw.view(BYTES)
     if column.kind is Kind.BINARY:
         return sent
-    marked = mask(pc.starts_with(sent, NOT_UNICODE))
-    stored = pc.if_else(marked, pc.binary_replace_slice(sent, 0, 1, b""), sent)
+    flagged = mask(pc.starts_with(sent, NOT_UNICODE))
+    stored = pc.if_else(flagged, pc.binary_replace_slice(sent, 0, 1, b""), sent)
     if not is_converted(column):
         return stored
-    converted = only(beyond_ascii(sent) & ~marked, sent).view(TEXT)
+    converted = only(beyond_ascii(sent) & ~flagged, sent).view(TEXT)
     return pc.coalesce(each_distinct(converted, _writer(declared(column)), BYTES), stored)
 
 

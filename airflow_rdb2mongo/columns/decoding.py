@@ -49,7 +49,7 @@ def from_wire(column: Column, sent: pa.Array) -> pa.Array:
     try:
         return sent.cast(TEXT)
     except pa.ArrowInvalid:
-        return each_distinct(sent, _mark_if_not_unicode, BYTES)
+        return each_distinct(sent, _flag_if_not_unicode, BYTES)
 
 
 def from_printed(column: Column, printed: pa.Array) -> pa.Array:
@@ -61,7 +61,7 @@ def from_printed(column: Column, printed: pa.Array) -> pa.Array:
     return from_wire(column, printed)
 
 
-def _mark_if_not_unicode(value: bytes) -> bytes:
+def _flag_if_not_unicode(value: bytes) -> bytes:
     try:
         value.decode()
     except UnicodeDecodeError:

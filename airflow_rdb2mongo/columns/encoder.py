@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.columns.fragments import (
     BYTES,
     TEXT,
+    Fragment,
     Mask,
     Numbers,
-    Piece,
     cut,
     end_to_end,
     join,
@@ -42,16 +42,16 @@ class Values:
 
     count: int
     tags: "int | Numbers"
-    payload: Sequence[Piece]
+    payload: Sequence[Fragment]
 
     def tagged(self) -> pa.Array:
         """Each value as its type byte and payload: the form in which ids are kept."""
-        return join([self._tag_piece(), *self.payload], self.count)
+        return join([self._tag_fragment(), *self.payload], self.count)
 
-    def named(self, name: Piece) -> list[Piece]:
-        """The pieces of a document element. `name` ends in NUL."""
-        head = [self._tag_piece(), name]
-        return [*(head if isinstance(self.tags, int) else only_where(self.tags != ABSENT, head)), *self.payload]
+    def named(self, name: Fragment) -> list[Fragment]:
+        """The fragments of a document element. `name` ends in NUL."""
+        prefix = [self._tag_fragment(), name]
+        return [*(prefix if isinstance(self.tags, int) else only_where(self.tags != ABSENT, prefix)), *self.payload]
 
     def without_nulls(self) -> "Values":
         if isinstance(self.tags, int) and self.tags != NULL:
@@ -73,7 +73,7 @@ class Values:
         payload = [*only_where(keep, self.payload), *only_where(~keep, other.payload)]
         return Values(self.count, np.where(keep, self.each_tag(), other.each_tag()), payload)
 
-    def _tag_piece(self) -> Piece:
+    def _tag_fragment(self) -> Fragment:
         return bytes([self.tags]) if isinstance(self.tags, int) else self.tags
 
 
@@ -97,12 +97,12 @@ def c_string(name: str) -> bytes:
     return name.encode() + b"\0"
 
 
-def document(elements: Sequence[Piece], count: int, tag: int = DOCUMENT) -> Values:
+def document(elements: Sequence[Fragment], count: int, tag: int = DOCUMENT) -> Values:
     return Values(count, tag, [(sizes(elements, count) + 5).astype("<i4"), *elements, b"\0"])
 
 
 def document_of(fields: dict[str, Values], count: int) -> Values:
-    return document([piece for name, values in fields.items() for piece in values.named(c_string(name))], count)
+    return document([fragment for name, values in fields.items() for fragment in values.named(c_string(name))], count)
 
 
 def arrays(items: Values, offsets: Numbers) -> Values:

@@ -1,6 +1,6 @@
-"""Byte strings for many rows at once, kept as a list of pieces and copied together only at the end.
+"""Byte strings for many rows at once, held as a list of fragments and copied together only at the end.
 
-A piece is the same bytes for every row, a numpy array (each row's item, little-endian), or an Arrow binary array
+A fragment is the same bytes for every row, a numpy array (each row's item, little-endian), or an Arrow binary array
 without nulls.
 """
 
@@ -20,7 +20,7 @@ TEXT = pa.large_string()
 
 Mask: TypeAlias = NDArray[np.bool_]
 Numbers: TypeAlias = NDArray[Any]
-Piece: TypeAlias = "bytes | Numbers | pa.Array"
+Fragment: TypeAlias = "bytes | Numbers | pa.Array"
 
 
 def offsets_of(array: pa.Array) -> Numbers:
@@ -67,17 +67,17 @@ def mask(array: pa.Array) -> Mask:
     return result
 
 
-def sizes(pieces: Sequence[Piece], count: int) -> Numbers:
-    fixed = sum(_width(piece) for piece in pieces if not isinstance(piece, pa.Array))
+def sizes(fragments: Sequence[Fragment], count: int) -> Numbers:
+    fixed = sum(_width(fragment) for fragment in fragments if not isinstance(fragment, pa.Array))
     total = np.full(count, fixed, np.int64)
-    for piece in pieces:
-        if isinstance(piece, pa.Array):
-            total += np.diff(offsets_of(piece))
+    for fragment in fragments:
+        if isinstance(fragment, pa.Array):
+            total += np.diff(offsets_of(fragment))
     return total
 
 
-def join(pieces: Sequence[Piece], count: int) -> pa.Array:
-    parts = _coalesce(pieces, count)
+def join(fragments: Sequence[Fragment], count: int) -> pa.Array:
+    parts = _coalesce(fragments, count)
     if len(parts) == 1 and isinstance(parts[0], pa.Array):
         return parts[0]
     if not any(isinstance(part, pa.Array) for part in parts):
@@ -86,12 +86,12 @@ def join(pieces: Sequence[Piece], count: int) -> pa.Array:
     return pc.binary_join_element_wise(*arguments)
 
 
-def only_where(keep: Mask, pieces: Sequence[Piece]) -> list[Piece]:
-    """The same pieces, but empty in the rows that are not kept."""
+def only_where(keep: Mask, fragments: Sequence[Fragment]) -> list[Fragment]:
+    """The same fragments, but empty in the rows that are not kept."""
     if keep.all():
-        return list(pieces)
-    kept: list[Piece] = []
-    for part in _coalesce(pieces, len(keep)):
+        return list(fragments)
+    kept: list[Fragment] = []
+    for part in _coalesce(fragments, len(keep)):
         if isinstance(part, bytes):
             kept.append(cut(part * int(keep.sum()), starts(keep) * len(part)))
             continue
@@ -102,16 +102,16 @@ def only_where(keep: Mask, pieces: Sequence[Piece]) -> list[Piece]:
     return kept
 
 
-def _width(piece: "bytes | Numbers") -> int:
-    return len(piece) if isinstance(piece, bytes) else int(piece.dtype.itemsize)
+def _width(fragment: "bytes | Numbers") -> int:
+    return len(fragment) if isinstance(fragment, bytes) else int(fragment.dtype.itemsize)
 
 
-def _coalesce(pieces: Sequence[Piece], count: int) -> list["bytes | pa.Array"]:
-    """Merge each run of fixed-width pieces: Arrow's cost is per piece and row, numpy's only per byte."""
+def _coalesce(fragments: Sequence[Fragment], count: int) -> list["bytes | pa.Array"]:
+    """Merge each run of fixed-width fragments: Arrow's cost is per fragment and row, numpy's only per byte."""
     parts: list[bytes | pa.Array] = []
-    for variable, group in groupby(pieces, key=lambda piece: isinstance(piece, pa.Array)):
+    for variable, group in groupby(fragments, key=lambda fragment: isinstance(fragment, pa.Array)):
         run = list(group)
-        constants = [piece for piece in run if isinstance(piece, bytes)]
+        constants = [fragment for fragment in run if isinstance(fragment, bytes)]
         if variable:
             parts += run
         else:
@@ -120,11 +120,11 @@ def _coalesce(pieces: Sequence[Piece], count: int) -> list["bytes | pa.Array"]:
 
 
 def _pack(run: Sequence["bytes | Numbers"], count: int) -> pa.Array:
-    template = b"".join(piece if isinstance(piece, bytes) else bytes(_width(piece)) for piece in run)
+    template = b"".join(fragment if isinstance(fragment, bytes) else bytes(_width(fragment)) for fragment in run)
     data = bytearray(template) * count
     at = 0
-    for piece in run:
-        if count and not isinstance(piece, bytes):
-            np.ndarray(count, piece.dtype, data, at, (len(template),))[:] = piece
-        at += _width(piece)
+    for fragment in run:
+        if count and not isinstance(fragment, bytes):
+            np.ndarray(count, fragment.dtype, data, at, (len(template),))[:] = fragment
+        at += _width(fragment)
     return cut(data, np.arange(count + 1, dtype=np.int64) * len(template))

@@ -15,14 +15,14 @@ def pack(arrays: Mapping[tuple[str, ...], pa.Array]) -> bytes:
 
 
 def packed_fragments(arrays: Mapping[tuple[str, ...], pa.Array]) -> list[pa.Buffer]:
-    """The file in pieces, which share the arrays' memory. It has one row, with a list column for each array."""
+    """The file in fragments, which share the arrays' memory. It has one row, with a list column for each array."""
     lists = [pa.LargeListArray.from_arrays(pa.array([0, len(array)], pa.int64()), array) for array in arrays.values()]
     batch = pa.RecordBatch.from_arrays(lists, names=[json.dumps(name) for name in arrays])
-    pieces: list[pa.Buffer] = []
-    sink = pa.PythonFile(SimpleNamespace(write=pieces.append, closed=False), mode="w")
+    fragments: list[pa.Buffer] = []
+    sink = pa.PythonFile(SimpleNamespace(write=fragments.append, closed=False), mode="w")
     with pa.ipc.new_file(sink, batch.schema) as writer:
         writer.write_batch(batch)
-    return pieces
+    return fragments
 
 
 def unpack(data: bytes) -> NamedArrays:

@@ -50,7 +50,7 @@ def rows_per_chunk(source: Source, collection: Collection, node: TableNode) -> i
 
 
 def ranges(source: Source, node: TableNode, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
-    """`within` in pieces of about so many rows."""
+    """`within` in parts of about so many rows."""
     low = within.low
     highs: Iterable[Bound] = iter(lambda: source.next_bound(node, low, within.high, rows, ties), None)
     for high in highs if can_seek(node) else source.all_bounds(node, low, within.high, rows, ties):
@@ -79,21 +79,21 @@ def read(
         yield (scan and scan.take(span)) or extract(source, collection, span, bounded=True)
         return
     except TooHeavy as heavy:
-        pieces = list(ranges(source, node, span, heavy.rows, ties=True))
-    if len(pieces) == 1:  # Identical rows cannot be told apart.
+        parts = list(ranges(source, node, span, heavy.rows, ties=True))
+    if len(parts) == 1:  # Identical rows cannot be told apart.
         yield extract(source, collection, span)
         return
-    for piece in _recorded(ledger, ledger.record(span.number), span, pieces) if ledger else pieces:
-        yield from read(source, collection, piece, ledger)
+    for part in _recorded(ledger, ledger.record(span.number), span, parts) if ledger else parts:
+        yield from read(source, collection, part, ledger)
 
 
-def _recorded(ledger: CollectionLedger, record: ChunkRecord, whole: Span, pieces: Iterable[Span]) -> Iterator[Span]:
-    """Each piece is a chunk in the ledger, and so is the rest of the whole, before it is worked on."""
-    for piece in pieces:
+def _recorded(ledger: CollectionLedger, record: ChunkRecord, whole: Span, parts: Iterable[Span]) -> Iterator[Span]:
+    """Each part is a chunk in the ledger, and so is the rest of the whole, before it is worked on."""
+    for part in parts:
         number = record.number
-        if piece.high is not None and piece.high != whole.high:
-            record = ledger.add(record.scope, record, list(piece.high))
-        yield replace(piece, number=number)
+        if part.high is not None and part.high != whole.high:
+            record = ledger.add(record.scope, record, list(part.high))
+        yield replace(part, number=number)
 
 
 def recorded_spans(

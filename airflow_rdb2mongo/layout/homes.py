@@ -1,4 +1,7 @@
-"""The collections that an embedded table has of its own, cut down to what decides which rows they hold."""
+"""An embedded table may also have collections of its own. Find those, cut down to what decides which rows they hold.
+
+A node's `homes` may hold its orphans; its `targets` are those whose documents it refers to.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -41,7 +44,7 @@ def _targets(node: TableNode, roots: Sequence[TableNode]) -> tuple[TableNode, ..
 
 
 def _is_named(node: TableNode, root: TableNode) -> bool:
-    """Whether what the use stores is the `_id` of this collection."""
+    """Whether what the node stores is the `_id` of this collection."""
     assert root.id is not None
     return node.id == root.id or (root.id.columns == (node.value,) and not root.id.hashed)
 
@@ -68,7 +71,7 @@ def _rejects(field: Field) -> bool:
 
 
 def _beside(node: TableNode, root: TableNode, sought: Sequence[TableNode]) -> TableNode:
-    """The collection as a sibling of the use, so that the same join finds its rows."""
+    """The collection as a sibling of the node, so that the same join finds its rows."""
     link = replace(node.joined, inner=False, limit=None, order=())
     return _cut_down(replace(root, link=link, id=None, table=node.table), f"{node.path}/$", [node, *sought], sought)
 
@@ -99,7 +102,8 @@ def _deciding(fields: tuple[Field, ...]) -> tuple[Field, ...]:
     for at in reversed(range(len(fields))):
         if at in needed or _rejects(fields[at]):
             needed |= {at, *(position for _, position in fields[at].inputs)}
-    places = {old: new for new, old in enumerate(sorted(needed))}
+    positions = {old: new for new, old in enumerate(sorted(needed))}
     return tuple(
-        replace(fields[old], inputs=tuple((name, places[at]) for name, at in fields[old].inputs)) for old in places
+        replace(fields[old], inputs=tuple((name, positions[at]) for name, at in fields[old].inputs))
+        for old in positions
     )

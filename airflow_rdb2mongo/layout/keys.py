@@ -80,7 +80,7 @@ def cut_on(
     distinct = key or (root_id.columns if root_id and not root_id.hashed else ())
     short = tuple(filter(sorts_well, distinct or allowed))[: len(distinct) or 3]
     rest = tuple(c for c in distinct or usable_columns if c not in short and (distinct or c.name not in omitted))
-    fine = short + (Digest(of=rest),) * bool(rest)
+    fine = (*short, Digest(of=rest)) if rest else short
     if not distinct and masked.intersection(table.key) and not omitted.intersection(c.name for c in table.key):
         fine = (Digest(of=table.key),)  # No update of another column then moves a row.
     coarse = fine if key else tuple(column for column in indexed if column in allowed)[:1] or fine

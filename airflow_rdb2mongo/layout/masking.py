@@ -20,7 +20,7 @@ def open_keys(table: Table, rule: Id | None) -> set[Column]:
 
 
 def withheld(lineage: Sequence[TableNode]) -> set[Column]:
-    """Of the last use. A row that is joined on a masked value holds that value too."""
+    """Of the last node. A row that is joined on a masked value holds that value too."""
     *above, node = lineage
     columns = set(node.table.columns if node.functions else ())
     if above:

@@ -95,7 +95,7 @@ class Link:
 
 @dataclass(frozen=True)
 class TableNode:
-    """One use of a table in a collection. `columns` are all that are read; `key` tells its rows apart."""
+    """A table at one position in a collection's tree. `columns` are all that are read; `key` tells its rows apart."""
 
     path: str
     line: int = field(repr=False)
@@ -118,7 +118,7 @@ class TableNode:
     ties_on: tuple[Column, ...]
     # The zone of the session that reads it; None is UTC.
     session_zone: str | None = None
-    # Other collections, each read as a sibling of this use to learn which of its rows they hold: those that may
+    # Other collections, each read as a sibling of this node to learn which of its rows they hold: those that may
     # hold its orphans or the rows below them, and those whose documents a `ref` names. See `layout.homes`.
     homes: tuple["TableNode", ...] = ()
     targets: tuple["TableNode", ...] = ()
@@ -146,7 +146,7 @@ class TableNode:
             yield from child.walk()
 
     def owned(self) -> Iterator["TableNode"]:
-        """This use, and those below it whose rows would be lost with its own. A looked-up row would not."""
+        """This node, and those below it whose rows would be lost with its own. A looked-up row would not."""
         yield self
         for child in self.children:
             if not child.joined.lookup:
@@ -174,7 +174,7 @@ class Index:
 
     @property
     def name(self) -> str:
-        return _index_name(self.keys) + "_unique" * self.unique + "_partial" * self.partial
+        return _index_name(self.keys) + ("_unique" if self.unique else "") + ("_partial" if self.partial else "")
 
 
 @dataclass(frozen=True)
@@ -209,7 +209,7 @@ class Collection:
         return stamps.fingerprint(self)
 
     def lineage(self, path: str) -> tuple[TableNode, ...]:
-        """The uses from the root down to the one at `path`."""
+        """The nodes from the root down to the one at `path`."""
 
         def find(node: TableNode) -> tuple[TableNode, ...]:
             below = next(filter(None, map(find, node.children)), ())
@@ -218,7 +218,7 @@ class Collection:
         return find(self.root)
 
     def scanned_again(self, paths: Iterable[str]) -> list[TableNode]:
-        """The uses whose orphan scans are outdated by a change to the rows at these paths.
+        """The nodes whose orphan scans are outdated by a change to the rows at these paths.
 
         An orphan scan counts the rows that those above lead to, and reads the rows below its orphans.
         """

@@ -33,18 +33,18 @@ def derive(field: Field, inputs: Mapping[str, Cells], count: int, zone: tzinfo) 
     unreadable = np.logical_or.reduce([mask(texts[name].is_null()) & ~cells.is_null for name, cells in inputs.items()])
     if field.merge is None:
         return Verdict(Cells(_part(texts[field.column], field.split or "", field.part or 1))), unreadable
-    pieces = [
-        piece
+    segments = [
+        segment
         for text, name in _template(field.merge)
-        for piece in (pa.scalar(text, TEXT), texts.get(name))
-        if piece is not None
+        for segment in (pa.scalar(text, TEXT), texts.get(name))
+        if segment is not None
     ]
-    merged = pc.binary_join_element_wise(*pieces, pa.scalar("", TEXT), null_handling="replace")
+    merged = pc.binary_join_element_wise(*segments, pa.scalar("", TEXT), null_handling="replace")
     return Verdict(Cells(merged).put(unreadable, None)), unreadable
 
 
 def _template(text: str) -> list[tuple[str, str]]:
-    """Each piece of fixed text, and the name after it."""
+    """Each segment of fixed text, and the name after it."""
     cure = "Write each column as {name}, and a brace that is just text twice"
     try:
         parts = list(Formatter().parse(text))

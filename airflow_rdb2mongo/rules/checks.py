@@ -78,7 +78,8 @@ def _passing(test: str, text: str, cells: Cells, zone: tzinfo) -> pa.Array:
         case "scale" if numeric:
             number = numbers.from_cells(cells)
             return pa.array(number.coefficient % exact.power_of_ten(np.maximum(number.scale - int(text), 0)) == 0)
-    raise RuleError(f"it does not apply to {describe(kind)}" + ". Give the field a type" * (kind == TEXT))
+    cure = ". Give the field a type" if kind == TEXT else ""
+    raise RuleError(f"it does not apply to {describe(kind)}{cure}")
 
 
 def _whole(pattern: str) -> str:

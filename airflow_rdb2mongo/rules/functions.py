@@ -65,8 +65,8 @@ def find_function(name: str, folder: Path) -> Function:
             f'Cannot import "{module_name}", from Python\'s path or from {folder}: {type(error).__name__}: {error}'
         ) from None
     if not callable(function := getattr(code.module, attribute, None)):
-        place = getattr(code.module, "__file__", None)
-        raise RuleError(f'The module "{module_name}" ({place}) has no function "{attribute}"')
+        file = getattr(code.module, "__file__", None)
+        raise RuleError(f'The module "{module_name}" ({file}) has no function "{attribute}"')
 
     def call(frame: Any) -> Any:
         with code.running():
@@ -95,14 +95,14 @@ def apply_function(
     result = _call(function, frame)
     _refuse_promoted_integers(function, frame, result)
     kept = result.index.to_numpy(np.int64) - _FIRST_LABEL
-    places = np.full(count, -1)
-    places[kept] = np.arange(len(kept))
+    positions = np.full(count, -1)
+    positions[kept] = np.arange(len(kept))
     arrays = {str(name): series.array for name, series in result.items()}
     origins, columns = _origins(arrays, fields), {}
     for label, series in result.items():
         name, array = str(label), series.array
         try:
-            cells = _to_cells(series, zone).take(pa.array(places, mask=places < 0))
+            cells = _to_cells(series, zone).take(pa.array(positions, mask=positions < 0))
             cells = cells.stored_like(reversed(list(fields.values())))
             if (origin := origins.get(name)) is not None:
                 cells = _restore(cells, fields[origin], shown[origin], is_json=origin in json_text)
@@ -147,8 +147,8 @@ def _call(function: Function, frame: Any) -> Any:
             None,
         )
         detail = f": {error}" if isinstance(error, _QUOTABLE) else ""
-        place = f" at {last.filename}:{last.lineno} ({last.line})" if last else ""
-        raise DataError(f"The function {function.name} raised {type(error).__name__}{detail}{place}") from None
+        where = f" at {last.filename}:{last.lineno} ({last.line})" if last else ""
+        raise DataError(f"The function {function.name} raised {type(error).__name__}{detail}{where}") from None
     if not isinstance(result, pd.DataFrame):
         raise DataError(f"The function {function.name} must return a DataFrame, not {type(result).__name__}.")
     if not (result.index.is_unique and result.index.isin(frame.index).all() and result.columns.is_unique):

@@ -108,7 +108,7 @@ def _padded(text: pa.Array, pattern: str) -> pa.Array:
     )
     found = pc.extract_regex(text, rf"\A{regex}\z")
     parts = dict(zip(found.type.names, found.flatten(), strict=True))
-    pieces = []
+    segments = []
     for (letter, (_, absent)), after in zip(_QUICK.items(), ("-", "-", " ", ":", ":", ""), strict=True):
-        pieces += [parts[letter] if letter in parts else pa.scalar(absent, TEXT), pa.scalar(after, TEXT)]
-    return dates.parse_clock(pc.binary_join_element_wise(*pieces))
+        segments += [parts[letter] if letter in parts else pa.scalar(absent, TEXT), pa.scalar(after, TEXT)]
+    return dates.parse_clock(pc.binary_join_element_wise(*segments))

@@ -34,7 +34,7 @@ class _Module:
     @property
     def homes(self) -> set[Path]:
         """The folders that it lies in."""
-        return {Path(place).resolve().parent for place in self.folders or [self.file or ""]}
+        return {Path(each).resolve().parent for each in self.folders or [self.file or ""]}
 
 
 class _Loader(SourceFileLoader):

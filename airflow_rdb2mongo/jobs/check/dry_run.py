@@ -17,7 +17,7 @@ from airflow_rdb2mongo.engine.row_account import add_up, describe_nodes
 from airflow_rdb2mongo.engine.row_sets import RowSets
 from airflow_rdb2mongo.engine.summary import with_problems
 from airflow_rdb2mongo.errors import DataError
-from airflow_rdb2mongo.jobs.check.forecast import Scales
+from airflow_rdb2mongo.jobs.check.forecast import SizeTally
 from airflow_rdb2mongo.jobs.check.misdeclared import Misdeclared
 from airflow_rdb2mongo.jobs.check.repeats import Repeats
 from airflow_rdb2mongo.layout.masking import is_withheld
@@ -55,7 +55,7 @@ def dry_run(
                 progress.did(chunk)
         results.append(tally.result())
         if sizes is not None:
-            sizes.append(tally.scales.size)
+            sizes.append(tally.sizes.size)
         if warnings is not None:
             warnings += tally.misdeclared.warnings()
     return Result("dry run", results)
@@ -73,7 +73,7 @@ class _Tally:
         self._problems: list[Problem] = []
         self._documents = 0
         self._problem_count = 0
-        self.scales, self.misdeclared = Scales(collection.name), Misdeclared()
+        self.sizes, self.misdeclared = SizeTally(collection.name), Misdeclared()
 
     def add(self, chunk: Chunk) -> None:
         self.misdeclared.add(chunk)
@@ -81,11 +81,11 @@ class _Tally:
         try:
             chunk = run_nest(chunk, self._validator)
             problems = nest.problems(chunk)
-            self.scales.add(chunk)
+            self.sizes.add(chunk)
             self._repeats.add(chunk)
         except DataError as error:
             problems = [Problem("error", str(error))]
-            self.scales.size = replace(self.scales.size, exact=False)
+            self.sizes.size = replace(self.sizes.size, exact=False)
         self._problems = (self._problems + problems)[:MAX_LISTED]
         self._problem_count += len(problems)
         if not chunk.is_orphan_scan:

@@ -32,7 +32,7 @@ _VALUE_BYTES = 10
 _NAMED = 3
 
 
-class Scales:
+class SizeTally:
     """Adds up the documents of chunks, with those that are too large to write."""
 
     def __init__(self, collection: str) -> None:
@@ -74,7 +74,7 @@ class _Forecast:
         self._source, self._collection, self._root = source, collection, collection.root
         self._nodes = list(self._root.walk())
         self._rows = {node.path: self._count(node) for node in self._nodes}
-        self._scales = Scales(collection.name)
+        self._tally = SizeTally(collection.name)
         # By `_id`: a document may be both in the sample and among the heaviest.
         self.errors: dict[str | None, str] = {}
         self.warnings: dict[str | None, str] = {}
@@ -82,7 +82,7 @@ class _Forecast:
     def size(self) -> Size:
         is_small = all(self._rows[node.path] <= min(SMALL_ROWS, _reach(node)) for node in self._nodes)
         if is_small and self._build(None, None):
-            return self._scales.size
+            return self._tally.size
         for node in self._nodes:
             if self._is_huge(node) and not (node.table.is_indexed(node.link.columns) if node.link else can_seek(node)):
                 reason = f'"{node.table.name}" is large, and has no index to sample by. `check --data` reads it all.'
@@ -90,8 +90,8 @@ class _Forecast:
         documents, total = self._extrapolate()
         for bound in dict.fromkeys(self._heaviest()):
             self._weigh_one(bound)
-        largest = self._scales.size.largest_bytes
-        return replace(self._scales.size, documents=documents, bytes=max(total, largest), exact=False)
+        largest = self._tally.size.largest_bytes
+        return replace(self._tally.size, documents=documents, bytes=max(total, largest), exact=False)
 
     def _count(self, node: TableNode) -> int:
         """Statistics can be far off, and a view has none, so they are believed only of a table too large to count."""
@@ -110,7 +110,7 @@ class _Forecast:
             if chunk := self._sample_at(low):
                 seen = {node.path: seen[node.path] + chunk.covered(node) for node in self._nodes}
                 wanted += chunk.size(root)
-        sample, rows = self._scales.size, self._rows[root.path]
+        sample, rows = self._tally.size, self._rows[root.path]
         total = (
             sample.bytes
             * sum(self._rows[node.path] for node in owned)
@@ -125,7 +125,7 @@ class _Forecast:
             with self._source.snapshot(root):
                 low = weighing.first_wanted(self._source, root)
             if (chunk := self._sample_at(low)) and (wanted := chunk.size(root)):
-                sample = self._scales.size
+                sample = self._tally.size
                 return counted * sample.documents // wanted, counted * sample.bytes // wanted
         counted = counted * sample.documents // wanted if wanted else counted
         return counted, total * counted // documents if documents and not root.is_grouped else total
@@ -185,7 +185,7 @@ class _Forecast:
         if not ids.count:
             return
         key, length = bson_bytes.show(ids.tagged()[0].as_py()), rough // ids.count
-        self._scales.note(0, 0, length, key)
+        self._tally.note(0, 0, length, key)
         if length > MAX_DOCUMENT_BYTES:
             self._advise(key, length, columns)
 
@@ -211,7 +211,7 @@ class _Forecast:
             chunk = extract.extract(self._source, self._collection, span, bounded=True, uncut_too=True)
         except extract.TooHeavy:
             return None
-        self._scales.add(chunk := build(replace(chunk, dry=True)))
+        self._tally.add(chunk := build(replace(chunk, dry=True)))
         for problem in nest.problems(chunk):
             said = f'A run would fail on the data of "{self._collection.name}": _id {problem.key}: {problem.message}'
             self.errors[problem.key] = said

@@ -17,7 +17,7 @@ class Misdeclared:
     """Give `add` every chunk of a collection, extracted or later, and then ask for the `warnings`."""
 
     def __init__(self) -> None:
-        # By the use's path and the field's position: the values that are not ASCII, and those of them that are UTF-8.
+        # By the node's path and the field's position: the values that are not ASCII, and those of them that are UTF-8.
         self._seen: Counter[tuple[str, int]] = Counter()
         self._utf8: Counter[tuple[str, int]] = Counter()
         self._nodes: dict[str, TableNode] = {}

@@ -39,7 +39,7 @@ def _encode(chunk: Chunk, audited: Audited) -> tuple[pa.Array, pa.Array, pa.Arra
         body["original"] = next(iter(values.values())) if len(values) == 1 else encoder.document_of(values, len(rows))
     if audited.field is None or not node.table.key:
         body["row"] = _visible_rows(chunk, node, audited)
-    elements = [piece for name, each in body.items() for piece in each.named(encoder.c_string(name))]
+    elements = [fragment for name, each in body.items() for fragment in each.named(encoder.c_string(name))]
     return audited.ids, join([bson.encode(searched)[4:-1]], len(rows)), join(elements, len(rows))
 
 

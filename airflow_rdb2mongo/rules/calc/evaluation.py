@@ -242,11 +242,11 @@ def _text_function(node: Any) -> Callable[[pa.Array], pa.Array] | None:
 
 
 def _connect(is_or: bool, left: Operand, right: Operand) -> Operand:
-    """Where one side settles the answer, the other cannot fail: `n > 0 AND total / n > 5`."""
+    """Where one side decides the answer, the other cannot fail: `n > 0 AND total / n > 5`."""
     truths = on.as_truth(left), on.as_truth(right)
-    settled = [mask(pc.equal(truth, is_or)) & ~side.failed for truth, side in zip(truths, (left, right), strict=True)]
+    decisive = [mask(pc.equal(truth, is_or)) & ~side.failed for truth, side in zip(truths, (left, right), strict=True)]
     result = derived((pc.or_kleene if is_or else pc.and_kleene)(*truths), left, right)
-    return replace(result, failed=result.failed & ~settled[0] & ~settled[1])
+    return replace(result, failed=result.failed & ~decisive[0] & ~decisive[1])
 
 
 def _has_only(node: Any, *arguments: str) -> bool:

@@ -3,6 +3,7 @@
 import pytest
 
 from airflow_rdb2mongo.engine import row_sets
+from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.jobs.check import dry_run
 
 
@@ -70,11 +71,11 @@ def test_a_row_that_moves_to_a_later_chunk_is_no_repeat(world, monkeypatch):
     world.numbers(60)
     world.sql("CREATE TABLE t (id INT PRIMARY KEY, day INT, KEY (day)) SELECT n AS id, n AS day FROM numbers")
     world.map('<collection table="t" chunk-by="day"/>')
-    add = dry_run._Tally.add
+    did = Progress.did
 
-    def add_and_move(self, chunk):
-        add(self, chunk)
+    def then_move(self, chunk):
+        did(self, chunk)
         world.sql("UPDATE t SET day = 99 WHERE id = 1")
 
-    monkeypatch.setattr(dry_run._Tally, "add", add_and_move)
+    monkeypatch.setattr(Progress, "did", then_move)
     assert not problems(world, status=0)
