@@ -1,7 +1,7 @@
 """The phases as separate tasks: each takes a batch of chunks from staging and hands it on.
 
-A batch is plain JSON, for XCom: the run's options, where it was staged, and for each chunk its offsets, lease
-epoch, files and counts. The offsets are shown only where they are keys; tasks take the bounds from the ledger.
+A batch is plain JSON, for XCom: the run's options, where it was staged, and for each chunk its bounds, lease
+epoch, files and counts. The bounds are shown only where they are keys; tasks take them from the ledger.
 """
 
 from collections.abc import Callable, Iterator
@@ -51,7 +51,8 @@ def plan_batches(
         span for collection, state in pairs if not work_left for span in unfinished(session, collection, state)
     ):
         share = _share(session, span)
-        staged += share * (span.path == span.collection)  # An orphan scan stages next to nothing.
+        if span.path == span.collection:  # An orphan scan stages next to nothing.
+            staged += share
         weight = max(share, _LIGHTEST)
         is_full = filled + weight > chunks_per_batch
         if work_left := int(staged) > max_chunks or (is_full and len(batches) == _MAX_BATCHES):
