@@ -103,10 +103,12 @@ def delays(world, application):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--orders", type=int, default=20_000, help="the smaller size")
+    parser.add_argument("--orders", type=int, default=20_000, help="the smaller size, a multiple of 1,000")
     parser.add_argument("--changes", type=int, default=10_000)
     parser.add_argument("--flavour", choices=["mariadb", "mysql"])
     args, rows = parser.parse_args(), []
+    if args.orders < 1000 or args.orders % 1000:
+        parser.error("--orders must be a multiple of 1,000")
     with mysql_server(flavour=args.flavour) as source, mongo_server() as target, scratch("sync") as folder:
         for orders in (args.orders, 10 * args.orders):
             with World(source, target, folder) as world:

@@ -122,7 +122,8 @@ def any_world(request, mongo, tmp_path):
 @pytest.fixture(params=[0, *(pytest.param(number, marks=pytest.mark.slow) for number in range(1, BATCHES))])
 def batch(request):
     """Each batch of a property test, on each source, has examples of its own: the test's name seeds them."""
-    hypothesis.seed(request.node.name)(request.function)
+    if hypothesis.is_hypothesis_test(request.function):
+        hypothesis.seed(request.node.name)(request.function)
     return request.param
 
 

@@ -140,6 +140,7 @@ def test_legacy_relations(each_world, legacy, flags):
     ]
 
 
+@pytest.mark.slow
 def test_legacy_keys_in_tiny_chunks(each_world, legacy):
     tables = ["composite", "varchar", "binary", "sparse", "unsigned", "enum", "micro", "none", "ctime"]
     each_world.map("".join(f'<collection table="k_{table}"/>' for table in tables), "legacy")

@@ -136,6 +136,7 @@ def choose_thresholds(monkeypatch, rng):
             monkeypatch.setattr(module, name, value)
 
 
+@pytest.mark.slow
 def test_processes_that_take_turns_and_are_killed(each_world, monkeypatch):
     monkeypatch.setattr(rescan, "SMALL_ROWS", -1)
     world, rng, ended = each_world, random.Random(0), threading.Event()
