@@ -1,15 +1,11 @@
 """A chunk's finished documents."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
 from airflow_rdb2mongo.columns.fragments import Mask, Numbers
-
-if TYPE_CHECKING:
-    from airflow_rdb2mongo.chunks.chunk import Chunk
 
 
 @dataclass(frozen=True)
@@ -19,10 +15,6 @@ class Built:
     digest: pa.Array
     # Under each embedded table's key, how many of its rows each document holds.
     rows: dict[str, Numbers]
-
-    @staticmethod
-    def of(chunk: "Chunk") -> "Built":
-        return chunk.nested.built
 
     def __len__(self) -> int:
         return len(self.ids)

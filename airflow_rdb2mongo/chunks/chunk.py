@@ -72,10 +72,6 @@ class Chunk:
         return self.nested.audit_rows
 
     @property
-    def passed_over(self) -> str:
-        return self.nested.passed_over
-
-    @property
     def rows_examined(self) -> int:
         """Those read, those that a `where` kept out, and those that an orphan scan counted."""
         counted = sum(rows.unread + (rows.total or 0) for rows in self.extracted.values())

@@ -1,6 +1,5 @@
 """`run --adopt`: make a ledger for documents that are there already. `phases/load.py` takes them over."""
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.engine.chunking import ranges, read_all, rows_per_chunk
 from airflow_rdb2mongo.engine.guards.binding import other_source, refuse_if_handed_over
@@ -36,7 +35,7 @@ def _refuse_to_double(session: Session, collection: Collection) -> None:
         return
     whole, has_rows = Span(collection.name, root.path, 0, None, None), False
     for chunk in read_all(source, collection, ranges(source, root, whole, rows_per_chunk(source, collection, root))):
-        ids = Built.of(build(chunk, None)).ids
+        ids = build(chunk, None).nested.built.ids
         if documents.holds(ids).any():
             return
         has_rows |= bool(len(ids))

@@ -4,14 +4,11 @@ It is asked between chunks only, so nothing waits inside a snapshot.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 
-from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.engine import chunking
+from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.controls import HELD, Controls
-from airflow_rdb2mongo.phases.extract.scan import Scan
 
 _POLL_SECONDS = 1.0
 # Reading the controls costs more with each further collection, so each makes them count as fresh this much longer.
@@ -25,25 +22,8 @@ class Throttle:
         self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
         self._controls, self._turn_began = Controls(), time.monotonic()
         self._controls_until = 0.0
-        self._scans: dict[str, Scan] = {}
         # Whether any work was turned away because the time was up.
         self.ran_out = False
-
-    def expect(self, collection: Collection, spans: Iterable[Span]) -> Iterable[Span]:
-        """The spans again. Naming them ahead lets a table without an index be read in one pass."""
-        spans, self._scans[collection.name] = chunking.with_scan(self._session.source, collection, spans)
-        return spans
-
-    def read(self, collection: Collection, span: Span) -> Iterator[Chunk]:
-        """The span's chunks, each in its turn, for as long as there is time."""
-        ledger, scan = self._session.store(collection).ledger, self._scans.get(collection.name)
-        chunks = chunking.read(self._session.source, collection, span, ledger, scan)
-        while self.take_turn():
-            self.charge(chunk := next(chunks))
-            is_last = chunk.span.high == span.high
-            yield chunk
-            if is_last:
-                return
 
     def take_turn(self) -> bool:
         """Wait until the source may be read. False once the time is up."""

@@ -9,6 +9,7 @@ from airflow_rdb2mongo.engine.chunking import unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.pipeline import build, for_delivery
 from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.reader import Reader
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
@@ -38,9 +39,8 @@ def migrate(
 def _chunks(session: Session, states: list[CollectionState], throttle: Throttle) -> Iterator[tuple[Chunk, Door]]:
     for collection, state in zip(session.collections, states, strict=True):
         door, validator = Door(session, collection, state), session.validators.get(collection.name)
-        for span in throttle.expect(collection, unfinished(session, collection, state)):
-            yield from (
-                (chunk, door) for chunk in map(partial(build, validator=validator), throttle.read(collection, span))
-            )
+        reader = Reader(session, collection, throttle)
+        for span in reader.expect(unfinished(session, collection, state)):
+            yield from ((chunk, door) for chunk in map(partial(build, validator=validator), reader.read(span)))
             if throttle.ran_out:
                 return

@@ -5,19 +5,17 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.differences import SOMEONE_ELSE, describe, differing, with_problems, with_repairs
 from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.layout.moves import can_move
 from airflow_rdb2mongo.ledger.pages import LedgerPage
-from airflow_rdb2mongo.phases.load import with_problems, with_repairs
-from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, describe, differing
 from airflow_rdb2mongo.targets.base import Documents
 
 
 def verify(chunk: Chunk, page: LedgerPage, documents: Documents, repair: bool) -> None:
     """For a chunk that has been loaded."""
-    built, record, known = Built.of(chunk), page.record, page.entries()
+    built, record, known = chunk.nested.built, page.record, page.entries()
     entries = known.matching(built.ids)
     # The rest were not written, and load has recorded why.
     ours = mask(pc.equal(entries.digest, built.digest))

@@ -26,9 +26,9 @@ def count_unreached(
     if not all(node.joined.same_types for node in chain[1:]):
         return None
     if all(_can_probe(parent, node) for parent, node in pairwise(chain)):
-        reached = _by_probing(source.sql, chain)
+        reached = by_probing(source.sql, chain)
     elif whole and all(_can_scan(parent, node) for parent, node in pairwise(chain)):
-        reached = _by_scanning(source.sql, chain)
+        reached = by_scanning(source.sql, chain)
     else:
         return None
     return total - source.count(Selection(selection.lineage, every([selection.top, reached])))
@@ -41,9 +41,9 @@ def count_unreached_by_all(source: Source, lineages: Sequence[Sequence[TableNode
         first = next(at for at, node in enumerate(lineage) if node.link and node.link.lookup)
         chain = lineage[first - 1 :]
         if all(_can_probe(parent, node) and node.joined.same_types for parent, node in pairwise(chain)):
-            conditions.append(_by_probing(source.sql, chain))
+            conditions.append(by_probing(source.sql, chain))
         elif all(parent.table.estimated_rows <= MAX_SCANNED_ROWS for parent in chain[:-1]):
-            conditions.append(_by_scanning(source.sql, chain))
+            conditions.append(by_scanning(source.sql, chain))
         else:
             return None
     if last.table.estimated_rows > MAX_SCANNED_ROWS:
@@ -74,20 +74,20 @@ def _sides(sql: Dialect, chain: Sequence[TableNode], alias: str | None) -> tuple
     return own, theirs, f"{sql.table(parent.table)} AS {above}", above
 
 
-def _by_probing(sql: Dialect, chain: Sequence[TableNode], alias: str | None = None) -> str:
+def by_probing(sql: Dialect, chain: Sequence[TableNode], alias: str | None = None) -> str:
     if len(chain) == 1:
         return "TRUE"
     own, theirs, table, above = _sides(sql, chain, alias)
     parents = f"SELECT 1 FROM {table} WHERE {every(f'{a} = {b}' for a, b in zip(theirs, own, strict=True))}"
-    reached = sql.probe(f"{parents} AND {_by_probing(sql, chain[:-1], above)}")
+    reached = sql.probe(f"{parents} AND {by_probing(sql, chain[:-1], above)}")
     return reached if chain[-1].joined.lookup else f"({reached} OR NOT {sql.probe(parents)})"
 
 
-def _by_scanning(sql: Dialect, chain: Sequence[TableNode], alias: str | None = None) -> str:
+def by_scanning(sql: Dialect, chain: Sequence[TableNode], alias: str | None = None) -> str:
     """No subquery depends on the row, so each runs once."""
     if len(chain) == 1:
         return "TRUE"
     own, theirs, table, above = _sides(sql, chain, alias)
     among = f"({', '.join(own)}) IN (SELECT {', '.join(theirs)} FROM {table}"
-    reached = f"{among} WHERE {_by_scanning(sql, chain[:-1], above)})"
+    reached = f"{among} WHERE {by_scanning(sql, chain[:-1], above)})"
     return reached if chain[-1].joined.lookup else f"({reached} OR ({among})) IS NOT TRUE)"

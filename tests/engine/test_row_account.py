@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine.row_account import add_up
 from airflow_rdb2mongo.engine.session import lay_out, open_source
 from airflow_rdb2mongo.mapping.reader import read_mapping
-from airflow_rdb2mongo.phases import clean, extract, nest
+from airflow_rdb2mongo.phases import clean, extract
 from airflow_rdb2mongo.sources import reach
 from airflow_rdb2mongo.sources.settings import SourceSettings
 
@@ -32,16 +32,16 @@ PRODUCT, MAKER, PHOTO = "orders/line/product", "orders/line/product/maker", "ord
 
 def lose_a_product(monkeypatch):
     """Every query of the chunks misses it, so that they agree with each other."""
-    read = extract._read
+    read = extract.read_node
 
     def reading(reader, selection, *rest, **named):
         if selection.lineage[-1].path == PRODUCT and len(selection.lineage) > 1:
             *above, use = selection.lineage
             view = replace(use.table, name="some_products", location=(*use.table.location[:-1], "some_products"))
             selection = replace(selection, lineage=(*above, replace(use, table=view)))
-        read(reader, selection, *rest, **named)
+        return read(reader, selection, *rest, **named)
 
-    monkeypatch.setattr(extract, "_read", reading)
+    monkeypatch.setattr(extract, "read_node", reading)
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_an_unindexed_parent_is_not_scanned_for_each_chunk_nor_when_it_is_large(
     world.map(MAPPING)
     monkeypatch.setattr(reach, "MAX_SCANNED_ROWS", most)
     asked = []
-    for name in ("_by_scanning", "_by_probing"):
+    for name in ("by_scanning", "by_probing"):
         monkeypatch.setattr(reach, name, lambda *arguments: asked.append(arguments))
     world.assert_matches_oracle(world.run("--chunk-rows", chunk_rows))
     assert not asked
@@ -91,7 +91,7 @@ def test_an_indexed_parent_is_probed_and_not_scanned(each_world):
 
         before = rows_read()
         chunk = extract.extract(source, collection, Span("visit", "visit/land", 1, None, None))
-        assert chunk.data["visit/land", "unreached"].to_pylist() == [57]
+        assert chunk.extracted["visit/land"].unreached == 57
         assert rows_read() - before < 2000
 
 
@@ -101,7 +101,7 @@ def test_a_row_lost_within_a_chunk_is_an_error(world, monkeypatch, table, where)
     world.sql(SHOP)
     lines = '<embed table="line" on="order_id=id" join="inner"/>' if table == "line" else ""
     world.map(f'<collection table="orders">{lines}</collection>')
-    decide, migrated = clean.decide, nest._migrated
+    decide, migrated = clean.decide, Chunk.migrated
 
     def deciding(chunk):
         fates = decide(chunk)
@@ -114,7 +114,7 @@ def test_a_row_lost_within_a_chunk_is_an_error(world, monkeypatch, table, where)
         rows = migrated(chunk, use)
         return rows[:-1] if use.table.name == table else rows
 
-    monkeypatch.setattr(*((clean, "decide", deciding) if where == "outcomes" else (nest, "_migrated", choosing)))
+    monkeypatch.setattr(*((clean, "decide", deciding) if where == "outcomes" else (Chunk, "migrated", choosing)))
     said = world.cli("run", status=1).text
     assert f'The rows of "{table}" do not balance' in said
     assert not world.stored("orders")

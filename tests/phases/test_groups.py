@@ -2,7 +2,6 @@
 
 import pytest
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import lay_out, open_source
@@ -46,7 +45,7 @@ def test_groups_match_the_oracle_and_follow_the_source(each_world):
     with open_source(mapping, SourceSettings.from_url(world.source.url)) as source:
         collection, span = lay_out(mapping, source)[0], Span("who", "who", 0, None, None)
         chunk = extract.extract(source, collection, span, only="who = 'ann'")
-    assert Built.of(build(chunk)).bson.to_pylist() == [d for d in world.stored("who") if b"ANN" in d]
+    assert build(chunk).nested.built.bson.to_pylist() == [d for d in world.stored("who") if b"ANN" in d]
 
     world.sql("DELETE FROM t WHERE who = 'bo' OR CAST(who AS BINARY) = 'ANN'; UPDATE t SET who = 'new' WHERE id = 6")
     world.assert_matches_oracle(outcome := world.run())

@@ -55,7 +55,7 @@ class RejectGuard:
         # A document that is too large fails the run anyway, after the rest is migrated.
         if self._limit.share >= 1 or nest.problems(chunk):
             return
-        shared = [(path, label, len(rows)) for (path, label), rows in clean.shared_ids(chunk).items()]
+        shared = [(path, label, len(rows)) for (path, label), rows in chunk.cleaned.shared_ids.items()]
         added = Counter[str]()
         for path, label, count in [*clean.counts(chunk), *shared]:
             if label.startswith(f"{clean.SET_ASIDE}: "):

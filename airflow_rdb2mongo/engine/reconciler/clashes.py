@@ -8,7 +8,6 @@ from typing import IO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
@@ -72,7 +71,7 @@ class _Clashing:
         self.stored: set[bytes] = set()
 
     def note(self, chunk: Chunk, page: ChunkPage) -> None:
-        disputes, built = page.disputes(), Built.of(chunk)
+        disputes, built = page.disputes(), chunk.nested.built
         ids = disputes.clashing.filter(pc.not_equal(disputes.indexes, "_id"))
         if len(ids):
             built, entries = built.filter(mask(pc.is_in(built.ids, ids))), page.entries()

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack
 
+from airflow_rdb2mongo.chunks.differences import changed_orphan
 from airflow_rdb2mongo.engine.reconciler import clashes, moves
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
 from airflow_rdb2mongo.layout.moves import can_move, is_apt_to_move
-from airflow_rdb2mongo.phases.load.differences import changed_orphan
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 
 # Under writes, a chunk that is read again can bring new work for the reconciler.

@@ -22,7 +22,7 @@ from airflow_rdb2mongo.targets.base import Blockers, Documents
 
 # A write: an id, and the fields that get a stand-in; without any, the document as it should be.
 Step: TypeAlias = tuple[bytes, set[str]]
-_STEPS_A_REQUEST = 1000
+STEPS_A_REQUEST = 1000
 _RING_TRIES = 12
 
 
@@ -84,7 +84,7 @@ def carry_out(documents: Documents, groups: list[list[Step]], wanted: Callable[[
 
 def _write_singly(documents: Documents, steps: list[Step], wanted: Callable[[bytes], bytes]) -> None:
     done = 0
-    while some := [(key, wanted(key)) for key, _ in steps[done : done + _STEPS_A_REQUEST]]:
+    while some := [(key, wanted(key)) for key, _ in steps[done : done + STEPS_A_REQUEST]]:
         done += min(_write(documents, some) + 1, len(some))
 
 

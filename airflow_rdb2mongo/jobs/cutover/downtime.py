@@ -3,8 +3,8 @@
 import time
 from collections.abc import Container
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.chunks.differences import differing
 from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.engine.chunking import read, recorded_spans
 from airflow_rdb2mongo.engine.pipeline import build
@@ -14,7 +14,6 @@ from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.states import CollectionState
-from airflow_rdb2mongo.phases.load.differences import differing
 
 # Requests to the ledger that the sample does not make.
 _REQUESTS_A_COLLECTION, _REQUESTS_A_CHUNK = 30, 12
@@ -63,7 +62,7 @@ def _sample(
     store.entries(record, state)
     for chunk in read(session.source, collection, span):
         throttle.charge(chunk)
-        built = Built.of(build(chunk, session.validators.get(collection.name)))
+        built = build(chunk, session.validators.get(collection.name)).nested.built
         differing(store.documents, built, mask(built.ids.is_valid()))
         examined += chunk.rows_examined
     return time.monotonic() - began, examined

@@ -8,7 +8,6 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.engine.chunking import read, recorded_spans, with_scan
 from airflow_rdb2mongo.engine.guards.ownership import owned_state
 from airflow_rdb2mongo.engine.pipeline import build
@@ -99,7 +98,7 @@ def _differs_from_ledger(session: Session, collection: Collection) -> bool:
         for record, span in recorded:
             entries, documents, rows = store.entries(record, state), 0, 0
             for chunk in map(partial(build, validator=validator), read(source, collection, span, scan=scan)):
-                built = Built.of(chunk)
+                built = chunk.nested.built
                 documents, rows = documents + len(built), rows + _rows(clean.counts(chunk))
                 if pc.is_in(built.digest, entries.digest).false_count:
                     return True

@@ -17,6 +17,7 @@ from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, recorded_spans, unfin
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.guards import ownership
 from airflow_rdb2mongo.engine.pipeline import for_delivery, run_clean, run_nest, run_validate
+from airflow_rdb2mongo.engine.reader import Reader
 from airflow_rdb2mongo.engine.session import Options, Session
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.errors import RefusedError
@@ -112,7 +113,7 @@ def run_phase(
         }
         for name in steps if phase == "extract" else ():
             own = [item for item in chunks if item["collection"] == name]
-            throttle.expect(session.collection(name), chain.from_iterable(map(steps[name].spans, own)))
+            steps[name].reader.expect(chain.from_iterable(map(steps[name].spans, own)))
         with staging.undone_on_failure():
             chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
     if phase == "verify":
@@ -139,6 +140,7 @@ class _Phase:
         self._name, self._session, self._staging, self._epoch = name, session, staging, session.lease.epoch
         self._collection, self._throttle, self._items = collection, throttle, items
         self._door, self._validator = Door(session, collection, state), session.validators.get(collection.name)
+        self.reader = Reader(session, collection, throttle)
         self._ledger = self._door.store.ledger
         self._reads_first = first_try and name == "extract"
 
@@ -187,7 +189,7 @@ class _Phase:
     def _from_the_source(self, spans: list[Span]) -> Iterator[Chunk]:
         """Everything that comes before this phase."""
         for span in spans:
-            for chunk in self._throttle.read(self._collection, span):
+            for chunk in self.reader.read(span):
                 if self._name not in ("extract", "validate"):
                     chunk = run_validate(chunk)
                 if self._name in ("nest", *_DELIVERING):

@@ -58,7 +58,7 @@ def _with_sync(result: CollectionResult, own: SyncCheckpoint) -> CollectionResul
         return replace(result, sync=SyncState(behind="it was dropped after it was loaded, and a run loads it afresh"))
     lag, behind = round(max(time.time() - own.synced_to, 0), 1), None
     if why := own.rescan_reason or (own.rescanning if result.finished_at is None else None):
-        behind = f"it has yet to be compared whole, because {why}"
+        behind = f"it has yet to be rescanned, because {why}"
     left = round(own.retention_seconds - lag) if own.retention_seconds else None
     sync = SyncState(iso(own.synced_to), lag, left, behind, sealed_at=iso(own.sealed_at), trusted_log=own.trusted_log)
     written = [Problem("written", f"{own.written_to}.")] if own.written_to else []

@@ -8,5 +8,5 @@
     rebuild        the documents are built again from the tables, and written
 
 A row's *address* is the values that lead to its document: see `routes.address`. Where the log cannot name the rows (a
-*gap*), `rescan` reads whole chunks instead. A rescan of all of a collection is a *comparison*.
+*gap*), `rescan` reads whole chunks instead.
 """

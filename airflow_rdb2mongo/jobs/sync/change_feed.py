@@ -84,7 +84,7 @@ class ChangeFeed:
 def sync_warnings(source: Source, collections: list[Collection]) -> list[str]:
     """For `check`. It is refused where a sync would be."""
     with closing(ChangeFeed(source, collections)) as feed:
-        found = [f'Each sync will compare all of "{name}", because {why}.' for name, why in feed.unfollowed.items()]
+        found = [f'Each sync will rescan "{name}", because {why}.' for name, why in feed.unfollowed.items()]
         if feed.routes:
             found += [
                 f"Without {each} on the source, sync may have to compare whole collections."

@@ -12,7 +12,7 @@ from airflow_rdb2mongo.ledger.entries import Entries, Patch, merged
 from airflow_rdb2mongo.targets.base import Store
 
 # The entries kept in memory: about 150 MB. One in a patch takes the room of several in an array.
-_CACHED_ENTRIES, _PATCHED_ENTRY = 3_000_000, 6
+CACHED_ENTRIES, _PATCHED_ENTRY = 3_000_000, 6
 # Patches are folded into their chunk once reading them costs what writing it does. Each weighs ten entries more.
 FOLD_AT, _PATCH_OVERHEAD = 50_000, 10
 
@@ -83,7 +83,7 @@ class EntryCache:
     def _page(self, number: int) -> _CachedChunk:
         if not (page := self._pages.pop(number, None)):
             page = self._read(self.records[number])
-            while self._pages and self._cached() > _CACHED_ENTRIES:
+            while self._pages and self._cached() > CACHED_ENTRIES:
                 del self._pages[next(iter(self._pages))]
         self._pages[number] = page
         return page

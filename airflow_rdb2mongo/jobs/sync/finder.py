@@ -3,17 +3,17 @@
 from collections import defaultdict
 
 from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
+from airflow_rdb2mongo.jobs.sync.changed_documents import ChangedDocument, ChangedDocuments, look_up
 from airflow_rdb2mongo.jobs.sync.changed_rows import MAX_FOUND, ChangedRows, batches, lacks_id_index, select_roots
 from airflow_rdb2mongo.jobs.sync.chunk_locator import ChunkLocator
 from airflow_rdb2mongo.jobs.sync.entry_cache import EntryCache
 from airflow_rdb2mongo.jobs.sync.routes import address
-from airflow_rdb2mongo.jobs.sync.selection import ChangedDocument, Targets, look_up
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.source import Source
 
 
-class Finder:
+class DocumentFinder:
     def __init__(
         self, source: Source, collection: Collection, feed: ChangeFeed, cache: EntryCache, locator: ChunkLocator
     ) -> None:
@@ -22,14 +22,14 @@ class Finder:
         self._cache, self._locator, self._keys = cache, locator, feed.log.keys
         self._root, self._id_columns = collection.root, collection.root.id.columns
 
-    def of(self, changes: ChangedRows, addresses: set[Bound], current: set[Bound]) -> Targets:
+    def of(self, changes: ChangedRows, addresses: set[Bound], current: set[Bound]) -> ChangedDocuments:
         """`current` are those of the addresses at which a row was found."""
         documents = self._locate(addresses, current, changes.last_seen)
         if lacks_id_index(self._root) and (others := self._rows_sharing_ids(documents, changes) - current):
             documents = self._locate(addresses | others, current | others, changes.last_seen)
         return documents
 
-    def really_gone(self, unbuilt: Targets) -> Targets:
+    def really_gone(self, unbuilt: ChangedDocuments) -> ChangedDocuments:
         """Leave out those whose rows have only moved since the log named them. Later events say where to."""
         if not lacks_id_index(self._root):
             return unbuilt
@@ -41,8 +41,10 @@ class Finder:
             if not document.home or (document.is_found and not there.isdisjoint(document.addresses))
         }
 
-    def _locate(self, addresses: set[Bound], current: set[Bound], last_seen: dict[Bound, Bound | None]) -> Targets:
-        listed, documents, is_loaded = list(addresses), Targets(), self._cache.is_loaded
+    def _locate(
+        self, addresses: set[Bound], current: set[Bound], last_seen: dict[Bound, Bound | None]
+    ) -> ChangedDocuments:
+        listed, documents, is_loaded = list(addresses), ChangedDocuments(), self._cache.is_loaded
         ids = self._feed.ids(self._collection, listed).to_pylist() if listed else []
         # By `_id`, the documents whose rows exist as far as is known, each with its chunk if that is loaded.
         homes: dict[bytes, int | None] = {}
@@ -57,7 +59,7 @@ class Finder:
             documents[key].home = home or next(iter(documents[key].chunks), None)
         return {key: document for key, document in documents.items() if document.chunks}
 
-    def _rows_sharing_ids(self, documents: Targets, changes: ChangedRows) -> set[Bound]:
+    def _rows_sharing_ids(self, documents: ChangedDocuments, changes: ChangedRows) -> set[Bound]:
         """The rows that have the `_id` of one that came or went, in the chunks that have an entry for it."""
         doubtful = {
             key: document

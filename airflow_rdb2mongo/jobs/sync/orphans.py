@@ -10,7 +10,7 @@ from airflow_rdb2mongo.chunks.outputs import RowOutcome
 from airflow_rdb2mongo.chunks.row_keys import row_identities
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.engine.pipeline import build
-from airflow_rdb2mongo.jobs.sync.changed_rows import MAX_FOUND, VALUES_A_QUERY, ChangedRows
+from airflow_rdb2mongo.jobs.sync.changed_rows import MAX_FOUND, ChangedRows, batches
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.ledger.audit import FROM_SYNC
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
@@ -50,9 +50,9 @@ def orphans(
 
 def _changed(node: TableNode, changes: ChangedRows, keys: Keys, parent: TableNode) -> Iterator[str]:
     """Conditions that between them find the node's rows which changed, lost a parent, or have a changed row below."""
-    for some in _batches(list(changes.addresses.get(node.path, ()))):
+    for some in batches(list(changes.addresses.get(node.path, ()))):
         yield keys.among(node, node.joined.columns, some)
-    for some in _batches(_values(changes.vanished[parent.path], node.joined.parent_columns)):
+    for some in batches(_values(changes.vanished[parent.path], node.joined.parent_columns)):
         yield keys.matching(node, parent, node, some)
     yield from _above_changed(node, changes, keys)
 
@@ -62,12 +62,8 @@ def _above_changed(node: TableNode, changes: ChangedRows, keys: Keys) -> Iterato
         addresses = set(changes.addresses.get(child.path, ()))
         for condition in _above_changed(child, changes, keys):
             addresses.update(keys.find(child, child.joined.columns, condition, MAX_FOUND))
-        for some in _batches(list(addresses)):
+        for some in batches(list(addresses)):
             yield keys.matching(node, child, child, some)
-
-
-def _batches(values: list[Bound]) -> Iterator[list[Bound]]:
-    return (values[start : start + VALUES_A_QUERY] for start in range(0, len(values), VALUES_A_QUERY))
 
 
 def unlist_held(chunk: Chunk, store: Store) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.chunks.differences import changed_orphan, with_problems
 from airflow_rdb2mongo.chunks.outputs import RowOutcome
 from airflow_rdb2mongo.chunks.row_keys import row_identities
 from airflow_rdb2mongo.columns import bson_bytes
@@ -21,29 +21,28 @@ from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.errors import GuardError
 from airflow_rdb2mongo.jobs.sync import orphans
 from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
+from airflow_rdb2mongo.jobs.sync.changed_documents import ChangedDocuments, ChangedPage
 from airflow_rdb2mongo.jobs.sync.changed_rows import VALUES_A_QUERY, ChangedRows, select_roots
 from airflow_rdb2mongo.jobs.sync.chunk_locator import ChunkLocator
 from airflow_rdb2mongo.jobs.sync.entry_cache import EntryCache
-from airflow_rdb2mongo.jobs.sync.finder import Finder
-from airflow_rdb2mongo.jobs.sync.selection import Selection, Targets
+from airflow_rdb2mongo.jobs.sync.finder import DocumentFinder
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.audit import FROM_SYNC
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import PROBLEM
 from airflow_rdb2mongo.ledger.states import Rows
 from airflow_rdb2mongo.phases.extract import TooHeavy, extract
-from airflow_rdb2mongo.phases.load import unlist, with_problems
-from airflow_rdb2mongo.phases.load.differences import changed_orphan
+from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 
 
 @dataclass
 class _Left:
-    """The targets that were not written, and how the clashing and withheld ones would change the embedded rows."""
+    """The documents that were not written, and how the clashing and withheld ones would change the embedded rows."""
 
-    gone: Targets = field(default_factory=dict)
-    clashing: Targets = field(default_factory=dict)
-    withheld: Targets = field(default_factory=dict)
+    gone: ChangedDocuments = field(default_factory=dict)
+    clashing: ChangedDocuments = field(default_factory=dict)
+    withheld: ChangedDocuments = field(default_factory=dict)
     unwritten: Counter[str] = field(default_factory=Counter)
 
 
@@ -79,9 +78,9 @@ class Rebuilder:
         if self._may_have_set_aside:
             orphans.unlist_deleted(collection, changes, keys, self._store)
         self._list_orphans(changes)
-        targets = Finder(self._session.source, collection, self._feed, self.cache, self._locator)
-        left = self._rebuild(targets.of(changes, addresses, current))
-        if gone := targets.really_gone(left.gone):
+        finder = DocumentFinder(self._session.source, collection, self._feed, self.cache, self._locator)
+        left = self._rebuild(finder.of(changes, addresses, current))
+        if gone := finder.really_gone(left.gone):
             self._remove(gone, left.unwritten)
         elif left.withheld:
             self._remove({}, left.unwritten)
@@ -110,11 +109,11 @@ class Rebuilder:
                     {each.number: [problem] for each in self.cache.records.values() if each.scope == node.scope}
                 )
 
-    def _rebuild(self, targets: Targets) -> _Left:
-        self.cache.mark_stale({number for target in targets.values() for number in target.chunks})
-        ordered, left, size = sorted(targets, key=lambda key: targets[key].chunks), _Left(), VALUES_A_QUERY
+    def _rebuild(self, documents: ChangedDocuments) -> _Left:
+        self.cache.mark_stale({number for each in documents.values() for number in each.chunks})
+        ordered, left, size = sorted(documents, key=lambda key: documents[key].chunks), _Left(), VALUES_A_QUERY
         start = 0
-        while some := {key: targets[key] for key in ordered[start : start + size]}:
+        while some := {key: documents[key] for key in ordered[start : start + size]}:
             if start and not self._throttle.take_turn():
                 raise Stopped
             try:
@@ -126,12 +125,12 @@ class Rebuilder:
             start += len(some)
         return left
 
-    def _build(self, targets: Targets) -> Chunk:
+    def _build(self, documents: ChangedDocuments) -> Chunk:
         collection, root = self._collection, self._collection.root
-        found = {key: target for key, target in targets.items() if target.is_found}
-        only = select_roots(self._feed.log.keys, root, [each for target in found.values() for each in target.addresses])
+        found = {key: each for key, each in documents.items() if each.is_found}
+        only = select_roots(self._feed.log.keys, root, [own for each in found.values() for own in each.addresses])
         span = Span(root.path, root.path, FROM_SYNC, None, None)
-        chunk = extract(self._session.source, collection, span, bounded=len(targets) > 1, only=only)
+        chunk = extract(self._session.source, collection, span, bounded=len(documents) > 1, only=only)
         chunk = build(chunk, self._session.validators.get(collection.name))
         self._throttle.charge(chunk)
         # The source takes other spellings of a key as equal. Those rows have their own events, and their own turn.
@@ -139,28 +138,28 @@ class Rebuilder:
         ours = built.filter(mask(pc.is_in(built.ids, pa.array(list(found), BYTES))))
         return replace(chunk, after_nest=replace(chunk.nested, built=ours))
 
-    def _deliver(self, chunk: Chunk, targets: Targets, left: _Left) -> None:
+    def _deliver(self, chunk: Chunk, documents: ChangedDocuments, left: _Left) -> None:
         self._unlist_mended(chunk)
-        page, built = Selection(self.cache, targets), Built.of(chunk)
+        page, built = ChangedPage(self.cache, documents), chunk.nested.built
         record = self._door.deliver(chunk, page)
         self._done.update(inserted=record.inserted, updated=record.updated)
         entries, clashing = page.entries(), set(page.disputes().clashing.to_pylist())
         # One that has a problem is not deleted: it may only have grown too large.
-        troubled = self._note_problems(record, targets) if record.problem_count else set()
-        left.gone |= {key: targets[key] for key in entries.id.filter(entries.gone).to_pylist() if key not in troubled}
-        left.clashing |= {key: targets[key] for key in clashing}
+        troubled = self._note_problems(record, documents) if record.problem_count else set()
+        left.gone |= {key: documents[key] for key in entries.id.filter(entries.gone).to_pylist() if key not in troubled}
+        left.clashing |= {key: documents[key] for key in clashing}
         left.unwritten.update(record.unwritten)
         if record.withheld:
             behind = built.ids.filter(pc.not_equal(entries.matching(built.ids).digest, built.digest)).to_pylist()
-            left.withheld |= {key: targets[key] for key in behind if key not in clashing}
+            left.withheld |= {key: documents[key] for key in behind if key not in clashing}
 
-    def _note_problems(self, record: ChunkRecord, targets: Targets) -> set[bytes]:
+    def _note_problems(self, record: ChunkRecord, documents: ChangedDocuments) -> set[bytes]:
         problems = {problem["key"]: PROBLEM.decode(problem) for problem in record.problems}
-        by_key = {bson_bytes.show(key): key for key in targets}
+        by_key = {bson_bytes.show(key): key for key in documents}
         if record.problem_count == len(record.problems) and problems.keys() <= by_key.keys():
-            targets = {by_key[shown]: targets[by_key[shown]] for shown in problems}
-        self._trouble(targets, lambda key: problems.get(bson_bytes.show(key)) or next(iter(problems.values())))
-        return set(targets)
+            documents = {by_key[shown]: documents[by_key[shown]] for shown in problems}
+        self._trouble(documents, lambda key: problems.get(bson_bytes.show(key)) or next(iter(problems.values())))
+        return set(documents)
 
     def _unlist_mended(self, chunk: Chunk) -> None:
         for node in self._collection.root.walk():
@@ -173,8 +172,8 @@ class Rebuilder:
                 unlist(self._store, node.path, row_identities(chunk, node, rows))
         self._may_have_set_aside |= bool(chunk.cleaned.audited)
 
-    def _remove(self, gone: Targets, unwritten: Rows) -> None:
-        removal = self._door.remove([Selection(self.cache, gone, gone=True)], unwritten, exact=False)
+    def _remove(self, gone: ChangedDocuments, unwritten: Rows) -> None:
+        removal = self._door.remove([ChangedPage(self.cache, gone, gone=True)], unwritten, exact=False)
         if removal.refusal:
             raise GuardError(f'"{self._store.name}": {removal.refusal}')
         self._done["deleted"] += removal.deleted
@@ -183,10 +182,10 @@ class Rebuilder:
     def accept_losses(self) -> None:
         self._door.deletes.accept()
 
-    def _trouble(self, targets: Targets, problem_of: Callable[[bytes], Problem]) -> None:
+    def _trouble(self, documents: ChangedDocuments, problem_of: Callable[[bytes], Problem]) -> None:
         listed: dict[int, list[Problem]] = defaultdict(list)
-        for key, target in targets.items():
-            for number in (number for number in target.chunks if len(listed[number]) < MAX_LISTED):
+        for key, each in documents.items():
+            for number in (number for number in each.chunks if len(listed[number]) < MAX_LISTED):
                 listed[number].append(problem_of(key))
         self._leave(listed)
 

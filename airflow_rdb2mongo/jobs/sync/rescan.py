@@ -8,6 +8,7 @@ from airflow_rdb2mongo.engine.finish import finish
 from airflow_rdb2mongo.engine.passes import open_passes
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.progress import Progress
+from airflow_rdb2mongo.engine.reader import Reader
 from airflow_rdb2mongo.engine.reconciler.moves import follow_moves
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
 from airflow_rdb2mongo.engine.session import Session
@@ -28,7 +29,7 @@ def is_small(state: CollectionState) -> bool:
     return sum(account["source_rows"] for account in (state.result or {}).get("accounts", ())) <= SMALL_ROWS
 
 
-def compare_whole(session: Session, collection: Collection, why: str, progress: Progress) -> CollectionResult | None:
+def rescan_whole(session: Session, collection: Collection, why: str, progress: Progress) -> CollectionResult | None:
     """A pass like a run's, or the rest of one. None where it had to stop."""
     until = min(filter(None, [session.options.until, session.options.whole_until]), default=None)
     session = replace(session, collections=[collection], options=replace(session.options, because=why, until=until))
@@ -69,7 +70,7 @@ def cut_overgrown(
     ledger.amend([replace(ledger.record(number), state="planned")])
     numbers = set()
     for span in chunking.unfinished(session, collection, state):
-        for chunk in throttle.read(collection, span):
+        for chunk in Reader(session, collection, throttle).read(span):
             numbers.add(door.deliver(build(chunk, validator)).number)
         if throttle.ran_out:
             return

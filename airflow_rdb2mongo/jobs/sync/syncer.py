@@ -31,7 +31,7 @@ class SyncTotals:
 
     def __init__(self) -> None:
         self.writes: dict[str, Counter[str]] = defaultdict(Counter)
-        # Why a collection was compared whole.
+        # Why a collection was rescanned.
         self.compared: dict[str, str] = {}
         # Why the last catch-up fell short of the log's end.
         self.behind: str | None = None
@@ -184,9 +184,9 @@ class Syncer:
                 self._ask_for_rescan(name, why)
             return None
         if self._totals.compared.get(name) != why:
-            self._progress.say(f'Comparing all of "{name}", because {why}.')
+            self._progress.say(f'Rescanning "{name}", because {why}.')
         self._totals.compared[name] = why
-        result = self._after_rescan(name, rescan.compare_whole(self._session, collection, why, self._progress))
+        result = self._after_rescan(name, rescan.rescan_whole(self._session, collection, why, self._progress))
         if result is None:
             if self._session.is_late:
                 raise Stopped

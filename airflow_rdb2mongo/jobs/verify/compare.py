@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.chunks.differences import describe, differing
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, mask
 from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, recorded_spans, rows_per_chunk
@@ -20,7 +21,6 @@ from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.phases import nest
 from airflow_rdb2mongo.phases.extract.scan import Scan, is_scanned
 from airflow_rdb2mongo.phases.load import resolve_pending
-from airflow_rdb2mongo.phases.load.differences import describe, differing
 from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem
 
 # Past this many differences, which chunks hold them is no longer noted.
@@ -80,7 +80,7 @@ class Comparison:
                     self._lasting_count += len(problems)
                     self._lasting_chunks.add(record.number)
                     self._note(problems, len(problems))
-                entries = self._compare(Built.of(chunk), entries, record.number)
+                entries = self._compare(chunk.nested.built, entries, record.number)
                 progress.did(chunk)
             self._left |= dict.fromkeys(entries.id.to_pylist(), record.number)
         for record in records:

@@ -70,10 +70,6 @@ def counts(chunk: Chunk) -> list[tuple[str, str, int]]:
     return [(path, label, count) for (path, label), count in chunk.cleaned.counts.items()]
 
 
-def shared_ids(chunk: Chunk) -> NamedArrays:
-    return chunk.cleaned.shared_ids
-
-
 def _source_counts(chunk: Chunk) -> dict[tuple[str, str], int]:
     rows = chunk.extracted[chunk.span.path]
     found = {TOTAL: rows.total if chunk.is_orphan_scan else rows.counted}

@@ -53,7 +53,7 @@ def extract(
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
         selection = Selection((top,), only) if only else selection
         # A looked-up row needs no parent, so its orphan scan has only to count.
-        _read(reader, selection, None, exists=not (above and top.joined.lookup))
+        read_node(reader, selection, None, exists=not (above and top.joined.lookup))
     reader.extracted[top.path] = replace(reader.extracted[top.path], total=total, unreached=unreached)
     return Chunk(collection, span, reading, reader.extracted)
 
@@ -98,7 +98,7 @@ def _count_range(source: Source, lineage: tuple[TableNode, ...], span: Span) -> 
     return total, count_unreached(source, lineage, selection, total, whole) if lineage[-1].shared else None
 
 
-def _read(
+def read_node(
     reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool, accounted: bool = True
 ) -> None:
     """A node that is not `accounted` belongs to another collection, which counts the rows that it does not read."""
@@ -129,10 +129,12 @@ def _read(
         missing = _unmatched(offered, *known)
     reader.extracted[node.path] = Extracted(rows.columns, total, total - read, groups, slots, all_ids, missing)
     for child in node.children:
-        _read(reader, selection.below(child), rows.offered[child.path], total > 0, accounted)
+        read_node(reader, selection.below(child), rows.offered[child.path], total > 0, accounted)
     if wanted:
         for other in node.homes if reader.is_orphan_scan else node.targets:
-            _read(reader, Selection((*selection.lineage[:-1], other), selection.top), offered, True, accounted=False)
+            read_node(
+                reader, Selection((*selection.lineage[:-1], other), selection.top), offered, True, accounted=False
+            )
 
 
 def _unmatched(offered: list[pa.Array], groups: Numbers | None, slots: Numbers | None) -> Numbers:

@@ -9,20 +9,17 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.differences import SOMEONE_ELSE, describe, with_problems, with_repairs
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
 from airflow_rdb2mongo.layout.moves import can_move
-from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.pages import Disputes, LedgerPage
-from airflow_rdb2mongo.ledger.results import PROBLEM
 from airflow_rdb2mongo.ledger.states import CollectionState, Rows
 from airflow_rdb2mongo.phases import clean, nest
 from airflow_rdb2mongo.phases.clean.audit import audit_ids
 from airflow_rdb2mongo.phases.load.adopt import NOT_ADOPTED, Adoption
 from airflow_rdb2mongo.phases.load.cases import WRITTEN, Case, among, decide
-from airflow_rdb2mongo.phases.load.differences import SOMEONE_ELSE, describe
-from airflow_rdb2mongo.results import MAX_LISTED, Problem
 from airflow_rdb2mongo.targets.base import Clash, Documents, Store
 
 
@@ -36,7 +33,7 @@ def load(
     adoption: Adoption | None = None,
 ) -> None:
     """`admit` is the guard on deletes: of the documents that are to be written, it says which may be."""
-    built, record, recorded = Built.of(chunk), page.record, page.entries()
+    built, record, recorded = chunk.nested.built, page.record, page.entries()
     own = recorded.id.filter(~mask(recorded.gone))
     if record.split_from:
         recorded += page.borrow(built.ids.filter(~mask(pc.is_in(built.ids, recorded.id))))
@@ -96,7 +93,7 @@ def load(
         updated=record.updated + int((counted & ~first).sum()),
         withheld=int(withheld.sum()),
         unwritten=growth(entries.filter(withheld | clashing), built.filter(withheld | clashing)),
-        passed_over=chunk.passed_over,
+        passed_over=chunk.nested.passed_over,
         stale=False,
         counts=[list(count) for count in clean.counts(chunk)],
     )
@@ -107,7 +104,7 @@ def load(
         clashing=built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
         indexes=pa.array([clash.fields for clash in clashes], TEXT),
     )
-    page.save(record, entries + gone, disputes, clean.shared_ids(chunk))
+    page.save(record, entries + gone, disputes, chunk.cleaned.shared_ids)
 
 
 def growth(entries: Entries, built: Built) -> Rows:
@@ -148,19 +145,6 @@ def _without_late_arrivals(documents: Documents, built: Built, before: Entries, 
     sent_before = _clashing(clashes, len(built)) & mask(pc.equal(before.pending, built.digest))
     landed = mask(pc.equal(stored_digests(documents, built.ids, sent_before), built.digest))
     return [clash for clash in clashes if not landed[clash.row]]
-
-
-def with_problems(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
-    problems = [*record.problems, *map(PROBLEM.encode, listed)][:MAX_LISTED]
-    return replace(record, problems=problems, problem_count=record.problem_count + count)
-
-
-def with_repairs(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
-    return replace(
-        record,
-        repairs=[*record.repairs, *map(PROBLEM.encode, listed)][:MAX_LISTED],
-        repair_count=record.repair_count + count,
-    )
 
 
 def stored_digests(documents: Documents, ids: pa.Array, rows: Mask) -> pa.Array:

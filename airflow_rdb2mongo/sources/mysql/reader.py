@@ -86,7 +86,7 @@ def read_by_parent(
     `after` is called with each clause, once it has been read whole.
     """
     link, key = node.joined, node.table.key
-    if link.shape != "array" or link.order or not key or any(column.kind not in INTEGERS for column in key):
+    if not link.traits.is_array or link.order or not key or any(column.kind not in INTEGERS for column in key):
         return None
     if any(column.kind not in _JOINABLE for column in columns) or not set(key) <= set(columns):
         return None

@@ -234,7 +234,7 @@ def test_tables_that_change_under_another_name_are_compared_at_each_sync(each_wo
     names = ("part", "alone", "whole", "heap")
     world.map('<sync every="1m"/>' + "".join(f'<collection table="{name}" id="id"/>' for name in names))
     warned = world.cli("check").out
-    assert [name for name in names if f'compare all of "{name}"' in warned] == ["part", "whole", "heap"]
+    assert [name for name in names if f'rescan "{name}"' in warned] == ["part", "whole", "heap"]
     world.run()
     world.sql("INSERT INTO part VALUES (1); INSERT INTO whole VALUES (2)")
     world.sync(compared="MERGE")

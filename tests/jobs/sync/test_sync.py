@@ -1,4 +1,4 @@
-"""Changes reach the documents through the binlog alone: no collection is compared whole."""
+"""Changes reach the documents through the binlog alone: no collection is rescanned."""
 
 from concurrent.futures import ThreadPoolExecutor
 

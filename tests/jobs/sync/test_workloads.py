@@ -93,7 +93,7 @@ def change_and_run(interference, arguments, kill_after):
         interference.change()
     note(f"{arguments[0]}, killed after {kill_after} steps")
     if outcome := interference.run(arguments, kill_after):
-        assert "Comparing all" not in outcome.text and outcome.status in (0, 1, 3), outcome.text
+        assert "Rescanning" not in outcome.text and outcome.status in (0, 1, 3), outcome.text
 
 
 def assert_converges(world):
@@ -175,5 +175,5 @@ def test_processes_that_take_turns_and_are_killed(each_world, monkeypatch):
         for process in started:
             process.kill()
             process.wait()
-    assert "Comparing all" not in log.read_text() and "Traceback" not in log.read_text(), log.read_text()
+    assert "Rescanning" not in log.read_text() and "Traceback" not in log.read_text(), log.read_text()
     assert_converges(world)

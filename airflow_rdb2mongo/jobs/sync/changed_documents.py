@@ -31,10 +31,10 @@ class ChangedDocument:
     holders: tuple[int, ...] = ()
 
 
-Targets: TypeAlias = dict[bytes, ChangedDocument]
+ChangedDocuments: TypeAlias = dict[bytes, ChangedDocument]
 
 
-def look_up(cache: EntryCache, documents: Targets) -> None:
+def look_up(cache: EntryCache, documents: ChangedDocuments) -> None:
     """Set each one's `entry` and `holders`."""
     wanted: dict[int, list[bytes]] = defaultdict(list)
     for key, document in documents.items():
@@ -48,7 +48,7 @@ def look_up(cache: EntryCache, documents: Targets) -> None:
             document.holders += (number,)
 
 
-def _save_entries(cache: EntryCache, documents: Targets, entries: Iterable[tuple[bytes, Entry]]) -> None:
+def _save_entries(cache: EntryCache, documents: ChangedDocuments, entries: Iterable[tuple[bytes, Entry]]) -> None:
     """Save them in their home chunks and in any that they are leaving: after a crash, either may be asked."""
     patches: dict[int, Patch] = defaultdict(dict)
     for key, entry in entries:
@@ -63,10 +63,10 @@ def _save_entries(cache: EntryCache, documents: Targets, entries: Iterable[tuple
     cache.write(patches)
 
 
-class Selection:
+class ChangedPage:
     """The `LedgerPage` of these documents. What is saved goes to their own chunks, as patches."""
 
-    def __init__(self, cache: EntryCache, documents: Targets, gone: bool = False) -> None:
+    def __init__(self, cache: EntryCache, documents: ChangedDocuments, gone: bool = False) -> None:
         self._cache, self._documents, self.record = cache, documents, ChunkRecord(FROM_SYNC, "")
         look_up(cache, documents)
         known = Entries.from_patch({key: document.entry for key, document in documents.items() if document.holders})

@@ -1,10 +1,14 @@
-"""Compare what MongoDB holds with what was built."""
+"""Find and describe where the stored documents differ from a chunk's, and note that in its record."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from airflow_rdb2mongo.chunks.built import Built
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import Mask
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.ledger.results import PROBLEM
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 from airflow_rdb2mongo.targets.base import Documents
 
@@ -33,3 +37,16 @@ def describe(documents: Documents, built: Built, rows: Mask, advice: str = "") -
             field, how = bson_bytes.first_difference(built.bson[row].as_py(), stored)
             problems.append(Problem("different", f'the field "{field}" {how}. {advice}'.strip(), key, field))
     return problems
+
+
+def with_problems(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
+    problems = [*record.problems, *map(PROBLEM.encode, listed)][:MAX_LISTED]
+    return replace(record, problems=problems, problem_count=record.problem_count + count)
+
+
+def with_repairs(record: ChunkRecord, listed: list[Problem], count: int) -> ChunkRecord:
+    return replace(
+        record,
+        repairs=[*record.repairs, *map(PROBLEM.encode, listed)][:MAX_LISTED],
+        repair_count=record.repair_count + count,
+    )
