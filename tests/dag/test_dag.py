@@ -55,6 +55,7 @@ def test_a_dry_run_writes_nothing_and_logs_no_row(world, airflow):
     assert world.db.list_collection_names() == []
 
 
+@pytest.mark.slow
 def test_one_failed_batch_fails_the_run(world, airflow):
     world.map(MAPPING.format("fail"))
     status, log = dags_test(airflow, "rdb2mongo_shop", chunk_rows=2, chunks_per_batch=1)

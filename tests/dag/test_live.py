@@ -10,6 +10,7 @@ from airflow_rdb2mongo.targets.mongo.target import MongoTarget
 from tests.dags import dags_test
 
 
+@pytest.mark.slow
 def test_the_saved_report_follows_a_failure_the_seal_and_a_write_after_it(world):
     world.numbers(3)
     with airflow_home(world.source, world.mongo) as airflow:

@@ -68,6 +68,7 @@ def test_the_readme(source, target, tmp_path):
     assert said.count(", verified\n") >= 2 and "go: the migration is sealed" in said
 
 
+@pytest.mark.slow
 def test_migrating_once_and_then_in_airflow(source, target, tmp_path):
     with airflow_home(source, target) as airflow:
         (tmp_path / "dags").symlink_to(ROOT / "dags")
@@ -94,6 +95,7 @@ def test_the_row_and_the_change_that_the_manual_follows(world):
     assert world.db.orders.find_one({"_id": 7})["lines"][0]["product"]["price"] == Decimal128("9.90")
 
 
+@pytest.mark.slow
 def test_the_runbook(world):
     use_example(world, "logs", "logs")
     world.sql("DELETE FROM log WHERE id > '1'")

@@ -8,6 +8,7 @@ from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.phases import extract
 from airflow_rdb2mongo.phases.extract import scan
 from airflow_rdb2mongo.sources.settings import SourceSettings
+from tests.variants import slow_except
 from tests.world import ROOT
 
 INCLUDE = ROOT / "include"
@@ -25,6 +26,7 @@ def chunk_sizes(world, collection):
     ]
 
 
+@pytest.mark.slow
 def test_the_log_example(world):
     world.sql((INCLUDE / "data" / "logs.sql").read_text().partition("USE applog;")[2])
     world.path.write_text((INCLUDE / "mappings" / "logs.xml").read_text().replace(">applog<", f">{world.name}<"))
@@ -37,7 +39,14 @@ def test_the_log_example(world):
     )
 
 
-@pytest.mark.parametrize(("key", "id_rule"), [("", 'id="id"'), ("PRIMARY KEY", ""), ("", "")])
+@pytest.mark.parametrize(
+    ("key", "id_rule"),
+    [
+        ("", 'id="id"'),
+        pytest.param("PRIMARY KEY", "", marks=pytest.mark.slow),
+        pytest.param("", "", marks=pytest.mark.slow),
+    ],
+)
 def test_one_value_larger_than_a_chunk_is_cut_and_rows_may_move(each_world, light, key, id_rule):
     each_world.numbers(1500)
     each_world.sql(
@@ -56,6 +65,7 @@ def test_one_value_larger_than_a_chunk_is_cut_and_rows_may_move(each_world, ligh
     each_world.cli("verify")
 
 
+@pytest.mark.slow
 def test_wide_rows_busy_parents_and_large_lookups_after_the_sample_are_cut(world, light):
     world.numbers(2000)
     world.sql(
@@ -127,7 +137,7 @@ KEYS = {
 }
 
 
-@pytest.mark.parametrize("kind", KEYS)
+@pytest.mark.parametrize("kind", slow_except(KEYS, "composite", "ties and nulls", "no index", "view", "groups"))
 def test_the_source_reads_each_row_a_fixed_number_of_times(each_world, kind):
     """If a chunk cost more the later it came, 40 chunks would read each row at least 20 times for each query."""
     definition, value, attributes = KEYS[kind]

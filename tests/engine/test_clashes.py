@@ -4,6 +4,7 @@ import pytest
 
 from airflow_rdb2mongo.engine.reconciler import swaps
 from airflow_rdb2mongo.jobs.sync import rescan
+from tests.variants import slow_except
 
 
 @pytest.fixture(params=["run", "sync"])
@@ -22,7 +23,7 @@ def load(world, attributes="", inside="", key="PRIMARY KEY (id)"):
     world.run("--chunk-rows", 10)
 
 
-@pytest.mark.parametrize("owner", ["ours", "theirs"])
+@pytest.mark.parametrize("owner", slow_except(["ours", "theirs"], "theirs"))
 def test_values_pass_between_rows_without_a_delete_or_a_drop(world, apply, owner):
     ours = '<index keys="email" unique="true"/><index keys="seat" unique="true"/>'
     load(world, inside=ours if owner == "ours" else "")
@@ -89,7 +90,9 @@ def test_an_index_that_cannot_be_built_names_documents_and_no_value(world):
     assert "the documents 5 and 7 share a value" in said and "secret" not in said
 
 
-@pytest.mark.parametrize("key", ["PRIMARY KEY (id)", "PRIMARY KEY (id), KEY (email)", "KEY (seat)"])
+@pytest.mark.parametrize(
+    "key", ["PRIMARY KEY (id)", pytest.param("PRIMARY KEY (id), KEY (email)", marks=pytest.mark.slow), "KEY (seat)"]
+)
 @pytest.mark.parametrize("place", [0, 99])
 def test_a_repeated_id_is_found_and_the_first_row_keeps_its_document(world, apply, key, place):
     load(world, 'id="email"', key=key)

@@ -14,6 +14,7 @@ import pytest
 from airflow_rdb2mongo.engine.session import lay_out, open_source
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.sources.settings import SourceSettings
+from tests.variants import slow_except
 from tests.world import cli, wait_for
 
 
@@ -71,6 +72,7 @@ def test_a_target_that_stalls_is_tried_again(table):
     table.assert_matches_oracle(outcome)
 
 
+@pytest.mark.slow
 def test_a_killed_source_connection_is_opened_again(table):
     with subprocess.Popen(table.process("run", "--chunk-rows", 50), stderr=subprocess.PIPE, text=True) as process:
         wait_for(lambda: table.db.t.count_documents({}))
@@ -114,7 +116,7 @@ MOMENTS = {
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("phase", MOMENTS)
+@pytest.mark.parametrize("phase", slow_except(MOMENTS, "load", "finish"))
 def test_a_signal_in_any_phase_loses_and_doubles_nothing(world, phase, stop):
     world.numbers(200)
     world.sql(

@@ -4,11 +4,12 @@ import pytest
 
 from airflow_rdb2mongo.jobs.sync import rescan
 from tests.jobs.run.test_batches import BUILD, Tasks
+from tests.variants import slow_except
 
 RULE = '<field name="q"><check min="0"/></field>'
 
 
-@pytest.fixture(params=["run", "sync by key", "sync that recounts"])
+@pytest.fixture(params=slow_except(["run", "sync by key", "sync that recounts"], "run", "sync by key"))
 def apply(request, shop, monkeypatch):
     monkeypatch.setattr(rescan, "SMALL_ROWS", 0 if request.param == "sync by key" else 20_000)
     return lambda *flags, status=0: shop.cli(request.param.split()[0], *flags, status=status)
@@ -133,7 +134,11 @@ def test_tasks_share_one_allowance(shop):
 
 @pytest.mark.parametrize(
     ("table", "change"),
-    [("o", "UPDATE o SET q = -1"), ("line", "UPDATE line SET q = -1"), ("line", "UPDATE line SET o = 0")],
+    [
+        ("o", "UPDATE o SET q = -1"),
+        pytest.param("line", "UPDATE line SET q = -1", marks=pytest.mark.slow),
+        ("line", "UPDATE line SET o = 0"),
+    ],
 )
 def test_max_rejects_adds_up_and_stops_before_the_write(shop, apply, table, change):
     limit = 4 if table == "o" else 20  # An order takes its five lines with it.

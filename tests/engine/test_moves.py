@@ -4,6 +4,7 @@ import pytest
 
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.jobs.sync import change_feed, rescan
+from tests.variants import slow_except
 
 TABLES = {
     "a key": ("PRIMARY KEY", ""),
@@ -37,8 +38,8 @@ def before_turns(monkeypatch, world, changes):
     monkeypatch.setattr(Throttle, "take_turn", changing)
 
 
-@pytest.mark.parametrize("kind", TABLES)
-@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize("kind", slow_except(TABLES, "a key", "no id"))
+@pytest.mark.parametrize("is_first", slow_except([True, False], False))
 def test_rows_that_move_during_a_run(any_world, monkeypatch, kind, is_first):
     world = any_world
     create(world, kind)

@@ -143,6 +143,7 @@ def test_a_busy_source_is_waited_for_until_the_limit_is_retuned(table):
     table.assert_matches_oracle()
 
 
+@pytest.mark.slow
 def test_a_dag_run_stages_only_its_budget_and_ends_paused(table):
     with airflow_home(table.source, table.mongo) as airflow:
         shutil.copy(table.path, airflow.mappings / "t.xml")

@@ -71,6 +71,7 @@ def test_runs_and_connections_are_found_outside_a_task(airflow):
     assert python(airflow, LOOK_UP.format(run_id)) == [["success", None], "reader"]
 
 
+@pytest.mark.slow
 def test_the_tab_finds_its_mapping_and_keeps_to_the_rights_on_each_dag(airflow):
     shutil.copy(dag_rights.__file__, airflow.home)
     airflow.env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(airflow.home), airflow.env.get("PYTHONPATH")]))

@@ -83,7 +83,13 @@ def test_format_1_reads_as_it_did_and_is_not_written_to_for_that(world, state):
 
 
 @pytest.mark.parametrize(
-    ("state", "command"), [("loaded", "run"), ("loaded", "sync"), ("synced", "run"), ("synced", "sync")]
+    ("state", "command"),
+    [
+        ("loaded", "run"),
+        pytest.param("loaded", "sync", marks=pytest.mark.slow),
+        pytest.param("synced", "run", marks=pytest.mark.slow),
+        ("synced", "sync"),
+    ],
 )
 def test_after_the_upgrade_one_reading_rewrites_nothing(world, monkeypatch, state, command):
     monkeypatch.setattr(rescan, "SMALL_ROWS", 0)

@@ -122,10 +122,10 @@ def test_a_connection_that_is_lost_in_the_middle_of_a_read(pg_world, fault):
 @pytest.mark.parametrize(
     ("table", "attributes"),
     [
-        ("a int, b int, PRIMARY KEY (b)", ""),
+        pytest.param("a int, b int, PRIMARY KEY (b)", "", marks=pytest.mark.slow),
         ("a int, b text, PRIMARY KEY (a, b)", ""),
-        ("a int, b int, PRIMARY KEY (a, b)); CREATE INDEX ON t (b", 'chunk-by="b"'),
-        ("a int, b int); CREATE INDEX ON t (b", ""),
+        pytest.param("a int, b int, PRIMARY KEY (a, b)); CREATE INDEX ON t (b", 'chunk-by="b"', marks=pytest.mark.slow),
+        pytest.param("a int, b int); CREATE INDEX ON t (b", "", marks=pytest.mark.slow),
     ],
 )
 def test_a_late_chunk_costs_what_an_early_one_does(pg_world, table, attributes):

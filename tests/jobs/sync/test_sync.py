@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from airflow_rdb2mongo.jobs.sync import change_feed, entry_cache, rescan, syncer
+from tests.variants import slow_except
 
 SHOP = """
 CREATE TABLE product (id INT PRIMARY KEY, name VARCHAR(20));
@@ -201,7 +202,7 @@ MARIADB_KEYS = {
 }
 
 
-@pytest.mark.parametrize("metadata", ["default", "FULL"])
+@pytest.mark.parametrize("metadata", slow_except(["default", "FULL"], "FULL"))
 def test_every_type_of_key(each_world, monkeypatch, metadata):
     """Each is a root's key, a join column, and one of two in a key, behind columns that have to be passed over."""
     monkeypatch.setattr(rescan, "SMALL_ROWS", 0)
