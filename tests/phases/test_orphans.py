@@ -4,8 +4,10 @@ import json
 import random
 
 import pytest
+from hypothesis import given
 
-from tests.random_world import LOOSE, RandomTable
+from tests.properties import choices, example_world, examples
+from tests.random_world import RandomTable
 
 SHOP = """
 CREATE TABLE orders (id INT PRIMARY KEY); CREATE TABLE product (id INT PRIMARY KEY);
@@ -88,10 +90,21 @@ def test_sync_lists_and_unlists_orphans_as_a_run_would(world):
     assert listed(world) == lines + notes
 
 
+@examples(1)
+@given(rng=choices())
+def test_random_mappings_with_collections_of_embedded_tables(any_world, rng):
+    with example_world(any_world) as world:
+        root = RandomTable(rng, "t", depth=0, postgres=world.dialect == "postgresql")
+        root.load_into(world)
+        world.map(root.xml() + root.own_collections(), sdb='timezone="America/New_York"')
+        world.assert_matches_oracle(world.run("--chunk-rows", rng.choice([1000, 5])))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", (103, 108, 131))
-def test_random_mappings_with_collections_of_embedded_tables(any_world, seed):
+def test_chosen_mappings_with_collections_of_embedded_tables(any_world, seed):
     rng = random.Random(seed)
     root = RandomTable(rng, "t", depth=0, postgres=any_world.dialect == "postgresql")
-    any_world.sql(LOOSE * bool(root.types) + root.create() + root.fill())
+    root.load_into(any_world)
     any_world.map(root.xml() + root.own_collections(), sdb='timezone="America/New_York"')
     any_world.assert_matches_oracle(any_world.run("--chunk-rows", rng.choice([5, 1000])))

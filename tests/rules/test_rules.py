@@ -1,7 +1,6 @@
 """Rules on single values, with the answer written out, and `calc` against the oracle."""
 
 import datetime as dt
-import random
 import uuid
 from decimal import Decimal as D
 from zoneinfo import ZoneInfo
@@ -10,6 +9,7 @@ import bson
 import pyarrow as pa
 import pytest
 from bson import Binary, Int64, ObjectId
+from hypothesis import given, note
 from lxml import etree
 
 from airflow_rdb2mongo.columns import encoder
@@ -22,6 +22,7 @@ from airflow_rdb2mongo.rules.fields import apply_rules
 from airflow_rdb2mongo.rules.verdict import RuleError, Verdict
 from tests.oracle import calc
 from tests.oracle.values import storable
+from tests.properties import choices, examples
 from tests.random_world import random_calc
 
 ZONE = ZoneInfo("America/New_York")
@@ -233,10 +234,10 @@ def test_calc_refuses(expression):
         results(f'calc="{expression}"', **ROW)
 
 
-@pytest.mark.parametrize("seed", range(200))
-def test_calc_equals_the_oracle(seed):
-    rng = random.Random(seed)
-    expression = random_calc(rng, ["a", "b"], depth=3)
+@examples(500)
+@given(rng=choices())
+def test_calc_equals_the_oracle(rng):
+    note(expression := random_calc(rng, ["a", "b"], depth=3))
     a = [rng.choice([None, 0, -7, 3, 2**31 - 1]) for _ in range(20)]
     b = [rng.choice([None, D("0.000"), D("-1.005"), D("26.555"), D("99999.999")]) for _ in range(20)]
     expected = []
