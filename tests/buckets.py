@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 from upath import UPath
 
-from tests.s3_server import s3_server
+from tests.servers.s3 import s3_server
 
 
 def s3_path(server, path, **options):

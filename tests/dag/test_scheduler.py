@@ -7,8 +7,8 @@ import pytest
 from airflow_rdb2mongo.demo.airflow import airflow_home
 from tests.buckets import bucket, s3  # noqa: F401
 from tests.dags import Ui, query, task_logs
-from tests.redis_server import redis_server
 from tests.servers.celery import celery_worker, use_celery
+from tests.servers.redis import redis_server
 from tests.signals import MOMENTS
 from tests.world import ROOT
 

@@ -9,8 +9,8 @@ import pymysql
 import pytest
 from hypothesis import given, note
 
+from tests.interference import Interference
 from tests.properties import choices, example_world, examples
-from tests.weather import Interference
 
 ACCOUNTS, ITEMS = 40, 90
 # The product's thresholds, each with values on both sides of these tables' sizes.

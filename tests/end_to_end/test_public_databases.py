@@ -9,7 +9,7 @@ import bson
 import pytest
 from bson import Decimal128, Int64
 
-from tests.models import assert_every_row_lands, indexes, init, nested
+from tests.init_output import assert_every_row_lands, indexes, init, nested
 from tests.oracle import values
 from tests.world import load_script
 

@@ -12,7 +12,7 @@ from airflow_rdb2mongo.columns import schema
 from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.layout import model, stamps
 from airflow_rdb2mongo.mapping import model as spec
-from tests.weather import Killed
+from tests.interference import Killed
 
 LEDGERS = Path(__file__).parent / "released"
 STATES = ["paused", "loaded", "synced", "sealed"]

@@ -10,7 +10,7 @@ from bson import Int64
 from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.postgres import large_objects
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from tests.models import assert_every_row_lands, indexes, init, model
+from tests.init_output import assert_every_row_lands, indexes, init, model
 from tests.world import cli
 
 

@@ -2,7 +2,7 @@
 
 from xml.etree import ElementTree
 
-from tests.models import assert_every_row_lands, indexes, init
+from tests.init_output import assert_every_row_lands, indexes, init
 
 
 def stored(*values):

@@ -9,7 +9,7 @@ import pytest
 from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.demo.mysql import mysql_server
 from airflow_rdb2mongo.sources.mysql import dictionary
-from tests.models import assert_every_row_lands, indexes, init, model
+from tests.init_output import assert_every_row_lands, indexes, init, model
 from tests.world import cli
 
 SHOP = """

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from airflow_rdb2mongo.jobs.init import profiler
-from tests.models import assert_every_row_lands, indexes, init, model, nested
+from tests.init_output import assert_every_row_lands, indexes, init, model, nested
 
 _TYPES = {"": "INT NOT NULL", "t": "VARCHAR(40)", "d": "DATETIME NOT NULL"}
 

@@ -6,7 +6,7 @@ from airflow_rdb2mongo.engine import door
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
 from airflow_rdb2mongo.targets.mongo.ledger.upkeep import MongoUpkeep
-from tests.weather import Killed
+from tests.interference import Killed
 
 MAPPING = '<collection table="t" max-rejects="100%" {}><field name="v"><check min="0"/></field>{}</collection>'
 CUT_OVER = ("cutover", "--quiet-for", "1s", "--accept-rejects", "--accept-unmapped")

@@ -12,10 +12,10 @@ from hypothesis import given, note
 
 from airflow_rdb2mongo.engine import chunking
 from airflow_rdb2mongo.jobs.sync import change_feed, changed_rows, entry_cache, rebuild, rescan, syncer
+from tests.interference import Interference
 from tests.jobs.sync.test_sync import ORDERS, SHOP
 from tests.properties import choices, example_world, examples
 from tests.random_world import RandomTable
-from tests.weather import Interference
 from tests.world import wait_for
 
 VISITS = """
