@@ -1,13 +1,15 @@
 """Counting looked-up rows once each, where they do not fit in memory."""
 
-import random
+import hashlib
 from collections import defaultdict
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
 
 from airflow_rdb2mongo.engine import row_sets
 from airflow_rdb2mongo.errors import TransientError
+from tests.properties import choices, examples
 
 
 @pytest.fixture
@@ -16,14 +18,15 @@ def little_memory(monkeypatch):
 
 
 @pytest.mark.parametrize("distinct", [1, 5, 30, 2000])
-def test_the_slices_hold_each_set_once_and_stay_small(little_memory, distinct):
-    rng = random.Random(distinct)
-    identities = [rng.randbytes(16) for _ in range(distinct)]
-    given = [{(key,): rng.choices(identities, k=rng.randrange(30)) for key in rng.sample("abc", 2)} for _ in range(60)]
+@examples(5)
+@given(rng=choices())
+def test_the_slices_hold_each_set_once_and_stay_small(little_memory, distinct, rng):
+    identities = [hashlib.md5(str(number).encode()).digest() for number in range(distinct)]
+    added = [{(key,): rng.choices(identities, k=rng.randrange(30)) for key in rng.sample("abc", 2)} for _ in range(60)]
     expected, found, seen = defaultdict(set), defaultdict(list), set()
-    for name, rows in (item for bundle in given for item in bundle.items()):
+    for name, rows in (item for bundle in added for item in bundle.items()):
         expected[name].update(rows)
-    bundles = ({name: pa.array(rows, pa.binary(16)) for name, rows in bundle.items()} for bundle in given)
+    bundles = ({name: pa.array(rows, pa.binary(16)) for name, rows in bundle.items()} for bundle in added)
     for part in row_sets.distinct(bundles):
         here = {row for rows in part.values() for row in rows.to_pylist()}
         assert len(here) <= 80 and not here & seen

@@ -1,14 +1,16 @@
 """What lets a whole batch be compared at once: MongoDB's order of ids, and a digest of each value."""
 
 import hashlib
-import random
 
 import bson
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.targets.mongo.ids import id_order
+from tests.properties import choices, examples
 
 KINDS = {
     "hashes": lambda rng: rng.randbytes(16).hex(),
@@ -22,9 +24,11 @@ KINDS = {
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_ids_sort_as_the_server_sorts_them(world, kind):
-    rng = random.Random(1)
-    values = list(dict.fromkeys(KINDS[kind](rng) for _ in range(200)))
+@examples(3)
+@given(rng=choices())
+def test_ids_sort_as_the_server_sorts_them(world, kind, rng):
+    values = list(dict.fromkeys(KINDS[kind](rng) for _ in range(100)))
+    world.db.t.delete_many({})
     world.db.t.insert_many({"_id": value} for value in values)
     encoded = (bson.encode({"": value}) for value in values)
     ids = pa.array([b"before", *(each[4:5] + each[6:-1] for each in encoded)], pa.large_binary())[1:]
@@ -32,8 +36,9 @@ def test_ids_sort_as_the_server_sorts_them(world, kind):
 
 
 @pytest.mark.parametrize("longest", [1, 100, 10_000])
-def test_each_value_of_a_slice_has_its_own_digest(longest):
-    rng = random.Random(longest)
-    values = [rng.randbytes(rng.randrange(longest)) for _ in range(50)]
+@examples(20)
+@given(seeds=st.lists(st.binary(max_size=20), min_size=6, max_size=50))
+def test_each_value_of_a_slice_has_its_own_digest(longest, seeds):
+    values = [(seed * longest)[: len(seed) * longest // 20] for seed in seeds]
     found = bson_bytes.digests(pa.array(values, pa.large_binary())[3:-2], bson_bytes.md5)
     assert found.to_pylist() == [hashlib.md5(value).digest() for value in values[3:-2]]
