@@ -1,4 +1,4 @@
-"""Between cells and exact numbers.
+"""Convert between cells and exact numbers, and fit decimals into Decimal128.
 
 A decimal whose scale differs from row to row (text made `type="decimal"`, a quotient) is held twice: widened to
 `ANY_DECIMAL` for the checks, and as finished Decimal128 values, with their own scales, in `overrides`.

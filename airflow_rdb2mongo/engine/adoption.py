@@ -1,4 +1,4 @@
-"""`run --adopt`: make a ledger for documents that are there already. `phases/load.py` takes them over."""
+"""`run --adopt`: make a ledger for documents that are there already. `phases.load.adopt` takes them over."""
 
 from airflow_rdb2mongo.chunks.chunk import Span
 from airflow_rdb2mongo.engine.chunking import ranges, read_all, rows_per_chunk

@@ -1,4 +1,4 @@
-"""The kinds of target there are. Nothing else outside a kind's package names it, but to make its settings."""
+"""Connect to the target, which is always MongoDB. Other code imports `targets.mongo` only to make its settings."""
 
 from contextlib import AbstractContextManager
 from typing import TypeAlias

@@ -1,1 +1,1 @@
-"""At the end of a pass, what no one chunk can decide: moved rows, deletes and unique clashes."""
+"""After a pass or a sync, what no one chunk can decide: moved rows, deletes and unique clashes."""

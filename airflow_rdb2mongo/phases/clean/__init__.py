@@ -1,4 +1,4 @@
-"""Act on what validate found: set rows aside, keep originals, and account for every row."""
+"""Phase 3: act on what validate found: set rows aside, keep originals, and account for every row."""
 
 from collections.abc import Iterator
 

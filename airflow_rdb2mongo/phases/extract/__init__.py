@@ -1,4 +1,4 @@
-"""Read one chunk's rows, from all its tables, in one snapshot."""
+"""Phase 1: read one chunk's rows, from all its tables, in one snapshot."""
 
 import time
 from collections.abc import Sequence

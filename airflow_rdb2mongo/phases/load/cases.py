@@ -12,7 +12,7 @@ from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask
 class Case(IntEnum):
     NEW = 0
     UNCHANGED = 1
-    # The row has changed, and the new document is stored already: a load was interrupted after it had written it.
+    # The row has changed, and the new document is stored already, whoever wrote it.
     ARRIVED = 2
     CHANGED = 3
     # The row has changed, and the stored document is neither the old one nor the new one.

@@ -1,4 +1,4 @@
-"""Assemble a chunk's rows into BSON documents, column by column."""
+"""Phase 4: assemble a chunk's rows into BSON documents, column by column."""
 
 import numpy as np
 import pyarrow as pa

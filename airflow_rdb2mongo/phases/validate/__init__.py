@@ -1,4 +1,4 @@
-"""Find the values that are not valid as they stand, and work out what the rules make of them."""
+"""Phase 2: find the values that are not valid as they stand, and work out what the rules make of them."""
 
 from collections.abc import Iterator
 

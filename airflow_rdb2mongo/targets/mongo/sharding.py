@@ -1,4 +1,4 @@
-"""MongoSharding a collection, and whether the target allows what a mapping's `<shard>` asks for."""
+"""Shard a collection, and find out whether the target allows what a mapping's `<shard>` asks for."""
 
 from typing import Any
 

@@ -25,7 +25,7 @@ _RENEW_SECONDS = 10
 _TURN_SECONDS, _WANTED_SECONDS = 0.25, 5
 # A write must time out this long before the lease could pass on.
 _MARGIN_SECONDS = 20
-# MongoCollectionLedger writes that follow each other this closely share one look at the lease.
+# Ledger writes that follow each other this closely share one look at the lease.
 FENCE_SECONDS = 0.25
 # A lease that has not been renewed for this long has no task at work.
 IDLE_SECONDS = _RENEW_SECONDS + 5
