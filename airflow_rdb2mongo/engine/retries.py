@@ -11,7 +11,7 @@ from uuid import uuid4
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
 
 from airflow_rdb2mongo.engine import passes
-from airflow_rdb2mongo.engine.failures import note_failure, noting_failure
+from airflow_rdb2mongo.engine.failures import noting_failure
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Options, Session, open_session
 from airflow_rdb2mongo.errors import TransientError
@@ -52,34 +52,33 @@ class Attempts:
         """Each try reads the mapping and connects anew."""
 
         def attempt() -> _Outcome:
-            with open_session(read(), source, target, options) as session:
-                self._has_connected = True
-                return work(session)
+            mapping = read()
+            try:
+                with open_session(mapping, source, target, options) as session:
+                    self._has_connected = True
+                    return work(session)
+            except Exception as error:
+                self._faults += 1
+                if isinstance(error, TransientError) and self._faults < ATTEMPTS and not self._gives_up():
+                    raise
+                with noting_failure(mapping, target, self._command, self._holder, options.collections):
+                    raise
 
         def announce(tried: RetryCallState) -> None:
-            error = tried.outcome and tried.outcome.exception()
-            if self._faults >= ATTEMPTS:
-                note_failure(read(), target, self._command, str(error), self._holder)
-            self._progress.say(f"{error} Trying again in {self._wait()} s.")
+            self._progress.say(f"{tried.outcome and tried.outcome.exception()} Trying again in {self._wait()} s.")
 
-        with noting_failure(read(), target, self._command, self._holder, options.collections):
-            passing = retry_if_exception_type(TransientError)
-            return Retrying(
-                retry=passing,
-                stop=self._gives_up,
-                wait=lambda _: self._wait(),
-                before_sleep=announce,
-                reraise=True,
-                after=self._count_fault,
-            )(attempt)
-
-    def _count_fault(self, _: RetryCallState) -> None:
-        self._faults += 1
+        return Retrying(
+            retry=retry_if_exception_type(TransientError),
+            stop=lambda _: self._gives_up(),
+            wait=lambda _: self._wait(),
+            before_sleep=announce,
+            reraise=True,
+        )(attempt)
 
     def _wait(self) -> int:
         return int(2 ** (min(self._faults, ATTEMPTS) - 1))
 
-    def _gives_up(self, _: RetryCallState) -> bool:
+    def _gives_up(self) -> bool:
         # A server that never answered is far more likely mistyped than restarting.
         if not self._has_connected or (self._faults >= ATTEMPTS and self._holder.policy is not LeasePolicy.FOLLOWS):
             return True

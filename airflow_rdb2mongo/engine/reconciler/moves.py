@@ -24,12 +24,12 @@ IDS_A_SCAN = 1_000_000
 _ROUNDS = 3
 
 
-def follow_moves(chunks: Chunks, after_roll_call: list[ChunkPage] | None = None) -> None:
-    """`after_roll_call` is what `call_the_roll` gave, in the snapshot that is still open."""
+def follow_moves(chunks: Chunks, after_locating: list[ChunkPage] | None = None) -> None:
+    """`after_locating` is what `locate_rows` gave, in the snapshot that is still open."""
     retire(chunks)
-    unread = list(after_roll_call or ())
+    unread = list(after_locating or ())
     for _ in range(_ROUNDS):
-        if not (unread := unread + _hand_over(chunks, is_certain=after_roll_call is not None)):
+        if not (unread := unread + _hand_over(chunks, is_certain=after_locating is not None)):
             break
         chunks.read_again(unread)
         unread = []
@@ -47,7 +47,7 @@ def retire(chunks: Chunks) -> None:
             del chunks.pages[page.record.number]
 
 
-def call_the_roll(chunks: Chunks) -> list[ChunkPage]:
+def locate_rows(chunks: Chunks) -> list[ChunkPage]:
     """In one snapshot, find which chunk each root row is in. Gives the chunks with rows that they have not read.
 
     The pass read each chunk at another moment, so it may have seen a row twice, or never. Only ids are read here.

@@ -34,7 +34,7 @@ class Reconciler:
             is_doubtful = chunks.having(lambda record: record.has_loose_ends) or (ends_a_pass and is_apt_to_move(root))
             if can_move(root) and len(chunks.roots()) > 1 and is_doubtful:
                 snapshot.enter_context(chunks.in_one_snapshot())
-                moves.follow_moves(chunks, moves.call_the_roll(chunks))
+                moves.follow_moves(chunks, moves.locate_rows(chunks))
                 if not chunks.having(lambda record: record.clashing or record.withheld):
                     snapshot.close()
             self._conclude(may_delete and not chunks.having(lambda record: record.problem_count))

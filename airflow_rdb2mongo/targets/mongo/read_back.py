@@ -49,11 +49,11 @@ def _in_background(work: Callable[[], int | None]) -> Future[int | None]:
     """An executor's threads are waited for at exit, so a stalled read would hold up Ctrl-C."""
     outcome = Future[int | None]()
 
-    def resolve_pending() -> None:
+    def run_work() -> None:
         try:
             outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
 
-    Thread(target=resolve_pending, daemon=True).start()
+    Thread(target=run_work, daemon=True).start()
     return outcome

@@ -167,22 +167,22 @@ class MongoCollectionLedger:
         saved = replace(saved, patched=0) if "documents" in named else saved
         packed = {name: pack(arrays) if arrays else b"" for name, arrays in named.items()}
         saved = replace(saved, checksums=record.checksums | {name: digest(data) for name, data in packed.items()})
-        blob = {
+        new_blobs = {
             name: blobs.save(self._db, key, data) if data else None
             for name, data in packed.items()
             if saved.checksums[name] != record.checksums.get(name)
         }
         before = self._chunks.find_one_and_update(
             {"_id": key, "version": record.version, "epoch": {"$lte": self.epoch}},
-            {"$set": _own_fields(RECORD.encode(saved)) | {f"bundles.{name}": each for name, each in blob.items()}},
+            {"$set": _own_fields(RECORD.encode(saved)) | {f"bundles.{name}": each for name, each in new_blobs.items()}},
             {f"bundles.{name}.parts": 1 for name in ("documents", "marks")},
         )
         if before is None:
             raise TransientError(f'Another task wrote chunk {record.number} of "{self.collection}" at the same time.')
         earlier = before.get("bundles", {})
-        if any(value and value["parts"] for name, value in earlier.items() if name in blob):
+        if any(value and value["parts"] for name, value in earlier.items() if name in new_blobs):
             blobs.discard(
-                self._db, key, [part for value in (earlier | blob).values() if value for part in value["parts"]]
+                self._db, key, [part for value in (earlier | new_blobs).values() if value for part in value["parts"]]
             )
         if record.patched and not saved.patched:
             self.patches.discard(record.number)
