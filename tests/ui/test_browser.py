@@ -96,7 +96,8 @@ def shoot(browser, name):
 
 
 def in_tab(browser, script):
-    inner = "const page = document.querySelector('iframe')?.contentDocument; if (!page?.querySelector('main')) return;"
+    inner = "const page = document.querySelector('iframe')?.contentDocument;"
+    inner += "if (page?.readyState !== 'complete' || !page.querySelector('main')) return;"
     return browser.execute_script(f"{inner} return {script}")
 
 
