@@ -48,6 +48,7 @@ def test_the_dag_migrates_and_retries_one_task_alone(world, airflow):
     assert world.run().writes == (0, 0, 0)
 
 
+@pytest.mark.slow
 def test_a_dry_run_writes_nothing_and_logs_no_row(world, airflow):
     status, log = dags_test(airflow, "rdb2mongo_shop", mode="dry run")
     assert status == 0, log
@@ -67,6 +68,7 @@ def test_one_failed_batch_fails_the_run(world, airflow):
     world.assert_matches_oracle(world.run())
 
 
+@pytest.mark.slow
 def test_a_broken_mapping_hides_no_other_and_parsing_loads_no_driver(airflow):
     (airflow.mappings / "broken one.xml").write_text("<ETL><sdb>a</sdb><tdb>b</tdb><colection/></ETL>")
     dags, loaded = python(
@@ -109,6 +111,7 @@ def test_the_provider_is_listed(airflow):
         assert "airflow-rdb2mongo" in process.log.read_text()
 
 
+@pytest.mark.slow
 def test_the_task_group_runs_inside_another_dag(world, airflow):
     (airflow.home / "dags" / "own.py").write_text(
         f"""from airflow.sdk import DAG, task
@@ -124,6 +127,7 @@ with DAG("own"):
     assert world.cli("status", "--json").json["headline"].endswith("not verified")
 
 
+@pytest.mark.slow
 def test_the_command_finds_connections_in_airflows_database(world, airflow):
     extra = ["--conn-extra", '{"charset": "utf8", "cursor": "DictCursor"}']
     address = ["--conn-host", "localhost", "--conn-port", str(world.source.port)]

@@ -62,6 +62,7 @@ def target(mongo):
             client.drop_database(name)
 
 
+@pytest.mark.slow
 def test_the_readme(source, target, tmp_path):
     (tmp_path / "mine.xml").write_text(blocks("README.md", "xml")[0])
     said = follow(commands("README.md"), source, target, tmp_path)

@@ -9,7 +9,6 @@ from pymongo import WriteConcern
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.demo.mongo import mongo_server
 from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.targets.base import Documents
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
 from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments
 from airflow_rdb2mongo.targets.mongo.lag import replication_lag
@@ -54,7 +53,7 @@ def test_a_permanent_refusal_is_not_tried_again(world):
 
 def test_a_write_that_lands_after_it_was_looked_for_is_still_ours(world, monkeypatch):
     """As when a shard goes on with a dead mongos's batch, and the user may not see the shard's operations."""
-    insert, lost = Documents.insert, []
+    insert, lost = MongoDocuments.insert, []
 
     def insert_late(documents, ids, items):
         if not lost:

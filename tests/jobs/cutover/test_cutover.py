@@ -180,6 +180,7 @@ def test_the_dual_write_check_names_the_keys_that_the_application_failed_to_writ
     assert "no new key" in live.cli("cutover", "--shadow", "shadow", "--for", "0.1s", status=1).out
 
 
+@pytest.mark.slow
 def test_the_sync_and_cutover_dags(live):
     with airflow_home(live.source, live.mongo) as airflow:
         live.path = airflow.mappings / "live.xml"

@@ -185,7 +185,7 @@ def test_a_follower_notices_that_its_source_has_become_a_replica(world):
         try:
             assert any("Following" in said for said in sync.stderr)
             world.sql(f"CHANGE MASTER 'late' TO MASTER_HOST = '127.0.0.1', MASTER_PORT = {world.source.port}")
-            assert any("Comparing" in said and "log_slave_updates" in said for said in sync.stderr)
+            assert any("Rescanning" in said and "log_slave_updates" in said for said in sync.stderr)
         finally:
             sync.kill()
             world.sql("RESET SLAVE 'late' ALL")
