@@ -21,7 +21,7 @@ def insert_seconds(contest):
 
 
 def accounting_seconds(contest, database, root, load):
-    """The source's CPU for the counts and sweeps of a load: they are taken from its general log, and run again."""
+    """The source's CPU for the counts and orphan scans of a load. They come from its general log, and run again."""
     source = contest.source
     contest.db.client.drop_database(contest.db)
     source.run_script("TRUNCATE mysql.general_log; SET GLOBAL log_output = 'TABLE', GLOBAL general_log = 1")

@@ -31,7 +31,7 @@ def compare(contest, shape, rows, rounds):
         ("client CPU, of the pandas recipe's", f"{ours.net() / found['pandas recipe'].net():.3f}", 1 / 20),
         (f"wall, of the {inserting:.1f} s for encoded documents", ours.net("wall") / inserting, 1.2),
         ("source CPU for reading, of plain SELECTs'", (ours.net("source") - accounting) / tuned.net("source"), 1.5),
-        ("source CPU for counts and sweeps, likewise", accounting / tuned.net("source"), ""),
+        ("source CPU for counts and orphan scans, likewise", accounting / tuned.net("source"), ""),
         ("wall when nothing changed, of the first run's", found[AGAIN].net("wall") / found["run"].net("wall"), 0.5),
     ]
     show(shape, ("", "ratio", "target"), ratios)

@@ -6,14 +6,14 @@ from pkgutil import resolve_name
 
 # The signal comes as this call first returns.
 MOMENTS = {
-    "plan": "target.ledger:MongoCollectionLedger.add",
+    "plan": "targets.mongo.ledger.collection:MongoCollectionLedger.add",
     "batch.extract": "staging:Staging.write",
     "batch.validate": "staging:Staging.write",
     "batch.clean": "staging:Staging.write",
     "batch.nest": "staging:Staging.write",
-    "batch.load": "target.documents:Documents.insert",
-    "batch.verify": "target.ledger:MongoCollectionLedger.save",
-    "finish": "migration.reconcile:Reconciler.run",
+    "batch.load": "targets.mongo.documents:MongoDocuments.insert",
+    "batch.verify": "targets.mongo.ledger.collection:MongoCollectionLedger.save",
+    "finish": "engine.reconciler.reconcile:Reconciler.run",
 }
 
 

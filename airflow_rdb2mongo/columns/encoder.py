@@ -50,6 +50,8 @@ class Values:
 
     def named(self, name: Fragment) -> list[Fragment]:
         """The fragments of a document element. `name` ends in NUL."""
+        if isinstance(self.tags, int) and self.tags == ABSENT:
+            return []
         prefix = [self._tag_fragment(), name]
         return [*(prefix if isinstance(self.tags, int) else only_where(self.tags != ABSENT, prefix)), *self.payload]
 

@@ -76,3 +76,16 @@ def test_a_default_goes_through_the_tables_function(world):
     world.run("--chunk-rows", 1)
     spent = {document["_id"]: document["spent"].to_decimal() for document in world.db.customer.find()}
     assert spent == {1: Decimal("5.50"), 2: 0, 3: 0}
+
+
+def test_an_omitted_object_stays_out_when_no_row_of_the_chunk_has_a_match(world):
+    world.sql(
+        """CREATE TABLE t (id INT PRIMARY KEY, a INT); CREATE TABLE a (id INT PRIMARY KEY, b INT);
+           CREATE TABLE b (id INT PRIMARY KEY); INSERT INTO t VALUES (1, NULL)"""
+    )
+    inner = '<omit column="id"/><embed name="inner" table="b" on="id=b"/>'
+    world.map(
+        f'<collection table="t"><embed table="a" on="id=a" as="merge">{inner}</embed></collection>', etl='nulls="omit"'
+    )
+    world.run()
+    world.assert_holds("t", [{"_id": 1, "id": 1}])

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import pytest
 from bson import Int64
 
-from airflow_rdb2mongo.ledger.lease import Holder, Lease
+from airflow_rdb2mongo.ledger.lease import Holder
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings, connect
 from airflow_rdb2mongo.targets.mongo.documents import WRITE_COMMENT
 from airflow_rdb2mongo.targets.mongo.target import MongoTarget
@@ -184,7 +184,7 @@ def test_a_new_lease_waits_for_a_write_that_only_a_shard_still_has(sharded, clus
         with holding(direct, "hangDuringBatchUpdate") as is_reached:
             pool.submit(direct[sharded.name].t.update_many, {}, {"$set": {"v": 0}}, comment=WRITE_COMMENT)
             wait_for(is_reached, PATIENCE)
-            taking = pool.submit(Lease, db, ["t"], Holder("next", "next", one_process=False))
+            taking = pool.submit(MongoTarget(db).ledger.leases.take, ["t"], Holder("next", "next", one_process=False))
             wait_for(lambda: MongoTarget(db).ledger.leases.active_holder(["t"]), PATIENCE)
             assert not wait([taking], timeout=2).done
         taking.result(PATIENCE)
