@@ -69,6 +69,13 @@ def digests(values: pa.Array, function: Callable[[bytes | memoryview], bytes] = 
     return pa.Array.from_buffers(DIGEST, len(values), [None, pa.py_buffer(joined)])
 
 
+def each_document(data: Any) -> Iterator[bytes]:
+    """Of those that lie end to end, as in a cursor's raw batch."""
+    at = 0
+    while at < len(data):
+        yield data[at : (at := at + int.from_bytes(data[at : at + 4], "little"))]
+
+
 def elements(document: bytes) -> Iterator[tuple[str, bytes]]:
     """Each field's name, and its type byte and payload."""
     at = 4

@@ -11,7 +11,7 @@ from airflow_rdb2mongo.jobs.cutover.downtime import comparison_seconds
 from airflow_rdb2mongo.jobs.cutover.left_behind import left_behind
 from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
 from airflow_rdb2mongo.jobs.status.command import status
-from airflow_rdb2mongo.jobs.status.last_cutover import STILL_QUIET, keep_cutover, last_cutover
+from airflow_rdb2mongo.jobs.status.last_cutover import keep_cutover, last_cutover, quiet_since_the_seal
 from airflow_rdb2mongo.jobs.sync.command import Live, live_turn
 from airflow_rdb2mongo.jobs.sync.rebuild import Stopped
 from airflow_rdb2mongo.jobs.sync.syncer import SyncTotals
@@ -75,14 +75,8 @@ def cutover(
 
 def _already_sealed(session: Session) -> Readiness:
     result = sealed_status(session)
-    written = [
-        f"{each.name}: {problem.message}"
-        for each in result.collections
-        for problem in each.problems
-        if problem.kind == "written"
-    ]
     last = last_cutover(session.target, result) or Readiness([])
-    return replace(last, checks=[Check(STILL_QUIET, written)], sealed=True, comparison_seconds=None)
+    return replace(last, checks=[quiet_since_the_seal(result)], sealed=True, comparison_seconds=None)
 
 
 class _Cutover:

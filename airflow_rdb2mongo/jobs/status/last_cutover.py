@@ -9,7 +9,6 @@ from airflow_rdb2mongo.report.readiness import Check, LeftBehind, Readiness
 from airflow_rdb2mongo.results import Result
 from airflow_rdb2mongo.targets.base import Target
 
-STILL_QUIET = "the source has been quiet since the migration was sealed"
 _CHECK, _LEFT_BEHIND = Codec(Check, "name missing unchecked"), Codec(LeftBehind, "kind name rows next_value")
 _READINESS = Codec(
     Readiness,
@@ -48,14 +47,19 @@ def last_cutover(target: Target, result: Result) -> Readiness | None:
         return None
     readiness = replace(_read(stored), sealed=all(each.sync and each.sync.sealed_at for each in result.collections))
     if readiness.sealed:
-        written = [
-            f"{each.name}: {problem.message}"
-            for each in result.collections
-            for problem in each.problems
-            if problem.kind == "written"
-        ]
-        return replace(readiness, checks=[*readiness.checks, Check(STILL_QUIET, written)]) if written else readiness
+        quiet = quiet_since_the_seal(result)
+        return replace(readiness, checks=[*readiness.checks, quiet]) if quiet.missing else readiness
     return replace(readiness, withdrawn=_overtaken_by(target, result, stored)) if readiness.ok else readiness
+
+
+def quiet_since_the_seal(result: Result) -> Check:
+    written = [
+        f"{each.name}: {problem.message}"
+        for each in result.collections
+        for problem in each.problems
+        if problem.kind == "written"
+    ]
+    return Check("the source has been quiet since the migration was sealed", written)
 
 
 def _overtaken_by(target: Target, result: Result, stored: dict[str, Any]) -> str | None:

@@ -80,7 +80,7 @@ class MongoDocuments:
 
     def ids(self) -> Iterator[pa.Array]:
         for data in self._committed.find_raw_batches({}, ["_id"], batch_size=BATCH_COUNT):
-            yield pa.array(map(bson_bytes.id_of, _each_document(data)), BYTES)
+            yield pa.array(map(bson_bytes.id_of, bson_bytes.each_document(data)), BYTES)
 
     def read(self, ids: pa.Array) -> Iterator[bytes]:
         return self._without_twins(self._read(ids)) if self._routing else self._read(ids)
@@ -112,7 +112,7 @@ class MongoDocuments:
         for _, part in batches(ids):
             found: Iterable[Any] = self._committed.find_raw_batches(any_of(part), batch_size=len(part) + 1)
             for data in found:
-                yield from _each_document(data)
+                yield from bson_bytes.each_document(data)
 
     def digests(self, ids: pa.Array) -> list[bytes | None]:
         stored = {bson_bytes.id_of(document): bson_bytes.digest(document) for document in self.read(ids)}
@@ -221,12 +221,6 @@ def uuids(db: Db, collections: Sequence[str]) -> dict[str, bytes]:
             )
         found[info["name"]] = bytes(info["info"]["uuid"])
     return found
-
-
-def _each_document(data: Any) -> Iterator[bytes]:
-    at = 0
-    while at < len(data):
-        yield data[at : (at := at + int.from_bytes(data[at : at + 4], "little"))]
 
 
 def batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:

@@ -65,7 +65,7 @@ class MongoValidator:
         collection = self.db[self.name]
         for start, part in batches(ids):
             for data in collection.find_raw_batches(any_of(part)):
-                stored = pa.array(_split(data), BYTES)
+                stored = pa.array(bson_bytes.each_document(data), BYTES)
                 spared |= mask(pc.is_in(documents, stored))
                 if self.is_moderate:
                     invalid = stored.filter(self._failing(self.query, stored))
@@ -132,9 +132,3 @@ def _ids(documents: pa.Array) -> pa.Array:
 
 def _having_ids_of(ids: pa.Array, documents: pa.Array) -> Mask:
     return mask(pc.is_in(ids, _ids(documents)))
-
-
-def _split(data: Any) -> Iterator[bytes]:
-    at = 0
-    while at < len(data):
-        yield data[at : (at := at + int.from_bytes(data[at : at + 4], "little"))]
