@@ -59,6 +59,8 @@ class Column:
     expression: str = field(default="", repr=False)
     # An instant that the source gives only as the session's clock time, which is ambiguous in an hour that repeats.
     through_clock: bool = field(default=False, repr=False)
+    # Declared as TINYINT(1), which is MySQL's BOOLEAN.
+    is_flag: bool = field(default=False, repr=False)
 
     @property
     def holds_micros(self) -> bool:
@@ -78,6 +80,19 @@ class Digest(Column):
     type_name: str = "digest"
     nullable: bool = False
     of: tuple[Column, ...] = ()
+
+
+@dataclass(frozen=True)
+class Part(Column):
+    """The pseudo-column `_part`, which has the same `text` in every row."""
+
+    name: str = "_part"
+    kind: Kind = Kind.TEXT
+    type_name: str = "varchar"
+    nullable: bool = False
+    charset: str | None = "utf8mb4"
+    collation: str | None = "utf8mb4_bin"
+    text: str = ""
 
 
 @dataclass(frozen=True)

@@ -64,13 +64,14 @@ def _start_afresh(session: Session, collections: list[Collection]) -> dict[str, 
     if not (names := [collection.name for collection in collections]):
         return {}
     keeping, chunked = session.ledger.with_audit_rows(), session.ledger.with_chunks(names)
-    for store in map(session.store, collections):
+    for collection in collections:
+        store = session.store(collection)
         if store.name in keeping:
             store.audit_rows.drop()
         if store.name in chunked:
             store.ledger.remove()
         with store.guard():
-            store.documents.create()
+            store.documents.create(collection.clustered)
     made = session.target.uuids(names)
     return {
         each.name: CollectionState(made.get(each.name, b""), session.source.origin(each.root)) for each in collections

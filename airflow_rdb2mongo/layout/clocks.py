@@ -62,11 +62,10 @@ def demand_zone(mapping: Mapping, collections: list[Collection], names: Names) -
     example = server if server[0] in "+-" or ("/" in server and vocabulary.zone(server)) else "Area/City"
     for node in (node for collection in collections for node in collection.root.walk()):
         in_id = node.id.columns if node.id and not node.id.hashed else ()
-        columns = (*(field.column for field in node.fields if field.rules.type != "string"), *in_id, node.value)
+        fields = [field for field in node.fields if not field.rules.timezone]
+        columns = (*(field.column for field in fields if field.rules.type != "string"), *in_id, node.value)
         zoneless = [column.name for column in columns if column and (column.element or column).kind is Kind.DATETIME]
-        zoneless += [
-            field.name for field in node.fields if field.rules.type == "date" and needs_zone(field.rules.format)
-        ]
+        zoneless += [field.name for field in fields if field.rules.type == "date" and needs_zone(field.rules.format)]
         if zoneless:
             names.wrong(
                 mapping.source.line,

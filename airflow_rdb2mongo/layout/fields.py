@@ -1,6 +1,7 @@
 """The fields that a table's columns become, and those added to them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from xml.sax.saxutils import quoteattr
@@ -11,9 +12,11 @@ from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES
 from airflow_rdb2mongo.columns.fragments import TEXT
 from airflow_rdb2mongo.columns.schema import Column, Kind, Table
+from airflow_rdb2mongo.layout.columns import carried_columns
 from airflow_rdb2mongo.layout.model import Field
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.rules.added import derive, input_names
 from airflow_rdb2mongo.rules.fields import apply_rules, from_column
 from airflow_rdb2mongo.rules.verdict import RuleError
@@ -31,12 +34,11 @@ def rename_line(column: str, prefix: str = "") -> str:
     return f"<field name={quoteattr(name or 'value')} from={quoteattr(column)}/>"
 
 
-def omitted_columns(node: spec.Node, table: Table, names: Names) -> frozenset[str]:
-    return frozenset(column.name for omit in node.omits if (column := names.column(table, omit.column, omit.line)))
-
-
-def resolve_fields(node: spec.Node, table: Table, omitted: frozenset[str], names: Names, zone: tzinfo) -> list[Field]:
-    resolver = _Fields(table, omitted, names, zone, [], [])
+def resolve_fields(
+    node: spec.Node, table: Table, omitted: frozenset[str], names: Names, zone: tzinfo, extra: Sequence[spec.Field] = ()
+) -> list[Field]:
+    """`extra` are the rules of further, hidden fields."""
+    resolver = _Fields(table, omitted, names, zone, node.style, [], [])
     written = [(rules, names.column(table, rules.column, rules.line)) for rules in node.fields if not rules.is_added]
     by_column: dict[str, list[spec.Field]] = {}
     for rules, column in written:
@@ -46,17 +48,21 @@ def resolve_fields(node: spec.Node, table: Table, omitted: frozenset[str], names
             resolver.add_column(rules, column, hidden=False)
         elif column:
             by_column.setdefault(column.name, []).append(rules)
-    for column in () if node.listed_only else table.columns:
+    for column in () if node.listed_only else carried_columns(node, table, names):
+        name = node.style.recased(column.name)
         for rules in by_column.get(column.name, ()):
-            resolver.add_column(rules, column, hidden=column.name in omitted)
+            own = rules if rules.is_named or node.style.names == "keep" else replace(rules, name=name)
+            resolver.add_column(own, column, hidden=column.name in omitted)
         if column.name not in by_column and column.name not in omitted:
-            if not usable(column.name):
-                names.wrong(node.line, f'MongoDB cannot name a field "{column.name}". Add {rename_line(column.name)}')
-            rules = spec.Field(node.line, column.name, column.name, node.omit_nulls)
-            resolver.add_column(rules, column, hidden=False, path=(column.name,))
+            if not usable(name):
+                names.wrong(node.line, f'MongoDB cannot name a field "{name}". Add {rename_line(column.name)}')
+            rules = spec.Field(node.line, name, column.name, node.omit_nulls, node.style.drop_micros)
+            resolver.add_column(rules, column, hidden=False, path=(name,))
     for rules in node.fields:
         if rules.is_added:
             resolver.add_derived(rules)
+    for rules in extra:
+        resolver.add_column(rules, table.pick((rules.column,))[0], hidden=True)
     return resolver.fields
 
 
@@ -68,10 +74,13 @@ class _Fields:
     omitted: frozenset[str]
     names: Names
     zone: tzinfo
+    style: Style
     fields: list[Field]
     samples: list[Cells | None]
 
     def add_column(self, rules: spec.Field, column: Column, hidden: bool, path: tuple[str, ...] = ()) -> None:
+        if self.style.booleans and column.is_flag and not (hidden or rules.type or rules.refers):
+            rules = replace(rules, type="bool")
         field, sample = Field(rules, path or self._path(rules, hidden), column, hidden), None
         if column.kind is Kind.UNSUPPORTED:
             message = f'The type of "{column.name}", {column.type_name.upper()}, is not supported.'
@@ -112,7 +121,8 @@ class _Fields:
             as_text = "string" if column.kind is Kind.SET else None
             self.add_column(spec.Field(line, column.name, column.name, type=as_text), column, hidden=True)
             return len(self.fields) - 1
-        return next((at for at in own if self.fields[at].name.lower() == column.name.lower()), own[0])
+        spellings = (column.name.lower(), self.style.recased(column.name).lower())
+        return next((at for at in own if self.fields[at].name.lower() in spellings), own[0])
 
     def _path(self, rules: spec.Field, hidden: bool) -> tuple[str, ...]:
         path = tuple(part.strip() for part in rules.name.split("."))

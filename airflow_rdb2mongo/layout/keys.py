@@ -3,13 +3,15 @@
 from dataclasses import replace
 from itertools import takewhile
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind, Table, TableIndex
-from airflow_rdb2mongo.layout.fields import omitted_columns, usable
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Kind, Part, Table, TableIndex
+from airflow_rdb2mongo.layout.columns import carried_columns, omitted_columns
+from airflow_rdb2mongo.layout.fields import usable
 from airflow_rdb2mongo.layout.groups import Groups, groups_of
 from airflow_rdb2mongo.layout.masking import is_plain_number, open_keys
 from airflow_rdb2mongo.layout.model import Id
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
+from airflow_rdb2mongo.mapping.style import Style
 
 
 def root_table(node: spec.Collection, table: Table, names: Names) -> Table | None:
@@ -27,26 +29,29 @@ def root_table(node: spec.Collection, table: Table, names: Names) -> Table | Non
     return groups_of(table, columns[0]) if columns else None
 
 
-def resolve_id(node: spec.Collection | None, table: Table, names: Names) -> Id:
-    """`node` is the table's own collection, if it has one."""
+def resolve_id(node: spec.Collection | None, table: Table, names: Names, style: Style) -> Id:
+    """`node` is the table's own collection, if it has one. Without, the parts of a composite id follow `style`."""
     columns = table.key
     if node and node.id:
         columns = names.key_columns(table, node.id, node.line) or columns
+    if node and node.id_type and (len(columns) != 1 or node.object_id):
+        names.wrong(node.line, 'id-type converts an _id of one column. Name it in id="...", or remove id-type.')
     if not columns:
-        return Id(_carried(node, table, names) if node else table.columns, (), hashed=True, numbered=True)
+        return Id(_hashed(node, table, names) if node else table.columns, (), hashed=True, numbered=True)
     if node and node.object_id:
         return Id(columns, (), hashed=True)
-    labels = tuple(c.name if usable(c.name) else c.name.replace(".", "_").replace("$", "_") for c in columns)
-    if node and len(set(labels)) < len(labels):
+    recased = map((node.style if node else style).recased, (column.name for column in columns))
+    labels = tuple(name if usable(name) else name.replace(".", "_").replace("$", "_") for name in recased)
+    if node and len(set(columns)) < len(columns):
         names.wrong(node.line, "The id names a column twice.")
-    return Id(columns, labels)
+    elif node and len(set(labels)) < len(labels):
+        names.wrong(node.line, f'Two parts of _id would have one name: {", ".join(labels)}. Use names="keep".')
+    return Id(columns, labels, type=node.id_type if node and len(columns) == 1 else None)
 
 
-def _carried(node: spec.Node, table: Table, names: Names) -> tuple[Column, ...]:
-    everything = [column.name for column in table.columns]
-    listed = {match_name(field.column, everything) for field in node.fields} if node.listed_only else set(everything)
-    carried = listed - omitted_columns(node, table, names)
-    return tuple(column for column in table.columns if column.name in carried)
+def _hashed(node: spec.Node, table: Table, names: Names) -> tuple[Column, ...]:
+    carried, omitted = set(carried_columns(node, table, names)), omitted_columns(node, table, names)
+    return tuple(c for c in table.columns if isinstance(c, Part) or (c in carried and c.name not in omitted))
 
 
 def cut_on(
@@ -67,7 +72,7 @@ def cut_on(
         return column.sortable and column not in masked and (column.name not in omitted or public)
 
     # Rows that share an ObjectId's hash must share a chunk.
-    usable_columns = root_id.columns if root_id and root_id.numbered else read
+    usable_columns = _varying(root_id.columns if root_id and root_id.numbered else read)
     allowed = list(filter(may_store, usable_columns))
     indexed = [table.pick(index.columns)[0] for index in table.indexes if index.ordered]
     in_an_index = {name for index in table.indexes if index.ordered for name in index.columns}
@@ -77,7 +82,7 @@ def cut_on(
         return column.name in in_an_index or not (column.is_long or column.kind is Kind.INSTANT)
 
     key = tuple(takewhile(may_store, table.key))
-    distinct = key or (root_id.columns if root_id and not root_id.hashed else ())
+    distinct = key or _varying(root_id.columns if root_id and not root_id.hashed else ())
     short = tuple(filter(sorts_well, distinct or allowed))[: len(distinct) or 3]
     rest = tuple(c for c in distinct or usable_columns if c not in short and (distinct or c.name not in omitted))
     fine = (*short, Digest(of=rest)) if rest else short
@@ -98,6 +103,10 @@ def cut_on(
         if not masked.intersection(chosen):  # It changes no document, so `check` only warns where it is passed over.
             coarse = chosen
     return coarse, tuple(column for column in fine if column not in coarse)
+
+
+def _varying(columns: tuple[Column, ...]) -> tuple[Column, ...]:
+    return tuple(column for column in columns if not isinstance(column, Part))
 
 
 def _masked(node: spec.Node, table: Table, root_id: Id | None) -> set[Column]:

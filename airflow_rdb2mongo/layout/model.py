@@ -10,6 +10,7 @@ from airflow_rdb2mongo.layout import stamps
 from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.layout.shapes import TRAITS, ShapeTraits
 from airflow_rdb2mongo.mapping import model as spec
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.rules.functions import Function
 
 
@@ -44,6 +45,8 @@ class Id:
     hashed: bool = False
     # The columns may be equal in several rows, which are then told apart by number.
     numbered: bool = False
+    # What its one column is converted to.
+    type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ class TableNode:
     cut_on: tuple[Column, ...]
     # A bound may go on into these, where one value of `cut_on` is too large for a chunk.
     ties_on: tuple[Column, ...]
+    style: Style = field(default_factory=Style)
     # The zone of the session that reads it; None is UTC.
     session_zone: str | None = None
     # Other collections, each read as a sibling of this node to learn which of its rows they hold: those that may
@@ -203,6 +207,10 @@ class Collection:
     max_rejects: spec.MaxRejects = field(repr=False)
     keep_existing: bool = field(repr=False)
     shard: Shard | None = field(repr=False)
+    clustered: bool = field(default=False, repr=False)
+    # The text of the pseudo-column `_part`, and the target's collection where that is not `name`.
+    part: str | None = None
+    stored_in: str | None = None
 
     @cached_property
     def fingerprint(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from airflow_rdb2mongo.columns.schema import Column, Table
+from airflow_rdb2mongo.columns.schema import Column, Part, Table
 from airflow_rdb2mongo.errors import Mistake, did_you_mean
 from airflow_rdb2mongo.layout.groups import Groups
 
@@ -33,7 +33,8 @@ class Names:
     mistakes: list[Mistake] = field(default_factory=list)
 
     def wrong(self, line: int, message: str) -> None:
-        self.mistakes.append(Mistake(self.file, line, message))
+        if (mistake := Mistake(self.file, line, message)) not in self.mistakes:
+            self.mistakes.append(mistake)
 
     def known_table(self, name: str) -> Table | None:
         return self.catalog.tables.get(match_name(name, self.catalog.table_names) or name)
@@ -54,6 +55,8 @@ class Names:
                 f'With group-by, "{names[0]}" is the only column here, so "{name}" cannot be used. For the others, '
                 f'add <embed table="{table.name}">.',
             )
+        elif name == Part.name:
+            self.wrong(line, '"_part" needs a <collection> with part="...", or with a * in its table.')
         else:
             self.wrong(line, f'The table "{table.name}" has no column "{name}".{did_you_mean(name, names)}')
         return None

@@ -9,13 +9,15 @@ from pathlib import Path
 from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.layout.clocks import demand_zone, in_session_zone
-from airflow_rdb2mongo.layout.fields import omitted_columns, resolve_fields
+from airflow_rdb2mongo.layout.columns import known_columns, omitted_columns, with_part
+from airflow_rdb2mongo.layout.fields import resolve_fields
 from airflow_rdb2mongo.layout.homes import in_zone, with_homes
+from airflow_rdb2mongo.layout.indexes import resolve_index, with_plain_twins
 from airflow_rdb2mongo.layout.keys import cut_on, resolve_id, root_table
 from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
 from airflow_rdb2mongo.layout.masking import with_open_bounds
-from airflow_rdb2mongo.layout.members import check_clashes, resolve_index, with_plain_twins
-from airflow_rdb2mongo.layout.model import Collection, Field, Id, TableNode
+from airflow_rdb2mongo.layout.members import check_clashes
+from airflow_rdb2mongo.layout.model import Collection, Field, Id, Link, TableNode
 from airflow_rdb2mongo.layout.names import Catalog, Names
 from airflow_rdb2mongo.layout.shards import resolve_shard
 from airflow_rdb2mongo.mapping import model as spec
@@ -65,7 +67,7 @@ def resolve(
         for spec_node in own.get(table, ()):
             aside = Names(mapping.file, catalog)
             if (
-                root := _Resolver(aside, zone, own).node(spec_node, spec_node.name, None, shared=False)
+                root := _Resolver(aside, zone, own, spec_node.part).node(spec_node, spec_node.name, None, shared=False)
             ) and not aside.mistakes:
                 roots.append(root)
         return roots
@@ -77,7 +79,7 @@ def resolve(
     }
     collections = []
     for spec_node in _chosen(mapping, only):
-        if root := _Resolver(names, zone, own).node(spec_node, spec_node.name, None, shared=False):
+        if root := _Resolver(names, zone, own, spec_node.part).node(spec_node, spec_node.name, None, shared=False):
             root = with_open_bounds(root, masked)
             indexes = tuple(resolve_index(index, root, names) for index in spec_node.indexes)
             shard = resolve_shard(spec_node, root, indexes, names)
@@ -88,7 +90,18 @@ def resolve(
             if session_zone := root.session_zone or widest.session_zone:
                 root = in_zone(root, session_zone)
             collections.append(
-                Collection(spec_node.name, root, zone, indexes, spec_node.max_rejects, spec_node.keep_existing, shard)
+                Collection(
+                    spec_node.name,
+                    root,
+                    zone,
+                    indexes,
+                    spec_node.max_rejects,
+                    spec_node.keep_existing,
+                    shard,
+                    spec_node.clustered,
+                    spec_node.part,
+                    spec_node.stored_in,
+                )
             )
     demand_zone(mapping, collections, names)
     return collections, names.mistakes
@@ -100,11 +113,13 @@ class _Resolver:
     zone: tzinfo
     # The collections made from each table's rows.
     own: dict[str, list[spec.Collection]]
+    part: str | None
 
     def node(self, spec_node: spec.Node, path: str, parent: Table | None, shared: bool) -> TableNode | None:
         table = self.names.table(spec_node.table, spec_node.line)
         if table and isinstance(spec_node, spec.Collection):
             table = root_table(spec_node, table, self.names)
+        table = table and self._with_part(spec_node, table)
         link = None
         if table and parent and isinstance(spec_node, spec.Embed):
             link = resolve_link(spec_node, table, parent, self.names)
@@ -127,6 +142,8 @@ class _Resolver:
             self.names.wrong(spec_node.line, f'Every column of "{table.name}" is omitted, and it has no key.')
         if id_rule and not link:
             fields = self._without_id_field(fields, id_rule)
+        if not spec_node.style.repeat_keys:
+            fields = _without_keys(spec_node, table, fields, id_rule, link)
         coarse, fine = cut_on(
             spec_node, table, columns, id_rule if isinstance(spec_node, spec.Collection) else None, self.names
         )
@@ -147,6 +164,7 @@ class _Resolver:
             shared=shared,
             cut_on=coarse,
             ties_on=fine,
+            style=spec_node.style,
         )
         if isinstance(spec_node, spec.Embed) and not link:
             return None
@@ -178,13 +196,21 @@ class _Resolver:
             if spec_node.value:
                 return None, self.names.column(table, spec_node.value, spec_node.line), []
             # The references must equal the ids in that table's own collection, where it has one.
-            return resolve_id(next(iter(self.own.get(table.name, ())), None), table, self.names), None, []
-        fields = resolve_fields(spec_node, table, omitted, self.names, self.zone)
-        return (
-            resolve_id(spec_node, table, self.names) if isinstance(spec_node, spec.Collection) else None,
-            None,
-            fields,
-        )
+            return resolve_id(self._own_collection(table), table, self.names, spec_node.style), None, []
+        id_rule, conversions = None, []
+        if isinstance(spec_node, spec.Collection):
+            id_rule = resolve_id(spec_node, table, self.names, spec_node.style)
+        if id_rule and id_rule.type:  # As a field, it sets aside the rows whose key does not convert.
+            conversions.append(spec.Field(spec_node.line, "_id", id_rule.columns[0].name, type=id_rule.type))
+        return id_rule, None, resolve_fields(spec_node, table, omitted, self.names, self.zone, conversions)
+
+    def _own_collection(self, table: Table) -> spec.Collection | None:
+        return next((each for each in self.own.get(table.name, ()) if not each.orphans_of), None)
+
+    def _with_part(self, spec_node: spec.Node, table: Table) -> Table:
+        if isinstance(spec_node, spec.Embed) and spec_node.is_ref and (own := self._own_collection(table)):
+            return with_part(own, table, own.part)
+        return with_part(spec_node, table, self.part)
 
     def _without_id_field(self, fields: list[Field], id_rule: Id) -> list[Field]:
         """A key column that is itself named `_id` is stored once."""
@@ -194,6 +220,19 @@ class _Resolver:
             return plain and field.path == ("_id",) and id_rule.columns == (field.column,) and not id_rule.hashed
 
         return [replace(field, hidden=True) if is_the_id(field) else field for field in fields]
+
+
+def _without_keys(
+    spec_node: spec.Node, table: Table, fields: list[Field], id_rule: Id | None, link: Link | None
+) -> list[Field]:
+    """Hide the columns that `_id`, or the place in a parent's array, says already."""
+    said = id_rule.columns if id_rule and not id_rule.hashed else ()
+    if link:
+        said = () if link.traits.one_row else link.columns
+    named = known_columns(table, [*spec_node.columns, *(each.column for each in spec_node.fields if not each.is_added)])
+    return [
+        replace(field, hidden=True) if field.column in said and field.column not in named else field for field in fields
+    ]
 
 
 def _under_id(child: TableNode, id_rule: Id | None, table: Table) -> TableNode:

@@ -19,4 +19,6 @@ TRAITS: dict[Shape, ShapeTraits] = {
     "array": ShapeTraits(is_array=True),
     "object": ShapeTraits(one_row=True),
     "merge": ShapeTraits(one_row=True, is_merged=True),
+    "pivot": ShapeTraits(),
+    "aggregate": ShapeTraits(),
 }

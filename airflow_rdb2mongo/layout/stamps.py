@@ -8,7 +8,7 @@ import hashlib
 import json
 from typing import TYPE_CHECKING, Any
 
-from airflow_rdb2mongo.columns.schema import Column, Digest, Table
+from airflow_rdb2mongo.columns.schema import Column, Digest, Part, Table
 from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.mapping import model as spec
 
@@ -56,6 +56,8 @@ def _node(node: "TableNode") -> _Parts:
         "fields": list(map(_field, node.fields)),
         "functions": [[function.name, function.version] for function in node.functions],
         "omit nulls": node.omit_nulls,
+        "names": None if node.style.names == "keep" else node.style.names,
+        "drop micros": node.style.drop_micros,
         "children": list(map(_node, node.children)),
         "homes": list(map(_node, node.homes)),
         "targets": list(map(_node, node.targets)),
@@ -94,6 +96,7 @@ def _column(column: Column) -> _Parts:
         "collation": column.collation,
         "labels": column.labels,
         "expression": column.expression or None,
+        "text": column.text if isinstance(column, Part) else None,
         "contents of": getattr(column, "pointer", None),
         "element": column.element and _column(column.element),
     }
@@ -118,6 +121,8 @@ def _rules(rules: spec.Field) -> _Parts:
         "omit nulls": rules.omit_nulls,
         "drop micros": rules.drop_micros,
         "encodings": rules.encodings,
+        "zone": rules.timezone,
+        "refers": rules.refers and {"to": rules.refers.collection, "else": rules.refers.otherwise},
         "merge": rules.merge,
         "calc": rules.calc,
         "split": rules.split,
@@ -133,7 +138,13 @@ def _rules(rules: spec.Field) -> _Parts:
 
 
 def _id(rule: "Id") -> _Parts:
-    return {"columns": _names(rule.columns), "names": rule.names, "hashed": rule.hashed, "numbered": rule.numbered}
+    return {
+        "columns": _names(rule.columns),
+        "names": rule.names,
+        "hashed": rule.hashed,
+        "numbered": rule.numbered,
+        "type": rule.type,
+    }
 
 
 def _link(link: "Link") -> _Parts:

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, get_args
+from zoneinfo import available_timezones
 
 from lxml import etree
 
 from airflow_rdb2mongo.errors import Mistake, did_you_mean
 from airflow_rdb2mongo.mapping import vocabulary
-from airflow_rdb2mongo.mapping.model import SortKey
+from airflow_rdb2mongo.mapping.style import Style
 
 _SCHEMA_INSTANCE = "{http://www.w3.org/2001/XMLSchema-instance}"
 _SQL_TOKENS = {
@@ -17,6 +18,12 @@ _SQL_TOKENS = {
     "postgresql": re.compile(r"""\b[eE]'(?:[^'\\]|\\.)*+'?|'[^']*+'?|"[^"]*+"?|/\*.*?(?:\*/|$)|--"""),
 }
 _Keyword = TypeVar("_Keyword", bound=str)
+
+
+@dataclass(frozen=True)
+class SortKey:
+    name: str
+    descending: bool = False
 
 
 @dataclass(frozen=True)
@@ -136,6 +143,34 @@ class Element:
     def omits_nulls(self, inherited: bool) -> bool:
         choice = self.keyword("nulls", ("keep", "omit"))
         return inherited if choice is None else choice == "omit"
+
+    def drops_micros(self, inherited: bool) -> bool:
+        choice = self.keyword("precision", ("ms", "us"))
+        return inherited if choice is None else choice == "ms"
+
+    def style(self, inherited: Style) -> Style:
+        given = self.xml.attrib
+        return Style(
+            self.keyword("names", get_args(vocabulary.Casing)) or inherited.names,
+            self.flag("booleans") if "booleans" in given else inherited.booleans,
+            self.drops_micros(inherited.drop_micros),
+            self.flag("repeat-keys") if "repeat-keys" in given else inherited.repeat_keys,
+        )
+
+    def timezone(self) -> str | None:
+        name = self.name("timezone")
+        if name is None or vocabulary.zone(name):
+            return name
+        cure = (
+            did_you_mean(name, available_timezones())
+            or ' Use a name such as "Asia/Shanghai" or an offset such as "+08:00".'
+        )
+        self.wrong(f'There is no time zone "{name}".{cure}')
+        return "UTC"
+
+    def bare_sql(self, text: str) -> str:
+        """The SQL without its quoted texts and its comments."""
+        return _SQL_TOKENS[self.dialect].sub(" ", text)
 
 
 def _listing(words: Sequence[str], otherwise: str) -> str:

@@ -1,14 +1,15 @@
 """Read a `<field>` element and its rules."""
 
 from airflow_rdb2mongo.mapping.elements import Element
-from airflow_rdb2mongo.mapping.model import Check, Field
+from airflow_rdb2mongo.mapping.model import Check, Field, Refers
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.mapping.vocabulary import CLEAN_STEPS, ELSE, TESTS, TYPES
 
 _MENDS = {"clamp": ("min", "max"), "round": ("scale",)}
 _ESCAPES = {r"\t": "&#9;", r"\n": "&#10;", r"\r\n": "&#13;&#10;"}
 
 
-def read_field(element: Element, omit_nulls: bool) -> Field:
+def read_field(element: Element, omit_nulls: bool, style: Style) -> Field:
     name, children = element.required("name"), element.children()
     words = (element.name("clean") or "").replace(",", " ").split()
     steps = [element.one_of("clean", word, CLEAN_STEPS) for word in words]
@@ -19,7 +20,7 @@ def read_field(element: Element, omit_nulls: bool) -> Field:
         name=name,
         column=element.name("from") or name,
         omit_nulls=element.omits_nulls(omit_nulls),
-        drop_micros=element.keyword("precision", ("ms",)) == "ms",
+        drop_micros=element.drops_micros(style.drop_micros),
         merge=element.data("merge"),
         calc=element.sql("calc"),
         split=element.data("split") or None,
@@ -33,15 +34,25 @@ def read_field(element: Element, omit_nulls: bool) -> Field:
         default=default,
         checks=tuple(check for check in checks if check.tests),
         encodings=tuple(name.lower() for name in element.names("encoding")),
+        is_named=bool(set(element.xml.attrib) & {"from", "merge", "calc", "part"}),
+        timezone=element.timezone(),
+        refers=_refers(element, otherwise, default),
     )
-    for problem in _contradictions(element, field, otherwise, checks):
+    for problem in _contradictions(element, field, otherwise, checks, style):
         element.wrong(problem)
     return field
 
 
-def _contradictions(element: Element, field: Field, otherwise: str, checks: list[Check]) -> list[str]:
+def _refers(element: Element, otherwise: str, default: str | None) -> Refers | None:
+    acts = "else" in element.xml.attrib and otherwise not in _MENDS and (otherwise != "default" or default is not None)
+    collection = element.name("refers")
+    return Refers(collection, element.name("on"), otherwise if acts else None) if collection else None
+
+
+def _contradictions(element: Element, field: Field, otherwise: str, checks: list[Check], style: Style) -> list[str]:
     given = set(element.xml.attrib)
-    can_fail = bool(checks or (otherwise not in _MENDS and (given & {"type", "encoding"} or field.is_added)))
+    converts = bool(given & {"type", "encoding", "refers"}) or field.is_added or style.booleans
+    can_fail = bool(checks) or (otherwise not in _MENDS and converts)
     split = element.data("split")
     problems = {
         "A <field> takes only one of from, merge and calc.": len(given & {"from", "merge", "calc"}) > 1,
@@ -50,6 +61,9 @@ def _contradictions(element: Element, field: Field, otherwise: str, checks: list
         "encoding= goes on a <field> of the column itself. A merge, calc or part then uses that field's text.": (
             "encoding" in given and field.is_added
         ),
+        "refers= goes on a <field> of one column, without merge, calc or split.": "refers" in given
+        and bool(given & {"merge", "calc", "split"}),
+        'on= goes with refers="...".': "on" in given and "refers" not in given,
         'part= needs split="...".': "part" in given and split is None,
         "split= is empty. Give it the text that separates the parts.": split == "",
         f'XML has no backslash escapes. Write split="{_ESCAPES.get(split or "")}".': split in _ESCAPES,

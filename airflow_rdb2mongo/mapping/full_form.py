@@ -2,13 +2,16 @@
 
 import re
 from fractions import Fraction
+from itertools import accumulate
 from typing import TypedDict
 
 from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.fields import read_field
-from airflow_rdb2mongo.mapping.model import Collection, Embed, Field, Index, MaxRejects, Omit, Python, Shape, Shard
-from airflow_rdb2mongo.mapping.vocabulary import MAX_DEPTH
+from airflow_rdb2mongo.mapping.indexes import read_index, read_shard
+from airflow_rdb2mongo.mapping.model import Aggregate, Collection, Embed, Field, MaxRejects, Omit, Python, Shape
+from airflow_rdb2mongo.mapping.style import Style
+from airflow_rdb2mongo.mapping.vocabulary import AGGREGATES, ID_TYPES, MAX_DEPTH
 
 
 class _NodeAttributes(TypedDict):
@@ -17,13 +20,15 @@ class _NodeAttributes(TypedDict):
     table: str
     where: str | None
     omit_nulls: bool
+    style: Style
+    columns: tuple[str, ...]
     fields: tuple[Field, ...]
     omits: tuple[Omit, ...]
     functions: tuple[Python, ...]
     children: tuple[Embed, ...]
 
 
-def read_collection(element: Element, omit_nulls: bool) -> Collection:
+def read_collection(element: Element, omit_nulls: bool, style: Style) -> Collection:
     children = element.children()
     id_columns = element.names("id")
     object_id = [name.lower() for name in id_columns] == ["objectid"]
@@ -34,14 +39,17 @@ def read_collection(element: Element, omit_nulls: bool) -> Collection:
                 element.wrong(f'With group-by, "{group_by}" is the _id and chunks are cut on it. Remove {attribute}=.')
         id_columns, object_id = (), False
     return Collection(
-        **_node(element, children, omit_nulls, depth=0),
+        **_node(element, children, omit_nulls, style, depth=0),
         id=() if object_id else id_columns,
         object_id=object_id,
+        id_type=element.keyword("id-type", ID_TYPES),
+        clustered=element.flag("clustered"),
+        part=element.name("part"),
         chunk_by=chunk_by,
         group_by=group_by,
         keep_existing=element.keyword("existing", ("keep",)) == "keep",
-        indexes=tuple(_index(child) for child in children if child.tag == "index"),
-        shard=_shard([child for child in children if child.tag == "shard"]),
+        indexes=tuple(read_index(child) for child in children if child.tag == "index"),
+        shard=read_shard([child for child in children if child.tag == "shard"]),
         max_rejects=_max_rejects(element),
     )
 
@@ -57,14 +65,14 @@ def _max_rejects(element: Element) -> MaxRejects:
     return MaxRejects()
 
 
-def _node(element: Element, children: list[Element], omit_nulls: bool, depth: int) -> _NodeAttributes:
+def _node(element: Element, children: list[Element], omit_nulls: bool, outer: Style, depth: int) -> _NodeAttributes:
     table = element.required("table")
-    omit_nulls = element.omits_nulls(omit_nulls)
-    joined = [child for child in children if child.tag in ("embed", "ref")]
+    omit_nulls, style = element.omits_nulls(omit_nulls), element.style(outer)
+    joined = [child for child in children if child.tag in ("embed", "ref", "aggregate")]
     if joined and depth == MAX_DEPTH:
         joined[0].wrong(f"Tables may be nested {MAX_DEPTH} deep at most. Use <ref> higher up.")
         joined = []
-    fields = [read_field(child, omit_nulls) for child in children if child.tag == "field"]
+    fields = [read_field(child, omit_nulls, style) for child in children if child.tag == "field"]
     by_name: dict[str, Field] = {}
     for field in fields:
         if (first := by_name.setdefault(field.name, field)) is not field and field.name:
@@ -73,13 +81,15 @@ def _node(element: Element, children: list[Element], omit_nulls: bool, depth: in
             )
             element.mistakes.append(Mistake(element.file, field.line, message))
     omits = [_omit(child) for child in children if child.tag == "omit"]
-    embeds = [_embed(child, omit_nulls, depth + 1) for child in joined]
+    embeds = [_embed(child, omit_nulls, style, depth + 1) for child in joined]
     return _NodeAttributes(
         line=element.line,
-        name=element.name("name") or table,
+        name=element.name("name") or (outer.recased(table) if depth else table),
         table=table,
         where=element.sql("where", element.dialect),
         omit_nulls=omit_nulls,
+        style=style,
+        columns=element.names("columns"),
         fields=tuple(field for field in by_name.values() if field.name),
         omits=tuple(omit for omit in omits if omit.column),
         functions=tuple(filter(None, (_python(child) for child in children if child.tag == "python"))),
@@ -87,25 +97,55 @@ def _node(element: Element, children: list[Element], omit_nulls: bool, depth: in
     )
 
 
-def _embed(element: Element, omit_nulls: bool, depth: int) -> Embed:
+def _embed(element: Element, omit_nulls: bool, outer: Style, depth: int) -> Embed:
     is_ref = element.tag == "ref"
-    shapes: tuple[Shape, ...] = ("array", "object") if is_ref else ("array", "object", "merge")
+    shapes: tuple[Shape, ...] = ("array", "object") if is_ref else ("array", "object", "merge", "pivot")
     on = []
     for pair in element.names("on"):
         child, equals, parent = (part.strip() for part in pair.partition("="))
         if equals and not (child and parent):
             element.wrong(f'"{pair}" in on= must be a column, or child_column=parent_column.')
         on.append((child or parent, parent or child))
-    return Embed(
-        **_node(element, element.children(), omit_nulls, depth),
+    embed = Embed(
+        **_node(element, element.children(), omit_nulls, outer, depth),
         is_ref=is_ref,
         value=element.name("value"),
         on=tuple(on),
-        shape=element.keyword("as", shapes),
+        shape="aggregate" if element.tag == "aggregate" else element.keyword("as", shapes),
         order_by=element.sort_keys("order-by"),
         limit=element.number("limit", least=1),
         inner=element.keyword("join", ("left", "inner")) == "inner",
+        when=element.sql("when", element.dialect),
+        key=element.name("key"),
+        orphans=element.name("orphans"),
+        aggregate=_aggregate(element) if element.tag == "aggregate" else None,
     )
+    problems = {
+        'as="pivot" needs key="...": the field whose values become the names.': embed.shape == "pivot"
+        and not embed.key,
+        'key= goes with as="pivot".': embed.key and embed.shape != "pivot",
+        'value= gives one field, so it cannot be merged. Use as="object", with the name="..." that it is to have.': (
+            embed.value and embed.shape == "merge"
+        ),
+        'join="inner" leaves out the rows without a parent. Remove it, or orphans=.': embed.orphans and embed.inner,
+    }
+    for problem in (problem for problem, applies in problems.items() if applies):
+        element.wrong(problem)
+    return embed
+
+
+def _aggregate(element: Element) -> Aggregate:
+    """A wrong one counts, so that the mapping's other mistakes can be found."""
+    text = (element.required("calc") and element.sql("calc", element.dialect)) or "COUNT(*)"
+    call = re.fullmatch(r"(\w+)\s*\(\s*(DISTINCT\b)?\s*(.+?)\s*\)", text, re.IGNORECASE | re.DOTALL)
+    if call and call[1].upper() in AGGREGATES:
+        depths = [0, *accumulate((sign == "(") - (sign == ")") for sign in element.bare_sql(call[3]))]
+        if min(depths) == depths[-1] == 0:
+            return Aggregate(call[1].upper(), call[3], distinct=bool(call[2]))
+    element.wrong(
+        f'calc="{text}" must be one call of {", ".join(AGGREGATES)}, such as "COUNT(*)" or "SUM(price * quantity)".'
+    )
+    return Aggregate("COUNT", "*")
 
 
 def _omit(element: Element) -> Omit:
@@ -121,20 +161,3 @@ def _python(element: Element) -> Python | None:
     if call:
         element.wrong(f'call="{call}" must be "module:function".')
     return None
-
-
-def _shard(elements: list[Element]) -> Shard | None:
-    if not elements:
-        return None
-    element, *others = elements
-    for other in others:
-        other.wrong(f'There is a <shard> on line {element.line} already. For a compound key, write key="a, b".')
-    element.children()
-    key = element.names("key") if element.required("key") else ()
-    return Shard(element.line, key, element.flag("hashed"))
-
-
-def _index(element: Element) -> Index:
-    element.children()
-    element.required("keys")
-    return Index(element.line, element.sort_keys("keys"), element.flag("unique"))

@@ -4,12 +4,17 @@ The repr of a field is part of its collection's fingerprint, so it leaves out li
 """
 
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from fractions import Fraction
 from typing import Literal
 
+from airflow_rdb2mongo.mapping import vocabulary
+from airflow_rdb2mongo.mapping.elements import SortKey
+from airflow_rdb2mongo.mapping.indexes import Index, Shard
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.mapping.window import Window
 
-Shape = Literal["array", "object", "merge"]
+Shape = Literal["array", "object", "merge", "pivot", "aggregate"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,15 @@ class Check:
     tests: tuple[tuple[str, str], ...]
     otherwise: str
     default: str | None
+
+
+@dataclass(frozen=True)
+class Refers:
+    """`on` is the column of the collection's table that is matched. Without `otherwise`, an unmatched value stays."""
+
+    collection: str
+    on: str | None
+    otherwise: str | None
 
 
 @dataclass(frozen=True)
@@ -44,10 +58,17 @@ class Field:
     checks: tuple[Check, ...] = ()
     # The stored bytes are read in the first of these in which they are valid.
     encodings: tuple[str, ...] = ()
+    # False where `name` only picks the column, and so is recased.
+    is_named: bool = True
+    timezone: str | None = None
+    refers: Refers | None = None
+
+    def zone(self, of_source: tzinfo) -> tzinfo:
+        return (vocabulary.zone(self.timezone) if self.timezone else None) or of_source
 
     @property
     def has_rules(self) -> bool:
-        changes = (self.is_added, self.encodings, self.split, self.clean, self.replacements, self.type)
+        changes = (self.is_added, self.encodings, self.split, self.clean, self.replacements, self.type, self.refers)
         return any(changes) or bool(self.checks)
 
     @property
@@ -81,9 +102,12 @@ class Python:
 
 
 @dataclass(frozen=True)
-class SortKey:
-    name: str
-    descending: bool = False
+class Aggregate:
+    """`function` is in capitals. `argument` is SQL, without any DISTINCT."""
+
+    function: str
+    argument: str
+    distinct: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +119,8 @@ class Node:
     table: str
     where: str | None = None
     omit_nulls: bool = False
+    style: Style = field(default_factory=Style)
+    columns: tuple[str, ...] = ()
     listed_only: bool = False
     fields: tuple[Field, ...] = ()
     omits: tuple[Omit, ...] = ()
@@ -104,7 +130,7 @@ class Node:
 
 @dataclass(frozen=True, kw_only=True)
 class Embed(Node):
-    """An `<embed>` or a `<ref>`. `on` holds (child column, parent column) pairs."""
+    """An `<embed>`, a `<ref>` or an `<aggregate>`. `on` holds (child column, parent column) pairs."""
 
     is_ref: bool = False
     value: str | None = None
@@ -113,20 +139,12 @@ class Embed(Node):
     order_by: tuple[SortKey, ...] = ()
     limit: int | None = None
     inner: bool = False
-
-
-@dataclass(frozen=True)
-class Index:
-    line: int
-    keys: tuple[SortKey, ...]
-    unique: bool
-
-
-@dataclass(frozen=True)
-class Shard:
-    line: int
-    key: tuple[str, ...]
-    hashed: bool
+    when: str | None = None
+    # Of a pivot: the field that names the others.
+    key: str | None = None
+    # The collection that takes its rows without a parent.
+    orphans: str | None = None
+    aggregate: Aggregate | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +161,13 @@ class MaxRejects:
 class Collection(Node):
     id: tuple[str, ...] = ()
     object_id: bool = False
+    id_type: str | None = None
+    clustered: bool = False
+    # The text of the pseudo-column `_part`, and the target's collection where that is not `name`.
+    part: str | None = None
+    stored_in: str | None = None
+    # It takes only the rows without a parent: this is the parent's table, with the embed as its one child.
+    orphans_of: "Collection | None" = None
     chunk_by: str | None = None
     group_by: str | None = None
     keep_existing: bool = False

@@ -3,14 +3,15 @@
 import re
 from datetime import time
 from pathlib import Path
-from zoneinfo import available_timezones
 
-from airflow_rdb2mongo.errors import MappingError, Mistake, did_you_mean
+from airflow_rdb2mongo.errors import MappingError, Mistake
 from airflow_rdb2mongo.mapping import durations, vocabulary
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.full_form import read_collection
 from airflow_rdb2mongo.mapping.model import Collection, Database, Mapping
+from airflow_rdb2mongo.mapping.orphans import orphan_collections
 from airflow_rdb2mongo.mapping.short_form import read_short_form
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.mapping.window import Window
 from airflow_rdb2mongo.mapping.xml_file import read_root
 
@@ -51,7 +52,7 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
     elif target.name.lower() in ("admin", "config", "local"):
         tdb.wrong(f'"{target.name}" is MongoDB\'s own database. Choose another.')
     elif source.name and target.name:
-        timezone = _timezone(sdb)
+        timezone = sdb.timezone()
         window = _window(by_tag["window"][0], timezone) if by_tag["window"] else None
         every = _sync_every(by_tag["sync"][0]) if by_tag["sync"] else None
         mapping = Mapping(root.file, source, target, timezone, collections, window, sdb.dialect, schema, every)
@@ -61,7 +62,7 @@ def read_draft(path: Path | str) -> tuple[Mapping, list[Mistake]]:
 
 def _window(element: Element, source_zone: str | None) -> Window | None:
     element.children()
-    times, zone, repeat = [], _timezone(element) or source_zone or "UTC", element.flag("repeat")
+    times, zone, repeat = [], element.timezone() or source_zone or "UTC", element.flag("repeat")
     for attribute in ("start", "end"):
         text = element.required(attribute)
         if found := re.fullmatch(r"([01]?[0-9]|2[0-3]|24(?=:00)):([0-5][0-9])", text):
@@ -83,24 +84,13 @@ def _sync_every(element: Element) -> float | None:
     return every
 
 
-def _timezone(element: Element) -> str | None:
-    name = element.name("timezone")
-    if name is None or vocabulary.zone(name):
-        return name
-    cure = (
-        did_you_mean(name, available_timezones())
-        or ' Use a name such as "Asia/Shanghai" or an offset such as "+08:00".'
-    )
-    element.wrong(f'There is no time zone "{name}".{cure}')
-    return "UTC"
-
-
 def _collections(root: Element, by_tag: dict[str, list[Element]]) -> tuple[Collection, ...]:
-    omit_nulls = root.omits_nulls(inherited=False)
+    omit_nulls, style = root.omits_nulls(inherited=False), root.style(Style())
     root.keyword("type", ("1", "2"))
-    collections = [read_collection(element, omit_nulls) for element in by_tag["collection"]]
+    written = (read_collection(element, omit_nulls, style) for element in by_tag["collection"])
+    collections = [each for collection in written for each in (collection, *orphan_collections(collection))]
     if by_tag["stable"]:
-        collections += read_short_form(by_tag["stable"], next(iter(by_tag["where"]), None), omit_nulls)
+        collections += read_short_form(by_tag["stable"], next(iter(by_tag["where"]), None), omit_nulls, style)
     elif by_tag["where"]:
         by_tag["where"][0].wrong('<where> goes with <stable>. On a <collection>, write where="...".')
     if not (by_tag["collection"] or by_tag["stable"]):
@@ -117,5 +107,6 @@ def _collections(root: Element, by_tag: dict[str, list[Element]]) -> tuple[Colle
         elif collection.table:
             named[name] = collection
         if problem:
-            root.mistakes.append(Mistake(root.file, collection.line, f'{problem} Give it another name="...".'))
+            cure = f'Give it another {"orphans" if collection.orphans_of else "name"}="...".'
+            root.mistakes.append(Mistake(root.file, collection.line, f"{problem} {cure}"))
     return tuple(named.values())

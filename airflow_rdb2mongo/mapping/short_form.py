@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.model import Collection, Embed, Field
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.mapping.vocabulary import CONN_TYPES, MAX_DEPTH
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class _Stable:
     joins: dict[str, list[tuple[str, str, str]]] = field(default_factory=dict)
 
 
-def read_short_form(elements: list[Element], where: Element | None, omit_nulls: bool) -> list[Collection]:
+def read_short_form(elements: list[Element], where: Element | None, omit_nulls: bool, style: Style) -> list[Collection]:
     stables: dict[str, _Stable] = {}
     for element in elements:
         stable = stables.setdefault(element.required("name"), _Stable(element))
@@ -31,7 +32,8 @@ def read_short_form(elements: list[Element], where: Element | None, omit_nulls: 
                 column.wrong(f"<{column.tag}> takes no attributes in the short form. Use <collection> and <field>.")
             collection, _, name = (part.strip() for part in column.text("collection.field").partition("."))
             if collection and name:
-                stable.fields.setdefault(collection, []).append(Field(column.line, name, column.tag, omit_nulls))
+                own = Field(column.line, name, column.tag, omit_nulls, style.drop_micros)
+                stable.fields.setdefault(collection, []).append(own)
             elif collection or name:
                 column.wrong(f'Write the target of <{column.tag}> as "collection.field".')
     if not any(len(element.xml) for element in elements):
@@ -45,7 +47,7 @@ def read_short_form(elements: list[Element], where: Element | None, omit_nulls: 
     for table, stable in stables.items():
         for collection in stable.fields:
             roots.setdefault(collection, table)
-    return [_collection(name, table, stables, omit_nulls) for name, table in roots.items()]
+    return [_collection(name, table, stables, omit_nulls, style) for name, table in roots.items()]
 
 
 def _assign_where(where: Element, stables: dict[str, _Stable]) -> None:
@@ -86,7 +88,7 @@ def _assign_condition(condition: "Condition", where: Element, stables: dict[str,
         )
 
 
-def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: bool) -> Collection:
+def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: bool, style: Style) -> Collection:
     reached = {root}
 
     def has_content(embed: Embed) -> bool:
@@ -104,12 +106,13 @@ def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: b
         conditions = [*stable.filters, *(_exists(embed, stable) for embed in joined if not has_content(embed))]
         return Embed(
             line=stable.element.line,
-            name=table,
+            name=style.recased(table),
             table=table,
             where=" AND ".join(f"({text}\n)" for text in conditions)
             if len(conditions) > 1
             else next(iter(conditions), None),
             omit_nulls=omit_nulls,
+            style=style,
             listed_only=True,
             fields=tuple(stable.fields.get(name, ())),
             children=tuple(filter(has_content, joined)),
@@ -122,7 +125,7 @@ def _collection(name: str, root: str, stables: dict[str, _Stable], omit_nulls: b
         is_unused = not (stable.fields or stable.joins)
         if (name in stable.fields or is_unused) and table not in reached:
             stable.element.wrong(f'Nothing joins "{table}" to "{root}". Add {table}.column={root}.column to <where>.')
-    collection = Collection(line=top.line, name=name, table=root, where=top.where, omit_nulls=omit_nulls)
+    collection = Collection(line=top.line, name=name, table=root, where=top.where, omit_nulls=omit_nulls, style=style)
     return replace(collection, listed_only=True, fields=top.fields, children=top.children)
 
 

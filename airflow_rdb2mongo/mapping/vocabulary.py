@@ -1,6 +1,7 @@
 """The elements, attributes and keywords of a mapping file. A test holds `mapping.xsd` to these tables."""
 
 from datetime import UTC, datetime, tzinfo
+from typing import Literal
 from zoneinfo import ZoneInfo
 
 MAX_BYTES = 16 * 2**20
@@ -9,21 +10,29 @@ MAX_DEPTH = 20
 # For each dialect, the type of its Airflow connections. sqlglot has the same names for them.
 CONN_TYPES = {"mysql": "mysql", "postgresql": "postgres"}
 
-_JOINED = ("name", "table", "on", "as", "where", "order-by", "limit", "join", "nulls")
+Casing = Literal["keep", "camel", "pascal", "snake"]
+
+_STYLE = ("names", "booleans", "precision", "repeat-keys")
+_UNDER_A_PARENT = ("name", "table", "on", "where", "when")
+_JOINED = (*_UNDER_A_PARENT, "as", "order-by", "limit", "join", "nulls", "value")
 TESTS = ("required", "regex", "in", "min", "max", "min-length", "max-length", "scale")
 
 ATTRIBUTES: dict[str, tuple[str, ...]] = {
-    "ETL": ("type", "nulls"),
+    "ETL": ("type", "nulls", *_STYLE),
     "sdb": ("type", "conn", "timezone", "schema"),
     "tdb": ("type", "conn"),
     "window": ("start", "end", "timezone", "repeat"),
     "sync": ("every",),
     "stable": ("name",),
     "where": (),
-    "collection": ("name", "table", "where", "id", "nulls", "max-rejects", "chunk-by", "group-by", "existing"),
-    "embed": _JOINED,
-    "ref": (*_JOINED, "value"),
-    "index": ("keys", "unique"),
+    "collection": (
+        *("name", "table", "where", "columns", "id", "id-type", "part", "nulls", *_STYLE),
+        *("max-rejects", "chunk-by", "group-by", "existing", "clustered"),
+    ),
+    "embed": (*_JOINED, "columns", "key", "orphans", *_STYLE),
+    "ref": _JOINED,
+    "aggregate": (*_UNDER_A_PARENT, "calc"),
+    "index": ("keys", "unique", "ignore-case", "locale", "partial", "expire-after"),
     "shard": ("key", "hashed"),
     "omit": ("column",),
     "field": (
@@ -31,6 +40,7 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
         "from",
         "nulls",
         "precision",
+        "timezone",
         "encoding",
         "merge",
         "calc",
@@ -39,6 +49,8 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
         "clean",
         "type",
         "format",
+        "refers",
+        "on",
         "else",
         "default",
     ),
@@ -47,7 +59,7 @@ ATTRIBUTES: dict[str, tuple[str, ...]] = {
     "check": (*TESTS, "else", "default"),
 }
 
-_CONTENT = ("field", "omit", "python", "embed", "ref")
+_CONTENT = ("field", "omit", "python", "embed", "ref", "aggregate")
 CHILDREN: dict[str, tuple[str, ...]] = {
     "ETL": ("sdb", "tdb", "window", "sync", "collection", "stable", "where"),
     "collection": (*_CONTENT, "index", "shard"),
@@ -57,6 +69,8 @@ CHILDREN: dict[str, tuple[str, ...]] = {
 
 CLEAN_STEPS = ("trim", "lower", "upper", "collapse", "digits", "nfkc", "empty-to-null")
 TYPES = ("string", "int", "long", "double", "decimal", "bool", "date", "json", "uuid", "objectid")
+ID_TYPES = ("string", "int", "long", "decimal", "uuid", "objectid")
+AGGREGATES = ("COUNT", "SUM", "MIN", "MAX", "AVG")
 ELSE = ("reject", "null", "default", "clamp", "round", "fail")
 
 

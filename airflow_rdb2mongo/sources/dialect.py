@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Part, Table
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, TableNode
 
@@ -31,6 +31,10 @@ class Dialect(ABC):
 
     @abstractmethod
     def quote(self, name: str) -> str: ...
+
+    @abstractmethod
+    def text(self, value: str) -> str:
+        """A literal that needs no column beside it to be text."""
 
     @abstractmethod
     def value(self, node: TableNode, column: Column) -> str:
@@ -61,6 +65,8 @@ class Dialect(ABC):
     def qualified(self, node: TableNode, column: Column) -> str:
         if isinstance(column, Digest):
             return self.digest(node, column.of)
+        if isinstance(column, Part):
+            return self.text(column.text)
         return self.column(self._label(node.table), column)
 
     def column(self, table: str, column: Column) -> str:

@@ -6,8 +6,8 @@ from itertools import chain, count
 
 from airflow_rdb2mongo.columns.schema import Table
 from airflow_rdb2mongo.layout.fields import usable
-from airflow_rdb2mongo.layout.members import MICROS_SUFFIX
 from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
+from airflow_rdb2mongo.mapping.style import MICROS_SUFFIX
 
 
 def _plain(name: str) -> str:

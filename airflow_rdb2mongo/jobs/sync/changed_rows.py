@@ -44,6 +44,8 @@ class ChangedRows:
 
     def add(self, change: Change, through: tuple[Cascade, ...] = ()) -> None:
         """`through` are the foreign keys by which the change follows from a logged one."""
+        if (part := self._route.part) and change.table == self._root.table.name:
+            change = Change(change.table, *(None if image is None else image | part for image in change[1:]))
         _, before, after = change
         for node, names in self._route.nodes.get(change.table, ()):
             addresses, key = self.addresses[node.path], (column.name for column in node.table.key)

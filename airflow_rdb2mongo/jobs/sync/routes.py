@@ -3,10 +3,10 @@
 from collections import defaultdict
 from itertools import takewhile
 
-from airflow_rdb2mongo.columns.schema import Column, Digest, Kind
+from airflow_rdb2mongo.columns.schema import Column, Digest, Kind, Part
 from airflow_rdb2mongo.layout.clocks import instant_key, joins_across_zones
 from airflow_rdb2mongo.layout.model import Collection, TableNode
-from airflow_rdb2mongo.sources.changes import Cascade, ChangeLog, NoLogError
+from airflow_rdb2mongo.sources.changes import Cascade, ChangeLog, Image, NoLogError
 
 
 def cut_columns(root: TableNode) -> tuple[Column, ...]:
@@ -33,6 +33,8 @@ class Route:
         self.cascades: dict[str, list[Cascade]] = defaultdict(list)
         # The columns to take from the log, for each table that is watched.
         self.wanted: dict[str, set[str]] = defaultdict(set)
+        # What the root's logged rows lack of their address: the pseudo-column `_part`.
+        self.part: Image = {c.name: c.text.encode() for c in address(collection.root) if isinstance(c, Part)}
         for node in collection.root.walk():
             if why := _why_unfollowed(node, log):
                 raise NoLogError(why)
@@ -40,7 +42,8 @@ class Route:
             joined_on = (
                 column for child in node.children if not child.joined.lookup for column in child.joined.parent_columns
             )
-            self.wanted[node.table.name].update(column.name for column in (*address(node), *node.table.key, *joined_on))
+            logged = (*address(node), *node.table.key, *joined_on)
+            self.wanted[node.table.name].update(column.name for column in logged if not isinstance(column, Part))
         watched = list(self.wanted)  # It grows, as an unmapped table may cascade into a mapped one.
         for table in watched:
             if table not in known:

@@ -13,7 +13,6 @@ from airflow_rdb2mongo.columns.encoder import Values
 from airflow_rdb2mongo.columns.fragments import Numbers
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.fields import usable
-from airflow_rdb2mongo.layout.members import micros_path
 from airflow_rdb2mongo.layout.model import TableNode
 
 # The fields of some documents, in order: each one's path, and its value in each document.
@@ -33,7 +32,7 @@ def encode_fields(chunk: Chunk, node: TableNode, rows: Numbers) -> Members:
         cells = cells if len(rows) == len(cells) else cells.take(rows)
         members.append((path, cells.encode(omit_nulls)))
         if has_micros:
-            members.append((micros_path(path), encoder.micros(cells.values)))
+            members.append((node.style.micros_path(path), encoder.micros(cells.values)))
     return members
 
 
@@ -65,5 +64,5 @@ def _fields(chunk: Chunk, node: TableNode) -> Iterator[tuple[tuple[str, ...], Ce
             raise DataError(
                 f'A <python> function of "{node.path}" gave the column "{name}", a name that MongoDB cannot use.'
             )
-        has_micros = pa.types.is_timestamp(cells.values.type) and not (rules and rules.drop_micros)
+        has_micros = pa.types.is_timestamp(cells.values.type) and not (rules or node.style).drop_micros
         yield path, cells, rules.omit_nulls if rules else node.omit_nulls, has_micros

@@ -42,7 +42,7 @@ def validate_node(chunk: Chunk, node: TableNode) -> Validated:
 
 def _judge(chunk: Chunk, node: TableNode, field: Field, earlier: list[Verdict]) -> tuple[Cells, Verdict]:
     """The field's originals, and the verdict on them."""
-    zone = chunk.collection.zone
+    zone = field.rules.zone(chunk.collection.zone)
     if field.column:
         sent = chunk.raw(node, field.column)
         return as_sent(field.column, sent), apply_rules(

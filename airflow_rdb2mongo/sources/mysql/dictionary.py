@@ -130,6 +130,7 @@ def _column(row: list[str], is_json: bool, is_mariadb: bool) -> Column:
         labels,
         is_long=int(length or 0) > 255 or kind in (Kind.JSON, Kind.GEOMETRY),
         unsigned="unsigned" in declared,
+        is_flag=declared.startswith("tinyint(1)"),
         expression=expression if "VIRTUAL" in extra else "",
     )
 

@@ -73,6 +73,9 @@ class MySqlDialect(Dialect):
     def quote(self, name: str) -> str:
         return quote(name)
 
+    def text(self, value: str) -> str:
+        return f"CONCAT({text(value)})"
+
     def value(self, node: TableNode, column: Column) -> str:
         name = self.qualified(node, column)
         if column.charset not in UNICODE:

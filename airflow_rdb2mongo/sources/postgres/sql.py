@@ -51,6 +51,9 @@ class PostgresDialect(Dialect):
     def quote(self, name: str) -> str:
         return quote(name)
 
+    def text(self, value: str) -> str:
+        return f"{text(value)}::text"
+
     def table(self, table: Table) -> str:
         return from_item(table)
 

@@ -56,7 +56,7 @@ class MongoDocuments:
     def uuid(self) -> bytes | None:
         return uuids(self._db, [self.name]).get(self.name)
 
-    def create(self) -> None:
+    def create(self, clustered: bool = False) -> None:
         try:
             self._db.create_collection(self.name, check_exists=False)
         except (CollectionInvalid, OperationFailure):
