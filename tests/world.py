@@ -162,8 +162,12 @@ class World:
                 f"{collection}: {len(stored)} stored, {len(expected)} expected\nstored   {ours}\nexpected {theirs}"
             )
 
+    def object_id(self, collection, key):
+        [found] = self.db[collection].find(key, ["_id"])
+        return found["_id"]
+
     def assert_documents_match_oracle(self):
-        documents, accounts = oracle.migrate(self.source, self.path)
+        documents, accounts = oracle.migrate(self.source, self.path, self.object_id)
         for collection, expected in documents.items():
             self.assert_holds(collection, expected)
         return accounts

@@ -5,9 +5,11 @@ import json
 import re
 from decimal import Decimal
 
-from bson import Int64
+from bson import Binary, Int64, ObjectId
 
-from tests.oracle.values import Verbatim, moment
+from tests.oracle.values import Verbatim, as_text, moment
+
+BOOLS = dict.fromkeys(["true", "t", "yes", "y", "1"], True) | dict.fromkeys(["false", "f", "no", "n", "0"], False)
 
 
 class Inexact(Exception):
@@ -24,12 +26,26 @@ def convert(target, pattern, zone, value):
     return result
 
 
+def _as_string(value):
+    if isinstance(value, Binary) and value.subtype == 4:
+        return str(value.as_uuid())
+    return value.decode() if isinstance(value, bytes) else str(as_text(value))
+
+
 def _convert(target, pattern, zone, value):
     text = str(value)
+    if target == "string":
+        return _as_string(value)
+    if target in ("uuid", "objectid"):
+        digits = value.hex() if isinstance(value, bytes) else text
+        if target == "objectid":
+            return ObjectId(digits) if re.fullmatch(r"[0-9a-fA-F]{24}", digits) else None
+        whole = re.fullmatch(r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}", digits)
+        return whole and Binary(bytes.fromhex(digits.replace("-", "")), 4)
     if target == "json":
         return json.loads(text)
     if target == "bool":
-        return {"yes": True, "true": True, "1": True, "no": False, "false": False, "0": False}[text.lower()]
+        return BOOLS[text.lower()]
     if target == "date" and pattern:
         return dt.datetime.strptime(text, pattern).date()
     if target == "date":

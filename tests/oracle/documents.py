@@ -1,264 +1,152 @@
-"""Documents and the row account, by walking down from each root row."""
+"""Documents, by walking down from each root row."""
 
 import datetime as dt
-from collections import Counter, defaultdict
+from dataclasses import replace
 from decimal import Decimal
-from xml.etree import ElementTree
-from zoneinfo import ZoneInfo
 
-from tests.oracle import rules, values
-from tests.oracle.postgres import PostgresDatabase
-from tests.oracle.tables import Database
+from bson import Int64
 
-OUTCOMES = MIGRATED, SET_ASIDE, LEFT_OUT, UNREFERENCED = "migrated", "set_aside", "left_out", "unreferenced"
+from tests.oracle import conversions, fields, references, values
+from tests.oracle.fields import Member
+from tests.oracle.naming import micros_suffix
 
-
-def migrate(server, path):
-    """Each collection's documents, without `_id` where that is an ObjectId, and each path's count of each outcome."""
-    mapping = ElementTree.parse(path).getroot()
-    database = (PostgresDatabase if server.flavour == "postgresql" else Database)(
-        server, mapping.findtext("sdb").strip()
-    )
-    documents, accounts = {}, {}
-    roots = [Node(database, mapping, element, None, mapping.get("nulls")) for element in mapping.findall("collection")]
-    for root in roots:
-        documents[root.name] = [root.document(row) for row in root.rows if root.outcome(row) == MIGRATED]
-        for row in root.rows:
-            root.visit(row, root.outcome(row))
-    # What the documents hold and what they list, before any orphan is looked at.
-    plain = [root for root in roots if not root.element.get("group-by")]
-    held = {node: node.held() for root in plain for node in root.walk()}
-    for root in roots:
-        root.account(accounts, held)
-    database.connection.close()
-    return documents, accounts
+ABSENT = object()
 
 
-def names(text):
-    return [name.strip() for name in text.split(",")] if text else []
+def document(node, row):
+    return references.plain_id(node, row) | assemble(members(node, row))
 
 
-class Row:
-    def __init__(self, position, wanted, sent):
-        self.position, self.wanted, self.sent, self.copies = position, wanted, sent, 1
-        self.fields, self.rejected, self.outcomes, self.own_outcome = [], False, set(), None
+def members(node, row):
+    """The row's fields, then what each table under it gives. An absent one is there too, to hold its position."""
+    found = [references.resolved(node, row, member) for member in fields.of(node, row)]
+    for child in node.children:
+        given = merged(child, row, found) if child.shape == "merge" else [joined(child, row)]
+        found += given if child.applies_to(row) else [replace(member, value=ABSENT) for member in given]
+    return found
 
 
-class Node:
-    def __init__(self, database, mapping, element, parent, nulls):
-        self.element, self.parent, self.table = element, parent, element.get("table")
-        self.name = element.get("name", self.table)
-        self.path = f"{parent.path}/{self.name}" if parent else self.name
-        self.nulls = element.get("nulls", nulls)
-        zone = mapping.find("sdb").get("timezone", "UTC")
-        self.zone = dt.datetime.strptime(zone, "%z").tzinfo if zone[0] in "+-" else ZoneInfo(zone)
-        self.columns, self.uniques = database.columns(self.table), database.unique_keys(self.table)
-        self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
-        whole = [c for c in mapping.findall("collection") if not c.get("group-by")]
-        self.own_collection = next((c for c in whole if c.get("table") == self.table), None)
-        order = names(element.get("order-by")) + [
-            database.sorted_by(self.columns[name]) for name in self.key or self.columns
-        ]
-        order += [] if self.key else [database.stored_bytes(name) for name in self.columns]
-        found = database.rows(self.table, self.columns, element.get("where"), order)
-        self.rows = [Row(position, *row) for position, row in enumerate(found)]
-        if element.get("group-by"):
-            self.group(database, element.get("group-by"))
-        self.blank = Row(None, True, dict.fromkeys(self.columns))
-        for row in [*self.rows, *([self.blank] if element.get("as") == "merge" else [])]:
-            try:
-                row.fields = list(self.fields(row))
-            except rules.Rejected:
-                row.rejected = True
-        if parent:
-            self.join(database)
-        self.children = [Node(database, mapping, e, self, self.nulls) for e in element if e.tag in ("embed", "ref")]
+def merged(node, parent_row, parents):
+    [row] = node.migrated_under(parent_row) or [node.blank]
+    integers = [(own, other) for own, other in node.pairs if "int" in node.columns[own]["type"]]
+    twice = {(own, each.name) for own, other in integers for each in parents if each.column == other and each.stored}
+    given = members(node, row) if node.applies_to(parent_row) else outline(node)
+    return [member for member in given if (member.column, member.name) not in twice]
 
-    def walk(self):
-        yield self
-        for child in self.children:
-            yield from child.walk()
 
-    def top(self):
-        return self.parent.top() if self.parent else self
+def outline(node):
+    """The names that a merge would give. Its rules must not run, as they might refuse the row of NULLs."""
+    found = [
+        Member(fields.name_of(node, field, column), ABSENT, stored=stored, column=column)
+        for field, column, stored in fields.declared(node)
+    ]
+    for child in node.children:
+        found += outline(child) if child.shape == "merge" else [Member(child.name, ABSENT)]
+    return found
 
-    def held(self):
-        return [row.sent for row in self.rows if row.outcomes & {MIGRATED, SET_ASIDE}]
 
-    def is_held(self, row, held):
-        """Whether the collection of this table, or of one that it hangs under, has the row or lists it."""
-        tables, node = set(), self
-        while node.parent:
-            tables, node = tables | {node.table}, node.parent
-        twins_before = sum(other.sent == row.sent for other in self.rows[: row.position])
-        return any(
-            rows.count(row.sent) > twins_before
-            for node, rows in held.items()
-            if node.table == self.table and node.top().table in tables
-            if node.element.tag != "ref" or self.element.tag == "ref"
-        )
+def joined(node, parent_row):
+    rows, omit_null = node.migrated_under(parent_row), node.settings["nulls"] == "omit"
+    if node.shape == "aggregate":
+        return Member(node.name, aggregate(node, parent_row), omit_null, micros_suffix(node.settings))
+    if node.shape == "pivot":
+        return Member(node.name, values.Verbatim(pivot(node, rows)))
+    if node.shape == "array":
+        return Member(node.name, values.Verbatim([in_array(item(node, row)) for row in rows]))
+    [one] = [item(node, row) for row in rows] or [Member("", None)]
+    suffix = one.micros_suffix and micros_suffix(node.parent.settings | {"precision": "us"})
+    return Member(node.name, None if one.value is ABSENT else one.value, omit_null, suffix)
 
-    def refuses_nulls(self):
-        return self.blank.rejected or any(child.refuses_nulls() for child in self.children if child.shape == "merge")
 
-    def group(self, database, name):
-        """Of the wanted rows whose values the server takes as equal, the one with the least bytes stands for all."""
-        self.columns, self.key = {name: self.columns[name]}, [name]
-        equal, leaders = database.matches(self.table, self.table, [(name, name)]), []
-        for row in self.rows:
-            row.wanted = row.wanted and row.sent[name] is not None
-        for row in sorted((row for row in self.rows if row.wanted), key=lambda row: row.sent[name]):
-            if leader := next((each for each in leaders if ((each.sent[name],), (row.sent[name],)) in equal), None):
-                leader.copies += 1
-            else:
-                leaders.append(row)
-        self.rows = leaders + [row for row in self.rows if not row.wanted]
+def item(node, row):
+    """What stands for one row of an `embed` or a `ref`."""
+    chosen = node.element.get("value")
+    if node.element.tag == "ref":
+        giver = references.id_giver(node)
+        return Member("", node.value(row, chosen) if chosen else values.Verbatim(references.id_of(giver, row)))
+    found = members(node, row)
+    if chosen:
+        return pick(found, chosen)
+    key = pick(found, node.element.get("key")) if node.shape == "pivot" else None
+    return Member("", values.Verbatim(assemble(member for member in found if member is not key)))
 
-    def join(self, database):
-        grouped = self.parent.element.get("group-by")
-        self.pairs = [
-            (pair.split("=")[0].strip(), pair.split("=")[-1].strip()) for pair in names(self.element.get("on", grouped))
-        ]
-        own, others = {own for own, _ in self.pairs}, {other for _, other in self.pairs}
-        single = any(own >= set(key) for key in self.uniques)
-        self.lookup = single and (self.table != self.parent.table if grouped else others != set(self.parent.key))
-        self.shape = self.element.get("as", "object" if single and self.element.tag == "embed" else "array")
-        self.inner = self.element.get("join") == "inner"
-        by_value, self.by_parent = defaultdict(list), defaultdict(list)
-        for row in self.rows:
-            by_value[tuple(row.sent[own] for own, _ in self.pairs)].append(row)
-        for parent_value, value in database.matches(self.table, self.parent.table, self.pairs):
-            self.by_parent[parent_value] += by_value[value]
 
-    def value(self, row, name):
-        return values.read(self.columns[name], row.sent[name], self.zone)
+def pick(found, name):
+    """By its name in the document, or else by its column."""
+    stored = [member for member in found if member.stored]
+    named = [m for m in stored if m.name == name] or [m for m in stored if m.column == name]
+    named = named or [m for m in found if name in (m.name, m.column)]
+    return next((member for member in named if member.value is not ABSENT), named[0])
 
-    def like(self, name):
-        def convert(text):
-            value = values.read(self.columns[name], text.encode(), self.zone)
-            places = self.columns[name]["declared"].partition(",")[2].partition(")")[0]
-            return value.quantize(Decimal(1).scaleb(-int(places))) if self.columns[name]["type"] == "decimal" else value
 
-        return convert
+def is_null(member):
+    return member.value is None or member.value is ABSENT
 
-    def declared(self):
-        """Each <field>, written or implied, with its column (None for an added one) and whether it is stored."""
-        omitted = {omit.get("column") for omit in self.element.findall("omit")}
-        added = [field for field in self.element.findall("field") if {"merge", "calc", "part"} & set(field.attrib)]
-        for name in self.columns:
-            written = [
-                f for f in self.element.findall("field") if f not in added and f.get("from", f.get("name")) == name
-            ]
-            yield from (
-                (field, name, name not in omitted) for field in written or [ElementTree.Element("field", name=name)]
-            )
-        yield from ((field, None, True) for field in added)
 
-    def fields(self, row):
-        """(name, value, whether a null is left out)."""
-        after = {
-            f"type of {name}": self.like(name)("1")
-            for name, c in self.columns.items()
-            if c["type"] in ("int", "decimal")
-        }
-        for field, column, stored in self.declared():
-            if column:
-                value = rules.apply(field, self.value(row, column), self.like(column), self.zone)
-                after[column] = self.value(row, column) if field.get("split") else value
-            else:
-                value = rules.added(field, after, self.zone)
-            if stored:
-                yield field.get("name"), value, field.get("nulls", self.nulls) == "omit"
-                if isinstance(value, dt.datetime) and not field.get("precision"):
-                    yield field.get("name") + "_micros", value.microsecond % 1000 or None, True
+def in_array(member):
+    return None if is_null(member) else values.storable(member.value)
 
-    def under(self, parent_row):
-        """(row, outcome) for this table's rows under one parent."""
-        kept, limit = 0, int(self.element.get("limit", len(self.rows)))
-        matched = self.by_parent[tuple(parent_row.sent[other] for _, other in self.pairs)]
-        for row in sorted(matched, key=lambda row: row.position):
-            outcome = LEFT_OUT if kept >= limit else self.outcome(row)
-            kept += outcome == MIGRATED
-            yield row, outcome
 
-    def outcome(self, row):
-        if row.own_outcome is None:
-            outcomes = [LEFT_OUT if not row.wanted else SET_ASIDE if row.rejected else MIGRATED]
-            for child in self.children:
-                if child.inner:
-                    outcomes.append(min([LEFT_OUT, *(outcome for _, outcome in child.under(row))], key=OUTCOMES.index))
-                elif child.shape == "merge" and child.refuses_nulls():
-                    outcomes.append(
-                        MIGRATED if any(outcome == MIGRATED for _, outcome in child.under(row)) else SET_ASIDE
-                    )
-            row.own_outcome = max(outcomes, key=OUTCOMES.index)
-        return row.own_outcome
+def pivot_key(node, row):
+    """None if it cannot be a field's name."""
+    member = pick(members(node, row), node.element.get("key"))
+    if member.source_text is None and is_null(member):
+        return None
+    try:
+        key = member.source_text or conversions.convert("string", None, None, member.value)
+    except conversions.Inexact:
+        return None
+    return None if not key or key.startswith("$") or "." in key or "\0" in key else key
 
-    def id(self, row, collection):
-        chosen = names(collection.get("id")) if collection is not None else []
-        if chosen == ["objectid"] or not (chosen or self.key):
-            return {}
-        parts = {}
-        for name in chosen or self.key:
-            value = self.value(row, name)
-            is_odd = value is None or self.columns[name]["micros"] or self.columns[name]["type"] == "set"
-            as_text = row.sent[name] is not None and is_odd
-            parts[name] = row.sent[name].decode() if as_text else values.storable(value)
-        return {"_id": parts if len(parts) > 1 else parts[name]}
 
-    def members(self, row):
-        yield from (row or self.blank).fields
-        for child in self.children:
-            rows = [found for found, outcome in child.under(row) if outcome == MIGRATED] if row else []
-            if child.shape == "array":
-                yield child.name, values.Verbatim([child.item(found) for found in rows]), False
-            elif child.shape == "object":
-                [found] = rows or [None]
-                yield child.name, found and values.Verbatim(child.item(found)), child.nulls == "omit"
-            else:
-                [found] = rows or [None]
-                mine = {own for own, other in child.pairs if own == other and "int" in child.columns[own]["type"]}
-                yield from (member for member in child.members(found) if member[0] not in mine)
+def pivot(node, rows):
+    by_key = {}
+    for row in rows:
+        by_key.setdefault(pivot_key(node, row), []).append(item(node, row))
+    return {
+        key: [in_array(each) for each in (first, *rest)] if rest else in_array(first)
+        for key, (first, *rest) in by_key.items()
+        if rest or not (is_null(first) and (first.omit_null if first.field is not None else omits_nulls(node)))
+    }
 
-    def item(self, row):
-        if self.element.tag != "ref":
-            return self.document(row)
-        column = self.element.get("value")
-        return values.storable(self.value(row, column)) if column else self.id(row, self.own_collection)["_id"]
 
-    def document(self, row):
-        document = {} if self.parent else self.id(row, self.element)
-        for name, value, omit_null in self.members(row):
-            *outer, last = name.split(".")
-            place = document
-            for part in outer:
-                place = place.setdefault(part, {})
-            if value is not None or not omit_null:
-                place[last] = values.storable(value)
-        return document
+def omits_nulls(node):
+    return node.settings["nulls"] == "omit"
 
-    def visit(self, row, outcome, filtered=False, held=None):
-        """Below a row that a `where` keeps out, every row is left out. `held` is given for an orphan and its parts."""
-        filtered = filtered or not row.wanted
-        row.outcomes.add(LEFT_OUT if filtered else outcome)
-        for child in self.children:
-            for found, own in child.under(row):
-                inherited, parts_held = outcome, None if child.lookup else held
-                if child.lookup and outcome == SET_ASIDE and own == MIGRATED:
-                    inherited = LEFT_OUT
-                elif parts_held and outcome == UNREFERENCED and not child.is_held(found, held):
-                    inherited = SET_ASIDE
-                child.visit(found, max(inherited, own, key=OUTCOMES.index), filtered, parts_held)
 
-    def account(self, accounts, held):
-        if self.parent and not self.lookup:
-            parented = {row for rows in self.by_parent.values() for row in rows}
-            for row in set(self.rows) - parented:
-                outcome = LEFT_OUT if self.inner else UNREFERENCED if self.is_held(row, held) else SET_ASIDE
-                self.visit(row, max(outcome, self.outcome(row), key=OUTCOMES.index), held=held)
-        counts = Counter(
-            min(row.outcomes or {UNREFERENCED}, key=OUTCOMES.index) for row in self.rows for _ in range(row.copies)
-        )
-        accounts[self.path] = {"source_rows": counts.total(), **{outcome: counts[outcome] for outcome in OUTCOMES}}
-        for child in self.children:
-            child.account(accounts, held)
+def aggregate(node, parent_row):
+    column, by_parent = node.aggregates
+    function = node.element.get("calc").partition("(")[0].strip().upper()
+    sent = by_parent.get(node.parent_value(parent_row))
+    if function == "COUNT":
+        return Int64(sent or 0)
+    if sent is not None and function in ("SUM", "AVG") and column["type"] not in ("float", "double"):
+        return Decimal(sent.decode())
+    return values.read(column, sent, node.migration.zone)
+
+
+def assemble(found):
+    """Members that share a name stand where the first does, and dotted names make sub-documents."""
+    tree = {}
+    for member in (member for member in found if member.stored):
+        *outer, last = member.name.split(".")
+        place = tree
+        for part in outer:
+            place = place.setdefault(part, {})
+        if last not in place or place[last].value is ABSENT:
+            place[last] = member
+        else:
+            assert member.value is ABSENT, f"{member.name} is given twice, which stops a run"
+    return written(tree)
+
+
+def written(tree):
+    result = {}
+    for name, member in tree.items():
+        if isinstance(member, dict):
+            result[name] = written(member)
+        elif member.value is not ABSENT and not (member.value is None and member.omit_null):
+            result[name] = values.storable(member.value)
+            if isinstance(member.value, dt.datetime) and member.micros_suffix and member.value.microsecond % 1000:
+                result[name + member.micros_suffix] = member.value.microsecond % 1000
+    return result

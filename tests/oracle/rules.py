@@ -1,13 +1,12 @@
 """One field's rules, on one value."""
 
-import datetime as dt
 import re
 import unicodedata
 from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 
 from tests.oracle import calc, conversions
-from tests.oracle.values import Verbatim
+from tests.oracle.values import Verbatim, as_text
 
 CLEAN = {
     "trim": str.strip,
@@ -66,14 +65,6 @@ def added(field, columns, zone):
     elif (whole := columns[field.get("from")]) is not None:
         value = dict(enumerate(as_text(whole).split(field.get("split")), 1)).get(int(field.get("part")))
     return apply(field, value, Decimal if field.get("calc") else str, zone, failed)
-
-
-def as_text(value):
-    if isinstance(value, Verbatim):
-        return value.value
-    if isinstance(value, dt.datetime):
-        return str(value.replace(tzinfo=None))
-    return f"{value:f}" if isinstance(value, Decimal) else str(int(value) if isinstance(value, int) else value)
 
 
 def passes(test, text, value, like):

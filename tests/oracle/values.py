@@ -4,6 +4,7 @@ import datetime as dt
 import json
 import struct
 from decimal import Decimal, DecimalException
+from zoneinfo import ZoneInfo
 
 from bson import Binary, Decimal128, Int64
 
@@ -13,6 +14,10 @@ class Verbatim:
 
     def __init__(self, value):
         self.value = value
+
+
+def zone(name):
+    return dt.datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
 
 
 def select(column):
@@ -78,6 +83,14 @@ def moment(text, zone, day_only=False):
         return clock.date()
     local = clock.replace(tzinfo=zone)
     return local if local.astimezone(dt.UTC).astimezone(zone).replace(tzinfo=None) == clock else Verbatim(text)
+
+
+def as_text(value):
+    if isinstance(value, Verbatim):
+        return value.value
+    if isinstance(value, dt.datetime):
+        return str(value.replace(tzinfo=None))
+    return f"{value:f}" if isinstance(value, Decimal) else str(int(value) if isinstance(value, int) else value)
 
 
 def storable(value):
