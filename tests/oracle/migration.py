@@ -5,6 +5,7 @@ from copy import deepcopy
 from xml.etree import ElementTree
 
 from tests.oracle import account, documents, values
+from tests.oracle.naming import listed
 from tests.oracle.nodes import Node
 from tests.oracle.outcomes import MIGRATED
 from tests.oracle.postgres import PostgresDatabase
@@ -52,7 +53,8 @@ class Migration:
                 part = deepcopy(collection)
                 part.set("part", match[1])
                 for element in part.iter():
-                    if element.get("table"):
+                    if "*" in element.get("table", ""):
+                        element.set("of-part", "true")
                         element.set("table", element.get("table").replace("*", match[1]))
                 yield part
 
@@ -61,6 +63,8 @@ class Migration:
         element.tag = "collection"
         element.attrib = {name: text for name, text in element.items() if name in ("table", "where", "columns")}
         element.set("name", embed.element.get("orphans"))
+        if embed.key and embed.element.get("of-part") and "_part" in listed(embed.top().element.get("id")):
+            element.set("id", ", ".join(["_part", *embed.key]))
         for own, _ in embed.pairs:
             for omit in element.findall(f"omit[@column='{own}']"):
                 element.remove(omit)

@@ -24,8 +24,8 @@ class Node:
         self.database, self.table = migration.database, element.get("table")
         self.settings = {name: element.get(name, outer) for name, outer in inherited.items()}
         self.name = element.get("name", recased(self.table, inherited["names"]) if parent else self.table)
-        self.path = f"{parent.path}/{self.name}" if parent else self.name
         self.part = (parent or orphans_of).part if parent or orphans_of else element.get("part")
+        self.path = f"{parent.path}/{self.name}" if parent else f"{self.name}..{self.part}" if self.part else self.name
         self.columns, self.uniques = self.database.columns(self.table), self.database.unique_keys(self.table)
         self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
         self.rows = self.read()

@@ -135,7 +135,8 @@ class PostgresDatabase:
         table = f"aggregate_{uuid4().hex}"
         self.connection.run(
             f"""CREATE TEMPORARY TABLE {table} AS SELECT {", ".join(keys)},
-                (SELECT {calc} FROM {self.named(child)} WHERE {on} AND ({where})) AS result FROM {self.named(parent)} p"""
+                (SELECT {calc} FROM {self.named(child)} WHERE {on} AND ({where})) AS result
+                FROM {self.named(parent)} p"""
         )
         result, listed = self.columns(table)["result"], ", ".join(f"k{n}" for n in range(len(pairs)))
         found = self.query(f"SELECT {listed}, {self.selected(result, table)} FROM {table}")

@@ -115,7 +115,8 @@ class Database:
         table = f"aggregate_{uuid4().hex}"
         self.query(
             f"""CREATE TEMPORARY TABLE {table} AS SELECT {", ".join(keys)},
-                (SELECT {calc} FROM {self.named(child)} WHERE {on} AND ({where})) AS result FROM {self.named(parent)} p"""
+                (SELECT {calc} FROM {self.named(child)} WHERE {on} AND ({where})) AS result
+                FROM {self.named(parent)} p"""
         )
         result, listed = self.columns(table)["result"], ", ".join(f"k{n}" for n in range(len(pairs)))
         return result, {
