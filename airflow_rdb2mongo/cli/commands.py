@@ -1,6 +1,6 @@
 """The commands that check, run and inspect a migration. Each prints its result and returns the exit status.
 
-The sync, cutover and verify jobs are imported only where they are needed, which keeps start-up short.
+The check, schema, sync, cutover and verify jobs are imported only where needed, which keeps start-up short.
 """
 
 import json
@@ -11,7 +11,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.main import LIMITS
@@ -22,7 +22,6 @@ from airflow_rdb2mongo.engine.foreign import foreign_ids
 from airflow_rdb2mongo.engine.guards.binding import refuse_if_handed_over
 from airflow_rdb2mongo.engine.session import Options, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.errors import UsageError
-from airflow_rdb2mongo.jobs.check import command as checking
 from airflow_rdb2mongo.jobs.check.dry_run import dry_run
 from airflow_rdb2mongo.jobs.check.preview import first_rows
 from airflow_rdb2mongo.jobs.run import command as running
@@ -35,9 +34,12 @@ from airflow_rdb2mongo.report import listing
 from airflow_rdb2mongo.report.file import save_page
 from airflow_rdb2mongo.report.previews import render_previews
 from airflow_rdb2mongo.report.sizes import render_sizes
-from airflow_rdb2mongo.report.text import render
+from airflow_rdb2mongo.report.text import printable, render
 from airflow_rdb2mongo.results import MAX_LISTED, Result, plural
 from airflow_rdb2mongo.targets.registry import TargetSettings
+
+if TYPE_CHECKING:
+    from airflow_rdb2mongo.jobs.check.command import Findings
 
 _PAUSED = 3
 
@@ -47,25 +49,28 @@ def emit(args: Namespace, as_json: dict[str, Any], as_text: str) -> None:
 
 
 def check(args: Namespace) -> int:
-    from airflow_rdb2mongo.jobs.sync.change_feed import sync_warnings
+    from airflow_rdb2mongo.jobs.check import command as checking
 
     found = checking.check(
-        args.mapping, partial(connections.source, args), partial(connections.target, args), args.data, sync_warnings
+        args.mapping, partial(connections.source, args), partial(connections.target, args), args.data
     )
     result = _dry_run(args, found) if args.data and found.is_source_ready else None
     lines = [f"error: {error}" for error in found.errors] + [f"warning: {warning}" for warning in found.warnings]
     closing = f"{plural(len(found.errors), 'error')}, {plural(len(found.warnings), 'warning')}"
-    findings = "\n".join([*lines, closing]) if lines else "no problems found"
-    as_json = {"errors": found.errors, "warnings": found.warnings, "sizes": list(map(asdict, found.sizes))}
+    notes = [f"note: {note}" for note in found.notes]
+    findings = "\n".join([*lines, *notes, closing if lines else "no problems found"])
+    sizes = list(map(asdict, found.sizes))
+    as_json = {"errors": found.errors, "warnings": found.warnings, "notes": found.notes, "sizes": sizes}
     if result is None:
         emit(args, {"ok": not found.errors} | as_json, render_sizes(found.sizes) + findings)
         return found.exit_status
-    as_text = (f"{findings}\n\n" if lines else "") + render_sizes(found.sizes) + render(result)
+    before = findings if lines else "\n".join(notes)
+    as_text = (f"{before}\n\n" if before else "") + render_sizes(found.sizes) + render(result)
     emit(args, result.to_json() | as_json | {"ok": not (found.errors or result.failed)}, as_text)
     return found.exit_status or int(result.failed)
 
 
-def _dry_run(args: Namespace, found: checking.Findings) -> Result:
+def _dry_run(args: Namespace, found: "Findings") -> Result:
     mapping, validators = read_mapping(args.mapping), {}
     with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source, ExitStack() as stack:
         if found.is_target_ready:
@@ -83,6 +88,16 @@ def preview(args: Namespace) -> int:
         first = {collection.name: first_rows(source, collection, args.limit) for collection in lay_out(mapping, source)}
     as_json = {name: list(map(asdict, found)) for name, found in first.items()}
     emit(args, {"ok": True, "collections": as_json}, render_previews(first))
+    return 0
+
+
+def schema(args: Namespace) -> int:
+    from airflow_rdb2mongo.jobs.schema.command import write_schemas
+
+    mapping = read_mapping(args.mapping)
+    with open_source(mapping, connections.source(args, mapping)) as source:
+        written = write_schemas(mapping, source, args.output or Path(f"{args.mapping.stem}-schema"))
+    emit(args, {"ok": True, **asdict(written)}, "\n".join(f"wrote {printable(path)}" for path in written.files))
     return 0
 
 

@@ -19,6 +19,7 @@ _COMMANDS = {
     "init": "write a mapping from the source's tables and data",
     "check": "find every problem that can be found without writing",
     "preview": "show the first source rows and their documents, without writing",
+    "schema": "write each collection's validator and JSON Schema, and a table of where each column went",
     "run": "migrate the data; without a mapping, first write one as init does",
     "verify": "compare every document with what the source gives now, by md5",
     "status": "show progress and the row account",
@@ -101,6 +102,9 @@ def _parser() -> argparse.ArgumentParser:
     for command in (sub["init"], sub["run"]):
         _add_init_options(command)
     sub["report"].add_argument("-o", "--output", type=_mapping, metavar="FILE", help="default: NAME.html for NAME.xml")
+    sub["schema"].add_argument(
+        "-o", "--output", type=_mapping, metavar="FOLDER", help="default: NAME-schema for NAME.xml"
+    )
     sub["check"].add_argument("--data", action="store_true", help="also do a dry run: apply the rules to all the data")
     sub["rejects"].add_argument("--csv", action="store_true", help="CSV that is safe to open in a spreadsheet")
     sub["rejects"].add_argument("--corrected", action="store_true", help="also the samples of corrected values")
@@ -176,6 +180,9 @@ def _add_init_options(command: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
     group.add_argument("--flat", action="store_true", help="one collection for each table, with nothing embedded")
+    group.add_argument(
+        "--idiomatic", action="store_true", help="camelCase names, booleans, milliseconds and no repeated keys"
+    )
     group.add_argument("--tables", type=_names, metavar="A,B", help="only these tables or views (default: all tables)")
     group.add_argument("--schema", help="only this PostgreSQL schema (default: all)")
     group.add_argument("--timezone", metavar="ZONE", help="the zone of date-times without one (default: the server's)")
@@ -188,7 +195,7 @@ def _module(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str:
         if args.source is None:
             parser.error("run needs a mapping, or --source" if args.command == "run" else "init needs --source")
         return "init"
-    for name in ("output", "overwrite", "flat", "tables", "schema", "timezone"):
+    for name in ("output", "overwrite", "flat", "idiomatic", "tables", "schema", "timezone"):
         if args.command == "run" and getattr(args, name):
             parser.error(f"--{name} is for writing a mapping. Leave it out, or give no mapping")
     if args.command in ("reset", "cleanup"):

@@ -10,7 +10,11 @@ from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.operators.markdown import code_block
 
 _WIDTH = 44
-_SHAPES = {"array": " (array)", "object": " (object)", "merge": " (merged)", "ref": " (keys)"}
+_SHAPES = {
+    **{shape: f" ({shape})" for shape in ("array", "object", "pivot", "aggregate", "key", "value", "values")},
+    "merge": " (merged)",
+    "ref": " (keys)",
+}
 
 
 def describe(mapping: Mapping, outline: Outline, purpose: str) -> str:

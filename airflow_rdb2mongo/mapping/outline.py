@@ -10,7 +10,7 @@ from airflow_rdb2mongo.mapping.model import Collection, Embed, Mapping, Node
 
 @dataclass(frozen=True)
 class Branch:
-    """A table node. `shape` is "collection", "array", "object", "merge", "ref", or "" if the source's keys decide."""
+    """A table node. `shape` is "collection", what `_shape` gives, or "" if the source's keys decide."""
 
     depth: int
     table: str
@@ -50,19 +50,49 @@ class Outline:
 
 
 def _branches(node: Node, depth: int) -> Iterator[Branch]:
-    shape, on, limit = "collection", "", None
-    if isinstance(node, Embed):
-        shape, limit = "ref" if node.is_ref else node.shape or "", node.limit
-        on = ", ".join(own if own == theirs else f"{own} = {theirs}" for own, theirs in node.on)
-    facts = {
-        "on": on,
-        "where": " ".join((node.where or "").split()),
-        "first": limit,
-        "one for each": node.group_by if isinstance(node, Collection) else None,
+    facts = (_of_embed(node) if isinstance(node, Embed) else _of_collection(node)) | {
+        "only": ", ".join(node.columns),
         "without": ", ".join(omit.column for omit in node.omits),
-        "rules on": ", ".join(each.name for each in node.fields if each.has_rules),
+        "rules on": ", ".join(each.name for each in node.fields if replace(each, refers=None).has_rules),
     }
-    notes = "; ".join(f"{label} {value}" for label, value in facts.items() if value)
-    yield Branch(depth, node.table, node.name, shape, notes)
+    notes = [f"{label} {' '.join(str(value).split())}" for label, value in facts.items() if value]
+    notes += [f"{each.name} refers to {each.refers.collection}" for each in node.fields if each.refers]
+    yield Branch(depth, node.table, node.name, _shape(node), "; ".join(notes))
     for child in node.children:
         yield from _branches(child, depth + 1)
+
+
+def _shape(node: Node) -> str:
+    """The `as`, unless an item is less than a row: "ref" and "values" are arrays, and "key" and "value" are not."""
+    if not isinstance(node, Embed):
+        return "collection"
+    if node.is_ref:
+        return "key" if node.shape == "object" else "ref"
+    if node.value and node.shape in ("array", "object"):
+        return "values" if node.shape == "array" else "value"
+    return node.shape or ""
+
+
+def _of_embed(node: Embed) -> dict[str, object]:
+    total = node.aggregate
+    return {
+        "gives": total and f"{total.function}({'DISTINCT ' if total.distinct else ''}{total.argument})",
+        "when": node.when,
+        "on": ", ".join(own if own == theirs else f"{own} = {theirs}" for own, theirs in node.on),
+        "where": node.where,
+        "first": node.limit,
+        "a field for each": node.key,
+        "holding": node.value,
+        "orphans go to": node.orphans,
+    }
+
+
+def _of_collection(node: Node) -> dict[str, object]:
+    assert isinstance(node, Collection)
+    return {
+        "rows without a parent in": node.orphans_of and node.orphans_of.table,
+        "part": node.part,
+        "a part for each table like": node.table if "*" in node.table else None,
+        "where": node.where,
+        "one for each": node.group_by,
+    }

@@ -51,13 +51,25 @@ def as_json(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
 
 def as_csv(entries: Iterable[dict[str, Any]]) -> Iterator[bytes]:
     """What comes from the data is JSON in its cell, which a spreadsheet will not take for a date or round."""
-    yield codecs.BOM_UTF8 + _line(_PLAIN + _FROM_DATA)  # Excel takes a file without a BOM for a legacy encoding.
+    yield _header(_PLAIN + _FROM_DATA)
     for item in entries:
-        cells = [_FORMULA.sub(r"\1'", item.get(name, "")) for name in _PLAIN]
+        cells = [_inert(item.get(name, "")) for name in _PLAIN]
         item = item | {"original": {item["field"]: item["original"]}} if "original" in item else item
         yield _line(
             cells + [as_text(item[name]).replace(";", "\\u003b") if name in item else "" for name in _FROM_DATA]
         )
+
+
+def text_as_csv(header: Iterable[str], rows: Iterable[Iterable[str]]) -> bytes:
+    return _header(header) + b"".join(_line(map(_inert, row)) for row in rows)
+
+
+def _inert(cell: str) -> str:
+    return _FORMULA.sub(r"\1'", cell)
+
+
+def _header(names: Iterable[str]) -> bytes:
+    return codecs.BOM_UTF8 + _line(names)  # Excel takes a file without a BOM for a legacy encoding.
 
 
 def _line(cells: Iterable[str]) -> bytes:

@@ -1,4 +1,4 @@
-"""What a cutover asks of the source's server, besides the mapped rows. Each dialect's package has the subclasses."""
+"""What is asked of the source's server besides the mapped rows. Each dialect's package has the subclasses."""
 
 import time
 from abc import ABC, abstractmethod
@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from airflow_rdb2mongo.columns.schema import Table
+from airflow_rdb2mongo.columns.schema import Column, Table
 
 # How long a replica may take to apply what it had received, or a transaction to end, before it counts.
 PATIENCE_SECONDS = 3
@@ -41,6 +41,13 @@ class Leftovers:
 
 
 class ServerState(ABC):
+    # Whether a date may be 0000-00-00, and whether an instant may be one that no calendar has, such as `infinity`.
+    has_zero_dates = has_endless_instants = True
+
+    def may_lack_unicode(self, column: Column) -> bool:
+        """Whether the column can hold text that has no Unicode form. MySQL's utf8mb4 can: a lone surrogate."""
+        return column.charset is not None
+
     @abstractmethod
     def replication(self) -> Finding:
         """How a server that takes its writes from others falls short of them."""

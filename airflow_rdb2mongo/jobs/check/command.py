@@ -10,6 +10,7 @@ from airflow_rdb2mongo.engine.session import open_source, open_target, survey
 from airflow_rdb2mongo.errors import DataError, MappingError, Mistake, Rdb2MongoError
 from airflow_rdb2mongo.jobs.check.forecast import Forecast, forecast
 from airflow_rdb2mongo.jobs.check.references import reference_warnings
+from airflow_rdb2mongo.jobs.check.rescans import sync_notes, sync_warnings
 from airflow_rdb2mongo.layout.masking import open_keys
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.layout.names import match_name
@@ -25,11 +26,12 @@ from airflow_rdb2mongo.targets.registry import TargetSettings
 
 @dataclass
 class Findings:
-    """Errors stop a run; warnings do not."""
+    """Errors stop a run; warnings do not. Notes matter only if the mapping is ever synced."""
 
     mistakes: list[Mistake] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     sizes: list[Size] = field(default_factory=list)
     worst_refusal: int = 0
     is_source_ready: bool = False
@@ -69,7 +71,6 @@ def check(
     source: Callable[[Mapping], SourceSettings],
     target: Callable[[Mapping], TargetSettings],
     before_dry_run: bool = False,
-    of_sync: Callable[[Source, list[Collection]], list[str]] = lambda source, collections: [],
 ) -> Findings:
     """`before_dry_run` leaves the sizes to the dry run, and lifts the bound on the rows that are read."""
     findings, origins, shards = Findings(), {}, {}
@@ -90,7 +91,9 @@ def check(
             for collection in collections if findings.is_source_ready and not before_dry_run else ():
                 findings.predict(opened, collection)
             if mapping.sync_every and findings.is_source_ready:
-                findings.warnings += of_sync(opened, collections)
+                findings.warnings += sync_warnings(opened, collections)
+            elif findings.is_source_ready:
+                findings.notes += sync_notes(opened, collections)
         with findings.noting(), open_target(mapping, target(mapping)) as database:
             lacking = database.missing_grants(mapping.names)
             findings.refusals += lacking

@@ -1,9 +1,9 @@
-"""The state of a PostgreSQL server, for a cutover. Any user may see all that decides a fault."""
+"""The state of a PostgreSQL server. Any user may see all that decides a fault."""
 
 import time
 from collections.abc import Collection, Sequence
 
-from airflow_rdb2mongo.columns.schema import Table
+from airflow_rdb2mongo.columns.schema import Column, Kind, Table
 from airflow_rdb2mongo.sources.postgres.connection import Connection
 from airflow_rdb2mongo.sources.postgres.large_objects import Contents
 from airflow_rdb2mongo.sources.postgres.leftovers import leftovers
@@ -15,8 +15,15 @@ _LARGE_OBJECTS = 2613  # The oid of pg_largeobject.
 
 
 class PostgresState(ServerState):
+    has_zero_dates = False
+
     def __init__(self, connection: Connection, schema: str) -> None:
         self._connection, self._schema = connection, schema
+
+    def may_lack_unicode(self, column: Column) -> bool:
+        if self._connection.encoding == "SQL_ASCII":
+            return (column.element or column).kind in (Kind.TEXT, Kind.JSON)
+        return super().may_lack_unicode(column)
 
     def _is_standby(self) -> bool:
         return bool(self._connection.records("SELECT pg_is_in_recovery() AS yes")[0]["yes"])

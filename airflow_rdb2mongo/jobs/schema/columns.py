@@ -1,0 +1,62 @@
+"""The table of where each source column went."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.jobs.schema.forms import Form, Origin
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+
+
+class Place(NamedTuple):
+    """`field` is empty where the column is not stored, and `column` where the row is about a whole table."""
+
+    table: str
+    column: str = ""
+    source_type: str = ""
+    collection: str = ""
+    field: str = ""
+    bson_types: str = ""
+    note: str = ""
+
+
+def places(described: Sequence[tuple[Collection, Form]], all_tables: Iterable[str]) -> list[Place]:
+    """By table, in the order of its columns."""
+    found: dict[str, dict[str, list[Place]]] = defaultdict(lambda: defaultdict(list))
+    for collection, form in described:
+        stored: dict[tuple[str, str], list[tuple[str, str, str]]] = defaultdict(list)
+        for origin, field, held in _fields(form, ""):
+            stored[origin.path, origin.column].append((field, _types(held), origin.how))
+        for node in collection.root.walk():
+            for column in node.table.columns:
+                start = (node.table.name, column.name, column.type_name, collection.stored_in or collection.name)
+                ends = stored[node.path, column.name] or [("", "", _why_not(node, column))]
+                found[node.table.name][column.name] += [Place(*start, *end) for end in ends]
+    for table in all_tables:
+        if table not in found:
+            found[table][""] = [Place(table, note="in no collection")]
+    listed = (place for _, columns in sorted(found.items()) for own in columns.values() for place in own)
+    return list(dict.fromkeys(listed))
+
+
+def _fields(form: Form, path: str) -> Iterator[tuple[Origin, str, Form]]:
+    """In a path, `[]` stands for each element of an array, and `*` for each key of a pivot."""
+    yield from ((origin, path, form) for origin in form.origins)
+    if form.items:
+        yield from _fields(form.items, f"{path}[]")
+    for record in form.records:
+        for name, inner in [*record.fields.items(), *([("*", record.others)] if record.others else [])]:
+            yield from _fields(inner, f"{path}.{name}" if path else name)
+
+
+def _types(form: Form) -> str:
+    return " | ".join([*(["any"] if form.is_any else form.bson_types), *(["absent"] if form.is_optional else [])])
+
+
+def _why_not(node: TableNode, column: Column) -> str:
+    where = f' in "{node.path}"' if node.link else ""
+    joining = [*(node.link.columns if node.link else ()), *(c for e in node.children for c in e.joined.parent_columns)]
+    if column in joining:
+        return f"only joins the tables{where}"
+    return f"omitted{where}" if column.name in node.omitted else f"not stored{where}"
