@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.chunks.outputs import Cleaned, Extracted, Nested, RowOutcome, Validated
 from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.fragments import Numbers
+from airflow_rdb2mongo.columns.fragments import Mask, Numbers
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, TableNode
@@ -79,7 +79,7 @@ class Chunk:
 
     def stands_for(self, node: TableNode, rows: Numbers | None = None) -> int:
         """How many of the table's rows these are, or all that were read. A group stands for all that have its value."""
-        if not node.is_grouped:
+        if not (node.is_grouped or node.total):
             return self.size(node) if rows is None else len(rows)
         sizes = self.raw(node, GROUP_SIZE).to_numpy()
         return int((sizes if rows is None else sizes[rows]).sum())
@@ -89,7 +89,7 @@ class Chunk:
         return self.stands_for(node) + self.extracted[node.path].unread
 
     def size(self, node: TableNode) -> int:
-        return len(self.raw(node, node.columns[0]))
+        return len(self.raw(node, node.total or node.columns[0]))
 
     def raw(self, node: TableNode, column: Column) -> pa.Array:
         return self.extracted[node.path].columns[column.name]
@@ -99,6 +99,13 @@ class Chunk:
         rows = self.extracted[node.path]
         assert rows.groups is not None and rows.slots is not None
         return rows.groups, rows.slots
+
+    def applies(self, node: TableNode) -> Mask:
+        """For each of the parent's rows, whether the node's `when` holds there."""
+        applies, skipped = np.ones(len(self.grouping(node)[1]), bool), self.extracted[node.path].skipped
+        if skipped is not None:
+            applies[skipped] = False
+        return applies
 
     def validation(self, node: TableNode) -> Validated:
         return self.validated.get(node.path, _UNCHANGED)

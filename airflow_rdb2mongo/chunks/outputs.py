@@ -31,9 +31,15 @@ class Extracted:
     all_ids: "pa.Array | None" = None
     # The parent's rows whose pointer is not NULL and matches no row.
     missing: Numbers | None = None
+    # The parent's rows in which the node's `when` does not hold.
+    skipped: Numbers | None = None
+    # Of an aggregate: the identity of each group, which `with_sizes` made.
+    group_ids: "pa.Array | None" = None
     # In an orphan scan: the rows in the whole range, and how many of them no chunk reads.
     total: int | None = None
     unreached: int | None = None
+    # In an aggregate's orphan scan: the rows without a parent that meet its `where`, and those that do not.
+    orphans: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ from airflow_rdb2mongo.layout.model import TableNode
 
 
 def row_identities(chunk: Chunk, node: TableNode, rows: Numbers) -> pa.Array:
+    if (group_ids := chunk.extracted[node.path].group_ids) is not None:
+        return group_ids.take(rows)
     if node.table.key:
         return identities([chunk.raw(node, column).take(rows) for column in node.key], numbered=False)
     groups = None if node is chunk.top else group_numbers(chunk.grouping(node)[0])

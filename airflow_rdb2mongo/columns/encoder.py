@@ -60,6 +60,12 @@ class Values:
             return self
         return Values(self.count, np.where(self.each_tag() == NULL, np.uint8(ABSENT), self.each_tag()), self.payload)
 
+    def with_nulls(self) -> "Values":
+        """Null where a value is absent, as an array's element cannot be."""
+        if isinstance(self.tags, int):
+            return nulls(self.count) if self.tags == ABSENT else self
+        return Values(self.count, np.where(self.tags == ABSENT, np.uint8(NULL), self.tags), self.payload)
+
     def each_tag(self) -> Numbers:
         return np.full(self.count, self.tags, np.uint8) if isinstance(self.tags, int) else self.tags
 
@@ -117,8 +123,18 @@ def arrays(items: Values, offsets: Numbers) -> Values:
     else:
         keys = keys.take(np.arange(items.count) - np.repeat(offsets[:-1], lengths))
     elements = join([keys, *items.payload] if isinstance(items.tags, int) else items.named(keys), items.count)
-    # An array's elements already lie side by side, so grouping them copies nothing.
-    return document([cut(elements.buffers()[2], offsets_of(elements)[offsets])], len(lengths), ARRAY)
+    return _grouped(elements, offsets, ARRAY)
+
+
+def objects(names: pa.Array, items: Values, offsets: Numbers) -> Values:
+    """As `arrays`, but documents, in which each item has its own name."""
+    elements = items.named(join([names.view(BYTES), b"\0"], items.count))
+    return _grouped(join(elements or [b""], items.count), offsets, DOCUMENT)
+
+
+def _grouped(elements: pa.Array, offsets: Numbers, tag: int) -> Values:
+    """The elements already lie side by side, so grouping them copies nothing."""
+    return document([cut(elements.buffers()[2], offsets_of(elements)[offsets])], len(offsets) - 1, tag)
 
 
 def array_of(items: Values) -> memoryview:

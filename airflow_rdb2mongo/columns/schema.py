@@ -95,6 +95,16 @@ class Part(Column):
     text: str = ""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Total(Column):
+    """An aggregate's value, which the source works out for each group of rows. `of` is an argument that is a column."""
+
+    function: str
+    argument: str
+    distinct: bool = False
+    of: Column | None = None
+
+
 @dataclass(frozen=True)
 class TableIndex:
     columns: tuple[str, ...]

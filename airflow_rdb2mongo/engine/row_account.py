@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.group_ids import rows_in
 from airflow_rdb2mongo.columns.bson_bytes import DIGEST
 from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.columns.named_arrays import NamedArrays
@@ -58,17 +59,21 @@ def add_up(
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for path, label, count in counts:
         totals[path][label] += count
+    aggregates = {node["path"] for node in nodes if node["shape"] == "aggregate"}
     for part in shared_ids if any(node["shared"] for node in nodes) else ():
         for path in {path for path, _ in part}:
             labelled = {label: rows for (own, label), rows in part.items() if own == path}
-            totals[path].update(_count_once(path, labelled, migrated_elsewhere))
+            totals[path].update(_count_once(path, labelled, rows_in if path in aggregates else len, migrated_elsewhere))
     return [_account(node, totals[node["path"]], is_root=node is nodes[0], complete=complete) for node in nodes]
 
 
 def _count_once(
-    path: str, labelled: dict[str, pa.Array], migrated_elsewhere: Callable[[str, pa.Array], None]
+    path: str,
+    labelled: dict[str, pa.Array],
+    count: Callable[[pa.Array], int],
+    migrated_elsewhere: Callable[[str, pa.Array], None],
 ) -> dict[str, int]:
-    counts = {label: len(rows) for label, rows in labelled.items()}
+    counts = {label: count(rows) for label, rows in labelled.items()}
     seen = migrated = labelled.get(MIGRATED, pa.array([], DIGEST))
     set_aside = sorted(label for label in labelled if label.startswith(SET_ASIDE))
     for label in [*set_aside, *(label for label in (LEFT_OUT, UNREFERENCED) if label in labelled)]:
@@ -76,7 +81,7 @@ def _count_once(
         if label in set_aside:
             migrated_elsewhere(path, rows.filter(pc.is_in(rows, migrated)))
         rows = rows.filter(~mask(pc.is_in(rows, seen)))
-        counts[label], seen = len(rows), pa.concat_arrays([seen, rows])
+        counts[label], seen = count(rows), pa.concat_arrays([seen, rows])
     return counts
 
 

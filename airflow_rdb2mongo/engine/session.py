@@ -16,6 +16,7 @@ from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import NoDatabaseError, Source
+from airflow_rdb2mongo.sources.trials import sql_mistakes
 from airflow_rdb2mongo.targets.base import Store, Target, Validator
 from airflow_rdb2mongo.targets.registry import TargetSettings, connect_target
 
@@ -139,18 +140,10 @@ def survey(
 ) -> tuple[list[Collection], list[Mistake], list[str]]:
     """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
     catalog, missing_grants = source.catalog({spec_node.table for spec_node in spec_nodes(mapping, only)})
-    collections, mistakes = resolve(mapping, catalog, only)
+    collections, mistakes = resolve(mapping, catalog, source.result_column, only)
     for collection in collections:
-        for node in collection.root.walk():
-            if node.where and (problem := source.filter_problem(node)):
-                mistakes.append(
-                    Mistake(mapping.file, node.line, f'The condition on "{node.table.name}" does not run: {problem}')
-                )
-            for child in node.children:
-                if problem := source.join_problem(node, child):
-                    mistakes.append(
-                        Mistake(mapping.file, child.line, f'The join to "{child.table.name}" does not run: {problem}')
-                    )
+        found = sql_mistakes(source, mapping.file, collection.root)
+        mistakes += [each for each in found if each not in mistakes]
     return collections, mistakes, missing_grants
 
 

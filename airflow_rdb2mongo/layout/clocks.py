@@ -19,7 +19,7 @@ def computed_columns(node: TableNode) -> list[Column]:
 
 def has_sql(node: TableNode) -> bool:
     """Whether the source evaluates SQL of the user's, in which NOW() and DATE() depend on the session's zone."""
-    return bool(node.where or node.table.is_view or computed_columns(node))
+    return bool(node.sql_texts or node.table.is_view or computed_columns(node))
 
 
 def runs_sql(root: TableNode) -> bool:

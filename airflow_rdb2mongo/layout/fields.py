@@ -1,7 +1,7 @@
 """The fields that a table's columns become, and those added to them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from xml.sax.saxutils import quoteattr
@@ -11,7 +11,7 @@ import pyarrow as pa
 from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.decoding import RAW_TYPES
 from airflow_rdb2mongo.columns.fragments import TEXT
-from airflow_rdb2mongo.columns.schema import Column, Kind, Table
+from airflow_rdb2mongo.columns.schema import MOMENTS, Column, Kind, Table, Total
 from airflow_rdb2mongo.layout.columns import carried_columns
 from airflow_rdb2mongo.layout.model import Field
 from airflow_rdb2mongo.layout.names import Names, match_name
@@ -19,6 +19,7 @@ from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.rules.added import derive, input_names
 from airflow_rdb2mongo.rules.fields import apply_rules, from_column
+from airflow_rdb2mongo.rules.literals import literal
 from airflow_rdb2mongo.rules.verdict import RuleError
 
 _MAX_NAME_PARTS = 20
@@ -66,6 +67,26 @@ def resolve_fields(
     return resolver.fields
 
 
+def total_field(node: spec.Embed, total: Total, table: Table, names: Names, zone: tzinfo) -> list[Field]:
+    resolver = _Fields(table, frozenset(), names, zone, node.style, [], [])
+    rules = spec.Field(node.line, node.name, total.name, node.omit_nulls, node.style.drop_micros)
+    resolver.add_column(rules, total, hidden=False)
+    return resolver.fields
+
+
+def subset(fields: tuple[Field, ...], is_wanted: Callable[[Field], bool]) -> tuple[Field, ...]:
+    """The wanted fields, and their inputs."""
+    needed: set[int] = set()
+    for at in reversed(range(len(fields))):
+        if at in needed or is_wanted(fields[at]):
+            needed |= {at, *(position for _, position in fields[at].inputs)}
+    positions = {old: new for new, old in enumerate(sorted(needed))}
+    return tuple(
+        replace(fields[old], inputs=tuple((name, positions[at]) for name, at in fields[old].inputs))
+        for old in positions
+    )
+
+
 @dataclass(frozen=True)
 class _Fields:
     """Whether a rule fits depends on types alone, so each is tried on no rows. `samples` has the results."""
@@ -89,8 +110,12 @@ class _Fields:
             try:
                 start = from_column(rules, column, pa.array([], RAW_TYPES.get(column.kind, TEXT)), self.zone)
                 sample = apply_rules(rules, start, self.zone).cells
+                if rules.refers and rules.refers.otherwise == "default":
+                    literal(rules.default or "", sample.values.type, self.zone)
             except RuleError as error:
                 self._wrong(rules, error)
+        if rules.timezone and not (rules.type == "date" or (column.element or column).kind in MOMENTS):
+            self.names.wrong(rules.line, f'"{column.name}" holds no dates. Add type="date", or remove timezone=.')
         is_text = column.kind is Kind.TEXT or bool(rules.encodings)
         self._append(field, sample, may_have_micros=column.holds_micros or is_text)
 

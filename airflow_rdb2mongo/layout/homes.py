@@ -6,6 +6,7 @@ A node's `homes` may hold its orphans; its `targets` are those whose documents i
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from airflow_rdb2mongo.layout.fields import subset
 from airflow_rdb2mongo.layout.model import Field, TableNode
 
 _NEVER_REJECT = ("null", "default")
@@ -14,7 +15,7 @@ _NEVER_REJECT = ("null", "default")
 def with_homes(node: TableNode, own_collections: Callable[[str], Sequence[TableNode]]) -> TableNode:
     """`own_collections` gives the roots of the plain collections of a table, by its name."""
     node = replace(node, children=tuple(with_homes(child, own_collections) for child in node.children))
-    if not node.link:
+    if not node.link or node.total:
         return node
     roots = own_collections(node.table.name)
     link = replace(node.link, stands_alone=any(map(_takes_every_row, roots)))
@@ -27,7 +28,13 @@ def in_zone(node: TableNode, zone: str) -> TableNode:
         return tuple(in_zone(each, zone) for each in nodes)
 
     return replace(
-        node, session_zone=zone, children=moved(node.children), homes=moved(node.homes), targets=moved(node.targets)
+        node,
+        session_zone=zone,
+        fields=tuple(replace(each, referent=each.referent and in_zone(each.referent, zone)) for each in node.fields),
+        children=moved(node.children),
+        homes=moved(node.homes),
+        targets=moved(node.targets),
+        lacking=node.lacking and in_zone(node.lacking, zone),
     )
 
 
@@ -37,7 +44,7 @@ def _homes(node: TableNode, roots: Sequence[TableNode]) -> tuple[TableNode, ...]
 
 
 def _targets(node: TableNode, roots: Sequence[TableNode]) -> tuple[TableNode, ...]:
-    named = [root for root in roots if _is_named(node, root)]
+    named = [root for root in roots if not root.lacking and _is_named(node, root)]
     if any(_takes_every_row(root) and not _may_reject(root) for root in named):
         return ()
     return tuple(_beside(node, root, ()) for root in named)
@@ -50,12 +57,12 @@ def _is_named(node: TableNode, root: TableNode) -> bool:
 
 
 def _has_any(node: TableNode, sought: Sequence[TableNode]) -> bool:
-    return any(each.table.name == other.table.name for each in node.walk() for other in sought)
+    return any(each.table.name == other.table.name for each in node.walk() if not each.total for other in sought)
 
 
 def _takes_every_row(root: TableNode) -> bool:
     """Each row is in a document, or listed as set aside."""
-    return not (root.where or root.functions or any(child.joined.inner for child in root.children))
+    return not (root.is_filtered or root.functions or any(child.joined.inner for child in root.children))
 
 
 def _may_reject(node: TableNode) -> bool:
@@ -67,25 +74,36 @@ def _rejects(field: Field) -> bool:
     rules = field.rules
     if (rules.type or rules.is_added or rules.encodings) and rules.otherwise not in _NEVER_REJECT:
         return True
-    return any(check.otherwise not in _NEVER_REJECT for check in rules.checks)
+    return refers_rejects(field) or any(check.otherwise not in _NEVER_REJECT for check in rules.checks)
+
+
+def refers_rejects(field: Field) -> bool:
+    return bool(field.rules.refers and field.rules.refers.otherwise not in (None, *_NEVER_REJECT))
 
 
 def _beside(node: TableNode, root: TableNode, sought: Sequence[TableNode]) -> TableNode:
     """The collection as a sibling of the node, so that the same join finds its rows."""
-    link = replace(node.joined, inner=False, limit=None, order=())
-    return _cut_down(replace(root, link=link, id=None, table=node.table), f"{node.path}/$", [node, *sought], sought)
+    link = replace(node.joined, inner=False, limit=None, order=(), key=(), value=())
+    return cut_down(replace(root, link=link, id=None, table=node.table), f"{node.path}/$", [node, *sought], sought)
 
 
-def _cut_down(node: TableNode, prefix: str, compared: Sequence[TableNode], sought: Sequence[TableNode]) -> TableNode:
+def cut_down(
+    node: TableNode, prefix: str, compared: Sequence[TableNode], sought: Sequence[TableNode], key: tuple[str, ...] = ()
+) -> TableNode:
+    """With only what decides which of its rows are in documents. `key` is that of a pivot that it is merged into."""
+    key = node.joined.key or (key if node.joined.traits.is_merged else ())
     children = tuple(
-        _cut_down(child, prefix, compared, sought)
+        cut_down(child, prefix, compared, sought, key)
         for child in node.children
-        if child.joined.inner or (child.joined.traits.is_merged and _may_reject(child)) or _has_any(child, sought)
+        if child.joined.inner
+        or (child.joined.traits.is_merged and (key or _may_reject(child)))
+        or _has_any(child, sought)
     )
-    fields = node.fields if node.functions else _deciding(node.fields)
+    fields = node.fields if node.functions else subset(node.fields, lambda each: _rejects(each) or each.path == key)
     needed = {
         *node.key,
         *node.joined.columns,
+        *(node.id.columns if node.id else ()),
         *(column for other in compared if other.table.name == node.table.name for column in other.key),
         *(field.column for field in fields),
         *(column for child in children for column in child.joined.parent_columns),
@@ -93,17 +111,4 @@ def _cut_down(node: TableNode, prefix: str, compared: Sequence[TableNode], sough
     columns = tuple(column for column in node.table.columns if column in needed)
     return replace(
         node, path=prefix + node.path, columns=columns, fields=fields, children=children, cut_on=(), ties_on=()
-    )
-
-
-def _deciding(fields: tuple[Field, ...]) -> tuple[Field, ...]:
-    """Those that may reject a row, and their inputs."""
-    needed: set[int] = set()
-    for at in reversed(range(len(fields))):
-        if at in needed or _rejects(fields[at]):
-            needed |= {at, *(position for _, position in fields[at].inputs)}
-    positions = {old: new for new, old in enumerate(sorted(needed))}
-    return tuple(
-        replace(fields[old], inputs=tuple((name, positions[at]) for name, at in fields[old].inputs))
-        for old in positions
     )

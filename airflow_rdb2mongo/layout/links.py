@@ -25,7 +25,11 @@ def resolve_link(embed: spec.Embed, table: Table, parent: Table, names: Names) -
     wants_one = embed.shape is not None and TRAITS[embed.shape].one_row
     single = table.is_unique(columns) or (table.is_view and wants_one and not embed.limit)
     shape = embed.shape or ("object" if single and not embed.is_ref else "array")
-    lookup = single and not _belongs(table, columns, parent, parent_columns)
+    lookup = single and not embed.aggregate and not _belongs(table, columns, parent, parent_columns)
+    if lookup and embed.orphans:
+        names.wrong(
+            embed.line, f'"{parent.name}" points at "{table.name}", whose rows need no parent. Remove orphans=.'
+        )
     # The table need not declare the key that the parent's value is meant to be.
     names_one = TRAITS[shape].one_row and not (embed.limit or parent.is_unique(parent_columns))
     return Link(
@@ -39,6 +43,7 @@ def resolve_link(embed: spec.Embed, table: Table, parent: Table, names: Names) -
         omit_null=embed.omit_nulls,
         lookup=lookup,
         is_pointer=lookup or names_one,
+        when=embed.when,
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table, Total
 from airflow_rdb2mongo.layout import stamps
 from airflow_rdb2mongo.layout.groups import Groups
 from airflow_rdb2mongo.layout.shapes import TRAITS, ShapeTraits
@@ -30,6 +30,8 @@ class Field:
     is_array: bool = False
     # JSON or geometry: only the data knows what is inside.
     is_opaque: bool = False
+    # For `refers`: the root of that collection, joined to this field's column. See `layout.referents`.
+    referent: "TableNode | None" = None
 
     @property
     def name(self) -> str:
@@ -73,6 +75,21 @@ class Link:
     is_pointer: bool
     # A collection of the table's own takes every row, so one without a parent is not lost.
     stands_alone: bool = False
+    # An SQL condition on the parent's row.
+    when: str | None = None
+    # The path of the one member that each row gives, and of the member that names it in a pivot.
+    value: tuple[str, ...] = ()
+    key: tuple[str, ...] = ()
+
+    @property
+    def is_owned(self) -> bool:
+        """The rows would be lost with their parent. Those that are looked up, or only added up, would not."""
+        return not self.lookup and self.shape != "aggregate"
+
+    @property
+    def reversed(self) -> "Link":
+        """The same join, from the other side."""
+        return replace(self, columns=self.parent_columns, parent_columns=self.columns)
 
     @property
     def traits(self) -> ShapeTraits:
@@ -126,6 +143,10 @@ class TableNode:
     # hold its orphans or the rows below them, and those whose documents a `ref` names. See `layout.homes`.
     homes: tuple["TableNode", ...] = ()
     targets: tuple["TableNode", ...] = ()
+    # Of an aggregate, which has one row for each group of the table's rows.
+    total: Total | None = None
+    # Of a collection of orphans: the parent's table, joined below this one. A row that has a match there is left out.
+    lacking: "TableNode | None" = None
 
     @property
     def joined(self) -> Link:
@@ -144,23 +165,60 @@ class TableNode:
     def is_grouped(self) -> bool:
         return isinstance(self.table, Groups)
 
+    @property
+    def is_filtered(self) -> bool:
+        return bool(self.where or self.lacking)
+
+    @property
+    def sql_texts(self) -> list[str]:
+        """The user's SQL that is worked out for its rows."""
+        total = self.total
+        argument = total.argument if total and not total.of and total.argument != "*" else None
+        return list(filter(None, [self.where, argument, *(child.joined.when for child in self.children)]))
+
+    @property
+    def referents(self) -> tuple["TableNode", ...]:
+        return tuple(each.referent for each in self.fields if each.referent)
+
+    @property
+    def consulted(self) -> tuple["TableNode", ...]:
+        """The tables that are joined to it and decide its documents, though their rows are not in its account."""
+        return (*self.referents, *([self.lacking] if self.lacking else []))
+
+    @cached_property
+    def with_consulted(self) -> "TableNode":
+        """With those as further children, at every depth: all that its documents depend on."""
+        return replace(self, children=tuple(each.with_consulted for each in (*self.children, *self.consulted)))
+
+    def needed_columns(self) -> tuple[Column, ...]:
+        """Those that must be read for its key, its fields and its joins."""
+        needed = {
+            *(() if self.total else self.table.key),
+            *(each.column for each in self.fields),
+            *(self.id.columns if self.id else ()),
+            self.value,
+            *(self.link.columns if self.link else ()),
+            *(column for child in self.children for column in child.joined.parent_columns),
+        }
+        return tuple(column for column in self.table.columns if column in needed)
+
     def walk(self) -> Iterator["TableNode"]:
         yield self
         for child in self.children:
             yield from child.walk()
 
     def owned(self) -> Iterator["TableNode"]:
-        """This node, and those below it whose rows would be lost with its own. A looked-up row would not."""
+        """This node, and those below it whose rows would be lost with its own."""
         yield self
         for child in self.children:
-            if not child.joined.lookup:
+            if child.joined.is_owned:
                 yield from child.owned()
 
     @cached_property
     def with_others(self) -> "TableNode":
-        """With every home and target as one more child: all that a chunk may read."""
+        """With every home, target and consulted table as one more child: all that a chunk may read."""
         others = [other for node in self.walk() for other in (*node.homes, *node.targets)]
-        return replace(self, children=(*self.children, *others))
+        return replace(self, children=(*self.children, *others)).with_consulted
 
     @cached_property
     def scope(self) -> str:
@@ -230,7 +288,7 @@ class Collection:
 
         An orphan scan counts the rows that those above lead to, and reads the rows below its orphans.
         """
-        lineages = [self.lineage(path) for path in paths]
+        lineages = list(filter(None, map(self.lineage, paths)))
         related = {node.path for lineage in lineages for node in (*lineage, *lineage[-1].walk())}
         return [node for node in self.root.walk() if node.link and node.path in related]
 

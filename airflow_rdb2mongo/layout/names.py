@@ -1,11 +1,15 @@
 """Match the names in a mapping to the source's, noting those that match nothing."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from airflow_rdb2mongo.columns.schema import Column, Part, Table
 from airflow_rdb2mongo.errors import Mistake, did_you_mean
 from airflow_rdb2mongo.layout.groups import Groups
+
+# The type of an SQL aggregate over a table, as a column; or else the source's reason for refusing it.
+ResultColumn: TypeAlias = Callable[[Table, str], Column | str]
 
 
 def match_name(name: str, names: Collection[str]) -> str | None:

@@ -1,29 +1,21 @@
 """From a mapping and a catalog to the layout of each collection."""
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass, replace
-from datetime import UTC, tzinfo
+from datetime import UTC
 from functools import cache
-from pathlib import Path
 
-from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.layout.clocks import demand_zone, in_session_zone
-from airflow_rdb2mongo.layout.columns import known_columns, omitted_columns, with_part
-from airflow_rdb2mongo.layout.fields import resolve_fields
 from airflow_rdb2mongo.layout.homes import in_zone, with_homes
 from airflow_rdb2mongo.layout.indexes import resolve_index, with_plain_twins
-from airflow_rdb2mongo.layout.keys import cut_on, resolve_id, root_table
-from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
 from airflow_rdb2mongo.layout.masking import with_open_bounds
-from airflow_rdb2mongo.layout.members import check_clashes
-from airflow_rdb2mongo.layout.model import Collection, Field, Id, Link, TableNode
-from airflow_rdb2mongo.layout.names import Catalog, Names
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.layout.names import Catalog, Names, ResultColumn
+from airflow_rdb2mongo.layout.nodes import NodeResolver
+from airflow_rdb2mongo.layout.referents import Referents, referred
 from airflow_rdb2mongo.layout.shards import resolve_shard
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping import vocabulary
-from airflow_rdb2mongo.rules.functions import Function, find_function
-from airflow_rdb2mongo.rules.verdict import RuleError
 
 
 def _chosen(mapping: spec.Mapping, only: Container[str] | None) -> list[spec.Collection]:
@@ -31,15 +23,21 @@ def _chosen(mapping: spec.Mapping, only: Container[str] | None) -> list[spec.Col
 
 
 def spec_nodes(mapping: spec.Mapping, only: Container[str] | None = None) -> Iterator[spec.Node]:
-    """With `only`, those of the named collections, and of the collections that their embedded tables have."""
+    """With `only`, those of the named collections, and of the others that they depend on.
+
+    Those are the collections that their embedded tables have, and any that a field `refers` to.
+    """
     chosen = _chosen(mapping, only)
     embedded = {spec_node.table.lower() for spec_node in _walk(chosen) if isinstance(spec_node, spec.Embed)}
-    homes = [
-        spec_node
-        for spec_node in mapping.collections
-        if spec_node not in chosen and spec_node.table.lower() in embedded
-    ]
-    return _walk(chosen + homes)
+    needed = {each.name: each for each in chosen}
+    needed |= {each.name: each for each in mapping.collections if each.table.lower() in embedded}
+    pending = list(needed.values())
+    for collection in pending:
+        for refers in filter(None, (field.refers for spec_node in _walk([collection]) for field in spec_node.fields)):
+            for other in referred(mapping, refers.collection, collection.part):
+                if other.name not in needed:
+                    pending.append(needed.setdefault(other.name, other))
+    return _walk([*pending, *(each.orphans_of for each in pending if each.orphans_of)])
 
 
 def _walk(collections: list[spec.Collection]) -> Iterator[spec.Node]:
@@ -50,7 +48,7 @@ def _walk(collections: list[spec.Collection]) -> Iterator[spec.Node]:
 
 
 def resolve(
-    mapping: spec.Mapping, catalog: Catalog, only: Container[str] | None = None
+    mapping: spec.Mapping, catalog: Catalog, result_column: ResultColumn, only: Container[str] | None = None
 ) -> tuple[list[Collection], list[Mistake]]:
     """The collections, or `only` those named. They are fit to migrate only where there are no mistakes."""
     names = Names(mapping.file, catalog)
@@ -60,17 +58,23 @@ def resolve(
         if not spec_node.group_by and (table := names.known_table(spec_node.table)):
             own.setdefault(table.name, []).append(spec_node)
 
+    result_column, by_name = cache(result_column), {each.name: each for each in mapping.collections}
+
     @cache
-    def own_collections(table: str) -> list[TableNode]:
+    def other_root(name: str) -> TableNode | None:
         """One that has mistakes holds nothing. They are reported where it is itself resolved."""
-        roots = []
-        for spec_node in own.get(table, ()):
-            aside = Names(mapping.file, catalog)
-            if (
-                root := _Resolver(aside, zone, own, spec_node.part).node(spec_node, spec_node.name, None, shared=False)
-            ) and not aside.mistakes:
-                roots.append(root)
-        return roots
+        aside = Names(mapping.file, catalog)
+        root = NodeResolver(aside, zone, own, by_name[name].part, result_column).root(by_name[name])
+        return None if aside.mistakes else root
+
+    def own_collections(table: str) -> list[TableNode]:
+        return [root for spec_node in own.get(table, ()) if (root := other_root(spec_node.name))]
+
+    def referred_root(spec_node: spec.Collection) -> TableNode | None:
+        """Without it a field would keep its value, so its mistakes count here too."""
+        return other_root(spec_node.name) or NodeResolver(names, zone, own, spec_node.part, result_column).root(
+            spec_node
+        )
 
     masked = {
         table.name
@@ -79,12 +83,13 @@ def resolve(
     }
     collections = []
     for spec_node in _chosen(mapping, only):
-        if root := _Resolver(names, zone, own, spec_node.part).node(spec_node, spec_node.name, None, shared=False):
+        if root := NodeResolver(names, zone, own, spec_node.part, result_column).root(spec_node):
             root = with_open_bounds(root, masked)
             indexes = tuple(resolve_index(index, root, names) for index in spec_node.indexes)
             shard = resolve_shard(spec_node, root, indexes, names)
             indexes = with_plain_twins(indexes)
             root = with_homes(in_session_zone(root, mapping, zone, names), own_collections)
+            root = Referents(mapping, referred_root, names).attached(root, spec_node.part)
             # Another collection's `where` must mean here what it means there.
             widest = in_session_zone(root.with_others, mapping, zone, Names(mapping.file, catalog))
             if session_zone := root.session_zone or widest.session_zone:
@@ -105,154 +110,3 @@ def resolve(
             )
     demand_zone(mapping, collections, names)
     return collections, names.mistakes
-
-
-@dataclass(frozen=True)
-class _Resolver:
-    names: Names
-    zone: tzinfo
-    # The collections made from each table's rows.
-    own: dict[str, list[spec.Collection]]
-    part: str | None
-
-    def node(self, spec_node: spec.Node, path: str, parent: Table | None, shared: bool) -> TableNode | None:
-        table = self.names.table(spec_node.table, spec_node.line)
-        if table and isinstance(spec_node, spec.Collection):
-            table = root_table(spec_node, table, self.names)
-        table = table and self._with_part(spec_node, table)
-        link = None
-        if table and parent and isinstance(spec_node, spec.Embed):
-            link = resolve_link(spec_node, table, parent, self.names)
-            shared = shared or not link or link.lookup or not has_one_parent(link, parent)
-        children = self._children(spec_node, path, table, shared)
-        if table is None:
-            return None
-        omitted = omitted_columns(spec_node, table, self.names)
-        id_rule, value, fields = self._content(spec_node, table, omitted)
-        needed = {
-            *table.key,
-            *(field.column for field in fields if field.column),
-            *(id_rule.columns if id_rule else ()),
-            *([value] if value else ()),
-            *(link.columns if link else ()),
-            *(column for child in children for column in child.joined.parent_columns),
-        }
-        columns = tuple(column for column in table.columns if column in needed)
-        if not columns:
-            self.names.wrong(spec_node.line, f'Every column of "{table.name}" is omitted, and it has no key.')
-        if id_rule and not link:
-            fields = self._without_id_field(fields, id_rule)
-        if not spec_node.style.repeat_keys:
-            fields = _without_keys(spec_node, table, fields, id_rule, link)
-        coarse, fine = cut_on(
-            spec_node, table, columns, id_rule if isinstance(spec_node, spec.Collection) else None, self.names
-        )
-        node = TableNode(
-            path=path,
-            line=spec_node.line,
-            table=table,
-            where=spec_node.where,
-            columns=columns,
-            omitted=omitted,
-            fields=tuple(fields),
-            functions=tuple(self._functions(spec_node)),
-            omit_nulls=spec_node.omit_nulls,
-            children=tuple(_under_id(_without_repeats(child, fields), id_rule, table) for child in children),
-            id=id_rule,
-            value=value,
-            link=link,
-            shared=shared,
-            cut_on=coarse,
-            ties_on=fine,
-            style=spec_node.style,
-        )
-        if isinstance(spec_node, spec.Embed) and not link:
-            return None
-        if not (link and link.traits.is_merged):
-            check_clashes(node, self.names)
-        return node
-
-    def _children(self, spec_node: spec.Node, path: str, table: Table | None, shared: bool) -> tuple[TableNode, ...]:
-        children: dict[str, TableNode] = {}
-        for child in spec_node.children:
-            # "/" keeps the path of an embed named "a.b" apart from that of "b" inside "a".
-            below = f"{path}/{child.name}"
-            below += f"#{len(children)}" if below in children or "/" in child.name else ""
-            if node := self.node(child, below, table, shared):
-                children[below] = node
-        return tuple(children.values())
-
-    def _functions(self, spec_node: spec.Node) -> Iterator[Function]:
-        for python in spec_node.functions:
-            try:
-                yield find_function(python.call, Path(self.names.file).absolute().parent)
-            except RuleError as error:
-                self.names.wrong(python.line, f"{error}.")
-
-    def _content(
-        self, spec_node: spec.Node, table: Table, omitted: frozenset[str]
-    ) -> tuple[Id | None, Column | None, list[Field]]:
-        if isinstance(spec_node, spec.Embed) and spec_node.is_ref:
-            if spec_node.value:
-                return None, self.names.column(table, spec_node.value, spec_node.line), []
-            # The references must equal the ids in that table's own collection, where it has one.
-            return resolve_id(self._own_collection(table), table, self.names, spec_node.style), None, []
-        id_rule, conversions = None, []
-        if isinstance(spec_node, spec.Collection):
-            id_rule = resolve_id(spec_node, table, self.names, spec_node.style)
-        if id_rule and id_rule.type:  # As a field, it sets aside the rows whose key does not convert.
-            conversions.append(spec.Field(spec_node.line, "_id", id_rule.columns[0].name, type=id_rule.type))
-        return id_rule, None, resolve_fields(spec_node, table, omitted, self.names, self.zone, conversions)
-
-    def _own_collection(self, table: Table) -> spec.Collection | None:
-        return next((each for each in self.own.get(table.name, ()) if not each.orphans_of), None)
-
-    def _with_part(self, spec_node: spec.Node, table: Table) -> Table:
-        if isinstance(spec_node, spec.Embed) and spec_node.is_ref and (own := self._own_collection(table)):
-            return with_part(own, table, own.part)
-        return with_part(spec_node, table, self.part)
-
-    def _without_id_field(self, fields: list[Field], id_rule: Id) -> list[Field]:
-        """A key column that is itself named `_id` is stored once."""
-
-        def is_the_id(field: Field) -> bool:
-            plain = field.rules.keeps_values
-            return plain and field.path == ("_id",) and id_rule.columns == (field.column,) and not id_rule.hashed
-
-        return [replace(field, hidden=True) if is_the_id(field) else field for field in fields]
-
-
-def _without_keys(
-    spec_node: spec.Node, table: Table, fields: list[Field], id_rule: Id | None, link: Link | None
-) -> list[Field]:
-    """Hide the columns that `_id`, or the place in a parent's array, says already."""
-    said = id_rule.columns if id_rule and not id_rule.hashed else ()
-    if link:
-        said = () if link.traits.one_row else link.columns
-    named = known_columns(table, [*spec_node.columns, *(each.column for each in spec_node.fields if not each.is_added)])
-    return [
-        replace(field, hidden=True) if field.column in said and field.column not in named else field for field in fields
-    ]
-
-
-def _under_id(child: TableNode, id_rule: Id | None, table: Table) -> TableNode:
-    """Where a table declares no key, its `id` stands for one: rows that are joined on that are not pointed at."""
-    if table.key or not id_rule or id_rule.numbered or set(child.joined.parent_columns) != set(id_rule.columns):
-        return child
-    return replace(child, link=replace(child.joined, is_pointer=False))
-
-
-def _without_repeats(child: TableNode, fields: list[Field]) -> TableNode:
-    """A merged table's join column is stored once, where the parent has that very value under the same name."""
-    link = child.joined
-    if not (link.traits.is_merged and link.by_integer):
-        return child
-    stored = {(field.path, field.column) for field in fields if not (field.hidden or field.rules.has_rules)}
-    partners = dict(zip(link.columns, link.parent_columns, strict=True))
-
-    def repeats(field: Field) -> bool:
-        return field.column in partners and not field.rules.has_rules and (field.path, partners[field.column]) in stored
-
-    return replace(
-        child, fields=tuple(replace(field, hidden=True) if repeats(field) else field for field in child.fields)
-    )

@@ -61,6 +61,8 @@ def _node(node: "TableNode") -> _Parts:
         "children": list(map(_node, node.children)),
         "homes": list(map(_node, node.homes)),
         "targets": list(map(_node, node.targets)),
+        "lacking": node.lacking and _node(node.lacking),
+        "total": node.total and _column(node.total),
         "id": node.id and _id(node.id),
         "value": node.value and node.value.name,
         "link": node.link and _link(node.link),
@@ -111,6 +113,7 @@ def _field(field: "Field") -> _Parts:
         "inputs": field.inputs,
         "private": field.is_private,
         "micros": field.has_micros,
+        "referent": field.referent and _node(field.referent),
     }
 
 
@@ -160,4 +163,7 @@ def _link(link: "Link") -> _Parts:
         "lookup": link.lookup,
         "pointer": link.is_pointer,
         "stands alone": link.stands_alone,
+        "when": link.when,
+        "value": link.value,
+        "key": link.key,
     }

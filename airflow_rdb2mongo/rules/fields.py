@@ -136,6 +136,8 @@ def _replace(field: Field, cells: Cells, zone: tzinfo) -> Verdict:
 def _each_element(field: Field, cells: Cells, zone: tzinfo, no_value: Mask | None) -> Verdict:
     """Apply rules to the elements of arrays. A row is found wanting where any of its elements is."""
     lists, absent = cells.values, mask(cells.values.is_null())
+    if pa.types.is_null(lists.type.value_type):
+        raise RuleError("rules do not apply to an array of JSON values")
     # A null array stands as one null element, so that `required` sees it; so does text that could not be split.
     filled = pc.if_else(absent, pa.scalar([None], lists.type), lists)
     lengths = filled.value_lengths().to_numpy()

@@ -20,6 +20,7 @@ class RuleError(ValueError):
 class Action(StrEnum):
     CORRECTED = "corrected"
     REPLACED = "replaced"
+    DANGLING = "dangling"
     REJECTED = "rejected"
     FAILED = "failed"
 

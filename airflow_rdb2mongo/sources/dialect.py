@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Part, Table
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Part, Table, Total
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, TableNode
 
@@ -17,8 +18,8 @@ def every(conditions: Iterable[str]) -> str:
     return " AND ".join(conditions) or "TRUE"
 
 
-def own_filter(node: TableNode) -> list[str]:
-    return [f"(\n{node.where}\n)"] if node.where else []  # The line break ends a trailing comment.
+def enclosed(sql: str) -> str:
+    return f"(\n{sql}\n)"  # The line break ends a trailing comment.
 
 
 class Dialect(ABC):
@@ -67,7 +68,18 @@ class Dialect(ABC):
             return self.digest(node, column.of)
         if isinstance(column, Part):
             return self.text(column.text)
+        if isinstance(column, Total):
+            return self.total(column)
         return self.column(self._label(node.table), column)
+
+    def total(self, total: Total) -> str:
+        return f"{total.function}({'DISTINCT ' if total.distinct else ''}{total.argument}\n)"
+
+    def own_filter(self, node: TableNode) -> list[str]:
+        conditions = [enclosed(node.where)] if node.where else []
+        if node.lacking:
+            conditions.append(self.has_no_parent(replace(node, link=node.lacking.joined.reversed), node.lacking))
+        return conditions
 
     def column(self, table: str, column: Column) -> str:
         return f"{table}.{self.quote(column.name)}"
@@ -140,7 +152,7 @@ class Dialect(ABC):
         `matched(position)`.
         """
         *above, node = lineage
-        table, conditions = self.table(node.table), own_filter(node) if filtered else []
+        table, conditions = self.table(node.table), self.own_filter(node) if filtered else []
         if not above:
             rows = self._groups(node, [top, *conditions]) if node.is_grouped else self.where(node, top, *conditions)
             return f"FROM {rows}"
@@ -154,7 +166,8 @@ class Dialect(ABC):
         )
         # Starting from the chunk's parents keeps a chunk's cost from growing with the table.
         join = self.ordered_join if node.table.is_indexed(link.columns) else "JOIN"
-        parents = f"(SELECT DISTINCT {selected} {self.rows_of(above, top, filtered)}) AS {_PARENTS}"
+        when = f" AND {enclosed(link.when)}" if link.when and filtered else ""
+        parents = f"(SELECT DISTINCT {selected} {self.rows_of(above, top, filtered)}{when}) AS {_PARENTS}"
         return f"FROM {parents} {join} {table} ON {match} WHERE {every(conditions)}"
 
     def where(self, node: TableNode, *conditions: str) -> str:
@@ -166,7 +179,7 @@ class Dialect(ABC):
         name, bare = self.qualified(node, column), self.quote(column.name)
         rows = self.where(node, *conditions, f"{name} IS NOT NULL")
         if column.kind in INTEGERS:
-            return f"(SELECT {name}, COUNT(*) AS {size} FROM {rows} GROUP BY 1) AS {alias}"
+            return f"(SELECT {name}, COUNT(*) AS {size} FROM {rows} GROUP BY 1) AS {alias} WHERE TRUE"
         spellings = (
             f"SELECT {name}, {self.exact(node, column)} AS _rdb2mongo_x, COUNT(*) AS _rdb2mongo_n "
             f"FROM {rows} GROUP BY 1, 2"

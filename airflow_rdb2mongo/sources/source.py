@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.fragments import Numbers
-from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.columns.fragments import BYTES, Numbers
+from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import RefusedError, UsageError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, TableNode
 from airflow_rdb2mongo.layout.names import Catalog
 from airflow_rdb2mongo.sources.changes import ChangeLog
-from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every, own_filter
+from airflow_rdb2mongo.sources.dialect import Bound, Dialect, enclosed, every
 from airflow_rdb2mongo.sources.server_state import ServerState
 
 # The raw form of some columns, by name, and the bytes of some other expressions, by their text.
@@ -54,16 +54,20 @@ class Selection:
 
     @property
     def is_filtered(self) -> bool:
-        return any(node.where for node in self.lineage)
+        return any(node.is_filtered for node in self.lineage) or any(node.joined.when for node in self.lineage[1:])
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`matched` is the parent value that each row was matched with; `offered`, by child, each row's own value."""
+    """`matched` is the parent value that each row was matched with; `offered`, by child, each row's own value.
+
+    `holds` says, for each child with a `when`, in which rows that holds.
+    """
 
     columns: dict[str, pa.Array]
     matched: list[pa.Array]
     offered: dict[str, list[pa.Array]]
+    holds: dict[str, pa.Array]
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -73,6 +77,7 @@ class Rows:
             {name: values.take(rows) for name, values in self.columns.items()},
             [values.take(rows) for values in self.matched],
             {path: [values.take(rows) for values in columns] for path, columns in self.offered.items()},
+            {path: values.take(rows) for path, values in self.holds.items()},
         )
 
 
@@ -95,6 +100,10 @@ class Source(ABC):
     @abstractmethod
     def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:
         """The dictionary of the wanted tables, and the grants that are missing to read them whole."""
+
+    @abstractmethod
+    def result_column(self, table: Table, aggregate: str) -> Column | str:
+        """The type of an SQL aggregate over the table, or the server's reason for refusing it."""
 
     @abstractmethod
     def snapshot(self, top: TableNode) -> AbstractContextManager[None]:
@@ -143,24 +152,6 @@ class Source(ABC):
     def number(self, statement: str) -> int:
         """A query's one value. NULL is 0."""
         return int(self.raw_rows(statement)[0][0] or 0)
-
-    def filter_problem(self, node: TableNode) -> str | None:
-        """Parsed bare as well as in parentheses, so that it is one condition and cannot close ours."""
-        try:
-            for condition in (*own_filter(node), f"{node.where}\n"):
-                self.raw_rows(f"SELECT 1 FROM {self.sql.table(node.table)} WHERE FALSE AND {condition} LIMIT 0")
-        except SqlError as error:
-            return error.message
-        return None
-
-    def join_problem(self, parent: TableNode, node: TableNode) -> str | None:
-        """The server may have no `=` for the two types or collations."""
-        try:
-            if not node.joined.by_integer:
-                self.raw_rows(f"SELECT 1 {self.sql.rows_of([parent, node], 'FALSE', filtered=False)} LIMIT 0")
-        except SqlError as error:
-            return error.message
-        return None
 
     def next_bound(
         self, node: TableNode, low: Bound | None, high: Bound | None, rows: int, ties: bool = False
@@ -222,7 +213,7 @@ class Source(ABC):
         """For each part of a table's range between the `cuts`: `count`, then the two figures of `measure`."""
         [node] = selection.lineage
         values = ["1", *self._sizes(node)]
-        sums = ", ".join(f"SUM(CASE WHEN {every(own_filter(node))} THEN {value} END)" for value in values)
+        sums = ", ".join(f"SUM(CASE WHEN {every(self.sql.own_filter(node))} THEN {value} END)" for value in values)
         sizes = [(0, 0, 0)] * (len(cuts) + 1)
         for number, total, wanted, *lengths in self.raw_rows(
             f"SELECT {self.sql.part_number(node, cuts)}, COUNT(*), {sums} "
@@ -257,22 +248,25 @@ class Source(ABC):
         node = selection.lineage[-1]
         # The top rows need no order. Where it costs no sort, the key's makes a preview show the first ones.
         order = self.sql.order_by(node, ()) if node.cut_on == node.table.key != () else ""
-        rows = [self.sql.rows_of(selection.lineage, selection.top, filtered=True)]
         if len(selection.lineage) > 1:
             link = node.joined
             order = self.sql.order_by(
                 node, [*(Order(column) for column in link.columns if link.by_integer), *link.order]
             )
-            if link.by_integer and len(link.columns) == 1 and node.table.is_indexed(link.columns):
-                # Naming the values spares the server a join, and with it a sort.
-                conditions = _integer_conditions(self.sql.qualified(node, link.columns[0]), parent_values[0])
-                rows = [self.sql.rows_of((node,), condition, filtered=True) for condition in conditions]
-                return self._rows(node, node.columns, None, node.children, rows, order, by_parent=True)
-        return self._rows(node, node.columns, self._matched(selection), node.children, rows, order)
+        rows, below = self.clauses(selection, parent_values), (*node.children, *node.referents)
+        return self._rows(node, node.columns, self._matched(selection), below, rows, order, _names_parents(selection))
+
+    def clauses(self, selection: Selection, parent_values: Sequence[pa.Array]) -> list[str]:
+        """Each starts at FROM. Between them they give the rows that `read` does."""
+        if not _names_parents(selection):
+            return [self.sql.rows_of(selection.lineage, selection.top, filtered=True)]
+        node = selection.lineage[-1]
+        conditions = _integer_conditions(self.sql.qualified(node, node.joined.columns[0]), parent_values[0])
+        return [self.sql.rows_of((node,), condition, filtered=True) for condition in conditions]
 
     def nothing(self, selection: Selection) -> Rows:
         node = selection.lineage[-1]
-        return self._rows(node, node.columns, self._matched(selection), node.children, [])
+        return self._rows(node, node.columns, self._matched(selection), (*node.children, *node.referents), [])
 
     def _matched(self, selection: Selection) -> list[str] | None:
         """None where a row's own join columns say which parent value it matched."""
@@ -299,7 +293,12 @@ class Source(ABC):
             for child in children
             if not child.joined.by_integer
         }
-        others = [*(matched or ()), *(term for terms in offered.values() for term in terms)]
+        whens = {
+            child.path: f"CASE WHEN {enclosed(child.joined.when)} THEN 1 ELSE 0 END"
+            for child in children
+            if child.joined.when
+        }
+        others = [*(matched or ()), *(term for terms in offered.values() for term in terms), *whens.values()]
         found = self.fetch_by_parent(node, columns, clauses) if by_parent and not others else None
         raw, sent = found or self.fetch(node, columns, others, [f"{clause} {order}" for clause in clauses])
         return Rows(
@@ -313,7 +312,16 @@ class Source(ABC):
                 else [raw[column.name] for column in child.joined.parent_columns]
                 for child in children
             },
+            {path: pc.equal(sent[term], pa.scalar(b"1", BYTES)) for path, term in whens.items()},
         )
+
+
+def _names_parents(selection: Selection) -> bool:
+    """Naming the parents' values spares the server a join, and with it a sort."""
+    if len(selection.lineage) == 1:
+        return False
+    node = selection.lineage[-1]
+    return node.joined.by_integer and len(node.joined.columns) == 1 and node.table.is_indexed(node.joined.columns)
 
 
 def _integer_conditions(name: str, values: pa.Array) -> list[str]:

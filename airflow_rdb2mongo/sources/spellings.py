@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.sources.dialect import every, own_filter
+from airflow_rdb2mongo.sources.dialect import every
 from airflow_rdb2mongo.sources.source import Source
 
 MOST_PAIRS = 10_000
@@ -26,7 +26,7 @@ def spellings(
     # The LIMIT comes before the `where`, which may keep few rows of many.
     rows = (
         f"SELECT {keys}, {sql.exact(child, own)} AS x, {sql.value(child, own)} AS v, "
-        f"CASE WHEN {every(own_filter(child))} THEN 1 ELSE 0 END AS wanted FROM {sql.table(child.table)}"
+        f"CASE WHEN {every(sql.own_filter(child))} THEN 1 ELSE 0 END AS wanted FROM {sql.table(child.table)}"
     )
     rows += "" if most_rows is None else f" LIMIT {most_rows}"
     match = every(f"{sql.qualified(parent, column)} = {_ROWS}.k{at}" for at, (_, column) in enumerate(pairs))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.sources.dialect import Bound, every, own_filter
+from airflow_rdb2mongo.sources.dialect import Bound, every
 from airflow_rdb2mongo.sources.source import Source
 
 # The heaviest may be an orphan, or under a row that a `where` keeps out, so several are followed up to the root.
@@ -58,7 +58,7 @@ def heaviest_roots(
     names = [f"_rdb2mongo_v{at}" for at in range(len(leading_up(node)))]
     seeking, order = sql.seeking(node, node.cut_on) if start else ([], "")
     sample = (
-        f"SELECT {selected(node)}, CASE WHEN {every(own_filter(node))} THEN {' + '.join([str(row_bytes), *long])} "
+        f"SELECT {selected(node)}, CASE WHEN {every(sql.own_filter(node))} THEN {' + '.join([str(row_bytes), *long])} "
         f"ELSE 0 END AS bytes FROM {sql.where(node, sql.within(node, start, None), *seeking)} {order} LIMIT {rows}"
     )
     listed = ", ".join(names)
@@ -75,6 +75,6 @@ def heaviest_roots(
         )
         query = (
             f"SELECT DISTINCT {selected(parent)} FROM ({query}) AS _rdb2mongo_below "
-            f"JOIN {sql.table(parent.table)} ON {match} WHERE {every(own_filter(parent))} LIMIT {_FOLLOWED}"
+            f"JOIN {sql.table(parent.table)} ON {match} WHERE {every(sql.own_filter(parent))} LIMIT {_FOLLOWED}"
         )
     return source.raw_rows(query)

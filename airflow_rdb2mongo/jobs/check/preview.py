@@ -12,7 +12,8 @@ from airflow_rdb2mongo.columns.fragments import Numbers, join
 from airflow_rdb2mongo.engine.chunking import read, rows_per_chunk
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.layout.model import Collection, TableNode
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcomes, decide
+from airflow_rdb2mongo.phases.clean.row_outcomes import decide
+from airflow_rdb2mongo.phases.validate.outcomes import RowOutcomes
 from airflow_rdb2mongo.report.documents import to_json
 from airflow_rdb2mongo.report.previews import Preview, SourceRow
 from airflow_rdb2mongo.sources.source import Source

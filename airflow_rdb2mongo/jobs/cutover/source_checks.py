@@ -18,14 +18,14 @@ def replica_check(source: Source) -> Check:
 
 
 def transactions_check(source: Source, collections: Sequence[Collection]) -> Check:
-    nodes = [node for collection in collections for node in collection.root.walk()]
+    nodes = [node for collection in collections for node in collection.root.with_consulted.walk()]
     tables = None if any(map(_may_read_other_tables, nodes)) else [node.table for node in nodes]
     found = source.state().open_transactions(tables)
     return Check("no transaction that has written is open", found.faults, found.unknown)
 
 
 def _may_read_other_tables(node: TableNode) -> bool:
-    return node.table.is_view or bool(_READS_MORE.search(node.where or ""))
+    return node.table.is_view or any(map(_READS_MORE.search, node.sql_texts))
 
 
 def log_doubts(source: Source, collections: Sequence[Collection]) -> list[str]:

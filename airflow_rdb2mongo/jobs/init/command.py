@@ -75,7 +75,7 @@ class Init:
                 mapping = replace(read_mapping(file.name), file=str(self.path))
             except MappingError as error:
                 raise UsageError("\n".join(mistake.message for mistake in error.mistakes)) from None
-        return _Draft(content, mapping, *resolve(mapping, catalog))
+        return _Draft(content, mapping, *resolve(mapping, catalog, source.result_column))
 
     def _save(self, draft: _Draft) -> None:
         try:

@@ -17,7 +17,7 @@ from airflow_rdb2mongo.ledger.lease import LeasePolicy
 from airflow_rdb2mongo.ledger.results import PROBLEM, read_result
 from airflow_rdb2mongo.ledger.states import CollectionState, PassState
 from airflow_rdb2mongo.mapping.model import Mapping
-from airflow_rdb2mongo.phases.clean import CORRECTED, REPLACED, SET_ASIDE
+from airflow_rdb2mongo.phases.clean import CORRECTED, DANGLING, REPLACED, SET_ASIDE
 from airflow_rdb2mongo.results import Account, CollectionResult, Problem, Result, SyncState
 from airflow_rdb2mongo.targets.base import Store, Target
 
@@ -44,7 +44,7 @@ def status_of(names: list[str], target: Target, with_sync: bool, keeping: Contai
 def audit_rows(mapping: Mapping, target: Target, with_corrected: bool) -> Iterator[dict[str, Any]]:
     for collection in mapping.collections:
         yield from target.store(collection.name).audit_rows.read(
-            [SET_ASIDE, REPLACED, *([CORRECTED] if with_corrected else [])]
+            [SET_ASIDE, REPLACED, DANGLING, *([CORRECTED] if with_corrected else [])]
         )
 
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import partial
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Kind
-from airflow_rdb2mongo.jobs.sync.routes import Route, address
+from airflow_rdb2mongo.jobs.sync.routes import Route, address, follows
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.changes import Cascade, Change, Gap, Image, Keys
-from airflow_rdb2mongo.sources.dialect import Bound
+from airflow_rdb2mongo.sources.dialect import Bound, enclosed, every
 from airflow_rdb2mongo.sources.source import LIST_LENGTH
 
 # Where the changes of one round lead to more rows of one table, reading the collection in order is the cheaper way.
@@ -21,7 +21,7 @@ class ChangedRows:
     """One collection's changes in one round. With a `gap`, which says why, other rows may have changed too."""
 
     def __init__(self, route: Route) -> None:
-        self._route, self._root = route, route.collection.root
+        self._route, self._root = route, route.root
         self.gap: str | None = None
         assert self._root.id is not None
         self._id_length, self._lacks_id_index = len(self._root.id.columns), lacks_id_index(self._root)
@@ -32,6 +32,8 @@ class ChangedRows:
         # Only where `lacks_id_index`: the addresses at which root rows took an `_id`, and each id's latest address.
         self.entered: set[Bound] = set()
         self.last_seen: dict[Bound, Bound | None] = {}
+        # Of a collection of orphans under a foreign key that acts: the parents that have come to be.
+        self._new_parents: set[Bound] = set()
         # Rows whose address the log leaves out. By path and the names of other columns: those columns' values.
         self._to_look_up: dict[tuple[str, tuple[str, ...]], set[Bound]] = defaultdict(set)
 
@@ -48,6 +50,11 @@ class ChangedRows:
             change = Change(change.table, *(None if image is None else image | part for image in change[1:]))
         _, before, after = change
         for node, names in self._route.nodes.get(change.table, ()):
+            matters = self._route.all_that_matters.get(node.path)
+            if matters and before and after and not _differ(matters, before, after):
+                continue
+            if self._route.from_parent and self._is_by_foreign_key(node, names, change, through):
+                continue
             addresses, key = self.addresses[node.path], (column.name for column in node.table.key)
             if before and (after is None or (before != after and _differ(key, before, after))):
                 self.vanished[node.path].append(before)
@@ -81,11 +88,37 @@ class ChangedRows:
 
     def _hangs_under(self, node: TableNode, cascade: Cascade) -> bool:
         """The rows hang under the very row that changed, whose documents are rebuilt anyway."""
-        if not node.link:
+        return node.link is not None and follows(cascade, self._route.parents[node.path].table, node.link)
+
+    def _is_by_foreign_key(
+        self, node: TableNode, names: tuple[str, ...], change: Change, through: tuple[Cascade, ...]
+    ) -> bool:
+        """For a collection of orphans: whether the foreign key to their parent says all that the change does there.
+
+        A row that the key acts on has a parent, and so no document. It becomes an orphan only by SET NULL.
+        """
+        (_, before, after), root, cascade = change, self._root, self._route.from_parent
+        assert root.lacking is not None and cascade is not None
+        if node.path == root.lacking.path:
+            if after and (before is None or _differ(names, before, after)):
+                self._new_parents.add(tuple([((before or {}) | after).get(name) for name in names]))
+            return after is None and cascade.on_delete is not None and not (before or {}).keys() >= set(names)
+        if node is not root or through[-1:] != (cascade,):
             return False
-        parent, link = self._route.collection.lineage(node.path)[-2], node.link
-        pairs = {(own.name, other.name) for own, other in zip(link.columns, link.parent_columns, strict=True)}
-        return parent.table.name == cascade.parent and pairs == set(cascade.pairs)
+        own = tuple(name for name, _ in cascade.pairs)
+        if after and all(after.get(name, b"") is None for name in own):
+            self._to_look_up[node.path, own].add((None,) * len(own))
+        self.addresses.setdefault(node.path, set())
+        return True
+
+    def may_have_lost_orphans(self, keys: Keys) -> bool:
+        """A parent came and went, and its foreign key may have taken the rows with it that were orphans before."""
+        if not ((lacking := self._root.lacking) and self._new_parents):
+            return False
+        columns, there = lacking.joined.columns, set[Bound]()
+        self._find(keys, lacking, partial(keys.among, lacking, columns), self._new_parents, there)
+        went = {tuple([row.get(column.name) for column in columns]) for row in self.vanished[lacking.path]}
+        return not self._new_parents <= there - went
 
     def _note_addresses(
         self, node: TableNode, names: tuple[str, ...], found: set[Bound], change: Change, through: tuple[Cascade, ...]
@@ -129,8 +162,7 @@ class ChangedRows:
             if node is root:
                 self.entered |= found
             for child in node.children:
-                parents = partial(keys.matching, node, child, child)
-                self._find(keys, node, parents, below[child.path], found)
+                self._find(keys, node, partial(_parents_of, keys, node, child), below[child.path], found)
             below[node.path] = self.addresses.get(node.path, set()) | found
         self._find(keys, root, partial(select_roots, keys, root), self.addresses.get(root.path, ()), found)
         return below[root.path] | found, found
@@ -148,6 +180,12 @@ class ChangedRows:
                 found.update(keys.find(node, address(node), condition(some), MAX_FOUND))
             if len(found) >= MAX_FOUND:
                 self.gap = self.gap or f'the changes reach over {MAX_FOUND:,} rows of "{node.table.name}"'
+
+
+def _parents_of(keys: Keys, node: TableNode, child: TableNode, values: list[Bound]) -> str:
+    """An index of a polymorphic reference starts with the column that `when` tests. Keys are looked up in UTC."""
+    when = [enclosed(child.joined.when)] if child.joined.when and not node.session_zone else []
+    return every([keys.matching(node, child, child, values), *when])
 
 
 def batches(values: Iterable[Bound]) -> Iterator[list[Bound]]:

@@ -36,7 +36,7 @@ def orphans(
     """Among the rows that changed, those above them, and those whose parent went. None stands for too many to read."""
     for parent, node in ((above, child) for above in collection.root.walk() for child in above.children):
         link = node.joined
-        if link.lookup or link.inner or all(each.joined.stands_alone for each in node.owned()):
+        if not link.is_owned or link.inner or all(each.joined.stands_alone for each in node.owned()):
             continue
         for changed in _changed(node, changes, keys, parent):
             only = f"{changed} AND {source.sql.has_no_parent(node, parent)}"
@@ -58,7 +58,7 @@ def _changed(node: TableNode, changes: ChangedRows, keys: Keys, parent: TableNod
 
 
 def _above_changed(node: TableNode, changes: ChangedRows, keys: Keys) -> Iterator[str]:
-    for child in (child for child in node.children if not child.joined.lookup):
+    for child in (child for child in node.children if child.joined.is_owned):
         addresses = set(changes.addresses.get(child.path, ()))
         for condition in _above_changed(child, changes, keys):
             addresses.update(keys.find(child, child.joined.columns, condition, MAX_FOUND))

@@ -78,6 +78,11 @@ class Rebuilder:
         if self._may_have_set_aside:
             orphans.unlist_deleted(collection, changes, keys, self._store)
         self._list_orphans(changes)
+        if changes.may_have_lost_orphans(keys):
+            problem = Problem("error", "a foreign key may have deleted orphans, which are to be looked for.")
+            self._leave(
+                {each.number: [problem] for each in self.cache.records.values() if each.documents or each.patched}
+            )
         finder = DocumentFinder(self._session.source, collection, self._feed, self.cache, self._locator)
         left = self._rebuild(finder.of(changes, addresses, current))
         if gone := finder.really_gone(left.gone):
@@ -162,7 +167,7 @@ class Rebuilder:
         return set(documents)
 
     def _unlist_mended(self, chunk: Chunk) -> None:
-        for node in self._collection.root.walk():
+        for node in (node for node in self._collection.root.walk() if not node.total):
             row_outcomes = chunk.outcomes(node)
             # Under another parent, a shared row may still be set aside.
             rows = np.flatnonzero(
@@ -191,6 +196,7 @@ class Rebuilder:
 
     def _leave(self, problems: dict[int, list[Problem]]) -> None:
         """A stale chunk with a problem is read again whole, which mends it or reports it as a run would."""
+        self.cache.mark_stale(problems)
         records = self.cache.records
         self.cache.amend(with_problems(records[number], each, len(each)) for number, each in problems.items())
         self.has_left_trouble |= bool(problems)

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from itertools import takewhile
 
-from airflow_rdb2mongo.columns.schema import Column, Digest, Kind, Part
-from airflow_rdb2mongo.layout.clocks import instant_key, joins_across_zones
-from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.columns.schema import Column, Digest, Kind, Part, Table
+from airflow_rdb2mongo.layout.clocks import computed_columns, instant_key, joins_across_zones
+from airflow_rdb2mongo.layout.model import Collection, Link, TableNode
 from airflow_rdb2mongo.sources.changes import Cascade, ChangeLog, Image, NoLogError
 
 
@@ -35,7 +35,13 @@ class Route:
         self.wanted: dict[str, set[str]] = defaultdict(set)
         # What the root's logged rows lack of their address: the pseudo-column `_part`.
         self.part: Image = {c.name: c.text.encode() for c in address(collection.root) if isinstance(c, Part)}
-        for node in collection.root.walk():
+        # With the tables that `refers` and `orphans` consult as children, since their changes lead upwards too.
+        self.root = collection.root.with_consulted
+        self.parents = {child.path: node for node in self.root.walk() for child in node.children}
+        # By path, for the consulted tables of which the log gives all that matters: the names of those columns.
+        self.all_that_matters: dict[str, list[str]] = {}
+        accounted = {node.path for node in collection.root.walk()}
+        for node in self.root.walk():
             if why := _why_unfollowed(node, log):
                 raise NoLogError(why)
             self.nodes[node.table.name].append((node, tuple(column.name for column in address(node))))
@@ -44,6 +50,9 @@ class Route:
             )
             logged = (*address(node), *node.table.key, *joined_on)
             self.wanted[node.table.name].update(column.name for column in logged if not isinstance(column, Part))
+            is_plain = not (node.path in accounted or node.sql_texts or computed_columns(node) or node.joined.order)
+            if is_plain and set(node.columns) <= set(logged):
+                self.all_that_matters[node.path] = [column.name for column in node.columns]
         watched = list(self.wanted)  # It grows, as an unmapped table may cascade into a mapped one.
         for table in watched:
             if table not in known:
@@ -54,6 +63,19 @@ class Route:
                 self.cascades[cascade.parent].append(cascade)
                 self.wanted[cascade.parent].update(theirs for _, theirs in cascade.pairs)
                 self.wanted[table].update(own for own, _ in cascade.pairs)
+        # Of a collection of orphans: the foreign key that acts on a row when its parent changes.
+        self.from_parent: Cascade | None = None
+        if lacking := self.root.lacking:
+            own = known[self.root.table.name]
+            self.from_parent = next(
+                (each for each in own if follows(each, lacking.table, lacking.joined.reversed)), None
+            )
+
+
+def follows(cascade: Cascade, parent: Table, link: Link) -> bool:
+    """Whether the foreign key is this very join."""
+    pairs = {(own.name, other.name) for own, other in zip(link.columns, link.parent_columns, strict=True)}
+    return parent.name == cascade.parent and pairs == set(cascade.pairs)
 
 
 def _why_unfollowed(node: TableNode, log: ChangeLog) -> str | None:

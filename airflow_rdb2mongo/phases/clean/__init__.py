@@ -18,7 +18,9 @@ from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.ledger import audit as audit_kinds
 from airflow_rdb2mongo.phases.clean import audit
 from airflow_rdb2mongo.phases.clean.references import dangling, lost_pointers
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcomes, decide
+from airflow_rdb2mongo.phases.clean.row_outcomes import decide
+from airflow_rdb2mongo.phases.validate.outcomes import RowOutcomes
+from airflow_rdb2mongo.phases.validate.pivots import entries, pivot_keys
 from airflow_rdb2mongo.rules.verdict import Action
 
 # The labels of the row account. First the source's own counts: of a shared node's `TOTAL` rows, it has `SEARCHED`
@@ -26,7 +28,7 @@ from airflow_rdb2mongo.rules.verdict import Action
 TOTAL, SEARCHED, UNREACHED = "total", "searched", "unreached"
 MIGRATED, LEFT_OUT, UNREFERENCED = "migrated", "left out", "unreferenced"
 SET_ASIDE, REPLACED, CORRECTED = audit_kinds.SET_ASIDE, Action.REPLACED.value, Action.CORRECTED.value
-DANGLING = "dangling"
+DANGLING = Action.DANGLING.value
 
 _PLAIN_LABELS = {RowOutcome.MIGRATED: MIGRATED, RowOutcome.LEFT_OUT: LEFT_OUT, RowOutcome.UNREFERENCED: UNREFERENCED}
 
@@ -48,6 +50,7 @@ def clean(chunk: Chunk) -> Cleaned:
             out.audited.append(audit.set_aside_rows(chunk, node, reason, rows))
         _balance(chunk, node, labelled)
         labelled |= _changes(chunk, node, own, out) | _filled_blanks(chunk, node, own, out)
+        labelled |= _repeated_keys(chunk, node, out) if node.link and node.link.key else {}
         if node.shared:
             out.shared_ids.update(_shared_ids(chunk, node, labelled))
         else:
@@ -73,6 +76,8 @@ def counts(chunk: Chunk) -> list[tuple[str, str, int]]:
 def _source_counts(chunk: Chunk) -> dict[tuple[str, str], int]:
     rows = chunk.extracted[chunk.span.path]
     found = {TOTAL: rows.total if chunk.is_orphan_scan else rows.counted}
+    if rows.orphans:
+        found[UNREFERENCED], found[LEFT_OUT] = rows.orphans
     if rows.unreached is not None:
         found |= {SEARCHED: found[TOTAL], UNREACHED: rows.unreached}
     return {(chunk.span.path, label): count for label, count in found.items() if count is not None}
@@ -109,12 +114,23 @@ def _changes(chunk: Chunk, node: TableNode, own: RowOutcomes, out: Cleaned) -> d
     labelled = {}
     for found in chunk.validation(node).found:
         name, migrated = node.fields[found.position].name, own.of[found.rows] == RowOutcome.MIGRATED
-        if found.action in (REPLACED, CORRECTED) and migrated.any():
+        if found.action in (REPLACED, CORRECTED, DANGLING) and migrated.any():
             labelled[f"{found.action}: {name}: {found.rule}"] = found.rows[migrated]
-            if found.originals is not None and len(at := np.flatnonzero(migrated[: len(found.originals)])):
-                rows, before = found.rows[at], {name: found.originals.take(at)}
+            originals = None if node.total else found.originals  # A total has no one row to be listed under.
+            if originals is not None and len(at := np.flatnonzero(migrated[: len(originals)])):
+                rows, before = found.rows[at], {name: originals.take(at)}
                 out.audited.append(audit.changed_values(chunk, node, found.action, name, found.rule, rows, before))
     return labelled
+
+
+def _repeated_keys(chunk: Chunk, node: TableNode, out: Cleaned) -> dict[str, Numbers]:
+    rows = np.flatnonzero(out.outcomes[node.path] == RowOutcome.MIGRATED)
+    if not len(rows):
+        return {}
+    keys = pivot_keys(chunk, node, lambda merged: out.outcomes[merged.path]).take(rows)
+    numbers = entries(keys, np.searchsorted(rows, chunk.grouping(node)[0]))
+    label = f"{CORRECTED}: {'.'.join(node.joined.key)}: repeated key, its values made an array"
+    return {label: rows[np.bincount(numbers)[numbers] > 1]}
 
 
 def _filled_blanks(chunk: Chunk, node: TableNode, own: RowOutcomes, out: Cleaned) -> dict[str, Numbers]:

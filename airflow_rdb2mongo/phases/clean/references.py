@@ -12,7 +12,8 @@ from airflow_rdb2mongo.columns.decoding import as_sent
 from airflow_rdb2mongo.columns.fragments import Numbers, starts
 from airflow_rdb2mongo.layout.masking import is_plain_number, withheld
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.phases.clean.row_outcomes import RowOutcomes, outcomes_elsewhere
+from airflow_rdb2mongo.phases.clean.row_outcomes import outcomes_elsewhere
+from airflow_rdb2mongo.phases.validate.outcomes import RowOutcomes
 
 
 @dataclass(frozen=True)

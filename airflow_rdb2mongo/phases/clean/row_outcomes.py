@@ -1,7 +1,6 @@
-"""What becomes of each row of a chunk: rejections, inner joins and limits, and what they mean for the rows below."""
+"""What becomes of each row of a chunk: its own outcome, and what that means for the rows below it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -10,46 +9,21 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.chunks.identity import group_numbers, identities
 from airflow_rdb2mongo.chunks.outputs import RowOutcome
-from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask, starts
+from airflow_rdb2mongo.columns.fragments import Mask, Numbers, mask
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.phases.validate.blanks import BlankFinding, blank_findings
-from airflow_rdb2mongo.rules.verdict import Action
-
-
-@dataclass
-class RowOutcomes:
-    """`reasons` has the rows to which each reason for setting aside applies. Of several, the first counts."""
-
-    of: Numbers
-    reasons: dict[str, Numbers] = field(default_factory=dict)
-    # What the rules of merged tables did about the rows that have no match there.
-    blanks: list[tuple[BlankFinding, Numbers]] = field(default_factory=list)
-
-    def set_aside(self, reason: str, rows: Numbers) -> None:
-        if len(rows):
-            self.reasons[reason] = np.union1d(self.reasons[reason], rows) if reason in self.reasons else rows
-            self.of[rows] = np.maximum(self.of[rows], RowOutcome.SET_ASIDE)
-
-    def by_reason(self) -> dict[str, Numbers]:
-        unexplained, explained = self.of == RowOutcome.SET_ASIDE, {}
-        for reason, rows in self.reasons.items():
-            rows = rows[unexplained[rows]]
-            unexplained[rows] = False
-            if len(rows):
-                explained[reason] = rows
-        return explained
+from airflow_rdb2mongo.phases.validate.outcomes import RowOutcomes, on_their_own
 
 
 def decide(chunk: Chunk) -> dict[str, RowOutcomes]:
     row_outcomes: dict[str, RowOutcomes] = {}
     for other in chunk.others:
-        _on_their_own(chunk, other, row_outcomes)
+        on_their_own(chunk, other, row_outcomes)
         _hand_down(chunk, other, row_outcomes)
     top = chunk.top
-    own = _on_their_own(chunk, top, row_outcomes)
+    own = on_their_own(chunk, top, row_outcomes)
     for reason, rows in chunk.after_nest.refused.items() if chunk.after_nest else ():
         own.set_aside(reason, rows)
-    if chunk.is_orphan_scan:
+    if chunk.is_orphan_scan and not top.total:
         _without_parent(chunk, row_outcomes)
     _hand_down(chunk, top, row_outcomes, may_be_lost=chunk.is_orphan_scan)
     return row_outcomes
@@ -90,41 +64,6 @@ def _is_held(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes]
     return outcomes_elsewhere(chunk, node, others, row_outcomes) <= RowOutcome.SET_ASIDE
 
 
-def _on_their_own(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcomes]) -> RowOutcomes:
-    own = row_outcomes[node.path] = RowOutcomes(np.zeros(chunk.size(node), np.int8))
-    validated = chunk.validation(node)
-    for found in validated.found:
-        if found.action in (Action.REJECTED, Action.FAILED):
-            own.set_aside(f"{node.fields[found.position].name} fails {found.rule}", found.rows)
-    if validated.dropped is not None:
-        own.of[validated.dropped] = RowOutcome.LEFT_OUT
-    for child in node.children:
-        below = _on_their_own(chunk, child, row_outcomes)
-        link, (groups, slots) = child.joined, chunk.grouping(child)
-        if link.limit is not None:
-            before = starts(below.of == RowOutcome.MIGRATED)
-            below.of[before[:-1] - np.repeat(before[groups[:-1]], np.diff(groups)) >= link.limit] = RowOutcome.LEFT_OUT
-        if link.inner:
-            unmatched = ~_any_in_group(below.of == RowOutcome.MIGRATED, groups)[slots]
-            # Where the match exists and was rejected, mending it brings this row in too: it is set aside, not left out.
-            rejected = _any_in_group(below.of == RowOutcome.SET_ASIDE, groups)[slots]
-            own.set_aside(
-                f'its inner-joined rows of "{child.table.name}" were set aside', np.flatnonzero(unmatched & rejected)
-            )
-            own.of[unmatched & ~rejected] = RowOutcome.LEFT_OUT
-        elif link.traits.is_merged:
-            lacking = np.flatnonzero(~_any_in_group(below.of == RowOutcome.MIGRATED, groups)[slots])
-            for finding in blank_findings(chunk, child) if len(lacking) else ():
-                own.blanks.append((finding, lacking))
-                if finding.action in (Action.REJECTED, Action.FAILED):
-                    own.set_aside(finding.reason, lacking)
-    return own
-
-
-def _any_in_group(rows: Mask, groups: Numbers) -> Mask:
-    return np.diff(starts(rows)[groups]) > 0
-
-
 def _without_parent(chunk: Chunk, row_outcomes: dict[str, RowOutcomes]) -> None:
     node, link, own = chunk.top, chunk.top.joined, row_outcomes[chunk.top.path]
     if link.inner:
@@ -148,13 +87,13 @@ def _hand_down(chunk: Chunk, node: TableNode, row_outcomes: dict[str, RowOutcome
             best = np.full(len(groups) - 1, RowOutcome.UNREFERENCED, np.int8)
             np.minimum.at(best, slots, parents)
             inherited = np.repeat(best, np.diff(groups))
-            if child.joined.lookup:
+            if not child.joined.is_owned:
                 # There is nothing wrong with a product whose only order was set aside.
                 inherited[(inherited == RowOutcome.SET_ASIDE) & (own.of == RowOutcome.MIGRATED)] = RowOutcome.LEFT_OUT
             own.set_aside("its parent was set aside", np.flatnonzero(inherited == RowOutcome.SET_ASIDE))
-            if may_be_lost and not child.joined.lookup:
+            if may_be_lost and child.joined.is_owned:
                 lost = (inherited == RowOutcome.UNREFERENCED) & ~_is_held(chunk, child, row_outcomes)
                 own.set_aside("it is below an orphan, whose own collection does not hold it", np.flatnonzero(lost))
                 inherited[lost] = RowOutcome.SET_ASIDE
             np.maximum(own.of, inherited, out=own.of)
-        _hand_down(chunk, child, row_outcomes, may_be_lost and not child.joined.lookup)
+        _hand_down(chunk, child, row_outcomes, may_be_lost and child.joined.is_owned)

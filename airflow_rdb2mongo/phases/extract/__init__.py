@@ -1,7 +1,6 @@
 """Phase 1: read one chunk's rows, from all its tables, in one snapshot."""
 
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,14 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
+from airflow_rdb2mongo.chunks.group_ids import with_sizes
 from airflow_rdb2mongo.chunks.identity import identities, spelling
 from airflow_rdb2mongo.chunks.outputs import Extracted
-from airflow_rdb2mongo.columns.fragments import Numbers, mask, starts
+from airflow_rdb2mongo.columns.fragments import Numbers, mask
 from airflow_rdb2mongo.errors import DataError, TransientError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.phases.extract.grouping import group_by_parent
 from airflow_rdb2mongo.sources.reach import count_unreached
 from airflow_rdb2mongo.sources.source import Rows, Selection, Source
+from airflow_rdb2mongo.sources.totals import count_all, read_totals
 
 # Beyond this a chunk is cut before it is read. A cell takes about `_CELL_BYTES`, besides any long value.
 MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24
@@ -45,16 +47,19 @@ def extract(
     """
     *above, top = collection.lineage(span.path)
     reader = _Reader(source, bounded, uncut_too, is_orphan_scan=bool(above))
-    reading, total, unreached = new_reading(), None, None
+    reading, total, unreached, orphans = new_reading(), None, None, None
     with source.snapshot(top.with_others):
         if above and not only:
             total, unreached = _count_range(source, (*above, top), span)
             reader.top_rows = total
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
         selection = Selection((top,), only) if only else selection
-        # A looked-up row needs no parent, so its orphan scan has only to count.
-        read_node(reader, selection, None, exists=not (above and top.joined.lookup))
-    reader.extracted[top.path] = replace(reader.extracted[top.path], total=total, unreached=unreached)
+        # A row that is looked up or added up needs no parent, so its orphan scan has only to count.
+        read_node(reader, selection, None, exists=not above or top.joined.is_owned)
+        if top.total and (count := source.count(selection)):
+            wanted = source.measure(selection)[0] if top.where else count
+            orphans = wanted, count - wanted
+    reader.extracted[top.path] = replace(reader.extracted[top.path], total=total, unreached=unreached, orphans=orphans)
     return Chunk(collection, span, reading, reader.extracted)
 
 
@@ -103,6 +108,9 @@ def read_node(
 ) -> None:
     """A node that is not `accounted` belongs to another collection, which counts the rows that it does not read."""
     source, node = reader.source, selection.lineage[-1]
+    if node.total:
+        reader.extracted[node.path] = _read_aggregate(reader, selection, offered, exists)
+        return
     wanted, long_bytes = source.measure(selection) if exists else (0, 0)
     total = source.count(selection) if exists and accounted and (selection.is_filtered or node.is_grouped) else wanted
     reader.top_rows = reader.top_rows or total
@@ -116,7 +124,7 @@ def read_node(
     rows = source.read(selection, offered or ()) if wanted else source.nothing(selection)
     groups = slots = all_ids = missing = None
     if offered is not None:
-        order, groups, slots = _link(rows.matched, offered)
+        order, groups, slots = group_by_parent(rows.matched, offered)
         rows = rows if order is None else rows.take(order)
     balance(node, wanted, len(rows))
     read = int(rows.columns[GROUP_SIZE.name].to_numpy().sum()) if node.is_grouped else wanted
@@ -125,16 +133,49 @@ def read_node(
         all_ids = _identities(node, unfiltered, offered is not None)
     if offered is not None and accounted and node.joined.is_pointer and not reader.is_orphan_scan:
         # A row that the node's own `where` keeps out is there all the same.
-        known = _link(unfiltered.matched, offered)[1:] if node.where and unfiltered is not None else (groups, slots)
+        known = (
+            group_by_parent(unfiltered.matched, offered)[1:]
+            if node.where and unfiltered is not None
+            else (groups, slots)
+        )
         missing = _unmatched(offered, *known)
     reader.extracted[node.path] = Extracted(rows.columns, total, total - read, groups, slots, all_ids, missing)
     for child in node.children:
-        read_node(reader, selection.below(child), rows.offered[child.path], total > 0, accounted)
+        values, holds = rows.offered[child.path], rows.holds.get(child.path)
+        values = values if holds is None else [pc.if_else(holds, each, pa.scalar(None, each.type)) for each in values]
+        read_node(reader, selection.below(child), values, total > 0, accounted)
+        if holds is not None:
+            reader.extracted[child.path] = replace(reader.extracted[child.path], skipped=np.flatnonzero(~mask(holds)))
+    for referent in node.referents:
+        read_node(reader, selection.below(referent), rows.offered[referent.path], wanted > 0, accounted=False)
     if wanted:
         for other in node.homes if reader.is_orphan_scan else node.targets:
             read_node(
                 reader, Selection((*selection.lineage[:-1], other), selection.top), offered, True, accounted=False
             )
+
+
+def _read_aggregate(reader: _Reader, selection: Selection, offered: list[pa.Array] | None, exists: bool) -> Extracted:
+    source, node = reader.source, selection.lineage[-1]
+    assert node.total is not None
+    counted = source.count(selection) if exists else 0
+    totals = read_totals(source, selection, offered if counted else None)
+    columns = {node.total.name: totals.values, GROUP_SIZE.name: totals.sizes}
+    group_ids, groups, slots, all_ids = with_sizes(totals.names, totals.sizes.to_numpy(), wanted=True), None, None, None
+    if offered is not None:
+        order, groups, slots = group_by_parent(totals.matched, offered)
+        if order is not None:
+            columns, group_ids = {name: values.take(order) for name, values in columns.items()}, group_ids.take(order)
+    read = int(columns[GROUP_SIZE.name].to_numpy().sum())
+    if read > counted or not selection.is_filtered:
+        balance(node, counted, read)
+    if node.shared and counted > read:
+        every = count_all(source, selection)
+        sizes, wanted = every.sizes.to_numpy(), every.values.to_numpy()
+        all_ids = pa.concat_arrays(
+            [with_sizes(every.names, wanted, True), with_sizes(every.names, sizes - wanted, False)]
+        )
+    return Extracted(columns, counted, counted - read, groups, slots, all_ids, group_ids=group_ids)
 
 
 def _unmatched(offered: list[pa.Array], groups: Numbers | None, slots: Numbers | None) -> Numbers:
@@ -147,27 +188,3 @@ def _unmatched(offered: list[pa.Array], groups: Numbers | None, slots: Numbers |
 def _identities(node: TableNode, rows: Rows, linked: bool) -> pa.Array:
     groups = pc.dictionary_encode(spelling(rows.matched)).indices.to_numpy() if linked else None
     return identities([rows.columns[column.name] for column in node.key], not node.table.key, groups)
-
-
-def _link(matched: Sequence[pa.Array], offered: Sequence[pa.Array]) -> tuple[Numbers | None, Numbers, Numbers]:
-    """Group rows by the parent value that the source matched them with.
-
-    Gives the order to put the rows in (None if they are in it), where each group starts, and each parent's group.
-    """
-    if len(matched) == 1 and matched[0].type == offered[0].type:
-        own, theirs = matched[0], offered[0]
-    else:
-        own, theirs = spelling(matched), spelling(offered)
-    # Rows mostly arrive in runs of one value, and a run needs only one look-up.
-    runs = pc.run_end_encode(own, run_end_type=pa.int64())
-    lengths = np.diff(runs.run_ends.to_numpy(), prepend=0)
-    distinct = pc.dictionary_encode(runs.values, null_encoding="encode")
-    count, codes = len(distinct.dictionary), distinct.indices.to_numpy()
-    slots = pc.index_in(theirs, distinct.dictionary, skip_nulls=True).fill_null(count).to_numpy()
-    wanted = np.zeros(count + 1, bool)
-    wanted[slots] = True
-    if len(codes) == count and wanted[:count].all():
-        return None, starts(np.append(lengths, 0)), slots
-    groups = np.repeat(codes, lengths)
-    rows = np.flatnonzero(wanted[groups])
-    return rows[np.argsort(groups[rows], kind="stable")], starts(np.bincount(groups[rows], minlength=count + 1)), slots

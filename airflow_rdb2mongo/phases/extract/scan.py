@@ -24,7 +24,7 @@ BLOCK_BYTES = 16 * 2**20
 
 
 def is_scanned(node: TableNode) -> bool:
-    return not (node.link or node.children or node.is_grouped or can_seek(node))
+    return not (node.link or node.children or node.referents or node.is_grouped or can_seek(node))
 
 
 def can_seek(node: TableNode) -> bool:

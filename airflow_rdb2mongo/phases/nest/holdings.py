@@ -46,7 +46,7 @@ def _migrated(chunk: Chunk, node: TableNode) -> Numbers:
 
 def _below(chunk: Chunk, parent: TableNode) -> Iterator[tuple[TableNode, Numbers]]:
     """For each node under this one, how many of its rows each of the parent's rows takes into a document."""
-    for child in parent.children:
+    for child in (child for child in parent.children if not child.total):  # No document holds an aggregate's rows.
         migrated, (groups, slots) = _migrated(chunk, child), chunk.grouping(child)
         sizes = np.diff(groups) if migrated.all() else np.diff(starts(migrated)[groups])
         yield child, sizes[slots]

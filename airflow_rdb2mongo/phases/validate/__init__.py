@@ -1,67 +1,45 @@
 """Phase 2: find the values that are not valid as they stand, and work out what the rules make of them."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
-from airflow_rdb2mongo.chunks.outputs import Found, Validated
-from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.decoding import as_sent
-from airflow_rdb2mongo.columns.fragments import Mask
-from airflow_rdb2mongo.layout.model import Field, TableNode
-from airflow_rdb2mongo.phases.validate.calls import call_functions
-from airflow_rdb2mongo.rules.added import derive
-from airflow_rdb2mongo.rules.fields import apply_rules, from_column
-from airflow_rdb2mongo.rules.verdict import Action, Verdict
-
-# Every original of a replaced value is kept. Of the others, only the first few can become examples.
-_SAMPLE_ORIGINALS = 50
+from airflow_rdb2mongo.chunks.identity import make_ids
+from airflow_rdb2mongo.chunks.outputs import RowOutcome, Validated
+from airflow_rdb2mongo.columns.fragments import starts
+from airflow_rdb2mongo.errors import DataError
+from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.phases.validate.outcomes import on_their_own
+from airflow_rdb2mongo.phases.validate.pivots import first_in_group
+from airflow_rdb2mongo.phases.validate.rows import validate_node
 
 
 def validate(chunk: Chunk) -> dict[str, Validated]:
-    outputs = {node.path: validate_node(chunk, node) for top in (chunk.top, *chunk.others) for node in top.walk()}
+    outputs = _validate(chunk, chunk.top, *chunk.others)
     return {path: each for path, each in outputs.items() if each.values or each.found or each.dropped is not None}
 
 
-def validate_node(chunk: Chunk, node: TableNode) -> Validated:
-    values: dict[int, Cells] = {}
-    found: list[Found] = []
-    verdicts: list[Verdict] = []
-    for position, field in enumerate(node.fields):
-        before, verdict = _judge(chunk, node, field, verdicts)
-        verdicts.append(verdict)
-        cells = verdict.cells
-        if cells.overrides is not None or not field.column or cells.values is not chunk.raw(node, field.column):
-            values[position] = cells
-        found += _findings(field, position, verdict, before)
-    if node.functions:
-        return Validated(values, found, *call_functions(chunk, node, verdicts))
-    return Validated(values, found)
+def _validate(chunk: Chunk, *tops: TableNode) -> dict[str, Validated]:
+    outputs = {}
+    for node in (node for top in tops for node in top.walk()):
+        referred = {at: _ids(chunk, node, field.referent) for at, field in enumerate(node.fields) if field.referent}
+        outputs[node.path] = validate_node(chunk, node, referred)
+    return outputs
 
 
-def _judge(chunk: Chunk, node: TableNode, field: Field, earlier: list[Verdict]) -> tuple[Cells, Verdict]:
-    """The field's originals, and the verdict on them."""
-    zone = field.rules.zone(chunk.collection.zone)
-    if field.column:
-        sent = chunk.raw(node, field.column)
-        return as_sent(field.column, sent), apply_rules(
-            field.rules, from_column(field.rules, field.column, sent, zone), zone
+def _ids(chunk: Chunk, node: TableNode, referent: TableNode) -> pa.Array:
+    """For each of the node's rows, the `_id` of the one document that its value leads to, or null."""
+    assert referent.id is not None
+    outcomes = on_their_own(replace(chunk, validated=_validate(chunk, referent)), referent, {})
+    has_document, (groups, slots) = outcomes.of == RowOutcome.MIGRATED, chunk.grouping(referent)
+    if (np.diff(starts(has_document)[groups]) > 1).any():
+        raise DataError(
+            f'A value of "{node.table.name}.{referent.joined.parent_columns[0].name}" matches several rows of '
+            f'"{referent.table.name}", so refers= cannot choose a document. Match a unique column with on="...", '
+            "or use a <ref>."
         )
-    start, no_value = derive(
-        field.rules, {name: earlier[at].cells for name, at in field.inputs}, chunk.size(node), zone
-    )
-    verdict = apply_rules(field.rules, start, zone, no_value)
-    for _, at in field.inputs:  # What follows from a rejected value is not a finding of its own.
-        verdict = verdict.except_in(earlier[at].rejected)
-    return start.cells, verdict
-
-
-def _findings(field: Field, position: int, verdict: Verdict, before: Cells) -> Iterator[Found]:
-    merged: dict[tuple[Action, str], Mask] = {}
-    for finding in verdict.findings:
-        merged[finding.action, finding.rule] = finding.rows | merged.get((finding.action, finding.rule), False)
-    for (action, rule), where in merged.items():
-        rows = np.flatnonzero(where)
-        wanted = rows if action is Action.REPLACED else rows[:_SAMPLE_ORIGINALS]
-        yield Found(position, action, rule, rows, None if field.is_private else before.take(wanted))
+    columns = [chunk.raw(referent, column) for column in referent.id.columns]
+    ids = make_ids(referent.id, columns, chunk.collection.zone, None).tagged()
+    return ids.take(first_in_group(has_document, groups).take(slots))

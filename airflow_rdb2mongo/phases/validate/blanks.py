@@ -8,7 +8,7 @@ import pyarrow as pa
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.chunks.outputs import Extracted
 from airflow_rdb2mongo.layout.model import Field, TableNode
-from airflow_rdb2mongo.phases.validate import validate_node
+from airflow_rdb2mongo.phases.validate.rows import validate_node
 from airflow_rdb2mongo.rules.verdict import Action
 
 
@@ -31,7 +31,7 @@ def blank_findings(chunk: Chunk, node: TableNode) -> Iterator[BlankFinding]:
                 rule = f'{found.rule}, without a row of "{node.table.name}"'
                 yield BlankFinding(node.fields[found.position], found.action, rule)
     for child in node.children:
-        if child.joined.traits.is_merged:
+        if child.joined.traits.is_merged and not child.joined.when:
             yield from blank_findings(chunk, child)
 
 
@@ -45,4 +45,4 @@ def blank_row(chunk: Chunk, node: TableNode) -> Chunk:
 def _judged(chunk: Chunk, node: TableNode) -> Chunk:
     nulls = {column.name: pa.nulls(1, chunk.raw(node, column).type) for column in node.columns}
     blank = replace(chunk, extracted={node.path: Extracted(nulls, counted=1, unread=0)})
-    return replace(blank, validated={node.path: validate_node(blank, node)})
+    return replace(blank, validated={node.path: validate_node(blank, node, {})})

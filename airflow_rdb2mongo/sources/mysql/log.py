@@ -88,10 +88,11 @@ class MySqlLog:
         from airflow_rdb2mongo.sources.mysql.expressions import Conversions, is_steady, unsteady_columns
 
         table, conversions = node.table.name, Conversions(self._connection)
-        if node.where and not is_steady(node.where):
-            return f'the condition on "{table}" may depend on the time, or on other tables'
+        if not all(map(is_steady, node.sql_texts)):
+            what = "the condition" if node.sql_texts == [node.where] else "a where, when or calc"
+            return f'{what} on "{table}" may depend on the time, or on other tables'
         for column in unsteady_columns(node.table):
-            if column in computed_columns(node) or column.name.lower() in (node.where or "").lower():
+            if column in computed_columns(node) or column.name.lower() in " ".join(node.sql_texts).lower():
                 return f'the generated column "{table}.{column.name}" depends on the time'
         for column in (*address, *(column for child in node.children for column in child.joined.parent_columns)):
             if column.expression and node.session_zone and conversions.in_column(conversions.table(table), column):

@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
-from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.clocks import has_sql, runs_sql
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.names import Catalog, match_name
-from airflow_rdb2mongo.sources.mysql import dictionary
+from airflow_rdb2mongo.sources.mysql import dictionary, result_types
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
 from airflow_rdb2mongo.sources.mysql.cuts import Cut, last_cut, refuse_if_cut
 from airflow_rdb2mongo.sources.mysql.log import MySqlLog
@@ -153,6 +153,12 @@ class MySqlSource(Source):
         for block in self._connection.stream(f"{projection.select} {clause}", rows):
             yield projection.read([block])
         self._refuse_if_cut(node, node.columns, clause)
+
+    def result_column(self, table: Table, aggregate: str) -> Column | str:
+        try:
+            return result_types.result_column(self._connection, self.sql.table(table), aggregate)
+        except SqlError as error:
+            return error.message
 
     def _refuse_if_cut(self, node: TableNode, columns: Sequence[Column], clause: str) -> None:
         if has_sql(node):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Total
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Dialect
@@ -78,6 +78,9 @@ class MySqlDialect(Dialect):
 
     def value(self, node: TableNode, column: Column) -> str:
         name = self.qualified(node, column)
+        if isinstance(column, Total) and column.of and column.kind is Kind.INSTANT:
+            # MIN and MAX would go by the session's clock, which repeats an hour. UTC's text sorts as the instants do.
+            return f"{column.function}({self.value(node, column.of)})"
         if column.charset not in UNICODE:
             return as_unicode(name, column)
         if column.kind in (Kind.FLOAT, Kind.DOUBLE):

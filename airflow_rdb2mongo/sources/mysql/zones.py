@@ -100,7 +100,7 @@ class Zones:
                 return f'The view "{table.name}"'
             # A group-by's table has only one of the columns that its condition may name.
             whole = conversions.table(table.name) if node.is_grouped else table
-            if node.where and conversions.in_sql(node.where, [whole]):
+            if any(conversions.in_sql(text, [whole]) for text in node.sql_texts):
                 return f'The condition on "{table.name}"'
             for column in computed_columns(node):
                 if conversions.in_column(whole, column):

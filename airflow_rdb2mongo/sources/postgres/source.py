@@ -5,20 +5,20 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import NoReturn
 
-from airflow_rdb2mongo.columns.schema import Column
+from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.names import Catalog, match_name
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.changes import NoLogError
-from airflow_rdb2mongo.sources.postgres import charsets, dictionary
+from airflow_rdb2mongo.sources.postgres import charsets, dictionary, types
 from airflow_rdb2mongo.sources.postgres.connection import Connection
 from airflow_rdb2mongo.sources.postgres.reader import Projection
 from airflow_rdb2mongo.sources.postgres.relations import Relation, each_row_once, own_rows, read_relations
 from airflow_rdb2mongo.sources.postgres.server_state import PostgresState
 from airflow_rdb2mongo.sources.postgres.sql import PostgresDialect, quote, text
 from airflow_rdb2mongo.sources.settings import SourceSettings
-from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, is_utc
+from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, SqlError, is_utc
 from airflow_rdb2mongo.sources.table_names import no_columns
 from airflow_rdb2mongo.sources.zone_names import is_zone_name
 
@@ -150,3 +150,13 @@ class PostgresSource(Source):
     def fetch_blocks(self, node: TableNode, others: Sequence[str], clause: str, rows: int) -> Iterator[Fetched]:
         projection = Projection(self.sql, node, node.columns, others)
         return (projection.read([block]) for block in self._connection.copy(f"{projection.select} {clause}", rows))
+
+    def result_column(self, table: Table, aggregate: str) -> Column | str:
+        try:
+            [found] = self._connection.records(
+                "SELECT typname FROM pg_type "
+                f"WHERE oid = (SELECT pg_typeof({aggregate}) FROM {self.sql.table(table)} WHERE FALSE)"
+            )
+        except SqlError as error:
+            return error.message
+        return types.of_result(found["typname"])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
-from airflow_rdb2mongo.columns.schema import Column, Kind, Table
+from airflow_rdb2mongo.columns.schema import Column, Kind, Table, Total
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every
 from airflow_rdb2mongo.sources.postgres import large_objects
@@ -56,6 +56,12 @@ class PostgresDialect(Dialect):
 
     def table(self, table: Table) -> str:
         return from_item(table)
+
+    def total(self, total: Total) -> str:
+        """A sum of floats depends on their order, which would otherwise vary with the plan."""
+        if total.function in ("SUM", "AVG") and total.kind in (Kind.FLOAT, Kind.DOUBLE) and not total.distinct:
+            total = replace(total, argument=f"{total.argument}\nORDER BY {total.argument}")
+        return super().total(total)
 
     def column(self, table: str, column: Column) -> str:
         if isinstance(column, Contents):

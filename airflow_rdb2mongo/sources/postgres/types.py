@@ -41,6 +41,13 @@ def column(attribute: dict[str, Any], types: dict[int, dict[str, Any]], encoding
     return replace(typed, nullable=attribute["nullable"], charset=charset, collation=collation)
 
 
+def of_result(type_name: str) -> Column:
+    """An expression's type has no modifier."""
+    kind = Kind.UNSUPPORTED if type_name.startswith("_") else _KINDS.get(type_name, Kind.TEXT)
+    scale = 6 if kind in (Kind.DATETIME, Kind.INSTANT) else 0
+    return Column("", Kind.INT64 if kind is Kind.INT32 else kind, type_name, scale=scale)
+
+
 def _typed(name: str, oid: int, modifier: int, types: dict[int, dict[str, Any]]) -> Column:
     found = types[oid]
     if found["base"]:

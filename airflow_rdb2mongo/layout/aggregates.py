@@ -1,0 +1,37 @@
+"""`<aggregate>`: the one field that the source works out from a parent's rows of another table."""
+
+from dataclasses import fields, replace
+
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table, Total
+from airflow_rdb2mongo.layout.names import Names, ResultColumn, match_name
+from airflow_rdb2mongo.mapping import model as spec
+
+_EXTREMES = ("MIN", "MAX")
+
+
+def resolve_total(embed: spec.Embed, table: Table, names: Names, result_column: ResultColumn) -> Total | None:
+    call = embed.aggregate
+    assert call is not None
+    text = f"{call.function}({'DISTINCT ' if call.distinct else ''}{call.argument})"
+    typed = result_column(table, f"{text[:-1]}\n)")
+    if isinstance(typed, str):
+        names.wrong(embed.line, f'calc="{text}" does not run on "{table.name}": {typed}')
+        return None
+    own = _plain_column(table, call.argument) if call.function in _EXTREMES else None
+    if own:
+        typed = own
+    elif call.function in ("SUM", "AVG") and typed.kind in INTEGERS:
+        typed = replace(typed, kind=Kind.DECIMAL, type_name="numeric")
+    if typed.kind is Kind.UNSUPPORTED:
+        names.wrong(embed.line, f'calc="{text}" gives a type that is not supported. CAST it to text or a number.')
+        return None
+    typed = replace(typed, name=text, nullable=True)
+    declared = {each.name: getattr(typed, each.name) for each in fields(Column)}
+    return Total(**declared, function=call.function, argument=call.argument, distinct=call.distinct, of=own)
+
+
+def _plain_column(table: Table, argument: str) -> Column | None:
+    """The stored column that the SQL names, if that is all it does."""
+    stored = {column.name: column for column in table.columns if type(column) is Column and not column.expression}
+    *qualifier, name = (part.strip('`" ') for part in argument.split("."))
+    return stored.get(match_name(name, stored) or "") if qualifier in ([], [table.name]) else None
