@@ -46,6 +46,8 @@ class Referents:
             names.wrong(line, f'refers="{name}" names no <collection> of this mapping.{did_you_mean(name, known)}')
         elif len(found) > 1:
             names.wrong(line, f'"{name}" has several parts, so refers="{name}" needs a collection with the same parts.')
+        elif found[0].group_by:
+            names.wrong(line, f'"{name}" has a document for each group, not for each row. Remove refers=.')
         elif name in through:
             names.wrong(
                 line,
