@@ -73,10 +73,10 @@ def check(args: Namespace) -> int:
 def _dry_run(args: Namespace, found: "Findings") -> Result:
     mapping, validators = read_mapping(args.mapping), {}
     with shown() as progress, open_source(mapping, connections.source(args, mapping)) as source, ExitStack() as stack:
+        collections = lay_out(mapping, source)
         if found.is_target_ready:
             target = stack.enter_context(open_target(mapping, connections.target(args, mapping)))
-            validators = target.validators(mapping.names)
-        collections = lay_out(mapping, source)
+            validators = target.validators([each.name for each in collections])
         return dry_run(
             source, collections, progress=progress, sizes=found.sizes, validators=validators, warnings=found.warnings
         )
@@ -141,7 +141,7 @@ def _not_adopted(mapping: Mapping, target: TargetSettings, result: Result) -> di
     """The first few ids of each collection that has any."""
     with open_target(mapping, target) as database:
         stores = [database.store(each.name) for each in result.collections if each.foreign]
-        return {each.name: list(map(bson_bytes.show, foreign_ids(each, each.state(), MAX_LISTED))) for each in stores}
+        return {each.name: list(map(bson_bytes.show, foreign_ids(each, MAX_LISTED))) for each in stores}
 
 
 def _until(args: Namespace, mapping: Mapping) -> float | None:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from airflow_rdb2mongo.cli import connections
 from airflow_rdb2mongo.cli.commands import conclude, emit
 from airflow_rdb2mongo.cli.progress import Lines, shown
+from airflow_rdb2mongo.engine.parts.finding import known_names
 from airflow_rdb2mongo.engine.session import Options, open_session, open_target
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.jobs.cutover import command as cutting
@@ -51,7 +52,7 @@ def cutover(args: Namespace) -> int:
 def unseal(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     with open_target(mapping, connections.target(args, mapping)) as target:
-        sealed = seal.unseal(target, mapping.names)
+        sealed = seal.unseal(target, known_names(mapping.names, target.ledger))
     said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"
     emit(args, {"ok": True, "unsealed": sealed}, said if sealed else "it was not sealed")
     return 0

@@ -14,21 +14,21 @@ class ChunkPage:
     """It holds no entries in memory: the reconciler has one for every chunk."""
 
     def __init__(self, store: Store, state: CollectionState, record: ChunkRecord) -> None:
-        self._store, self._state, self.record = store, state, record
+        self.store, self._state, self.record = store, state, record
 
     def entries(self) -> Entries:
-        return self._store.entries(self.record, self._state)
+        return self.store.entries(self.record, self._state)
 
     def borrow(self, ids: pa.Array) -> Entries:
         borrowed = Entries.from_arrays({})
         for number in reversed(self.record.split_from):
-            lent = self._store.entries(self._store.ledger.record(number), self._state)
+            lent = self.store.entries(self.store.ledger.record(number), self._state)
             borrowed += lent.filter(lent.among(ids) & ~lent.among(borrowed.id))
         return borrowed
 
     def disputes(self) -> Disputes:
         has_any = self.record.clashing or self.record.contested
-        return Disputes.from_arrays(self._store.ledger.arrays(self.record.number, "documents") if has_any else {})
+        return Disputes.from_arrays(self.store.ledger.arrays(self.record.number, "documents") if has_any else {})
 
     def save(
         self,
@@ -41,4 +41,4 @@ class ChunkPage:
         named = {"documents": (entries.to_arrays() if len(entries) else {}) | disputes.to_arrays()}
         if shared_ids is not None:
             named["marks"] = shared_ids
-        self.record = self._store.ledger.save(with_loose_ends(record, entries, disputes), **named)
+        self.record = self.store.ledger.save(with_loose_ends(record, entries, disputes), **named)

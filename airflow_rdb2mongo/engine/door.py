@@ -20,6 +20,7 @@ from airflow_rdb2mongo.columns.fragments import Mask, mask
 from airflow_rdb2mongo.engine.chunk_page import ChunkPage
 from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.rejects import RejectGuard
+from airflow_rdb2mongo.engine.parts.siblings import SiblingIds
 from airflow_rdb2mongo.engine.reconciler import swaps
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import TransientError
@@ -28,7 +29,7 @@ from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import UNCOUNTED, Entries
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
 from airflow_rdb2mongo.ledger.pages import LedgerPage
-from airflow_rdb2mongo.ledger.states import CollectionState, Rows
+from airflow_rdb2mongo.ledger.states import CollectionState, Rows, RowTotals
 from airflow_rdb2mongo.phases.load import growth, load, resolve_pending, stored_digests
 from airflow_rdb2mongo.phases.load.adopt import Adoption
 from airflow_rdb2mongo.phases.verify import verify
@@ -50,6 +51,7 @@ class Door:
     def __init__(self, session: Session, collection: Collection, state: CollectionState) -> None:
         self.store, self.state, self._options = session.store(collection), state, session.options
         self.deletes = DeleteGuard(self.store, collection, state, session.options.allow_deletes)
+        self._of_siblings = SiblingIds(self.store)
         self._rejects = RejectGuard(session.source, self.store, collection, state)
 
     def page(self, record: ChunkRecord) -> ChunkPage:
@@ -90,7 +92,7 @@ class Door:
         if not (self.state.is_adopting and isinstance(page, ChunkPage)):
             return None
         is_unread = not page.record.is_done(self.state.pass_number, verifying=False)
-        return Adoption(is_unread, overwrite=self._options.adopt and self._options.repair)
+        return Adoption(is_unread, self._options.adopt and self._options.repair, self._of_siblings.has)
 
     def _verify(self, chunk: Chunk, page: LedgerPage) -> ChunkRecord:
         if page.record.state != "verified":
@@ -126,26 +128,8 @@ class Door:
             change.subtract(entries.filter(mask(entries.gone)).totals())
         removal = Removal(self.deletes.refusal(change, exact))
         if removal.refusal is None:
-            # After a move, an outdated entry may be left. The document has gone once the true one has had its turn.
-            doubtful = [page for page in pages if self._delete(page, removal, only)]
-            removal.changed = [key for page in doubtful for key in self._delete(page, removal, only)]
+            _delete_gone(self.store, pages, removal, only, self._options.repair)
         return removal
-
-    def _delete(self, page: LedgerPage, removal: Removal, only: pa.Array | None) -> list[bytes]:
-        documents, entries = self.store.documents, page.entries()
-        going = mask(entries.gone) if only is None else mask(entries.gone) & entries.among(only)
-        staying, leaving = entries.filter(~going), resolve_pending(documents, entries.filter(going))
-        stored = stored_digests(documents, leaving.id, np.ones(len(leaving), bool))
-        held = mask(pc.not_equal(stored, leaving.digest)) & (not self._options.repair)
-        deleting = mask(stored.is_valid()) & ~held
-        if deleting.any():  # After a crash, their absence is then nobody else's doing.
-            page.save(page.record, staying + leaving.where(deleting, verified=False))
-        if not held.all():
-            self.store.ledger.add_to_totals({key: -rows for key, rows in leaving.filter(~held).totals().items()}, {})
-        documents.delete(leaving.id.filter(deleting))
-        removal.deleted += int(deleting.sum())
-        page.save(page.record, staying + leaving.filter(held))
-        return list(leaving.id.filter(held).to_pylist())
 
     def swap(
         self, pages: Sequence[LedgerPage], steps: list[list[swaps.Step]], wanted: Callable[[bytes], bytes]
@@ -159,6 +143,49 @@ class Door:
             entries = entries.where(mask(own.is_valid()), pending=own, verified=False)
             page.save(replace(page.record, state="writing"), entries)
         swaps.carry_out(self.store.documents, steps, wanted)
+
+
+def release(store: Store, pages: Sequence[LedgerPage], ids: pa.Array, repair: bool) -> int:
+    """Delete those of the gone documents whose rows another part has. The guard takes them for no loss."""
+    before, removal = store.ledger.totals(), Removal()
+    _delete_gone(store, pages, removal, ids, repair)
+    now = store.ledger.totals().now
+    peak = {key: rows - before.now.get(key, 0) + now.get(key, 0) for key, rows in before.peak.items()}
+    store.ledger.save_totals(RowTotals(peak, now))
+    return removal.deleted
+
+
+def remove_all(store: Store, pages: Sequence[LedgerPage], repair: bool) -> Removal:
+    """For a part whose table is gone, once the guard has allowed it."""
+    for page in pages:
+        page.save(page.record, page.entries().flagged(gone=True))
+    _delete_gone(store, pages, removal := Removal(), None, repair)
+    return removal
+
+
+def _delete_gone(
+    store: Store, pages: Sequence[LedgerPage], removal: Removal, only: pa.Array | None, repair: bool
+) -> None:
+    # After a move, an outdated entry may be left. The document has gone once the true one has had its turn.
+    doubtful = [page for page in pages if _delete(store, page, removal, only, repair)]
+    removal.changed = [key for page in doubtful for key in _delete(store, page, removal, only, repair)]
+
+
+def _delete(store: Store, page: LedgerPage, removal: Removal, only: pa.Array | None, repair: bool) -> list[bytes]:
+    documents, entries = store.documents, page.entries()
+    going = mask(entries.gone) if only is None else mask(entries.gone) & entries.among(only)
+    staying, leaving = entries.filter(~going), resolve_pending(documents, entries.filter(going))
+    stored = stored_digests(documents, leaving.id, np.ones(len(leaving), bool))
+    held = mask(pc.not_equal(stored, leaving.digest)) & (not repair)
+    deleting = mask(stored.is_valid()) & ~held
+    if deleting.any():  # After a crash, their absence is then nobody else's doing.
+        page.save(page.record, staying + leaving.where(deleting, verified=False))
+    if not held.all():
+        store.ledger.add_to_totals({key: -rows for key, rows in leaving.filter(~held).totals().items()}, {})
+    documents.delete(leaving.id.filter(deleting))
+    removal.deleted += int(deleting.sum())
+    page.save(page.record, staying + leaving.filter(held))
+    return list(leaving.id.filter(held).to_pylist())
 
 
 def discard(store: Store, entries: Entries, changed_too: bool) -> tuple[int, list[bytes]]:

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from airflow_rdb2mongo.engine.parts.finding import known_names
 from airflow_rdb2mongo.engine.session import open_target
 from airflow_rdb2mongo.errors import MappingError, NoTargetError, Rdb2MongoError, UsageError
 from airflow_rdb2mongo.ledger.lease import Holder, LeaseHeldError, SealedError
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.part_names import is_meant
 from airflow_rdb2mongo.targets.registry import TargetSettings, best_effort
 
 _LONGEST = 4000
@@ -46,6 +48,6 @@ def note_failure(
     with best_effort(), open_target(mapping, target) as database:
         if not database.ledger.leases.active_holder(mapping.names, besides=own):
             error = f"{failure_of(command)}{said}"[:_LONGEST]
-            database.ledger.checkpoints.note_error(
-                list(only or mapping.names), mapping.source.name, error, also_sealed=command == "sync"
-            )
+            names = known_names(mapping.names, database.ledger)
+            names = [name for name in names if not only or any(is_meant(name, word) for word in only)]
+            database.ledger.checkpoints.note_error(names, mapping.source.name, error, also_sealed=command == "sync")

@@ -7,12 +7,16 @@ from functools import partial
 from airflow_rdb2mongo.engine.guards.ownership import current_states
 from airflow_rdb2mongo.engine.guards.rejects import too_many
 from airflow_rdb2mongo.engine.indexes import drop_unwanted
+from airflow_rdb2mongo.engine.parts.moves import release_moved
+from airflow_rdb2mongo.engine.parts.siblings import count_foreign, indexes_of_siblings
+from airflow_rdb2mongo.engine.parts.vanished import retire
 from airflow_rdb2mongo.engine.reconciler.reconcile import Reconciler
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
 from airflow_rdb2mongo.engine.session import Session, lay_out
 from airflow_rdb2mongo.engine.summary import current, is_complete, summarise, with_problems
 from airflow_rdb2mongo.errors import DataError, GuardError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.moves import can_change_part
 from airflow_rdb2mongo.ledger.audit import SET_ASIDE
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import stored_result
@@ -50,7 +54,23 @@ def finish(session: Session) -> Result:
             and (messages := too_many(collection, summarise(store, state, records).accounts))
         ):
             raise GuardError("\n".join(messages))
-    return Result("migration", [_finish(session, *each, may_delete=succeeded) for each in passes])
+    moved = release_moved(session) if succeeded else {}
+    retired = retire(session) if succeeded and not session.options.by_sync else []
+    results = {}
+    # A unique index may hold a part's write back until another part has made its deletes.
+    for collection, state, records in sorted(passes, key=_waits_for_other_parts):
+        if can_change_part(collection):
+            records = session.store(collection).ledger.records()
+        results[collection.name] = _finish(
+            session, collection, state, records, succeeded, moved.get(collection.name, 0)
+        )
+    retired = [replace(each, deleted=each.deleted + moved.get(each.name, 0)) for each in retired]
+    return Result("migration", [*(results[each.name] for each in session.collections), *retired])
+
+
+def _waits_for_other_parts(one: tuple[Collection, CollectionState, list[ChunkRecord]]) -> bool:
+    collection, _, records = one
+    return collection.part is not None and any(record.clashing for record in records)
 
 
 def _drop_outdated_rows(store: Store, records: list[ChunkRecord]) -> None:
@@ -65,7 +85,12 @@ def _drop_outdated_rows(store: Store, records: list[ChunkRecord]) -> None:
 
 
 def _finish(
-    session: Session, collection: Collection, state: CollectionState, records: list[ChunkRecord], may_delete: bool
+    session: Session,
+    collection: Collection,
+    state: CollectionState,
+    records: list[ChunkRecord],
+    may_delete: bool,
+    moved: int,
 ) -> CollectionResult:
     store = session.store(collection)
     chunks = Chunks(session, collection, state, records)
@@ -79,7 +104,8 @@ def _finish(
             result, [Problem("deletes", "its deletes wait until no other collection of the mapping fails.")]
         )
     if collection.indexes:
-        new = {index.name for index in collection.indexes} - store.indexes.names()
+        others = store.indexes.names() - (indexes_of_siblings(store) if collection.part is not None else set())
+        new = {index.name for index in collection.indexes} - others
         state = replace(state, indexes=sorted(new.union(state.indexes)))
         store.ledger.save_state(state)
     for index in collection.indexes:
@@ -90,8 +116,8 @@ def _finish(
     state = replace(state, indexes=sorted(drop_unwanted(store, collection, state.indexes)))
     result = replace(
         result,
-        deleted=reconciler.deleted,
-        foreign=store.documents.count_besides(result.documents + sum(record.gone for record in records)),
+        deleted=reconciler.deleted + moved,
+        foreign=count_foreign(store, result.documents + sum(record.gone for record in records)),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
         outdated=any(record.stale for record in records),
     )

@@ -5,19 +5,19 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.columns.fragments import Numbers, raw_items
-from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.columns.fragments import Numbers
+from airflow_rdb2mongo.engine.parts.siblings import all_entries, id_hashes, siblings
 from airflow_rdb2mongo.targets.base import Store
 
 _BUCKETS = 2**20
 
 
-def foreign_ids(store: Store, state: CollectionState, limit: int) -> list[bytes]:
+def foreign_ids(store: Store, limit: int) -> list[bytes]:
     """Up to `limit` of them. To need no memory for all ids, it first finds hash buckets that hold too many."""
+    parts = [store, *map(store.target.store, siblings(store))]
 
     def ours() -> Iterator[pa.Array]:
-        return (store.entries(record, state).id for record in store.ledger.records() if record.version)
+        return (entries.id for part in parts for entries in all_entries(part))
 
     surplus = np.zeros(_BUCKETS, np.int64)
     for side, sign in ((store.documents.ids(), 1), (ours(), -1)):
@@ -28,7 +28,7 @@ def foreign_ids(store: Store, state: CollectionState, limit: int) -> list[bytes]
 
 
 def _bucket(ids: pa.Array) -> Numbers:
-    buckets: Numbers = raw_items(bson_bytes.digests(ids), "V16").view("<i8")[::2] % _BUCKETS
+    buckets: Numbers = id_hashes(ids) % _BUCKETS
     return buckets
 
 

@@ -1,5 +1,6 @@
 """Drop the indexes that we built and that have left the mapping."""
 
+from airflow_rdb2mongo.engine.parts.siblings import indexes_of_siblings
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.targets.base import Store
@@ -12,7 +13,9 @@ def drop_unwanted(store: Store, collection: Collection, ours: list[str]) -> set[
     the new one stands, so that no repeated value gets in between.
     """
     remaining = set(ours)
-    for name in remaining - {index.name for index in collection.indexes}:
+    unwanted = remaining - {index.name for index in collection.indexes}
+    shared = indexes_of_siblings(store) if unwanted else set()
+    for name in unwanted:
         try:
             for index in collection.indexes:
                 if index.unique and index.name.removesuffix("_partial") == name.removesuffix("_partial"):
@@ -20,6 +23,7 @@ def drop_unwanted(store: Store, collection: Collection, ours: list[str]) -> set[
                     remaining.add(index.name)
         except DataError:  # The documents may fit it once the pass has written them.
             continue
-        store.indexes.drop(name)
+        if name not in shared:  # The last part to give it up drops it.
+            store.indexes.drop(name)
         remaining.discard(name)
     return remaining

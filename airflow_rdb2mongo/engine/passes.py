@@ -10,6 +10,7 @@ from typing import Any
 from airflow_rdb2mongo.engine.adoption import state_to_adopt_with
 from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.ownership import owned_states
+from airflow_rdb2mongo.engine.guards.parts import refuse_others_parts
 from airflow_rdb2mongo.engine.indexes import drop_unwanted
 from airflow_rdb2mongo.engine.row_account import describe_nodes
 from airflow_rdb2mongo.engine.session import Session
@@ -33,9 +34,10 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
     """Take the lease, or join it where `holder` has it already. Leaving does not release it."""
     if not session.ledger.leases.holds(holder):  # Not even the ledger is written to before this.
         owned_states(session, session.collections)
+        refuse_others_parts(session)
         for collection in session.collections:
             session.store(collection).sharding.refuse_unless_fit(collection.shard)
-    lease = session.ledger.leases.take(session.names, holder)
+    lease = session.ledger.leases.take(session.leased_names, holder)
     session = replace(session, lease=lease)
     try:
         with lease.kept_alive(), session.target.translated_errors():

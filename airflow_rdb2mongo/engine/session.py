@@ -7,12 +7,14 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError, did_you_mean
+from airflow_rdb2mongo.engine.parts.finding import chosen, vanished_parts, with_parts, without_new_parts
+from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import resolve, spec_nodes
 from airflow_rdb2mongo.ledger.base import Ledger
 from airflow_rdb2mongo.ledger.lease import Lease
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.part_names import is_meant
 from airflow_rdb2mongo.sources import servers
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import NoDatabaseError, Source
@@ -50,7 +52,10 @@ class Options:
 
 @dataclass(frozen=True)
 class Session:
-    """`collections` may be only those that a task works on. The lease and the controls cover all the mapping's."""
+    """`collections` may be only those that a task works on. The lease and the controls cover all the mapping's.
+
+    `mapping` has a collection for each part, where the one that was `written` has a `*`.
+    """
 
     mapping: Mapping
     source: Source
@@ -59,6 +64,9 @@ class Session:
     options: Options
     # Of the collections that have one.
     validators: dict[str, Validator]
+    written: Mapping
+    # The parts whose table is gone, for as long as the ledger has them.
+    vanished: list[str]
     lease: Lease | None = None
     # For each collection named here, the ids of the documents that are inserted.
     inserted: dict[str, list[Any]] = field(default_factory=dict)
@@ -69,7 +77,7 @@ class Session:
 
     def is_sealed(self) -> bool:
         """Any of the mapping's collections."""
-        return any(own.sealed_at for own in self.ledger.checkpoints.read(self.names).values())
+        return any(own.sealed_at for own in self.ledger.checkpoints.read(self.leased_names).values())
 
     @property
     def is_late(self) -> bool:
@@ -80,6 +88,15 @@ class Session:
     @property
     def names(self) -> list[str]:
         return self.mapping.names
+
+    @property
+    def leased_names(self) -> list[str]:
+        return [*self.names, *self.vanished]
+
+    @property
+    def chosen_vanished(self) -> list[str]:
+        asked = self.options.collections
+        return [name for name in self.vanished if not asked or any(is_meant(name, word) for word in asked)]
 
     def collection(self, name: str) -> Collection:
         for collection in self.collections:
@@ -128,29 +145,37 @@ def open_session(
     target: TargetSettings,
     options: Options,
     only: Names[str] | None = None,
+    is_planned: bool = False,
 ) -> Iterator[Session]:
+    """Work that `is_planned` takes up no new part."""
     with open_source(mapping, source) as opened:
-        collections = lay_out(mapping, opened, only or options.collections)
+        parted, mistakes = with_parts(mapping, opened)
+        # With mistakes, the mapping as it is written gives these and any others.
+        collections = lay_out(mapping if mistakes else parted, opened, only or options.collections)
         with open_target(mapping, target) as database:
-            yield Session(mapping, opened, database, collections, options, database.validators(mapping.names))
+            parted = without_new_parts(parted, database.ledger) if is_planned else parted
+            names = set(parted.names)
+            collections = [each for each in collections if each.name in names]
+            validators, vanished = database.validators(parted.names), vanished_parts(parted, database.ledger)
+            yield Session(parted, opened, database, collections, options, validators, mapping, vanished)
 
 
 def survey(
     mapping: Mapping, source: Source, only: Names[str] | None = None
 ) -> tuple[list[Collection], list[Mistake], list[str]]:
     """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
+    mapping, of_patterns = with_parts(mapping, source)
+    if only is not None:
+        only = [] if of_patterns else chosen(mapping.names, only)
     catalog, missing_grants = source.catalog({spec_node.table for spec_node in spec_nodes(mapping, only)})
     collections, mistakes = resolve(mapping, catalog, source.result_column, only)
     for collection in collections:
         found = sql_mistakes(source, mapping.file, collection.root)
         mistakes += [each for each in found if each not in mistakes]
-    return collections, mistakes, missing_grants
+    return collections, of_patterns + mistakes, missing_grants
 
 
 def lay_out(mapping: Mapping, source: Source, only: Names[str] | None = None) -> list[Collection]:
-    names = mapping.names
-    for name in (name for name in only or () if name not in names):
-        raise UsageError(f'The mapping has no collection "{name}".{did_you_mean(name, names)}')
     collections, mistakes, missing_grants = survey(mapping, source, only)
     if mistakes:
         raise MappingError(mistakes)

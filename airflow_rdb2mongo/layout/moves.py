@@ -1,7 +1,8 @@
 """Whether a root row can go from one chunk to another and stay the same row."""
 
-from airflow_rdb2mongo.columns.schema import Digest
-from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.columns.schema import Digest, Part
+from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.mapping.part_names import text_of
 
 
 def can_move(root: TableNode) -> bool:
@@ -16,3 +17,9 @@ def can_move(root: TableNode) -> bool:
 def is_apt_to_move(root: TableNode) -> bool:
     """An ordinary update moves it. A row whose primary key changes counts as deleted and inserted."""
     return can_move(root) and not set(root.cut_on + root.ties_on) <= set(root.table.key)
+
+
+def can_change_part(collection: Collection) -> bool:
+    """A row keeps its `_id` if it goes to another part's table."""
+    assert collection.root.id is not None
+    return text_of(collection.name) is not None and not any(isinstance(c, Part) for c in collection.root.id.columns)

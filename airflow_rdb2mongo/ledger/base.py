@@ -10,6 +10,7 @@ from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.controls import ControlStore
 from airflow_rdb2mongo.ledger.entries import Patch
 from airflow_rdb2mongo.ledger.lease import Leases
+from airflow_rdb2mongo.ledger.parts import KnownPart
 from airflow_rdb2mongo.ledger.states import CollectionState, Rows, RowTotals
 
 
@@ -23,6 +24,9 @@ class Ledger(Protocol):
 
     def states(self, collections: Sequence[str]) -> dict[str, CollectionState]:
         """Of those that have one."""
+
+    def parts(self, collections: Sequence[str]) -> dict[str, KnownPart]:
+        """All that are stored in the same collections of the target as these, by their names."""
 
     def current_epoch(self) -> int:
         """That of the last lease that anyone took."""

@@ -68,6 +68,9 @@ class Lease(Protocol):
     def guard(self, collection: str, seen_within: float = 0) -> AbstractContextManager[None]:
         """Around each write for a collection. It makes sure of the lease, and ends the write before that lapses."""
 
+    def give_up(self, collection: str) -> None:
+        """Before its ledger is removed. The lease on the others goes on."""
+
     def outwait_earlier_writes(self) -> None:
         """A server goes on with a lost client's last batch, and a shard with that of a lost mongos."""
 
@@ -79,6 +82,9 @@ class Leases(Protocol):
         """Or join it, where `holder` has it already."""
 
     def holds(self, holder: Holder) -> bool: ...
+
+    def holders(self, collections: Sequence[str]) -> set[str]:
+        """The tokens of those who are at work on any of them."""
 
     def release(self, holder: Holder) -> None: ...
 

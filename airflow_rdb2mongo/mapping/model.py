@@ -11,6 +11,7 @@ from typing import Literal
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.mapping.elements import SortKey
 from airflow_rdb2mongo.mapping.indexes import Index, Shard
+from airflow_rdb2mongo.mapping.part_names import labelled
 from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.mapping.window import Window
 
@@ -198,4 +199,10 @@ class Mapping:
 
     @property
     def names(self) -> list[str]:
-        return [collection.name for collection in self.collections]
+        """As the ledger has them."""
+        return [each.name if each.stored_in else labelled(each.name, each.part) for each in self.collections]
+
+    @property
+    def keeping(self) -> list[str]:
+        """The names of those with existing="keep"."""
+        return [name for name, each in zip(self.names, self.collections, strict=True) if each.keep_existing]

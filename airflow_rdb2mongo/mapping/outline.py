@@ -39,8 +39,8 @@ class Outline:
             mapping.target.name,
             mongo_conn_id or mapping.target.conn,
             bool(mapping.sync_every),
-            {node.name: list(_branches(node, 0)) for node in mapping.collections},
-            [node.name for node in mapping.collections if node.keep_existing],
+            {name: list(_branches(node, 0)) for name, node in zip(mapping.names, mapping.collections, strict=True)},
+            mapping.keeping,
         )
 
     @staticmethod

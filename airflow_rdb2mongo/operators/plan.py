@@ -86,10 +86,10 @@ class PlanOperator(MigrationOperator):
             if idle:
                 self.log.info("%s", idle)
                 return [batches.empty_batch(session.options) | {"idle": True}]
-        with run.session(options) as session:
+        with run.session(options, is_planned=False) as session:
             run.remove_leftovers()
             if run.mapping.sync_every:
                 catch_up_mid_load(session, run.progress(self.log))
-            for warning in warnings(run.mapping, session.collections):
+            for warning in warnings(session.mapping, session.collections):
                 self.log.warning("%s", for_the_form(warning))
             return batches.plan_batches(session, *sizes, say=run.progress(self.log).say)

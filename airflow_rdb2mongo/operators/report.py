@@ -8,6 +8,7 @@ from airflow.sdk import Context
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_rdb2mongo.hooks.internals import trigger_run, withhold_outlets
+from airflow_rdb2mongo.ledger.parts import bases
 from airflow_rdb2mongo.operators.assets import collection_asset
 from airflow_rdb2mongo.operators.base import FollowOnError, MigrationOperator
 from airflow_rdb2mongo.report.form_words import for_the_form
@@ -65,11 +66,8 @@ class ReportOperator(MigrationOperator):
 
     def _update_assets(self, run: "TaskRun", result: "Result", stored: "Result") -> None:
         worked_on = set() if result.kind == "dry run" or self.result["idle"] else {c.name for c in result.collections}
-        withheld = [
-            collection_asset(run.mapping.target.name, each.name, run.mongo_conn_id)
-            for each in stored.collections
-            if not (each.name in worked_on and each.is_green)
-        ]
+        behind = bases(each.name for each in stored.collections if not (each.name in worked_on and each.is_green))
+        withheld = [collection_asset(run.mapping.target.name, name, run.mongo_conn_id) for name in behind]
         withhold_outlets(run.context, withheld)
 
     def _go_on(self, run: "TaskRun") -> None:

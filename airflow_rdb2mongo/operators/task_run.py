@@ -21,6 +21,7 @@ from airflow_rdb2mongo.hooks.source import source_settings
 from airflow_rdb2mongo.jobs.check.dry_run import dry_run
 from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.ledger.lease import DagRun, Holder, LeaseHeldError, SealedError
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.mapping.reader import read_draft
 from airflow_rdb2mongo.operators.storage import open_staging
 from airflow_rdb2mongo.report.form_words import for_the_form
@@ -77,7 +78,8 @@ class TaskRun:
                 return
         # Another error's text may quote a row.
         said = str(error) if isinstance(error, Rdb2MongoError) else f"it met an unexpected {type(error).__name__}."
-        chosen = [name for name in self._chosen or () if name in self.mapping.names]
+        known = set(map(stored_in, self.mapping.names))
+        chosen = [name for name in self._chosen or () if stored_in(name) in known]
         note_failure(self.mapping, self.mongo, command, said, self.holder, chosen)
 
     def free_stale_leases(self) -> None:
@@ -126,15 +128,19 @@ class TaskRun:
                 validators=session.validators,
             )
 
-    def reading(self, options: dict[str, Any], only: Collection[str] | None = None) -> AbstractContextManager[Session]:
+    def reading(
+        self, options: dict[str, Any], only: Collection[str] | None = None, is_planned: bool = False
+    ) -> AbstractContextManager[Session]:
         """A session without the lease. With `only`, it has just those collections."""
         self._chosen = options.get("collections")
-        return open_session(self.mapping, self.source, self.mongo, Options(**options), only)
+        return open_session(self.mapping, self.source, self.mongo, Options(**options), only, is_planned)
 
     @contextmanager
-    def session(self, options: dict[str, Any], only: Collection[str] | None = None) -> Iterator[Session]:
+    def session(
+        self, options: dict[str, Any], only: Collection[str] | None = None, is_planned: bool = True
+    ) -> Iterator[Session]:
         """A session that holds the DAG run's lease."""
-        with self.reading(options, only) as opened:
+        with self.reading(options, only, is_planned) as opened:
             if self.holder.dag_run and not opened.ledger.leases.holds(self.holder):
                 if self._state_of(self.holder.dag_run) in runs.ENDED:
                     raise LeaseHeldError("This task's DAG run has ended, so it may no longer write.")

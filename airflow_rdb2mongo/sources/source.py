@@ -16,6 +16,7 @@ from airflow_rdb2mongo.errors import RefusedError, UsageError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, TableNode
 from airflow_rdb2mongo.layout.names import Catalog
+from airflow_rdb2mongo.layout.patterns import ListedTable
 from airflow_rdb2mongo.sources.changes import ChangeLog
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, enclosed, every
 from airflow_rdb2mongo.sources.server_state import ServerState
@@ -96,6 +97,10 @@ class Source(ABC):
     @abstractmethod
     def base_tables(self) -> list[str]:
         """The tables that between them hold each of the database's rows: no views, and no partitions."""
+
+    @abstractmethod
+    def listed_tables(self, everywhere: bool) -> list[ListedTable]:
+        """The tables and views that the user can see. `everywhere` asks for other databases' or schemas' too."""
 
     @abstractmethod
     def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:

@@ -57,7 +57,7 @@ class Target(Protocol):
 
 
 class Store(ABC):
-    """Everything in the target that belongs to one collection."""
+    """Everything in the target that belongs to one collection. A part has its own ledger, and shares the rest."""
 
     name: str
     target: Target

@@ -4,6 +4,7 @@ from airflow_rdb2mongo.errors import LedgerError, RefusedError
 from airflow_rdb2mongo.ledger.flaws import ADOPT, EMPTIED, RESETTING, flaw_error
 from airflow_rdb2mongo.ledger.lease import SealedError
 from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.targets.base import Store
 
 # To tell a copy of our collection from a stranger under its name, so many ids of so many chunks are looked for.
@@ -54,10 +55,10 @@ def _holds_ours(store: Store, state: CollectionState) -> bool:
 
 def not_ours(collection: str) -> LedgerError:
     return LedgerError(
-        f'The collection "{collection}" holds documents, and this migration did not start it, or its ledger is lost. '
-        'Nothing was written. If they are someone else\'s, give the <collection> another name="...", or '
-        f'existing="keep" to load beside them. If they came from this source, and no application has taken them over, '
-        f"{ADOPT}"
+        f'The collection "{stored_in(collection)}" holds documents, and this migration did not start it, or its '
+        "ledger is lost. Nothing was written. If they are someone else's, give the <collection> another "
+        'name="...", or existing="keep" to load beside them. If they came from this source, and no application has '
+        f"taken them over, {ADOPT}"
     )
 
 
@@ -67,8 +68,8 @@ def show_source(source: dict[str, str]) -> str:
 
 def other_source(collection: str, was: dict[str, str], now: dict[str, str]) -> RefusedError:
     return RefusedError(
-        f'"{collection}" was migrated from {show_source(was)}, not from {show_source(now)}. A collection holds the '
-        'rows of one source: for a second one, such as another shard, give the <collection> another name="...". '
-        "Only if this is the same data, moved or after a failover, add --new-source: its rows then overwrite the "
-        "documents that have their _id."
+        f'"{collection}" was migrated from {show_source(was)}, not from {show_source(now)}. To load a second source, '
+        'such as another shard, beside the first, give its <collection> a part="..." of its own, or another '
+        'name="...". Only if this is the same data, moved or after a failover, add --new-source: its rows then '
+        "overwrite the documents that have their _id."
     )

@@ -28,7 +28,7 @@ def _doubt(collection: Collection, state: CollectionState) -> str | None:
         return None
     return (
         f"{earlier}, and --allow-deletes would delete them: add it only if they are meant to go. A second {second} "
-        "needs a <collection> of another name."
+        'needs a <collection> of another name, or with a part="..." of its own.'
     )
 
 
@@ -69,6 +69,9 @@ class DeleteGuard:
                 return refusal
         self._has_judged = True
         return None
+
+    def would_refuse(self, change: Rows) -> bool:
+        return bool(self._judge(change, self._store.ledger.totals()))
 
     def _judge(self, change: Rows, totals: RowTotals) -> str | None:
         # New documents do not make up for these: a source that was replaced by another has as many.

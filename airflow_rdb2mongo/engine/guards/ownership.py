@@ -1,8 +1,10 @@
 """Refuse a collection that is not ours, or that came from another source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, not_ours, other_source, refuse_if_handed_over
+from airflow_rdb2mongo.engine.guards.parts import may_join
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import Collection
@@ -11,14 +13,14 @@ from airflow_rdb2mongo.targets.base import Store
 
 
 def owned_state(
-    store: Store, source: dict[str, str] | None, keep_existing: bool, thorough: bool = False
+    store: Store, source: dict[str, str] | None, keep_existing: bool, thorough: bool = False, is_filtered: bool = False
 ) -> CollectionState | None:
     """The collection's state, or None where it is free to start. It refuses one that is not ours, and only reads.
 
-    `thorough` reads all of its ledger.
+    `thorough` reads all of its ledger. `is_filtered` says that it has a `where`.
     """
     state, uuid = store.ledger.state(), store.documents.uuid()
-    _refuse_unless_ours(store, state, uuid, keep_existing, thorough)
+    _refuse_unless_ours(store, state, uuid, keep_existing, partial(may_join, store, source, is_filtered), thorough)
     return _from_source(store.name, state if state and state.uuid == uuid else None, source)
 
 
@@ -34,25 +36,36 @@ def owned_states(
     for each in collections:
         store, state, uuid = session.store(each), states.get(each.name), existing.get(each.name)
         is_adopting = options.adopt and not is_planned and uuid is not None
+        joins = partial(may_join, store, session.source.origin(each.root), bool(each.root.where))
         if is_adopting:
             refuse_if_handed_over(store)
+            if not (state and state.uuid == uuid):
+                joins()
         elif not is_planned:
-            _refuse_unless_ours(store, state, uuid, each.keep_existing)
+            _refuse_unless_ours(store, state, uuid, each.keep_existing, joins)
         source = None if options.new_source and not is_planned else session.source.origin(each.root)
         found.append(_from_source(each.name, state if state and (is_adopting or state.uuid == uuid) else None, source))
     return found
 
 
 def _refuse_unless_ours(
-    store: Store, state: CollectionState | None, uuid: bytes | None, keep_existing: bool, thorough: bool = False
+    store: Store,
+    state: CollectionState | None,
+    uuid: bytes | None,
+    keep_existing: bool,
+    joins: Callable[[], bool],
+    thorough: bool = False,
 ) -> None:
     if uuid is None:
         return
     refuse_if_handed_over(store)
     if trouble := ledger_trouble(store, state, uuid, thorough):
         raise trouble
-    if not ((state and state.uuid == uuid) or keep_existing or store.documents.is_empty()):
-        raise not_ours(store.name)
+    if not (state and state.uuid == uuid):
+        # In this order: another part that starts meanwhile is in the ledger before it writes a document.
+        is_free = keep_existing or store.documents.is_empty()
+        if not (joins() or is_free):
+            raise not_ours(store.name)
 
 
 def _from_source(name: str, state: CollectionState | None, source: dict[str, str] | None) -> CollectionState | None:

@@ -11,10 +11,13 @@ import pyarrow.compute as pc
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
+from airflow_rdb2mongo.columns.schema import Part
 from airflow_rdb2mongo.engine.chunk_page import ChunkPage
+from airflow_rdb2mongo.engine.parts import siblings
 from airflow_rdb2mongo.engine.reconciler import swaps
 from airflow_rdb2mongo.engine.reconciler.moves import in_groups
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.results import Problem
 from airflow_rdb2mongo.targets.base import Blockers
 
@@ -96,6 +99,7 @@ def still_clashing(chunks: Chunks) -> Iterator[Problem]:
         holders = {bson_bytes.id_of(document) for document in chunks.door.store.documents.read(ids)} - ours
         found = chunks.holding(pa.array(holders, BYTES)) if holders else ()
         are_all_ours = holders and not holders.difference(*(entries.id.to_pylist() for _, entries in found))
+        others = siblings.holders(chunks.door.store, pa.array(holders, BYTES))
         for disputes in (page.disputes() for page in group):
             for key, fields in zip(disputes.clashing.to_pylist(), disputes.indexes.to_pylist(), strict=True):
                 if fields != "_id":
@@ -106,8 +110,21 @@ def still_clashing(chunks: Chunks) -> Iterator[Problem]:
                     yield Problem("duplicate", message, bson_bytes.show(key), fields)
                 elif key in ours or are_all_ours:
                     yield Problem("duplicate", _REPEATED, bson_bytes.show(key))
+                elif key in others or (others and others.keys() == holders):
+                    other = others.get(key) or min(others.values())
+                    yield Problem("duplicate", _in_two_parts(chunks.collection, other), bson_bytes.show(key))
                 else:
                     yield Problem("foreign", _FOREIGN, bson_bytes.show(key))
+
+
+def _in_two_parts(collection: Collection, other: str) -> str:
+    rule = collection.root.id
+    assert rule is not None
+    columns = ", ".join(column.name for column in rule.columns if not isinstance(column, Part))
+    return (
+        f'the parts "{other}" and "{collection.name}" both give this _id. The first keeps its document, and the '
+        f'second\'s row was not migrated. To tell them apart, write id="_part, {columns}" on the <collection>.'
+    )
 
 
 def retyped(chunks: Chunks) -> int:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from airflow_rdb2mongo.engine.guards.ownership import owned_state
+from airflow_rdb2mongo.engine.parts.finding import vanished_parts, with_parts
 from airflow_rdb2mongo.engine.session import open_source, open_target, survey
 from airflow_rdb2mongo.errors import DataError, MappingError, Mistake, Rdb2MongoError
 from airflow_rdb2mongo.jobs.check.forecast import Forecast, forecast
@@ -14,6 +15,7 @@ from airflow_rdb2mongo.jobs.check.rescans import sync_notes, sync_warnings
 from airflow_rdb2mongo.layout.masking import open_keys
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.layout.names import match_name
+from airflow_rdb2mongo.layout.patterns import STAR
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_draft
@@ -77,7 +79,9 @@ def check(
     with findings.noting():
         mapping, findings.mistakes = read_draft(path)
         with findings.noting(), open_source(mapping, source(mapping)) as opened:
+            mapping, of_patterns = with_parts(mapping, opened)
             collections, mistakes, grants = survey(mapping, opened)
+            mistakes += of_patterns
             findings.mistakes += mistakes
             findings.refusals += grants
             findings.is_source_ready = not (findings.mistakes or grants)
@@ -98,14 +102,17 @@ def check(
             lacking = database.missing_grants(mapping.names)
             findings.refusals += lacking
             findings.is_target_ready = not lacking
-            for spec_node in mapping.collections:
-                with findings.noting():
-                    owned_state(
-                        database.store(spec_node.name),
-                        origins.get(spec_node.name),
-                        spec_node.keep_existing,
-                        thorough=True,
-                    )
+            findings.warnings += [
+                f'The table of "{name}" is gone or hidden from the user. A run or a sync deletes its documents, as far '
+                "as the guard on deletes allows."
+                for name in vanished_parts(mapping, database.ledger)
+            ]
+            for name, spec_node in zip(mapping.names, mapping.collections, strict=True):
+                # Without the source, a pattern's parts are not known.
+                if name in origins or STAR not in spec_node.table:
+                    with findings.noting():
+                        store, is_filtered = database.store(name), bool(spec_node.where)
+                        owned_state(store, origins.get(name), spec_node.keep_existing, True, is_filtered)
                 if spec_node.name in shards:
                     with findings.noting():
                         database.store(spec_node.name).sharding.refuse_unless_fit(shards[spec_node.name])

@@ -1,14 +1,19 @@
 """The lines of a cutover's checklist that are about the target, and about what stays behind. Each is true by itself."""
 
+from collections import defaultdict
 from dataclasses import replace
 
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.engine.foreign import foreign_ids
+from airflow_rdb2mongo.engine.parts.siblings import held_by_siblings, is_shared_with_a_writer
 from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.report.readiness import Check, LeftBehind, ledger_checks
 from airflow_rdb2mongo.results import CollectionResult, Result, plural
+from airflow_rdb2mongo.targets.base import Store
 
 _IDS_SHOWN = 5
+_SHARED = "another part of a collection is being written to, so its documents cannot be counted"
 _BEFORE_COMPARING = "only the comparison can tell, once every other line holds and the source is quiet"
 
 
@@ -18,23 +23,29 @@ def target_checks(session: Session, result: Result, behind: str | None, compared
     if not trusted:  # The comparison reads back what a load did not.
         troubled = [each for each in result.collections if each.problem_count or not each.is_loaded]
         verified = ledger_checks(replace(result, collections=troubled))[1]
-    lost, foreign, uncounted = [], [], False
-    for each in result.collections:
-        if each.state != "done" or each.outdated:
+    lost, foreign, uncounted, is_shared = [], [], False, False
+    for name, parts in _by_collection(result).items():
+        if any(each.state != "done" or each.outdated for each in parts):
             uncounted = True
             continue
-        collection = session.collection(each.name)
-        held = session.store(collection).documents.count(None if compared else each.documents)
-        if held < each.documents:
-            lost.append(f"{each.name}: it holds {held:,} documents, not {each.documents:,}: `verify` names them")
-        elif held > each.documents and not collection.keep_existing:
-            foreign.append(_foreign(session, each, held - each.documents))
+        collection = session.collection(parts[0].name)
+        store = session.store(collection)
+        if is_shared_with_a_writer(store):
+            is_shared = True
+            continue
+        due = parts[0].documents + held_by_siblings(store)
+        held = store.documents.count(None if compared else due)
+        if held < due:
+            lost.append(f"{name}: it holds {held:,} documents, not {due:,}: `verify` names them")
+        elif held > due and not collection.keep_existing:
+            foreign.append(_foreign(store, held - due))
     unknown = None if compared or trusted else _BEFORE_COMPARING
+    uncertain = "it waits for the lines above" if uncounted or lost else _SHARED if is_shared else unknown
     checks = [
         loaded,
         _caught_up(result, behind),
         Check(verified.name, verified.missing + lost, unknown),
-        Check("every document has a row", foreign, "it waits for the lines above" if uncounted or lost else unknown),
+        Check("every document has a row", foreign, uncertain),
         balanced,
         _indexes(session, result),
     ]
@@ -52,12 +63,18 @@ def _caught_up(result: Result, behind: str | None) -> Check:
     return Check("sync has caught up", [behind] if behind else own, unknown)
 
 
-def _foreign(session: Session, result: CollectionResult, count: int) -> str:
-    store = session.store(session.collection(result.name))
-    ids = ", ".join(map(bson_bytes.show, foreign_ids(store, store.state(), _IDS_SHOWN)))
+def _by_collection(result: Result) -> dict[str, list[CollectionResult]]:
+    parts = defaultdict(list)
+    for each in result.collections:
+        parts[stored_in(each.name)].append(each)
+    return parts
+
+
+def _foreign(store: Store, count: int) -> str:
+    ids = ", ".join(map(bson_bytes.show, foreign_ids(store, _IDS_SHOWN)))
     return (
-        f"{result.name}: {plural(count, 'document')} that no row gives, such as _id {ids}. Remove them, or if they "
-        'belong there, give the <collection> existing="keep"'
+        f"{stored_in(store.name)}: {plural(count, 'document')} that no row gives, such as _id {ids}. Remove them, "
+        'or if they belong there, give the <collection> existing="keep"'
     )
 
 

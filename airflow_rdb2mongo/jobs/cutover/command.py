@@ -17,6 +17,7 @@ from airflow_rdb2mongo.jobs.sync.rebuild import Stopped
 from airflow_rdb2mongo.jobs.sync.syncer import SyncTotals
 from airflow_rdb2mongo.ledger.lease import LeaseHeldError
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.part_names import base_of
 from airflow_rdb2mongo.report.readiness import Check, Readiness
 from airflow_rdb2mongo.results import CollectionResult, plural
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -47,7 +48,9 @@ def cutover(
 
     def attempt(session: Session) -> Readiness:
         database, names = session.target, session.names
-        if all(own.sealed_at for own in database.ledger.checkpoints.read(names).values()):
+        checkpoints = database.ledger.checkpoints.read(session.leased_names)
+        # A table that has appeared since the seal is a write to the source.
+        if {base_of(name) for name, own in checkpoints.items() if own.sealed_at} == set(map(base_of, names)):
             return _already_sealed(session)
         if database.ledger.controls.read(names).paused:
             return keep_cutover(
@@ -105,6 +108,7 @@ class _Cutover:
         mended = self._compare() if compares and not is_open else None
         found = self._look(compared=mended is not None)
         live.catch_up()  # Last, so that it sees a transaction which was open until just before that look.
+        live.parts.now()
         checks = [*found.checks, self._quiet(was_read_only, compared=mended is not None)]
         if compares and mended is None and not any(check.missing for check in checks):
             checks.append(Check("the comparison has been made", ["a transaction was open. Cut over again"]))

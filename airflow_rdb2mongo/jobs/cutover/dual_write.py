@@ -14,6 +14,7 @@ from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.jobs.sync.command import live_turn
 from airflow_rdb2mongo.jobs.sync.syncer import SyncTotals
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.report.readiness import DualWrite
 from airflow_rdb2mongo.targets.base import Documents
 
@@ -23,19 +24,20 @@ _MAX_KEYS = 10_000
 
 
 def check_dual_write(session: Session, named: str, seconds: float, progress: Progress) -> DualWrite:
-    shadow_name, name = _names(named, session.names)
+    shadow_name, name = _names(named, list(dict.fromkeys(map(stored_in, session.names))))
+    parts = [each for each in session.collections if stored_in(each.name) == name]
     shadow = session.target.store(shadow_name).documents
     if shadow.uuid() is None:
         others = session.target.collection_names()
         raise UsageError(f'The target has no collection "{shadow_name}".{did_you_mean(shadow_name, others)}')
     arrivals: list[pa.Array] = []
-    session = replace(session, inserted={name: arrivals})
+    session = replace(session, inserted={each.name: arrivals for each in parts})
     with live_turn(session, Attempts(progress, "cutover --shadow"), progress, SyncTotals()) as live:
         live.up_to_now()
-        store = live.session.store(session.collection(name))
-        if not ((state := store.ledger.state()) and state.result):
+        stores = list(map(live.session.store, parts))
+        if not all((state := store.ledger.state()) and state.result for store in stores):
             raise RefusedError(f'The load of "{name}" is not complete, so its keys say nothing yet.')
-        synced = store.documents
+        synced = stores[0].documents
         arrivals.clear()
         before = synced.estimate(), shadow.estimate()
         progress.say(f'Watching "{name}" and "{shadow_name}" for {seconds:g} s.')

@@ -13,7 +13,7 @@ from airflow_rdb2mongo.sources.source import Source
 def left_behind(
     source: Source, collections: Sequence[Collection], result: Result, mapped_elsewhere: set[str]
 ) -> list[LeftBehind]:
-    mapped = {node.table.name for collection in collections for node in collection.root.walk()}
+    mapped = {node.table.name for collection in collections for node in collection.root.walk() if _is_stored(node)}
     found = source.state().leftovers(mapped | mapped_elsewhere)
     return [
         *(LeftBehind("unmapped table", name, rows) for name, rows in found.unmapped),
@@ -24,6 +24,11 @@ def left_behind(
         *(LeftBehind("routine", name) for name in found.routines),
         *(LeftBehind("auto-increment", name, next_value=value) for name, value in found.next_values),
     ]
+
+
+def _is_stored(node: TableNode) -> bool:
+    """An aggregate keeps a figure, and none of the rows."""
+    return not (node.link and node.link.shape == "aggregate")
 
 
 def _unreferenced(source: Source, collections: Sequence[Collection], result: Result) -> Iterator[LeftBehind]:

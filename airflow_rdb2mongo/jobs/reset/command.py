@@ -11,27 +11,31 @@ from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
 from airflow_rdb2mongo.engine import door
 from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, refuse_if_handed_over, show_source
+from airflow_rdb2mongo.engine.parts.finding import is_from, known_names, mapped_table
+from airflow_rdb2mongo.engine.parts.siblings import count_foreign, siblings
 from airflow_rdb2mongo.engine.retries import process_holder
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.flaws import EMPTIED, LOST_ROWS, RESETTING
 from airflow_rdb2mongo.ledger.lease import SealedError
-from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.ledger.parts import with_bases
+from airflow_rdb2mongo.ledger.states import CollectionState, RowTotals
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.phases.load import stored_digests
 from airflow_rdb2mongo.report.removals import Removal, Removals
 from airflow_rdb2mongo.results import MAX_LISTED
-from airflow_rdb2mongo.sources.table_names import without_only
 from airflow_rdb2mongo.targets.base import Store, Target
 from airflow_rdb2mongo.targets.registry import best_effort
 
 
 def reset(mapping: Mapping, target: Target, confirmed: bool, changed_too: bool) -> Removals:
-    names, states = mapping.names, _states_to_empty(mapping, target, thorough=False)
+    states = _states_to_empty(mapping, target, thorough=False)
+    names = list(states)
     records = {name: target.ledger.upkeep.count_records(name) for name in names}
     if not (confirmed and any(any(counts.values()) for counts in records.values())):
-        plans = [_plan_reset(target.store(name), states[name], changed_too) for name in names]
+        plans = [_plan_reset(target.store(name), states[name], changed_too, names) for name in names]
         return Removals("reset", confirmed, [replace(each, ledger=records[each.name]) for each in plans])
     holder = process_holder("reset")
     try:
@@ -41,9 +45,9 @@ def reset(mapping: Mapping, target: Target, confirmed: bool, changed_too: bool) 
             stores = [target.store(name, lease) for name in names]
             for store in stores:
                 store.ledger.note_flaw(RESETTING if states[store.name] else EMPTIED)
-            done = [_reset(store, states[store.name], changed_too) for store in stores]
+            done = [_reset(store, states[store.name], changed_too, names) for store in stores]
             # The count of epochs stays, so that no task of an earlier run can be taken for one of the next.
-            target.ledger.upkeep.remove_states(names, lease.epoch)
+            target.ledger.upkeep.remove_states(with_bases(names), lease.epoch)
     finally:
         with best_effort():
             target.ledger.leases.release(holder)
@@ -51,16 +55,13 @@ def reset(mapping: Mapping, target: Target, confirmed: bool, changed_too: bool) 
 
 
 def _own_states(mapping: Mapping, target: Target) -> dict[str, CollectionState]:
-    def plain(table: str) -> str:
-        return without_only(table).rpartition(".")[2].lower()
-
-    states = target.ledger.states(mapping.names)
-    for node in (node for node in mapping.collections if node.name in states):
-        source = states[node.name].source
-        if (source["database"], plain(source["table"])) != (mapping.source.name, plain(node.table)):
+    states = target.ledger.states(known_names(mapping.names, target.ledger))
+    for name, state in states.items():
+        if not is_from(mapping, name, state.source):
             raise RefusedError(
-                f'"{node.name}" was migrated from {show_source(source)}, not from this mapping\'s '
-                f"{mapping.source.name}.{node.table}. Nothing was removed. Only the mapping that loaded it may do that."
+                f'"{name}" was migrated from {show_source(state.source)}, not from this mapping\'s '
+                f"{mapping.source.name}.{mapped_table(mapping, name)}. Nothing was removed. Only the mapping that "
+                "loaded it may do that."
             )
     return states
 
@@ -68,7 +69,7 @@ def _own_states(mapping: Mapping, target: Target) -> dict[str, CollectionState]:
 def _states_to_empty(mapping: Mapping, target: Target, thorough: bool) -> dict[str, CollectionState | None]:
     """None for a collection that holds no document of ours."""
     states, found = _own_states(mapping, target), dict[str, CollectionState | None]()
-    for name, own in target.ledger.checkpoints.read(mapping.names).items():
+    for name, own in target.ledger.checkpoints.read(known_names(mapping.names, target.ledger)).items():
         store, state = target.store(name), states.get(name)
         refuse_if_handed_over(store)
         if own.sealed_at:
@@ -91,7 +92,7 @@ def _entries(store: Store, state: CollectionState | None) -> Iterator[Entries]:
         yield from filter(len, (store.entries(record, state) for record in store.ledger.records()))
 
 
-def _plan_reset(store: Store, state: CollectionState | None, changed_too: bool) -> Removal:
+def _plan_reset(store: Store, state: CollectionState | None, changed_too: bool, names: list[str]) -> Removal:
     """After a cut or a move, two chunks may have an entry for one `_id`. It is counted once."""
     going, gone, changed = 0, set[bytes](), dict[bytes, bytes]()
     for entries in _entries(store, state):
@@ -109,10 +110,10 @@ def _plan_reset(store: Store, state: CollectionState | None, changed_too: bool) 
                 changed.pop(key, None)
     left = sorted(changed.keys() - gone)
     going += len(gone) + (len(left) if changed_too else 0)
-    return _outcome(store, state, going, [] if changed_too else left, store.documents.count() - going)
+    return _outcome(store, state, going, [] if changed_too else left, going, names)
 
 
-def _reset(store: Store, state: CollectionState | None, changed_too: bool) -> Removal:
+def _reset(store: Store, state: CollectionState | None, changed_too: bool, names: list[str]) -> Removal:
     removed, changed = 0, set[bytes]()
     for entries in _entries(store, state):
         count, left = door.discard(store, entries, changed_too)
@@ -120,18 +121,23 @@ def _reset(store: Store, state: CollectionState | None, changed_too: bool) -> Re
         changed.update(left)
     ids = pa.array(sorted(changed), BYTES)  # Another chunk's entry may have fitted one of them.
     left = ids.filter(store.documents.holds(ids)).to_pylist()
-    outcome = _outcome(store, state, removed, left, store.documents.count())
+    outcome = _outcome(store, state, removed, left, 0, names)
     for index in outcome.indexes:
         store.indexes.drop(index)
     store.ledger.note_flaw(EMPTIED)
+    store.ledger.save_totals(RowTotals())
     store.target.ledger.upkeep.remove_records(store.name, store.guard)
     return outcome
 
 
 def _outcome(
-    store: Store, state: CollectionState | None, documents: int, changed: list[bytes], staying: int
+    store: Store, state: CollectionState | None, documents: int, changed: list[bytes], yet_to_go: int, names: list[str]
 ) -> Removal:
-    """Documents that stay may rely on the indexes that we built."""
+    """Documents that stay may rely on the indexes that we built. So may other parts, unless they are among `names`."""
+    others = siblings(store)
+    staying = count_foreign(store, yet_to_go) if others else store.documents.count() - yet_to_go
+    is_last = all(name in names[: names.index(store.name)] for name in others)
+    built = {*(state.indexes if state else ()), *(index for part in others.values() for index in part.indexes)}
     return Removal(
         store.name,
         show_source(state.source) if state else None,
@@ -139,12 +145,12 @@ def _outcome(
         staying,
         len(changed),
         list(map(bson_bytes.show, changed[:MAX_LISTED])),
-        sorted(store.indexes.names().intersection(state.indexes)) if state and not staying else [],
+        sorted(store.indexes.names().intersection(built)) if is_last and not staying else [],
     )
 
 
 def cleanup(mapping: Mapping, target: Target, confirmed: bool) -> Removals:
-    names, states = mapping.names, _own_states(mapping, target)
+    names, states = known_names(mapping.names, target.ledger), _own_states(mapping, target)
     checkpoints = _refuse_unless_sealed(target, names)
     plans = [
         Removal(
@@ -157,12 +163,12 @@ def cleanup(mapping: Mapping, target: Target, confirmed: bool) -> Removals:
         for name in names
     ]
     if not confirmed:
-        return Removals("cleanup", False, plans, target.ledger.upkeep.unused_collections(besides=names))
+        return Removals("cleanup", False, plans, target.ledger.upkeep.unused_collections(besides=with_bases(names)))
     for name in target.uuids(names):  # From here on the mark does the seal's work.
         target.store(name).hand_over()
     for name in names:
         target.ledger.upkeep.remove_records(name, nullcontext)
-    target.ledger.upkeep.remove_states(names)
+    target.ledger.upkeep.remove_states(with_bases(names))
     return Removals("cleanup", True, plans, target.ledger.upkeep.drop_unused())
 
 
@@ -173,5 +179,13 @@ def _refuse_unless_sealed(target: Target, names: list[str]) -> dict[str, SyncChe
             raise RefusedError(
                 f'"{name}" is not sealed, and until then runs and syncs need the ledger. Nothing was removed. '
                 "`rdb2mongo cutover` seals it. A collection that was added after the seal needs a mapping of its own."
+            )
+    handed_over = {stored_in(name) for name in names if target.store(name).is_handed_over()}
+    existing = target.uuids(list(set(map(stored_in, names)) - handed_over))
+    for name, part in target.ledger.parts(names).items():
+        if part.uuid and part.uuid == existing.get(stored_in(name)) and not part.is_sealed:
+            raise RefusedError(
+                f'The part "{name}" is not sealed, and a cleanup would stop its runs and syncs too. Nothing was '
+                "removed. Cut its mapping over first, or reset it."
             )
     return checkpoints

@@ -23,7 +23,7 @@ def untouched(session: Session) -> Result:
 
 def is_migrated(session: Session) -> bool:
     """Whether the last pass ended well, with the mapping, the tables and the source as they are now."""
-    return all(
+    return not session.vanished and all(
         state
         and state.status is PassState.DONE
         and (state.fingerprint, state.source) == (each.fingerprint, session.source.origin(each.root))

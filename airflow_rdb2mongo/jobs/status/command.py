@@ -7,16 +7,21 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, not_ours
+from airflow_rdb2mongo.engine.parts.finding import known_names
+from airflow_rdb2mongo.engine.parts.siblings import siblings
 from airflow_rdb2mongo.engine.row_account import add_up
 from airflow_rdb2mongo.engine.summary import current, summarise, with_problems
 from airflow_rdb2mongo.errors import LedgerError, TransientError
 from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.controls import HELD
+from airflow_rdb2mongo.ledger.format import DOCUMENTS
 from airflow_rdb2mongo.ledger.lease import LeasePolicy
+from airflow_rdb2mongo.ledger.parts import bases
 from airflow_rdb2mongo.ledger.results import PROBLEM, read_result
 from airflow_rdb2mongo.ledger.states import CollectionState, PassState
 from airflow_rdb2mongo.mapping.model import Mapping
+from airflow_rdb2mongo.mapping.part_names import base_of, text_of
 from airflow_rdb2mongo.phases.clean import CORRECTED, DANGLING, REPLACED, SET_ASIDE
 from airflow_rdb2mongo.results import Account, CollectionResult, Problem, Result, SyncState
 from airflow_rdb2mongo.targets.base import Store, Target
@@ -26,15 +31,26 @@ SHARED_ROWS_UP_TO_CHUNKS = 100
 
 
 def status(mapping: Mapping, target: Target, with_sync: bool = False) -> Result:
-    keeping = [each.name for each in mapping.collections if each.keep_existing]
-    return status_of(mapping.names, target, with_sync or bool(mapping.sync_every), keeping)
+    result = status_of(mapping.names, target, with_sync or bool(mapping.sync_every), bases(mapping.keeping))
+    return replace(result, collections=list(_with_tables_since_the_seal(mapping.names, result.collections)))
+
+
+def _with_tables_since_the_seal(names: list[str], results: list[CollectionResult]) -> Iterator[CollectionResult]:
+    """Where the `names` are of the parts that the source has now."""
+    parts = {name for name in names if text_of(name) is not None}
+    sealed = {base_of(each.name) for each in results if each.sync and each.sync.sealed_at}.intersection(bases(parts))
+    for each in results:
+        is_new, is_gone = not (each.sync and each.sync.sealed_at), each.name not in parts
+        said = f"its table has {'gone' if is_gone else 'appeared'} since the cutover, and MongoDB lacks that change."
+        has_changed = base_of(each.name) in sealed and (is_new or is_gone)
+        yield with_problems(each, [Problem("written", said)] if has_changed else [])
 
 
 def status_of(names: list[str], target: Target, with_sync: bool, keeping: Container[str] = ()) -> Result:
     """`with_sync` shows the position in the log even before any sync has run. `keeping` have existing="keep"."""
     results, controls = [], target.ledger.controls.read(names)
-    for name, own in target.ledger.checkpoints.read(names).items():
-        result = _status(target, name, own, is_exclusive=name not in keeping)
+    for name, own in target.ledger.checkpoints.read(known_names(names, target.ledger)).items():
+        result = _status(target, name, own, is_exclusive=base_of(name) not in keeping)
         waiting = HELD if controls.paused else controls.waiting if result.state == "running" else result.waiting
         result = replace(result, waiting=waiting)
         results.append(_with_sync(result, own) if (with_sync or own.is_used) and not result.sync else result)
@@ -42,8 +58,8 @@ def status_of(names: list[str], target: Target, with_sync: bool, keeping: Contai
 
 
 def audit_rows(mapping: Mapping, target: Target, with_corrected: bool) -> Iterator[dict[str, Any]]:
-    for collection in mapping.collections:
-        yield from target.store(collection.name).audit_rows.read(
+    for name in known_names(mapping.names, target.ledger):
+        yield from target.store(name).audit_rows.read(
             [SET_ASIDE, REPLACED, DANGLING, *([CORRECTED] if with_corrected else [])]
         )
 
@@ -74,7 +90,7 @@ def _status(target: Target, name: str, own: SyncCheckpoint, is_exclusive: bool) 
         if trouble := ledger_trouble(store, state, uuid):
             raise trouble
         if state is None or state.uuid != uuid:
-            if is_exclusive and not store.documents.is_empty():
+            if is_exclusive and not (store.documents.is_empty() or siblings(store)):
                 raise not_ours(name)
             result = CollectionResult(name, "not started")
             if own.sealed_at:
@@ -129,7 +145,10 @@ def _finished(store: Store, state: CollectionState, stored: dict[str, Any]) -> C
     result = read_result(stored)
     if not state.outdated:
         return result
-    result = replace(result, outdated=True, documents=max(store.documents.estimate() - result.foreign, 0))
+    held = (
+        store.ledger.totals().now.get(DOCUMENTS, 0) if siblings(store) else store.documents.estimate() - result.foreign
+    )
+    result = replace(result, outdated=True, documents=max(held, 0))
     if result.set_aside or store.audit_rows.has_set_aside():
         result = replace(result, accounts=[_with_listed(store, state, each) for each in result.accounts])
     troubled = [record for record in store.ledger.records() if record.stale and record.problem_count]

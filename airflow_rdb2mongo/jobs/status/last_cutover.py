@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from airflow_rdb2mongo.engine.parts.finding import known_names
 from airflow_rdb2mongo.ledger.format import Codec
 from airflow_rdb2mongo.report.readiness import Check, LeftBehind, Readiness
 from airflow_rdb2mongo.results import Result
@@ -18,6 +19,7 @@ _READINESS = Codec(
 
 def keep_cutover(target: Target, names: list[str], readiness: Readiness) -> Readiness:
     """Gives it back with its time. Whether the migration is sealed is for the seal to say."""
+    names = known_names(names, target.ledger)
     readiness = replace(readiness, checked_at=datetime.now(UTC).isoformat(timespec="seconds"))
     stored = _READINESS.encode(readiness) | {
         "checks": list(map(_CHECK.encode, readiness.checks)),

@@ -8,10 +8,12 @@ from typing import Any
 
 from airflow_rdb2mongo.jobs.status.command import status_of
 from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover
+from airflow_rdb2mongo.layout.patterns import STAR
 from airflow_rdb2mongo.ledger.audit import SET_ASIDE
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord, in_key_order
 from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.mapping.outline import Branch, Outline
+from airflow_rdb2mongo.mapping.part_names import base_of, text_of
 from airflow_rdb2mongo.report.listing import as_text
 from airflow_rdb2mongo.report.overview import CHUNK_STATES, MAX_CELLS, MAX_ROWS_SHOWN, Detail, Overview, SetAside
 from airflow_rdb2mongo.results import CollectionResult, Result
@@ -38,13 +40,13 @@ def overview(outline: Outline, target: Target, result: Result | None = None, wit
     """`result` is that of a dry run or a verification, to show in place of the migration's."""
     names = list(outline.collections)
     result = result or status_of(names, target, outline.is_synced, outline.keeping)
-    details, shaped = {}, dict(outline.collections)
+    details, shaped = {}, {}
     for each in result.collections:
         store = target.store(each.name)
         state = store.ledger.state() if each.state != "not started" else None
         is_shown = state and result.kind == "migration"
         details[each.name] = _detail(store, state, each, with_rows) if state and is_shown else Detail()
-        shaped[each.name] = _with_shapes(shaped[each.name], state)
+        shaped[each.name] = _with_shapes(_of_part(outline.collections[base_of(each.name)], each.name), state)
     return Overview(
         replace(outline, collections=shaped),
         result,
@@ -53,6 +55,11 @@ def overview(outline: Outline, target: Target, result: Result | None = None, wit
         target.ledger.controls.read(names).max_rows_per_second,
         datetime.now(UTC).isoformat(timespec="seconds"),
     )
+
+
+def _of_part(branches: list[Branch], name: str) -> list[Branch]:
+    text = text_of(name)
+    return branches if text is None else [replace(each, table=each.table.replace(STAR, text)) for each in branches]
 
 
 def _with_shapes(branches: list[Branch], state: CollectionState | None) -> list[Branch]:

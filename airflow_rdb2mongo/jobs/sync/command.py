@@ -10,8 +10,9 @@ from typing import TypeVar
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.retries import Attempts
 from airflow_rdb2mongo.engine.session import Options, Session, lay_out
-from airflow_rdb2mongo.errors import DataError, RefusedError
+from airflow_rdb2mongo.errors import DataError, MappingError, RefusedError
 from airflow_rdb2mongo.jobs.status.command import status
+from airflow_rdb2mongo.jobs.sync.parts import PartsWatch, start_new_parts
 from airflow_rdb2mongo.jobs.sync.rebuild import Stopped
 from airflow_rdb2mongo.jobs.sync.syncer import Syncer, SyncTotals
 from airflow_rdb2mongo.layout.model import Collection
@@ -36,15 +37,18 @@ class Live:
     def __init__(self, session: Session, progress: Progress, totals: SyncTotals) -> None:
         self.session = replace(session, options=replace(session.options, verify=True, by_sync=True))
         self._progress, self._totals = progress, totals
+        self.parts = PartsWatch(self.session)
+        start_new_parts(self.session)
         self.syncer = Syncer(self.session, progress, totals)
 
     def close(self) -> None:
         self.syncer.feed.close()
 
     def catch_up(self) -> bool:
+        self.parts.now_and_then()
         seen = self._despite_alters(lambda: self.syncer.catch_up())
         if self.syncer.is_outdated:
-            self._renew(lay_out(self.session.mapping, self.session.source))
+            self._renew(self._lay_out())
         return seen
 
     def rescan(self, unfollowed: bool = True, recount: bool = False) -> None:
@@ -68,12 +72,16 @@ class Live:
         while True:
             try:
                 return step()
-            except (RefusedError, DataError):
-                collections = lay_out(self.session.mapping, self.session.source)
+            except (RefusedError, DataError, MappingError):
+                collections = self._lay_out()
                 before = [each.fingerprint for each in self.session.collections]
                 if [each.fingerprint for each in collections] == before:
                     raise
                 self._renew(collections)
+
+    def _lay_out(self) -> list[Collection]:
+        self.parts.now()
+        return lay_out(self.session.mapping, self.session.source)
 
     def _renew(self, collections: list[Collection]) -> None:
         self.close()

@@ -1,7 +1,7 @@
 """Make the documents of some root rows right, through the ordinary pipeline."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from airflow_rdb2mongo.chunks.outputs import RowOutcome
 from airflow_rdb2mongo.chunks.row_keys import row_identities
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
-from airflow_rdb2mongo.engine.door import Door
+from airflow_rdb2mongo.engine.door import Door, release
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.throttle import Throttle
@@ -26,7 +26,9 @@ from airflow_rdb2mongo.jobs.sync.changed_rows import VALUES_A_QUERY, ChangedRows
 from airflow_rdb2mongo.jobs.sync.chunk_locator import ChunkLocator
 from airflow_rdb2mongo.jobs.sync.entry_cache import EntryCache
 from airflow_rdb2mongo.jobs.sync.finder import DocumentFinder
+from airflow_rdb2mongo.jobs.sync.parts import moved_ids
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.moves import can_change_part
 from airflow_rdb2mongo.ledger.audit import FROM_SYNC
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import PROBLEM
@@ -66,7 +68,8 @@ class Rebuilder:
         self._may_have_set_aside = self._store.audit_rows.has_set_aside()
         self.has_left_trouble = False
 
-    def apply(self, changes: ChangedRows) -> None:
+    def apply(self, changes: ChangedRows, beside: Container[str] = ()) -> None:
+        """`beside` names the collections that have changed in the same round."""
         if not self._throttle.take_turn():
             raise Stopped
         collection, keys = self._collection, self._feed.log.keys
@@ -86,7 +89,7 @@ class Rebuilder:
         finder = DocumentFinder(self._session.source, collection, self._feed, self.cache, self._locator)
         left = self._rebuild(finder.of(changes, addresses, current))
         if gone := finder.really_gone(left.gone):
-            self._remove(gone, left.unwritten)
+            self._remove(self._without_moved(gone, beside), left.unwritten)
         elif left.withheld:
             self._remove({}, left.unwritten)
         if left.withheld or (gone and left.clashing):
@@ -176,6 +179,17 @@ class Rebuilder:
             if self._may_have_set_aside and len(rows):
                 unlist(self._store, node.path, row_identities(chunk, node, rows))
         self._may_have_set_aside |= bool(chunk.cleaned.audited)
+
+    def _without_moved(self, gone: ChangedDocuments, beside: Container[str]) -> ChangedDocuments:
+        """Delete those whose rows went to another part. Only before a refusal is every other part's table asked."""
+        if not can_change_part(self._collection):
+            return gone
+        page = ChangedPage(self.cache, gone, gone=True)
+        is_many = self._door.deletes.would_refuse({key: -rows for key, rows in page.entries().totals().items()})
+        others = [each for each in self._session.collections if is_many or each.name in beside]
+        if len(moved := moved_ids(self._feed, self._collection, gone, others)):
+            self._done["deleted"] += release(self._store, [page], moved, self._session.options.repair)
+        return {key: gone[key] for key in page.entries().id.to_pylist()}
 
     def _remove(self, gone: ChangedDocuments, unwritten: Rows) -> None:
         removal = self._door.remove([ChangedPage(self.cache, gone, gone=True)], unwritten, exact=False)

@@ -29,16 +29,22 @@ def is_small(state: CollectionState) -> bool:
     return sum(account["source_rows"] for account in (state.result or {}).get("accounts", ())) <= SMALL_ROWS
 
 
-def rescan_whole(session: Session, collection: Collection, why: str, progress: Progress) -> CollectionResult | None:
-    """A pass like a run's, or the rest of one. None where it had to stop."""
+def rescan_whole(session: Session, reasons: dict[str, str], progress: Progress) -> list[CollectionResult] | None:
+    """A pass like a run's, or the rest of one, for each collection that has a reason. None where it had to stop.
+
+    They are finished together, which tells a row that has gone to another part from one that was deleted.
+    """
     until = min(filter(None, [session.options.until, session.options.whole_until]), default=None)
-    session = replace(session, collections=[collection], options=replace(session.options, because=why, until=until))
-    if session.is_late:
-        return None
-    if migrate(session, open_passes(session), progress):
-        return finish(session).collections[0]
-    end_paused(session)
-    return None
+    collections = list(map(session.collection, reasons))
+    for collection in collections:
+        options = replace(session.options, because=reasons[collection.name], until=until)
+        own = replace(session, collections=[collection], options=options)
+        if own.is_late:
+            return None
+        if not migrate(own, open_passes(own), progress):
+            end_paused(own)
+            return None
+    return finish(replace(own, collections=collections)).collections
 
 
 def read_again(

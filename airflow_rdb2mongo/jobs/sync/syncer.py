@@ -7,9 +7,11 @@ from typing import Any
 
 from airflow_rdb2mongo.engine.chunking import MAX_ROWS
 from airflow_rdb2mongo.engine.guards.ownership import owned_states
+from airflow_rdb2mongo.engine.parts import vanished
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.throttle import Throttle
+from airflow_rdb2mongo.errors import GuardError
 from airflow_rdb2mongo.jobs.sync import rescan
 from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
 from airflow_rdb2mongo.jobs.sync.changed_rows import ChangedRows
@@ -17,7 +19,8 @@ from airflow_rdb2mongo.jobs.sync.rebuild import Rebuilder, Stopped
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.ledger.results import read_result
-from airflow_rdb2mongo.ledger.states import CollectionState, PassState
+from airflow_rdb2mongo.ledger.states import PassState
+from airflow_rdb2mongo.mapping.part_names import base_of, is_part
 from airflow_rdb2mongo.results import CollectionResult
 from airflow_rdb2mongo.sources.changes import Position
 from airflow_rdb2mongo.sources.source import SqlError
@@ -98,8 +101,9 @@ class Syncer:
             changed = [name for name, each in changes.items() if each]
             self.changed.update(changed)
             seen |= bool(changed)
-            for name in changed:
-                self._rebuild(name, changes[name])
+            # A part that rows have left goes first, since the one that they came to needs their ids.
+            for name in sorted(changed, key=lambda name: not (is_part(name) and changes[name].vanished.get(name))):
+                self._rebuild(name, changes[name], changed)
             if changed:
                 self._save(changed, changed_at=time.time())
             self._save_position(names, reached)
@@ -121,13 +125,13 @@ class Syncer:
             self._save(moved, position=position, synced_to=reached.at, retention_seconds=retention)
             self._saved_at = time.monotonic()
 
-    def _rebuild(self, name: str, changes: ChangedRows) -> None:
+    def _rebuild(self, name: str, changes: ChangedRows, beside: list[str]) -> None:
         if not (changes.gap or self.checkpoints[name].rescan_reason):
             if name not in self._rebuilders:
                 collection, done = self._session.collection(name), self._totals.writes[name]
                 self._rebuilders[name] = Rebuilder(self._session, collection, self.feed, self._throttle, done)
             try:
-                self._rebuilders[name].apply(changes)
+                self._rebuilders[name].apply(changes, beside)
             except SqlError as error:  # A table may have been altered later in the log. If not, the rescan says why.
                 changes.gap = f"the source refused to read the changed rows (error {error.code})"
         if changes.gap:
@@ -153,56 +157,84 @@ class Syncer:
         Of the others, read again the chunks with trouble. A chunk that sync has changed is stale: its row account is
         out of date. Those are read too in a small collection, or with `recount`. An unfinished load is left to its run.
         """
+        by_base: dict[str, list[str]] = defaultdict(list)
         for name in self._started:
+            by_base[base_of(name)].append(name)
+        for names in by_base.values():
+            self._rescan_parts(names, unfollowed, recount)
+        for result in vanished.retire(self._session):
+            self._totals.writes[result.name].update(deleted=result.deleted)
+            if result.problems:
+                raise GuardError(f'"{result.name}": {result.problems[0].message}')
+
+    def _rescan_parts(self, names: list[str], unfollowed: bool, recount: bool) -> None:
+        """Of one `<collection>`."""
+        reasons, others = dict[str, str](), list[Collection]()
+        for name in names:
             collection, checkpoint = self._session.collection(name), self.checkpoints[name]
             why = checkpoint.rescan_reason or (self.feed.unfollowed.get(name) if unfollowed else None)
             if name in self._rescanned and not (why or recount or name in self._rebuilders):
                 continue
             state = self._session.store(collection).state()
-            if state.result is None and checkpoint.rescanning:
-                self._compare(collection, checkpoint.rescanning, state)
-            elif state.result and why:
-                self._compare(collection, why, state)
+            if why := why if state.result else checkpoint.rescanning:
+                reasons[name] = why
             elif state.result:
-                self._read_again(collection, state, recount or rescan.is_small(state))
-            self._rescanned.add(name)
+                others.append(collection)
+        if reasons:
+            self._compare(reasons)
+        for collection in others:
+            self._read_again(collection, recount)
+        # A part's clash may end with no change to its own table.
+        states = self._session.ledger.states([name for name in names if is_part(name)]) if is_part(names[0]) else {}
+        self._rescanned.update(
+            name for name in names if not (name in states and states[name].status is PassState.FAILED)
+        )
 
     def compare(self, name: str, why: str) -> CollectionResult:
         """Compare it though no change is known. If none is found, its quiet time goes on."""
-        collection, changed_at = self._session.collection(name), self.checkpoints[name].changed_at
-        if (result := self._compare(collection, why, self._session.store(collection).state())) is None:
+        changed_at = self.checkpoints[name].changed_at
+        if (results := self._compare({name: why})) is None:
             raise Stopped
+        [result] = results
         if not (result.inserted or result.updated or result.deleted or result.repair_count):
             self._save([name], changed_at=changed_at)
         return result
 
-    def _compare(self, collection: Collection, why: str, before: CollectionState) -> CollectionResult | None:
+    def _compare(self, reasons: dict[str, str]) -> list[CollectionResult] | None:
         """None where the window for comparisons has closed."""
-        name, until = collection.name, self._session.options.whole_until
-        if until is not None and time.time() >= until:
-            if before.result:
+        before, until = self._session.ledger.states(list(reasons)), self._session.options.whole_until
+        is_closed = until is not None and time.time() >= until
+        for name, why in reasons.items():
+            if is_closed and before[name].result:
                 self._ask_for_rescan(name, why)
+            elif not is_closed and self._totals.compared.get(name) != why:
+                self._progress.say(f'Rescanning "{name}", because {why}.')
+                self._totals.compared[name] = why
+        if is_closed:
             return None
-        if self._totals.compared.get(name) != why:
-            self._progress.say(f'Rescanning "{name}", because {why}.')
-        self._totals.compared[name] = why
-        result = self._after_rescan(name, rescan.rescan_whole(self._session, collection, why, self._progress))
-        if result is None:
-            if self._session.is_late:
-                raise Stopped
-            return None
-        accounts = before.result and read_result(before.result).accounts
-        if result.inserted or result.updated or result.deleted or accounts != result.accounts:
-            self.changed.add(name)
-        return result
+        results = rescan.rescan_whole(self._session, reasons, self._progress)
+        self._after_rescan(list(reasons), results or [])
+        if results is None and self._session.is_late:
+            raise Stopped
+        for result in results or ():
+            earlier = before[result.name].result
+            accounts = earlier and read_result(earlier).accounts
+            if result.inserted or result.updated or result.deleted or accounts != result.accounts:
+                self.changed.add(result.name)
+        return results
 
-    def _read_again(self, collection: Collection, state: CollectionState, recount: bool) -> None:
+    def _read_again(self, collection: Collection, recount: bool) -> None:
+        state = self._session.store(collection).state()
+        recount = recount or rescan.is_small(state)
         rebuilder = self._rebuilders.get(collection.name)
         ledger = self._session.store(collection).ledger
         records = list(rebuilder.cache.records.values()) if rebuilder else ledger.records()
         forced = self._session.options.repair or self._session.options.allow_deletes
         # What stood in the way of a write, a delete or a unique index may have been in any chunk that has changed.
-        retrying = state.status is PassState.FAILED and (state.outdated or bool(rebuilder) or forced)
+        may_have_changed = (
+            state.outdated or bool(rebuilder) or (is_part(collection.name) and any(r.clashing for r in records))
+        )
+        retrying = state.status is PassState.FAILED and (may_have_changed or forced)
         numbers = {
             record.number
             for record in records
@@ -213,12 +245,14 @@ class Syncer:
             retrying |= state.status is PassState.DONE or any(each.is_in_doubt(state) for each in ledger.records())
         if numbers or retrying or rescan.has_chunks_left(state, records) or (state.outdated and recount):
             result = rescan.read_again(self._session, collection, state, numbers, self._progress)
-            if self._after_rescan(collection.name, result) is None:
+            self._after_rescan([collection.name], [result] if result else [])
+            if result is None:
                 raise Stopped
 
-    def _after_rescan(self, name: str, result: CollectionResult | None) -> CollectionResult | None:
-        self._drop_cached(name)
-        self.checkpoints |= self._session.ledger.checkpoints.read([name])
-        if result:
-            self._totals.writes[name].update(inserted=result.inserted, updated=result.updated, deleted=result.deleted)
-        return result
+    def _after_rescan(self, names: list[str], results: list[CollectionResult]) -> None:
+        # Another part may have given up the documents of rows that came to these.
+        for name in {*names, *(name for name in self._rebuilders if base_of(name) == base_of(names[0]))}:
+            self._drop_cached(name)
+        self.checkpoints |= self._session.ledger.checkpoints.read(names)
+        for each in results:
+            self._totals.writes[each.name].update(inserted=each.inserted, updated=each.updated, deleted=each.deleted)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from airflow_rdb2mongo.engine.failures import failure_of
 from airflow_rdb2mongo.engine.guards.ownership import owned_states
+from airflow_rdb2mongo.engine.parts import vanished
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import RefusedError
@@ -48,7 +49,7 @@ def verify(session: Session, progress: Progress) -> Result:
                     if own.error and own.error.startswith(failure_of("verify")):
                         session.ledger.checkpoints.forget_error(collection.name, own.error)
         results.append(result)
-    return Result("verification", results)
+    return Result("verification", results + vanished.differences(session))
 
 
 def _checkpoint(session: Session, collection: Collection) -> SyncCheckpoint:

@@ -11,6 +11,7 @@ from airflow_rdb2mongo.chunks.differences import describe, differing
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, mask
 from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, recorded_spans, rows_per_chunk
+from airflow_rdb2mongo.engine.parts.siblings import count_foreign
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
@@ -92,7 +93,7 @@ class Comparison:
             "failed" if self._problem_count else "done",
             self._documents,
             verified=not self._problem_count,
-            foreign=self._store.documents.count_besides(self._present) if self._only is None else 0,
+            foreign=count_foreign(self._store, self._present) if self._only is None else 0,
             started_at=started.isoformat(timespec="seconds"),
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             problems=self.problems,

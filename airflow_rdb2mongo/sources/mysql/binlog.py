@@ -18,7 +18,7 @@ from airflow_rdb2mongo.sources.mysql.connection import DENIED
 from airflow_rdb2mongo.sources.mysql.images import Decoder, UnreadableError
 from airflow_rdb2mongo.sources.mysql.login import connect
 from airflow_rdb2mongo.sources.mysql.positions import position
-from airflow_rdb2mongo.sources.mysql.statements import gap_of
+from airflow_rdb2mongo.sources.mysql.statements import gap_of, is_about_a_database
 
 # It warns of settings that only its own decoder needs.
 logging.getLogger("pymysqlreplication").setLevel(logging.ERROR)
@@ -45,9 +45,14 @@ class Binlog:
         self, login: dict[str, Any], database: str, wanted: dict[Table, set[str]], ignores_case: bool, refusal: str
     ) -> None:
         self._login, self._database, self._refusal = login, database, refusal
-        self._schemas = {database, database.lower() if ignores_case else database}
-        self._wanted = {table.name: (table, columns) for table, columns in wanted.items()}
-        self._wanted |= {name.lower(): each for name, each in self._wanted.items() if ignores_case}
+        # By database and table.
+        self._wanted = {table.location or (database, table.name): (table, columns) for table, columns in wanted.items()}
+        # By database, each table's name there and ours for it.
+        self._names: dict[str, dict[str, str]] = {database: {}}
+        for (schema, name), (table, _) in self._wanted.items():
+            self._names.setdefault(schema, {})[name] = table.name
+        if ignores_case:
+            self._wanted |= {tuple(map(str.lower, place)): each for place, each in self._wanted.items()}
         self._stream: Any = None
         self._decoders: dict[int, Decoder] = {}
         # The XA transactions that are prepared: logged, but not yet committed.
@@ -100,8 +105,8 @@ class Binlog:
             slave_heartbeat=1,
             only_events=_EVENTS,
             filter_non_implemented_events=False,
-            only_schemas=self._schemas,
-            only_tables=self._wanted.keys(),
+            only_schemas={schema for schema, _ in self._wanted},
+            only_tables={name for _, name in self._wanted},
             freeze_schema=True,
             enable_logging=False,
             pymysql_wrapper=connect,
@@ -144,7 +149,9 @@ class Binlog:
         self._at = replace(end, number=number, offset=last)
 
     def _changes(self, found: Any) -> Iterator[Change | Gap]:
-        table, columns = self._wanted[found.table]
+        if (found.schema, found.table) not in self._wanted:  # The library filters on each of the two by itself.
+            return
+        table, columns = self._wanted[found.schema, found.table]
         name, kind = table.name, type(found)
         data, bitmaps = packets.undecoded_rows(found, kind in _UPDATES)
         try:
@@ -165,8 +172,7 @@ class Binlog:
         if kind is event.QueryEvent and found.query != "BEGIN":
             if found.query.startswith(("XA COMMIT ", "XA ROLLBACK ")):
                 return self._end_xa(found.query)
-            tables = [table.name for table, _ in self._wanted.values()]
-            return gap_of(found.query, found.schema.decode(errors="replace"), self._database, tables)
+            return self._gap_of_statement(found.query, found.schema.decode(errors="replace"))
         if kind is event.XAPrepareEvent and not found.one_phase:
             self._prepared.add(f"X'{found.xid_gtrid.hex()}',X'{found.xid_bqual.hex()}',{found.xid_format_id}".lower())
         if kind is event.ExecuteLoadQueryEvent:
@@ -175,7 +181,7 @@ class Binlog:
             return None
         if code in _COMPRESSED_ROWS:
             logged = packets.table_of_compressed(self._stream, found)
-            names = frozenset([self._wanted[logged][0].name] if logged else ())
+            names = frozenset([self._wanted[logged][0].name] if logged in self._wanted else ())
             return Gap("the binlog is compressed (set log_bin_compress=OFF)", names) if names else None
         if code in (_COMPRESSED_TRANSACTION, _COMPRESSED_STATEMENT):
             setting = "binlog_transaction_compression" if code == _COMPRESSED_TRANSACTION else "log_bin_compress"
@@ -183,6 +189,16 @@ class Binlog:
         if code == _INCIDENT:
             return Gap("the server noted in the binlog that it lost events")
         return Gap(f"the binlog holds an event of the unknown type {code}")
+
+    def _gap_of_statement(self, statement: str, default_database: str) -> Gap | None:
+        reason, tables = None, set[str]()
+        for database, names in self._names.items():
+            if gap := gap_of(statement, default_database, database, names):
+                if gap.tables is None and (len(self._names) == 1 or not is_about_a_database(statement)):
+                    return gap
+                reason = reason or gap.reason
+                tables.update(names[name] for name in gap.tables or names)
+        return Gap(reason, frozenset(tables)) if reason else None
 
     def _end_xa(self, statement: str) -> Gap | None:
         """Its rows were given when it was prepared, and `reached` has stayed before them since."""

@@ -8,6 +8,7 @@ import re
 
 from airflow_rdb2mongo.sources.changes import Cascade, NoLogError
 from airflow_rdb2mongo.sources.mysql.connection import Connection
+from airflow_rdb2mongo.sources.mysql.places import locate
 from airflow_rdb2mongo.sources.mysql.sql import QUOTED, quote, unquote
 from airflow_rdb2mongo.sources.source import SqlError
 
@@ -17,8 +18,9 @@ _JSON_CHECK = re.compile(rf"CHECK \(json_valid\(({QUOTED})\)\),?$", re.M)
 
 
 def cascades_into(connection: Connection, table: str) -> list[Cascade]:
+    place = locate(connection, [table])[table]
     try:
-        definition = _definition(connection, table)
+        definition = _definition(connection, *(place or [table]))
     except SqlError:
         raise NoLogError(f'a foreign key cascades from "{table}", which the user may not read') from None
     found = []
@@ -28,13 +30,14 @@ def cascades_into(connection: Connection, table: str) -> list[Cascade]:
             if len(_names(parent)) > 1:
                 raise NoLogError(f'a foreign key of "{table}" cascades from another database')
             pairs = tuple(zip(_names(own), _names(theirs), strict=True))
-            found.append(Cascade(table, unquote(parent), pairs, actions.get("DELETE"), actions.get("UPDATE")))
+            above = ".".join([*place[:1], unquote(parent)])
+            found.append(Cascade(table, above, pairs, actions.get("DELETE"), actions.get("UPDATE")))
     return found
 
 
-def json_columns(connection: Connection, table: str) -> set[str]:
+def json_columns(connection: Connection, *name: str) -> set[str]:
     """MariaDB's JSON is LONGTEXT with a check."""
-    return set(map(unquote, _JSON_CHECK.findall(_definition(connection, table))))
+    return set(map(unquote, _JSON_CHECK.findall(_definition(connection, *name))))
 
 
 def merge_members(connection: Connection, database: str, table: str) -> list[tuple[str, str]] | None:

@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from airflow_rdb2mongo.columns.schema import Column, ForeignKey, Kind, Table, TableIndex
-from airflow_rdb2mongo.sources.mysql import definitions, sql
+from airflow_rdb2mongo.sources.mysql import definitions, places, sql
 from airflow_rdb2mongo.sources.mysql.connection import Connection
 
 _KINDS = {
@@ -39,15 +39,24 @@ def table_names(connection: Connection) -> frozenset[str]:
 
 
 def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table]:
-    wanted = sorted(names)
+    by_database: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for name, place in places.locate(connection, names).items():
+        by_database[place[:1]].append(place[-1] if place else name)
+    tables = (_read_tables(connection, database, sorted(own)) for database, own in by_database.items())
+    return {table.name: table for some in tables for table in some}
+
+
+def _read_tables(connection: Connection, database: tuple[str, ...], wanted: list[str]) -> Iterator[Table]:
+    """`database` is empty for the mapping's own."""
 
     def by_table(
         view: str, columns: str, order: str = "TABLE_NAME", condition: str = "TRUE"
     ) -> dict[str, list[list[str]]]:
         grouped: dict[str, list[list[str]]] = defaultdict(list)
         for table, *row in connection.rows(
-            f"SELECT TABLE_NAME, {columns} FROM information_schema.{view} WHERE TABLE_SCHEMA = DATABASE() "
-            f"AND TABLE_NAME IN ({', '.join(map(sql.text, wanted or ['']))}) AND {condition} ORDER BY {order}"
+            f"SELECT TABLE_NAME, {columns} FROM information_schema.{view} "
+            f"WHERE TABLE_SCHEMA = {places.database_sql(database)} "
+            f"AND TABLE_NAME IN ({', '.join(map(sql.text, wanted))}) AND {condition} ORDER BY {order}"
         ):
             grouped[table].append(row)
         return grouped
@@ -69,28 +78,27 @@ def read_tables(connection: Connection, names: Iterable[str]) -> dict[str, Table
         "CONSTRAINT_NAME, ORDINAL_POSITION",
         "REFERENCED_TABLE_SCHEMA = TABLE_SCHEMA",
     )
-    tables = {}
     for name in wanted:
         [(engine, rows, row_bytes, table_type)] = sizes[name]
         may_hold_json = connection.is_mariadb and any(row[1] == "longtext" for row in columns[name])
-        json_columns = definitions.json_columns(connection, name) if may_hold_json and engine else set()
+        json_columns = definitions.json_columns(connection, *database, name) if may_hold_json and engine else set()
         own = tuple(_column(row, row[0] in json_columns, connection.is_mariadb) for row in columns[name])
         if not engine and not connection.is_mariadb:  # In MySQL's views, even UNIX_TIMESTAMP goes by the clock.
             own = tuple(replace(column, through_clock=column.kind is Kind.INSTANT) for column in own)
         is_versioned = table_type == "SYSTEM VERSIONED"
         row_end = next((row[0] for row in columns[name] if row[-1] == "ROW END"), "row_end") if is_versioned else None
-        tables[name] = Table(
-            name,
+        yield Table(
+            ".".join([*database, name]),
             own,
             _indexes(indexes[name], {column.name for column in own}, row_end),
-            _foreign_keys(references[name]),
+            _foreign_keys(references[name], database),
             is_view=not engine,
             transactional=engine.lower() not in ("myisam", "aria", "memory", "csv", "archive", "mrg_myisam"),
             estimated_rows=int(rows or 0),
             estimated_row_bytes=int(row_bytes or 0),
+            location=(*database, name) if database else (),
             notes=_notes(name, engine, is_versioned),
         )
-    return tables
 
 
 def _notes(table: str, engine: str, is_versioned: bool) -> tuple[str, ...]:
@@ -155,7 +163,8 @@ def _indexes(rows: list[list[str]], columns: set[str], row_end: str | None) -> t
     return tuple(indexes)
 
 
-def _foreign_keys(rows: list[list[str]]) -> tuple[ForeignKey, ...]:
+def _foreign_keys(rows: list[list[str]], database: tuple[str, ...]) -> tuple[ForeignKey, ...]:
     return tuple(
-        ForeignKey(parts[0][0], tuple((own, other) for _, own, other in parts)) for parts in _by_name(rows).values()
+        ForeignKey(".".join([*database, parts[0][0]]), tuple((own, other) for _, own, other in parts))
+        for parts in _by_name(rows).values()
     )

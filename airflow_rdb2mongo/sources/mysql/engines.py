@@ -1,37 +1,45 @@
 """Storage engines, and the tables whose rows change without an event under their own name in the binlog."""
 
-from collections.abc import Collection
 from functools import cached_property
 
+from airflow_rdb2mongo.columns.schema import Table
 from airflow_rdb2mongo.sources.mysql import sql
 from airflow_rdb2mongo.sources.mysql.connection import Connection
 from airflow_rdb2mongo.sources.mysql.definitions import merge_members
+from airflow_rdb2mongo.sources.mysql.places import database_sql
 
 MERGE = "mrg_myisam"
 # Any other engine's rows may lie in other tables, servers or files, or as MEMORY's do, vanish at a restart.
 LOGGED = {"innodb", "myisam", "aria", "archive", "rocksdb", "tokudb"}
 
 
-def engines_of(connection: Connection, tables: Collection[str]) -> dict[str, str]:
+def engine_of(connection: Connection, table: Table) -> str:
     """In lower case. A view's is empty."""
+    name = table.location[-1] if table.location else table.name
     found = connection.rows(
-        "SELECT TABLE_NAME, LOWER(ENGINE) FROM information_schema.TABLES WHERE TABLE_SCHEMA = DATABASE() "
-        f"AND TABLE_NAME IN ({', '.join(map(sql.text, tables or ['']))})"
+        "SELECT TABLE_NAME, LOWER(ENGINE) FROM information_schema.TABLES "
+        f"WHERE TABLE_SCHEMA = {database_sql(table.location)} AND TABLE_NAME = {sql.text(name)}"
     )
-    return {name: engine for name, engine in found if name in tables}
+    return next((engine for own, engine in found if own == name), "")
+
+
+def lower_place(table: Table, database: str) -> tuple[str, str]:
+    """`database` is the mapping's."""
+    schema, name = table.location or (database, table.name)
+    return schema.lower(), name.lower()
 
 
 class Engines:
     def __init__(self, connection: Connection, database: str) -> None:
         self._connection, self._database = connection, database
 
-    def why_unlogged(self, table: str) -> str | None:
-        engine = engines_of(self._connection, [table]).get(table, "")
+    def why_unlogged(self, mapped: Table) -> str | None:
+        table, engine = mapped.name, engine_of(self._connection, mapped)
         if engine not in LOGGED:
             name = "MERGE" if engine == MERGE else engine.upper()
             return f'"{table}" is a {name} table, whose rows can change without the binlog naming it'
         for merge, members in self._merges.items() if engine == "myisam" else ():
-            if members is None or (self._database.lower(), table.lower()) in members:
+            if members is None or lower_place(mapped, self._database) in members:
                 return f'"{table}" may be written to through the MERGE table "{merge}", which the binlog names instead'
         return None
 

@@ -67,6 +67,8 @@ class Conversions:
 
     def in_view(self, view: Table) -> bool:
         """The definition is empty for a user without SHOW VIEW."""
+        if view.location:  # It reads tables of another database.
+            return True
         found = self._connection.rows(
             "SELECT VIEW_DEFINITION FROM information_schema.VIEWS "
             f"WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME = {sql.text(view.name)}"

@@ -20,7 +20,7 @@ _NAME_OR_TEXT = re.compile(rf"({QUOTED})|'(?:[^'\\]|\\.)*'", re.DOTALL)
 _READ = re.compile(rf"(?:from|join) \(*({QUOTED})\.({QUOTED})(?![.`(])( FOR SYSTEM_TIME ALL)?", re.IGNORECASE)
 _NUMBERED = """SELECT TABLE_NAME FROM information_schema.COLUMNS
     WHERE TABLE_SCHEMA = DATABASE() AND EXTRA LIKE '%auto_increment%'"""
-_HIDDEN = "any that the user may not see"
+_HIDDEN, _UNSEEN = "any that the user may not see", "any table that the user cannot see"
 
 
 class _Listed(NamedTuple):
@@ -30,9 +30,30 @@ class _Listed(NamedTuple):
     next_value: str
 
 
-def leftovers(connection: Connection, database: str, mapped: Collection[str]) -> Leftovers:
+def leftovers(connection: Connection, database: str, others: list[str], mapped: Collection[str]) -> Leftovers:
+    """What is in one of the `others` has that database before its name."""
     with _fresh_and_impatient(connection):
-        return _Database(connection, database).leftovers(mapped)
+        found = _Database(connection, database).leftovers(mapped)
+        try:
+            for other in others:
+                connection.run(f"USE {quote(other)}")
+                own = [name.removeprefix(f"{other}.") for name in mapped if name.startswith(f"{other}.")]
+                _add(found, _Database(connection, other).leftovers(own), f"{other}.")
+        finally:
+            if others:
+                connection.run(f"USE {quote(database)}")
+    return found
+
+
+def _add(found: Leftovers, more: Leftovers, prefix: str) -> None:
+    def named(name: str) -> str:
+        return name if name.startswith((_HIDDEN, _UNSEEN)) else prefix + name
+
+    for kind, listed in vars(found).items():
+        for each in getattr(more, kind):
+            each = named(each) if isinstance(each, str) else Leftover(named(each.name), each.number)
+            if each not in listed:
+                listed.append(each)
 
 
 @contextmanager
@@ -86,7 +107,7 @@ class _Database:
                 history.append(Leftover(name, rows))
         if not self._sees_every_table():
             grant = self._connection.grant("SELECT", f"{quote(self._name)}.*")
-            unmapped.append(Leftover(f"any table that the user cannot see without {grant.removesuffix(';')}", None))
+            unmapped.append(Leftover(f"{_UNSEEN} without {grant.removesuffix(';')}", None))
         direct, _ = self._covered([name for name in mapped if name in self._tables and not self._is_view(name)])
         under_views = sorted(name for name in covered - direct if not self._is_view(name))
         return Leftovers(unmapped, history, *self._programs(), next_values, under_views)

@@ -82,7 +82,8 @@ class MySqlLog:
         return cascades_into(self._connection, table)
 
     def why_unlogged(self, table: Table) -> str | None:
-        return self._engines.why_unlogged(table.name)
+        left_out = self._positions.why_left_out(table.location[0]) if table.location else None
+        return left_out or self._engines.why_unlogged(table)
 
     def why_unfollowed(self, node: TableNode, address: Sequence[Column]) -> str | None:
         from airflow_rdb2mongo.sources.mysql.expressions import Conversions, is_steady, unsteady_columns

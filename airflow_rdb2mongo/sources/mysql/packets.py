@@ -39,10 +39,10 @@ def is_ignorable(event: Any) -> bool:
     return bool(event.packet.flags & _IGNORABLE_FLAG)
 
 
-def table_of_compressed(stream: Any, event: Any) -> str | None:
-    """None for a table that the stream filters out."""
+def table_of_compressed(stream: Any, event: Any) -> tuple[str, str] | None:
+    """Its database and name. None for a table that the stream filters out."""
     table = stream.table_map.get(int.from_bytes(event.packet.get_all_data()[_TABLE_ID], "little"))
-    return table.table if table else None
+    return (table.schema, table.table) if table else None
 
 
 def forget_tables(stream: Any) -> None:

@@ -36,11 +36,19 @@ class Positions:
                 raise
             self._status = "SHOW MASTER STATUS"  # before MySQL 8.2
             [status] = connection.rows(self._status)
-        spelled = str.lower if self.ignores_case else str
-        logged, ignored = (spelled(names).split(",") if names else [] for names in status[2:4])
-        self.is_filtered = bool(logged or ignored)
-        if spelled(database) not in logged if logged else spelled(database) in ignored:
-            raise NoLogError(f'the binlog leaves out the database "{database}" (binlog-do-db or binlog-ignore-db)')
+        self._logged, self._ignored = (self._spelled(names).split(",") if names else [] for names in status[2:4])
+        self.is_filtered = bool(self._logged or self._ignored)
+        if why := self.why_left_out(database):
+            raise NoLogError(why)
+
+    def _spelled(self, name: str) -> str:
+        return name.lower() if self.ignores_case else name
+
+    def why_left_out(self, database: str) -> str | None:
+        name = self._spelled(database)
+        if name not in self._logged if self._logged else name in self._ignored:
+            return f'the binlog leaves out the database "{database}" (binlog-do-db or binlog-ignore-db)'
+        return None
 
     @property
     def retention_seconds(self) -> int | None:

@@ -99,8 +99,8 @@ class Replication:
     def _count(self, name: str) -> float:
         return float(self._seen.get(name) or 0)
 
-    def finding(self, database: str) -> Finding:
-        parts = [self._of_hidden_channels() if self.channels is None else self._of_channels(self.channels, database)]
+    def finding(self, databases: list[str]) -> Finding:
+        parts = [self._of_hidden_channels() if self.channels is None else self._of_channels(self.channels, databases)]
         if self._is_galera:
             parts.append(self._of_galera())
         if self._seen.get("group_replication_group_name"):
@@ -110,7 +110,7 @@ class Replication:
         unknown = " ".join(part.unknown for part in parts if part.unknown)
         return Finding([fault for part in parts for fault in part.faults], unknown or None)
 
-    def _of_channels(self, first: list[Channel], database: str) -> Finding:
+    def _of_channels(self, first: list[Channel], databases: list[str]) -> Finding:
         """Other databases may be written to all the time, so it need only apply what it had at the first look."""
         received = {
             each.get("Connection_name"): _position(each, "Master_Log_File", "Read_Master_Log_Pos") for each in first
@@ -125,8 +125,13 @@ class Replication:
                 break
             time.sleep(0.1)
             channels = read_channels(self._connection) or []
-        filters = sorted({name for each in channels for name in _FILTERS if _filters(each, name, database)})
-        unknown = f'Replicate_{filters[0]} may keep changes of "{database}" from this replica.' if filters else None
+        filtered = (
+            f'Replicate_{name} may keep changes of "{database}" from this replica.'
+            for database in databases
+            for name in sorted(_FILTERS)
+            if any(_filters(each, name, database) for each in channels)
+        )
+        unknown = next(filtered, None)
         return Finding([*stopped, *filter(None, behind)], unknown)
 
     def _of_hidden_channels(self) -> Finding:

@@ -11,11 +11,14 @@ from airflow_rdb2mongo.sources.server_state import Finding, Leftovers, ServerSta
 
 
 class MySqlState(ServerState):
-    def __init__(self, connection: Connection, database: str) -> None:
-        self._connection, self._database = connection, database
+    has_endless_instants = False
+
+    def __init__(self, connection: Connection, database: str, others: list[str]) -> None:
+        """`others` are the further databases that mapped tables are in."""
+        self._connection, self._database, self._others = connection, database, others
 
     def replication(self) -> Finding:
-        return Replication(self._connection).finding(self._database)
+        return Replication(self._connection).finding([self._database, *self._others])
 
     def open_transactions(self, tables: Sequence[Table] | None) -> Finding:
         found = open_transactions(self._connection, self._database, tables)
@@ -24,4 +27,4 @@ class MySqlState(ServerState):
         return found
 
     def leftovers(self, mapped: Collection[str]) -> Leftovers:
-        return leftovers(self._connection, self._database, mapped)
+        return leftovers(self._connection, self._database, self._others, mapped)

@@ -1,5 +1,6 @@
 """A MySQL or MariaDB database."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -10,14 +11,15 @@ from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
 from airflow_rdb2mongo.layout.clocks import has_sql, runs_sql
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.names import Catalog, match_name
-from airflow_rdb2mongo.sources.mysql import dictionary, result_types
+from airflow_rdb2mongo.layout.patterns import ListedTable
+from airflow_rdb2mongo.sources.mysql import dictionary, places, result_types
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
 from airflow_rdb2mongo.sources.mysql.cuts import Cut, last_cut, refuse_if_cut
 from airflow_rdb2mongo.sources.mysql.log import MySqlLog
 from airflow_rdb2mongo.sources.mysql.reader import Projection, read_by_parent
 from airflow_rdb2mongo.sources.mysql.replication import Replication, read_channels
 from airflow_rdb2mongo.sources.mysql.server_state import MySqlState
-from airflow_rdb2mongo.sources.mysql.sql import DIALECT, quote
+from airflow_rdb2mongo.sources.mysql.sql import DIALECT, quote, table_name
 from airflow_rdb2mongo.sources.mysql.zones import Zones
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, SqlError, is_utc
@@ -37,11 +39,14 @@ class MySqlSource(Source):
         # Whether the open snapshot runs SQL of the user's, and the first value that a count found cut in it.
         self._runs_sql = False
         self._cut: Cut | None = None
+        # Those that mapped tables are in, besides its own.
+        self._other_databases: set[str] = set()
         try:
             self._connection.run(f"USE {quote(self._database)}")
         except SqlError as error:
             if error.code in DENIED:
-                raise RefusedError(f"{error.message}. Ask for: {self._grant('*')}") from None
+                grant = self._connection.grant("SELECT", f"{quote(self._database)}.*")
+                raise RefusedError(f"{error.message}. Ask for: {grant}") from None
             others = [row[0] for row in self._connection.rows("SHOW DATABASES")]
             message = f'The source has no database "{self._database}".{did_you_mean(self._database, others)}'
             raise NoDatabaseError(message) from None
@@ -61,32 +66,38 @@ class MySqlSource(Source):
     def base_tables(self) -> list[str]:
         return sorted(name for name, kind in self._connection.rows("SHOW FULL TABLES") if kind not in _NOT_TABLES)
 
+    def listed_tables(self, everywhere: bool) -> list[ListedTable]:
+        return places.listed_tables(self._connection, everywhere)
+
     def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:
-        visible = dictionary.table_names(self._connection)
+        own, wanted = dictionary.table_names(self._connection), set(wanted)
+        beside = places.tables_beside(self._connection, wanted - own)
+        where = defaultdict[str, places.Place](tuple, {name: beside[name] for name in beside.keys() - own})
+        visible = own.union(beside)
         names = {match_name(name, visible) or name for name in wanted}
-        denied = {name for name in names if self._is_denied(name)}
+        denied = {name for name in names if self._is_denied(table_name(name, where[name]))}
         # A user without a grant cannot tell a hidden table from a misspelt one. A near miss is taken for misspelt.
         denied -= {name for name in denied - visible if did_you_mean(name, visible)}
         [(zone, system_zone)] = self._connection.rows("SELECT @@global.time_zone, @@system_time_zone")
         zone = system_zone if zone == "SYSTEM" else zone
         tables = dictionary.read_tables(self._connection, (names & visible) - denied)
+        self._other_databases.update(table.location[0] for table in tables.values() if table.location)
         missing = [
-            f'The user may not read all of "{name}". Ask for: {self._grant(quote(name))}' for name in sorted(denied)
+            f'The user may not read all of "{name}". Ask for: '
+            + self._connection.grant("SELECT", table_name(name, where[name] or (self._database, name)))
+            for name in sorted(denied)
         ]
         return Catalog(visible | denied, tables, zone, is_utc(zone)), missing
 
     def _is_denied(self, table: str) -> bool:
         """Column-level grants hide the other columns from the dictionary; only `*` shows that there are more."""
         try:
-            self._connection.run(f"SELECT * FROM {quote(table)} LIMIT 0")
+            self._connection.run(f"SELECT * FROM {table} LIMIT 0")
         except SqlError as error:
             if error.code == _BROKEN_VIEW:
                 raise
             return error.code in DENIED
         return False
-
-    def _grant(self, tables: str) -> str:
-        return self._connection.grant("SELECT", f"{quote(self._database)}.{tables}")
 
     @contextmanager
     def snapshot(self, top: TableNode) -> Iterator[None]:
@@ -114,7 +125,7 @@ class MySqlSource(Source):
         return MySqlLog(self._connection, self._database)
 
     def state(self) -> MySqlState:
-        return MySqlState(self._connection, self._database)
+        return MySqlState(self._connection, self._database, sorted(self._other_databases))
 
     def is_read_only(self) -> bool:
         found = Replication(self._connection)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
-from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Total
+from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table, Total
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.dialect import Dialect
@@ -25,6 +25,11 @@ _PLAIN = re.compile(rb"[-+.: 0-9a-fA-F]+")
 
 def quote(name: str) -> str:
     return f"`{name.replace('`', '``')}`"
+
+
+def table_name(name: str, place: Sequence[str]) -> str:
+    """`place` is empty for a table of the mapping's database."""
+    return ".".join(map(quote, place or [name]))
 
 
 def unquote(quoted: str) -> str:
@@ -75,6 +80,9 @@ class MySqlDialect(Dialect):
 
     def text(self, value: str) -> str:
         return f"CONCAT({text(value)})"
+
+    def table(self, table: Table) -> str:
+        return table_name(table.name, table.location)
 
     def value(self, node: TableNode, column: Column) -> str:
         name = self.qualified(node, column)

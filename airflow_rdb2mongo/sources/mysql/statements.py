@@ -22,8 +22,7 @@ _DEFINING = re.compile(
 
 
 def gap_of(statement: str, default_database: str, database: str, tables: Iterable[str]) -> Gap | None:
-    preamble = _PREAMBLE.match(statement)
-    text = statement[preamble.end() if preamble else 0 :]
+    text = _without_preamble(statement)
     is_harmless = _HARMLESS.match(text) and not _NEW_MERGE_TABLE.match(text)
     if is_harmless or not (default_database.lower() == database.lower() or _names(text, database)):
         return None
@@ -36,6 +35,17 @@ def gap_of(statement: str, default_database: str, database: str, tables: Iterabl
     # A name beyond ASCII is in the client's character set here, so it may not be found.
     named = frozenset(name for name in tables if _names(text, name) or (not name.isascii() and "\\x" in text))
     return Gap(f'the source ran {verb} on "{min(named)}"', named) if named else None
+
+
+def is_about_a_database(statement: str) -> bool:
+    """Then it changes no table of any other."""
+    defining = _DEFINING.match(_without_preamble(statement))
+    return bool(defining and defining[2])
+
+
+def _without_preamble(statement: str) -> str:
+    preamble = _PREAMBLE.match(statement)
+    return statement[preamble.end() if preamble else 0 :]
 
 
 def _names(text: str, name: str) -> bool:

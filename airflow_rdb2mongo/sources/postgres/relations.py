@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from airflow_rdb2mongo.layout.names import match_name
+from airflow_rdb2mongo.layout.patterns import ListedTable
 from airflow_rdb2mongo.sources.postgres.connection import Connection
 from airflow_rdb2mongo.sources.table_names import ONLY
 
@@ -88,6 +89,17 @@ def with_descendants(known: dict[str, Relation], names: Iterable[str]) -> set[st
         elif name.removeprefix(ONLY) in known:
             found.add(name.removeprefix(ONLY))
     return found
+
+
+def listed_tables(known: dict[str, Relation]) -> list[ListedTable]:
+    within = defaultdict(set)
+    for name, each in known.items():
+        for descendant in with_descendants(known, each.children):
+            within[descendant].add(name)
+    return [
+        ListedTable(name, each.schema, each.name, each.kind in "vm", frozenset(within[name]))
+        for name, each in known.items()
+    ]
 
 
 def each_row_once(known: dict[str, Relation], schema: str | None) -> list[str]:

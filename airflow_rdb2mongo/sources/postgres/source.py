@@ -9,12 +9,19 @@ from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.names import Catalog, match_name
+from airflow_rdb2mongo.layout.patterns import ListedTable
 from airflow_rdb2mongo.mapping import vocabulary
 from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.sources.postgres import charsets, dictionary, types
 from airflow_rdb2mongo.sources.postgres.connection import Connection
 from airflow_rdb2mongo.sources.postgres.reader import Projection
-from airflow_rdb2mongo.sources.postgres.relations import Relation, each_row_once, own_rows, read_relations
+from airflow_rdb2mongo.sources.postgres.relations import (
+    Relation,
+    each_row_once,
+    listed_tables,
+    own_rows,
+    read_relations,
+)
 from airflow_rdb2mongo.sources.postgres.server_state import PostgresState
 from airflow_rdb2mongo.sources.postgres.sql import PostgresDialect, quote, text
 from airflow_rdb2mongo.sources.settings import SourceSettings
@@ -58,6 +65,9 @@ class PostgresSource(Source):
     def base_tables(self) -> list[str]:
         """Those of every schema, unless one was named."""
         return each_row_once(read_relations(self._connection, self._schema or "public"), self._schema)
+
+    def listed_tables(self, everywhere: bool) -> list[ListedTable]:
+        return listed_tables(read_relations(self._connection, self._schema or "public"))
 
     def catalog(self, wanted: Iterable[str]) -> tuple[Catalog, list[str]]:
         known, wanted = read_relations(self._connection, self._schema or "public"), list(wanted)

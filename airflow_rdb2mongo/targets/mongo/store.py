@@ -5,6 +5,7 @@ from functools import partial
 import pyarrow as pa
 
 from airflow_rdb2mongo.ledger.lease import Lease
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.targets.base import Store, Target
 from airflow_rdb2mongo.targets.mongo.connection import Db, is_router, patiently
 from airflow_rdb2mongo.targets.mongo.indexes import MongoIndexes
@@ -23,17 +24,17 @@ class MongoStore(Store):
     def __init__(
         self, target: Target, db: Db, name: str, lease: Lease | None = None, inserted: list[pa.Array] | None = None
     ) -> None:
-        self.name, self.target, self._db = name, target, db
+        self.name, self.target, self._db, self._stored_in = name, target, db, stored_in(name)
         self.guard = partial(lease.guard, name) if lease else read_only
         fence = partial(lease.guard, name, FENCE_SECONDS) if lease else read_only
         self.ledger = MongoCollectionLedger(db, name, lease.epoch if lease else 0, fence)
         self.audit_rows = MongoAuditRows(db, name, fence)
-        self.documents = CheckedDocuments(db, name, self.guard, self._routing_fields, inserted)
-        self.indexes = MongoIndexes(db, name, self.guard)
-        self.sharding = MongoSharding(db, name)
+        self.documents = CheckedDocuments(db, self._stored_in, self.guard, self._routing_fields, inserted)
+        self.indexes = MongoIndexes(db, self._stored_in, self.guard)
+        self.sharding = MongoSharding(db, self._stored_in)
 
     def unique_indexes(self) -> MongoUniqueIndexes:
-        return MongoUniqueIndexes(self._db, self.name)
+        return MongoUniqueIndexes(self._db, self._stored_in)
 
     def is_handed_over(self) -> bool:
         return _HANDED_OVER in self.indexes.names()
@@ -42,7 +43,7 @@ class MongoStore(Store):
         """As an empty, hidden index: that needs no grant beyond readWrite, and survives a dump or a rename."""
         nothing = {_HANDED_OVER: {"$exists": True}}
         with patiently():
-            self._db[self.name].create_index(
+            self._db[self._stored_in].create_index(
                 _HANDED_OVER, name=_HANDED_OVER, hidden=True, partialFilterExpression=nothing
             )
 

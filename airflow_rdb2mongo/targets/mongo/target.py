@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import TypeVar
 
 import pyarrow as pa
 
 from airflow_rdb2mongo.ledger.base import Ledger
 from airflow_rdb2mongo.ledger.lease import Lease
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.targets.base import Store, Validator
 from airflow_rdb2mongo.targets.mongo.connection import (
     Db,
@@ -23,6 +25,8 @@ from airflow_rdb2mongo.targets.mongo.ledger.names import STATES
 from airflow_rdb2mongo.targets.mongo.store import MongoStore
 from airflow_rdb2mongo.targets.mongo.validator import read_validators
 
+_Found = TypeVar("_Found")
+
 
 @contextmanager
 def open_mongo(settings: MongoSettings, name: str) -> Iterator["MongoTarget"]:
@@ -30,6 +34,14 @@ def open_mongo(settings: MongoSettings, name: str) -> Iterator["MongoTarget"]:
     with db.client, translated_errors():
         check_version(db)
         yield MongoTarget(db)
+
+
+def _stored(names: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys(map(stored_in, names)))
+
+
+def _by_part(names: Sequence[str], found: dict[str, _Found]) -> dict[str, _Found]:
+    return {name: found[stored_in(name)] for name in names if stored_in(name) in found}
 
 
 class MongoTarget:
@@ -44,13 +56,13 @@ class MongoTarget:
         return self._db.list_collection_names()
 
     def uuids(self, collections: Sequence[str]) -> dict[str, bytes]:
-        return uuids(self._db, collections)
+        return _by_part(collections, uuids(self._db, _stored(collections)))
 
     def validators(self, collections: Sequence[str]) -> dict[str, Validator]:
-        return dict(read_validators(self._db, collections))
+        return _by_part(collections, dict(read_validators(self._db, _stored(collections))))
 
     def missing_grants(self, collections: Sequence[str]) -> list[str]:
-        return missing_grants(self._db, [*collections, STATES])
+        return missing_grants(self._db, [*_stored(collections), STATES])
 
     def replication_lag(self) -> float | None:
         return replication_lag(self._db)

@@ -5,18 +5,20 @@ from typing import Any
 from pymongo import UpdateOne
 
 from airflow_rdb2mongo.ledger.controls import CONTROLS, Controls
+from airflow_rdb2mongo.ledger.parts import bases
+from airflow_rdb2mongo.mapping.part_names import base_of
 from airflow_rdb2mongo.targets.mongo.connection import Db
 from airflow_rdb2mongo.targets.mongo.ledger.names import STATES, state_id, states_of
 
 
 class MongoControls:
-    """The fields `controls` and `free_at` of each collection's document."""
+    """The fields `controls` and `free_at` of each collection's document. Its parts share them."""
 
     def __init__(self, db: Db) -> None:
         self._db = db
 
     def read(self, collections: list[str]) -> Controls:
-        states = self._db[STATES].find(states_of(collections) | {"controls": {"$exists": True}}, ["controls"])
+        states = self._db[STATES].find(states_of(bases(collections)) | {"controls": {"$exists": True}}, ["controls"])
         found: dict[str, Any] = {}
         for name, value in (item for state in states for item in state["controls"].items()):
             found[name] = min(filter(None, (value, found.get(name))), default=value)
@@ -26,14 +28,18 @@ class MongoControls:
         change: dict[str, Any] = {"$set": {f"controls.{CONTROLS.name(name)}": value for name, value in changes.items()}}
         if "max_rows_per_second" in changes:  # What was owed at the old rate says nothing about the new one.
             change["$unset"] = {"free_at": ""}
-        self._db[STATES].bulk_write([UpdateOne({"_id": state_id(name)}, change, upsert=True) for name in collections])
+        self._db[STATES].bulk_write(
+            [UpdateOne({"_id": state_id(name)}, change, upsert=True) for name in bases(collections)]
+        )
 
     def book_time(self, collection: str, seconds: float, taken: float) -> None:
         start = {"$max": ["$free_at", {"$subtract": ["$$NOW", round(taken * 1000)]}]}
         self._db[STATES].update_one(
-            {"_id": state_id(collection)}, [{"$set": {"free_at": {"$add": [start, round(seconds * 1000)]}}}]
+            {"_id": state_id(base_of(collection))}, [{"$set": {"free_at": {"$add": [start, round(seconds * 1000)]}}}]
         )
 
     def seconds_owed(self, collection: str) -> float:
-        found = self._db[STATES].find_one({"_id": state_id(collection)}, {"owed": {"$subtract": ["$free_at", "$$NOW"]}})
+        found = self._db[STATES].find_one(
+            {"_id": state_id(base_of(collection))}, {"owed": {"$subtract": ["$free_at", "$$NOW"]}}
+        )
         return max((found or {}).get("owed") or 0, 0) / 1000

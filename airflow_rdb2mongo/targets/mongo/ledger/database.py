@@ -8,6 +8,7 @@ from airflow_rdb2mongo.ledger.checkpoints import Checkpoints
 from airflow_rdb2mongo.ledger.controls import ControlStore
 from airflow_rdb2mongo.ledger.format import upgrade
 from airflow_rdb2mongo.ledger.lease import Leases
+from airflow_rdb2mongo.ledger.parts import KnownPart, bases
 from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.targets.mongo.connection import Db
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
@@ -18,6 +19,7 @@ from airflow_rdb2mongo.targets.mongo.ledger.controls import MongoControls
 from airflow_rdb2mongo.targets.mongo.ledger.epochs import current_epoch
 from airflow_rdb2mongo.targets.mongo.ledger.leases import MongoLeases
 from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, STATES, state_id
+from airflow_rdb2mongo.targets.mongo.ledger.parts import read_parts
 from airflow_rdb2mongo.targets.mongo.ledger.upkeep import MongoUpkeep
 
 
@@ -32,17 +34,27 @@ class MongoLedger:
     def states(self, collections: Sequence[str]) -> dict[str, CollectionState]:
         return read_states(self._db, collections)
 
+    def parts(self, collections: Sequence[str]) -> dict[str, KnownPart]:
+        return read_parts(self._db, collections)
+
     def current_epoch(self) -> int:
         return current_epoch(self._db)
 
     def sealed_tables(self, source: dict[str, str]) -> set[str]:
         same = {"head.source.server": source["server"], "head.source.database": source["database"]}
         sealed = list(
-            self._db[STATES].find(same | {"sync.sealed_at": {"$ne": None}}, ["head.uuid", "head.uses.full_name"])
+            self._db[STATES].find(
+                same | {"sync.sealed_at": {"$ne": None}}, ["head.uuid", "head.uses.full_name", "head.uses.shape"]
+            )
         )
         existing = {bytes(info["info"].get("uuid", b"")) for info in self._db.list_collections()} if sealed else set()
         states = [each["head"] for each in sealed if each["head"]["uuid"] in existing]
-        return {node["full_name"] for state in states for node in state["uses"] if "full_name" in node}
+        return {
+            node["full_name"]
+            for state in states
+            for node in state["uses"]
+            if "full_name" in node and node.get("shape") != "aggregate"
+        }
 
     def with_chunks(self, collections: Sequence[str]) -> set[str]:
         found = self._db[CHUNKS].find({"_id": blobs.starting_with(*(f"{name}$" for name in collections))}, ["_id"])
@@ -53,10 +65,14 @@ class MongoLedger:
 
     def read_cutover(self, collections: list[str]) -> dict[str, Any] | None:
         found = (
-            self._db[STATES].find_one({"_id": state_id(min(collections))}, ["cutover", "format", "head.state", "sync"])
+            self._db[STATES].find_one(
+                {"_id": state_id(min(bases(collections)))}, ["cutover", "format", "head.state", "sync"]
+            )
             or {}
         )
         return (found | upgrade(found)).get("cutover")
 
     def save_cutover(self, collections: list[str], outcome: dict[str, Any] | None) -> None:
-        self._db[STATES].update_one({"_id": state_id(min(collections))}, {"$set": {"cutover": outcome}}, upsert=True)
+        self._db[STATES].update_one(
+            {"_id": state_id(min(bases(collections)))}, {"$set": {"cutover": outcome}}, upsert=True
+        )

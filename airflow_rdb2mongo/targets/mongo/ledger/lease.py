@@ -14,7 +14,9 @@ from pymongo.errors import OperationFailure, PyMongoError
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.ledger.format import VERSION, upgrade
 from airflow_rdb2mongo.ledger.lease import Holder, LeaseHeldError, LeasePolicy, SealedError
+from airflow_rdb2mongo.ledger.parts import with_bases
 from airflow_rdb2mongo.ledger.processes import has_died, this_process
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.targets.mongo.connection import PASSING_CODES, Db, best_effort, is_router
 from airflow_rdb2mongo.targets.mongo.documents import WRITE_COMMENT
 from airflow_rdb2mongo.targets.mongo.ledger.epochs import next_epoch
@@ -36,8 +38,8 @@ _UNEXPIRED = {"$gt": ["$lease.expires", "$$NOW"]}
 class MongoLease:
     def __init__(self, db: Db, collections: Sequence[str], holder: Holder) -> None:
         self._db, self._states = db, db[STATES]
-        self._collections, self.holder = collections, holder
-        self._all = states_of(collections)
+        self._collections, self.holder = with_bases(collections), holder
+        self._all = states_of(self._collections)
         self._renewed_at = 0.0
         self._seen_at: dict[str, float] = {}
         # Another run is waiting for this one to yield.
@@ -91,6 +93,10 @@ class MongoLease:
             self._seen_at[collection] = now
         with pymongo.timeout(max(deadline - time.monotonic(), 0.001)):
             yield
+
+    def give_up(self, collection: str) -> None:
+        self._collections = [name for name in self._collections if name != collection]
+        self._all = states_of(self._collections)
 
     def _mine(self, epoch: int) -> dict[str, Any]:
         return {"lease.token": self.holder.token, "lease.epoch": epoch, "lease.ended": None}
@@ -190,10 +196,11 @@ class MongoLease:
 
     def outwait_earlier_writes(self) -> None:
         # In the middle of a batch, the command shown is one of its statements, and only `ns` names the collection.
+        names = sorted(set(map(stored_in, self._collections)))
         ours = [
-            {"ns": {"$in": [f"{self._db.name}.{name}" for name in self._collections]}},
+            {"ns": {"$in": [f"{self._db.name}.{name}" for name in names]}},
             *(
-                {"ns": f"{self._db.name}.$cmd", f"command.{verb}": {"$in": list(self._collections)}}
+                {"ns": f"{self._db.name}.$cmd", f"command.{verb}": {"$in": names}}
                 for verb in ("insert", "update", "delete")
             ),
         ]

@@ -20,6 +20,9 @@ class MongoLeases:
     def holds(self, holder: Holder) -> bool:
         return self._db[STATES].find_one({"lease.token": holder.token, "lease.ended": None}, ["_id"]) is not None
 
+    def holders(self, collections: Sequence[str]) -> set[str]:
+        return {lease["token"] for lease in active_leases(self._db, collections)}
+
     def release(self, holder: Holder) -> None:
         self._db[STATES].update_many({"lease.token": holder.token}, {"$set": {"lease": None}})
 

@@ -1,0 +1,1 @@
+"""Several tables in one collection. Each part has a ledger of its own; this is where they meet."""
