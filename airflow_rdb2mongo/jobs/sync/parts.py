@@ -19,7 +19,7 @@ from airflow_rdb2mongo.jobs.sync.routes import address
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.moves import can_change_part
 from airflow_rdb2mongo.mapping.part_names import base_of, text_of
-from airflow_rdb2mongo.sources.dialect import every, own_filter
+from airflow_rdb2mongo.sources.dialect import Dialect, every
 
 # How often the source's tables are listed. A new one is taken up at the second look: its embedded ones may follow it.
 LOOK_SECONDS = 2
@@ -59,14 +59,14 @@ class PartsWatch:
 
 
 def moved_ids(
-    feed: ChangeFeed, collection: Collection, gone: ChangedDocuments, others: Iterable[Collection]
+    sql: Dialect, feed: ChangeFeed, collection: Collection, gone: ChangedDocuments, others: Iterable[Collection]
 ) -> pa.Array:
     """Of the documents that are gone, those whose row is in the table of one of the other parts."""
     keys, found = feed.log.keys, set[bytes]()
     for other in (other for other in others if _may_take(other, collection)):
         root, addresses = other.root, [each for key in gone.keys() - found for each in gone[key].addresses]
         for some in batches(addresses):
-            condition = every([select_roots(keys, root, some), *own_filter(root)])
+            condition = every([select_roots(keys, root, some), *sql.own_filter(root)])
             if rows := keys.find(root, address(root), condition, MAX_FOUND):
                 found.update(feed.ids(other, rows).to_pylist())
     return pa.array(found & gone.keys(), BYTES)

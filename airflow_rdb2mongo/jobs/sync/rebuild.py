@@ -187,7 +187,7 @@ class Rebuilder:
         page = ChangedPage(self.cache, gone, gone=True)
         is_many = self._door.deletes.would_refuse({key: -rows for key, rows in page.entries().totals().items()})
         others = [each for each in self._session.collections if is_many or each.name in beside]
-        if len(moved := moved_ids(self._feed, self._collection, gone, others)):
+        if len(moved := moved_ids(self._session.source.sql, self._feed, self._collection, gone, others)):
             self._done["deleted"] += release(self._store, [page], moved, self._session.options.repair)
         return {key: gone[key] for key in page.entries().id.to_pylist()}
 
