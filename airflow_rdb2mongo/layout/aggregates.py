@@ -7,6 +7,8 @@ from airflow_rdb2mongo.layout.names import Names, ResultColumn, match_name
 from airflow_rdb2mongo.mapping import model as spec
 
 _EXTREMES = ("MIN", "MAX")
+_SUMS = ("SUM", "AVG")
+_NUMBERS = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, Kind.FLOAT, Kind.DOUBLE)
 
 
 def resolve_total(embed: spec.Embed, table: Table, names: Names, result_column: ResultColumn) -> Total | None:
@@ -17,10 +19,17 @@ def resolve_total(embed: spec.Embed, table: Table, names: Names, result_column: 
     if isinstance(typed, str):
         names.wrong(embed.line, f'calc="{text}" does not run on "{table.name}": {typed}')
         return None
+    if call.function in _SUMS and typed.kind in _NUMBERS:
+        # MySQL adds up text and dates too, and takes text that is no number for 0.
+        added = result_column(table, f"MIN({call.argument}\n)")
+        if isinstance(added, Column) and added.kind not in _NUMBERS:
+            cure = f"If they all stand for numbers, write CAST({call.argument} AS DECIMAL(20, 2)), or the like."
+            names.wrong(embed.line, f'calc="{text}" adds up values that are not numbers. {cure}')
+            return None
     own = _plain_column(table, call.argument) if call.function in _EXTREMES else None
     if own:
         typed = own
-    elif call.function in ("SUM", "AVG") and typed.kind in INTEGERS:
+    elif call.function in _SUMS and typed.kind in INTEGERS:
         typed = replace(typed, kind=Kind.DECIMAL, type_name="numeric")
     if typed.kind is Kind.UNSUPPORTED:
         names.wrong(embed.line, f'calc="{text}" gives a type that is not supported. CAST it to text or a number.')

@@ -42,7 +42,11 @@ def _pick(node: TableNode, name: str, names: Names) -> Member | None:
             return known[found]
     if any(each.functions for each in node.walk()):  # Only the data says which columns a function gives.
         return Member(tuple(name.split(".")), node.line, node)
-    names.wrong(node.line, f'The rows of "{node.table.name}" have no field "{name}".{did_you_mean(name, by_name)}')
+    if any(match_name(name, each.omitted) for each in node.walk()):
+        cure = " List that column in columns=, or remove its <omit>."
+    else:
+        cure = did_you_mean(name, by_name)
+    names.wrong(node.line, f'The rows of "{node.table.name}" have no field "{name}".{cure}')
     return None
 
 

@@ -148,6 +148,9 @@ def test_refers_stores_the_documents_id(blog):
     [
         ('<aggregate table="note" on="post_id=id" calc="SUM(ok) / COUNT(ok)"/>', "must be one call"),
         ('<aggregate table="note" on="post_id=id" calc="SUM(nope)"/>', 'calc="SUM(nope)" does not run'),
+        ('<aggregate table="meta" on="post_id=id" calc="SUM(v)"/>', "write CAST(v AS DECIMAL"),
+        ('<aggregate table="note" on="post_id=id" calc="AVG(day)"/>', "are not numbers"),
+        ('<embed table="meta" on="post_id=id" as="pivot" key="k" columns="v"/>', "List that column in columns="),
         ('<embed table="note" on="post_id=id" when="ok = 1"/>', 'a condition on the parent, "post"'),
         ('<embed table="note" on="post_id=id" value="payd"/>', 'Did you mean "paid"?'),
         ('<embed table="note" on="post_id=id" value="ok"><embed table="tag" on="id"/></embed>', "nothing of"),
