@@ -26,6 +26,14 @@ def known_columns(table: Table, written: Iterable[str]) -> list[Column]:
     return [by_name[found] for name in written if (found := match_name(name, by_name))]
 
 
+def also_listing(node: spec.Collection, table: Table, columns: Iterable[Column]) -> spec.Collection:
+    """With these at the end of its `columns=`, if it has that. An <omit> still keeps one out."""
+    if not node.columns:
+        return node
+    named = known_columns(table, [*node.columns, *(omit.column for omit in node.omits)])
+    return replace(node, columns=(*node.columns, *(column.name for column in columns if column not in named)))
+
+
 def carried_columns(node: spec.Node, table: Table, names: Names) -> list[Column]:
     """In the order of their fields. One that is omitted is still here, as it may have rules."""
     with_field = known_columns(table, (field.column for field in node.fields if not field.is_added))

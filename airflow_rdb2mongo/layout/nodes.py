@@ -7,7 +7,7 @@ from pathlib import Path
 
 from airflow_rdb2mongo.columns.schema import Column, Table
 from airflow_rdb2mongo.layout.aggregates import resolve_total
-from airflow_rdb2mongo.layout.columns import known_columns, omitted_columns, with_part
+from airflow_rdb2mongo.layout.columns import also_listing, known_columns, omitted_columns, with_part
 from airflow_rdb2mongo.layout.fields import resolve_fields, total_field
 from airflow_rdb2mongo.layout.keys import cut_on, resolve_id, root_table
 from airflow_rdb2mongo.layout.links import has_one_parent, resolve_link
@@ -30,17 +30,19 @@ class NodeResolver:
     result_column: ResultColumn
 
     def root(self, collection: spec.Collection) -> TableNode | None:
-        root = self.node(collection, collection.name, None, shared=False)
-        if not (root and collection.orphans_of):
-            return root
+        if not collection.orphans_of:
+            return self.node(collection, collection.name, None, shared=False)
         # The embed's own collection reports any mistake in the join.
         aside = replace(self, names=Names(self.names.file, self.names.catalog))
         parent = aside.node(collection.orphans_of, f"{collection.name}/$parent", None, shared=False)
         if not (parent and parent.children):
             self.names.mistakes += [each for each in aside.names.mistakes if each not in self.names.mistakes]
             return None
-        link = replace(parent.children[0].joined.reversed, lookup=True)
-        return replace(root, lacking=replace(parent, link=link, id=None, columns=link.columns, children=()))
+        embed = parent.children[0]
+        link = replace(embed.joined.reversed, lookup=True)
+        # Only its join columns say which parent an orphan has lost.
+        root = self.node(also_listing(collection, embed.table, embed.joined.columns), collection.name, None, False)
+        return root and replace(root, lacking=replace(parent, link=link, id=None, columns=link.columns, children=()))
 
     def node(self, spec_node: spec.Node, path: str, parent: Table | None, shared: bool) -> TableNode | None:
         table = self.names.table(spec_node.table, spec_node.line)
