@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from airflow_rdb2mongo.layout.fields import rename_line
 from airflow_rdb2mongo.layout.model import Field, TableNode
@@ -15,8 +16,8 @@ class Member:
     node: TableNode
     field: Field | None = None
     is_micros: bool = False
-    # The sibling with a `when` that it is, or that it is merged from.
-    under_when: TableNode | None = None
+    # The tables that it is merged through, from the outermost to the one that gives it.
+    through: tuple[TableNode, ...] = ()
 
     @property
     def is_array(self) -> bool:
@@ -52,7 +53,7 @@ def members(node: TableNode) -> Iterator[Member]:
             added = [Member(link.name, child.line, child)]
             if link.traits.one_row and any(each.field and each.field.has_micros for each in value_members(child)):
                 added.append(Member(child.style.micros_path(link.name), child.line, child, is_micros=True))
-        yield from (replace(each, under_when=child if link.when else None) for each in added)
+        yield from (replace(each, through=(child, *each.through)) for each in added)
 
 
 def value_members(node: TableNode) -> list[Member]:
@@ -78,7 +79,9 @@ def check_clashes(node: TableNode, names: Names) -> None:
 
 
 def _are_alternatives(one: Member, other: Member) -> bool:
-    return bool(one.under_when and other.under_when) and one.under_when is not other.under_when
+    """They come from two siblings that each have a `when`."""
+    forks = (pair for pair in zip(one.through, other.through, strict=False) if pair[0] is not pair[1])
+    return any(ours.joined.when and theirs.joined.when for ours, theirs in islice(forks, 1))
 
 
 def _may_be_id(node: TableNode, member: Member) -> bool:

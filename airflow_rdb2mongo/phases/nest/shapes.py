@@ -165,8 +165,10 @@ class Merge(Shape):
     def without_rows(self) -> Members:
         blanks = encode_fields(blank_row(self.chunk, self.node), self.node, np.arange(1))
         for child in self.node.children:
-            if not child.joined.when:  # There is no row in which it could hold.
-                blanks += SHAPES[child.joined.shape](self.chunk, child).without_rows()
+            added = SHAPES[child.joined.shape](self.chunk, child).without_rows()
+            if child.joined.when:  # There is no row in which it could hold. Its names keep their positions.
+                added = [(path, _ABSENT) for path, _ in added if path not in dict(blanks)]
+            blanks += added
         return blanks
 
 
@@ -182,8 +184,8 @@ SHAPES: dict[spec.Shape, type[Shape]] = {
 def members(chunk: Chunk, node: TableNode, rows: Numbers) -> Members:
     """The node's own fields, and then what each of its children adds."""
     found = encode_fields(chunk, node, rows)
-    # For each name that a child with a `when` has given: its position, and the rows in which it is taken.
-    taken: dict[tuple[str, ...], tuple[int, Mask]] = {}
+    # For each name that a child with a `when` has given: the rows in which it is taken.
+    taken: dict[tuple[str, ...], Mask] = {}
     for child in node.children:
         added = SHAPES[child.joined.shape](chunk, child).members(_matches(chunk, child, rows))
         if not child.joined.when:
@@ -191,19 +193,24 @@ def members(chunk: Chunk, node: TableNode, rows: Numbers) -> Members:
             continue
         applies = chunk.applies(child)[rows]
         for path, values in added:
-            position, earlier = taken.get(path, (len(found), np.zeros(len(rows), bool)))
-            if (both := applies & earlier).any():
+            if path not in taken:
+                taken[path] = np.zeros(len(rows), bool)
+                found.insert(_position(child, path, found), (path, Values(len(rows), encoder.ABSENT, [])))
+            if (both := applies & taken[path]).any():
                 raise DataError(
                     f'Two when= conditions for "{".".join(path)}" hold in the row '
                     f'{show_key(chunk, node, int(rows[both][0]))} of "{node.table.name}". Make them exclude each other.'
                 )
-            if position == len(found):
-                found.append((path, Values(len(rows), encoder.ABSENT, [])))
-            found[position], taken[path] = (
-                (path, values.otherwise(applies, found[position][1])),
-                (position, applies | earlier),
-            )
+            at = max(at for at, (other, _) in enumerate(found) if other == path)
+            found[at], taken[path] = (path, values.otherwise(applies, found[at][1])), applies | taken[path]
     return found
+
+
+def _position(child: TableNode, path: tuple[str, ...], found: Members) -> int:
+    """At the end, but microseconds follow their date, whose name an earlier sibling may have given."""
+    styles = {each.style for each in child.walk()}
+    dates = (at for at, (other, _) in enumerate(found) if any(style.micros_path(other) == path for style in styles))
+    return next(dates, len(found) - 1) + 1
 
 
 def check_balance(chunk: Chunk, node: TableNode, placed: int) -> None:
