@@ -6,7 +6,7 @@ from tests.oracle.outcomes import LEFT_OUT, MIGRATED, OUTCOMES, SET_ASIDE, UNREF
 
 
 def count(roots):
-    """The counts of each path. Nodes that share one are added up."""
+    """The counts of each path."""
     walk, totals = Walk(), defaultdict(Counter)
     for root in roots:
         for row in root.rows:

@@ -53,9 +53,9 @@ def joined(node, parent_row):
         return Member(node.name, values.Verbatim(pivot(node, rows)))
     if node.shape == "array":
         return Member(node.name, values.Verbatim([in_array(item(node, row)) for row in rows]))
-    [one] = [item(node, row) for row in rows] or [Member("", None)]
+    [one] = [item(node, row) for row in rows] or [Member("", None, omit_null)]
     suffix = one.micros_suffix and micros_suffix(node.parent.settings | {"precision": "us"})
-    return Member(node.name, None if one.value is ABSENT else one.value, omit_null, suffix)
+    return Member(node.name, one.value, one.omit_null, suffix)
 
 
 def item(node, row):
@@ -83,6 +83,10 @@ def is_null(member):
     return member.value is None or member.value is ABSENT
 
 
+def is_left_out(member):
+    return member.value is ABSENT or (member.value is None and member.omit_null)
+
+
 def in_array(member):
     return None if is_null(member) else values.storable(member.value)
 
@@ -106,12 +110,8 @@ def pivot(node, rows):
     return {
         key: [in_array(each) for each in (first, *rest)] if rest else in_array(first)
         for key, (first, *rest) in by_key.items()
-        if rest or not (is_null(first) and (first.omit_null if first.field is not None else omits_nulls(node)))
+        if rest or not is_left_out(first)
     }
-
-
-def omits_nulls(node):
-    return node.settings["nulls"] == "omit"
 
 
 def aggregate(node, parent_row):
@@ -145,7 +145,7 @@ def written(tree):
     for name, member in tree.items():
         if isinstance(member, dict):
             result[name] = written(member)
-        elif member.value is not ABSENT and not (member.value is None and member.omit_null):
+        elif not is_left_out(member):
             result[name] = values.storable(member.value)
             if isinstance(member.value, dt.datetime) and member.micros_suffix and member.value.microsecond % 1000:
                 result[name + member.micros_suffix] = member.value.microsecond % 1000

@@ -31,7 +31,7 @@ def id_columns(root):
 def repeated_keys(node):
     if node.parent:
         return [own for own, _ in node.pairs] if node.shape in ("array", "pivot") else []
-    return id_columns(node)
+    return [] if node.orphans_of else id_columns(node)
 
 
 def declared(node):
@@ -41,11 +41,10 @@ def declared(node):
     added = [field for field in element.findall("field") if {"merge", "calc", "part"} & set(field.attrib)]
     taken = [field for field in element.findall("field") if field not in added]
     hidden = repeated_keys(node) if node.settings["repeat-keys"] == "false" else []
-    kept = [own for own, _ in node.orphans_of.pairs] if node.orphans_of else []
     for name in dict.fromkeys([*chosen, *node.columns, "_part"]):
         written = [field for field in taken if field.get("from", field.get("name")) == name]
         by_default = not chosen and name not in hidden and name != "_part"
-        stored = name not in omitted and bool(by_default or written or name in chosen or name in kept)
+        stored = name not in omitted and bool(by_default or written or name in chosen)
         for field in written or [Element("field", name=name)]:
             used = stored or written or name in (element.get("key"), element.get("value"))
             if used and node.settings["booleans"] == "true" and is_flag(node, name) and not field.get("type"):

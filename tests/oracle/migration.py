@@ -65,7 +65,6 @@ class Migration:
         element.set("name", embed.element.get("orphans"))
         if embed.key and embed.element.get("of-part") and "_part" in listed(embed.top().element.get("id")):
             element.set("id", ", ".join(["_part", *embed.key]))
-        for own, _ in embed.pairs:
-            for omit in element.findall(f"omit[@column='{own}']"):
-                element.remove(omit)
-        return Node(self, element, None, embed.settings | {"repeat-keys": "true"}, orphans_of=embed)
+        if element.get("columns"):
+            element.set("columns", ", ".join([element.get("columns"), *(own for own, _ in embed.pairs)]))
+        return Node(self, element, None, embed.settings, orphans_of=embed)

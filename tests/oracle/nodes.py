@@ -25,7 +25,7 @@ class Node:
         self.settings = {name: element.get(name, outer) for name, outer in inherited.items()}
         self.name = element.get("name", recased(self.table, inherited["names"]) if parent else self.table)
         self.part = (parent or orphans_of).part if parent or orphans_of else element.get("part")
-        self.path = f"{parent.path}/{self.name}" if parent else f"{self.name}..{self.part}" if self.part else self.name
+        self.path = self.own_path()
         self.columns, self.uniques = self.database.columns(self.table), self.database.unique_keys(self.table)
         self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
         self.rows = self.read()
@@ -39,7 +39,18 @@ class Node:
             parented = [row.sent for row in orphans_of.parented]
             for row in self.rows:
                 row.wanted = row.wanted and row.sent not in parented
-        self.children = [Node(migration, each, self, self.settings) for each in element if each.tag in JOINED]
+        self.children = []
+        for each in element:
+            if each.tag in JOINED:
+                self.children.append(Node(migration, each, self, self.settings))
+
+    def own_path(self):
+        if not self.parent:
+            top = self.orphans_of.top() if self.orphans_of else self
+            mark = "" if top.element.get("of-part") else "@"
+            return f"{self.name}..{mark}{self.part}" if self.part else self.name
+        earlier = [sibling.name for sibling in self.parent.children]
+        return f"{self.parent.path}/{self.name}" + (f"#{len(earlier)}" if self.name in earlier else "")
 
     def read(self):
         database, where = self.database, self.element.get("where", "TRUE")
@@ -148,8 +159,8 @@ class Node:
         try:
             if self.element.tag in ("collection", "embed"):
                 references.check(self, row, fields.of(self, row))
-            if self.element.tag in ("collection", "ref") and not self.element.get("value"):
-                references.plain_id(references.id_giver(self), row)
+            if not self.parent:
+                references.plain_id(self, row)
         except rules.Rejected:
             return True
         return False

@@ -13,8 +13,8 @@ def id_giver(node):
     return next((root for root in whole if root.table == node.table), node) if node.parent else node
 
 
-def plain_id(node, row):
-    """`{"_id": ...}`, or nothing for an ObjectId. Raises `Rejected` if `id-type` cannot convert it."""
+def plain_id(node, row, strict=True):
+    """`{"_id": ...}`, or nothing for an ObjectId. If `strict`, raises `Rejected` where `id-type` cannot convert."""
     parts = {}
     for name in fields.id_columns(node):
         value, column = node.value(row, name), node.columns.get(name)
@@ -23,7 +23,8 @@ def plain_id(node, row):
             try:
                 value = conversions.convert(target, None, node.migration.zone, text or value)
             except conversions.Inexact:
-                raise rules.Rejected from None
+                if strict:
+                    raise rules.Rejected from None
         elif column and row.sent[name] is not None and (value is None or column["micros"] or column["type"] == "set"):
             value = row.sent[name].decode()
         parts[recased(name, node.settings["names"])] = values.storable(value)
@@ -31,7 +32,7 @@ def plain_id(node, row):
 
 
 def id_of(node, row):
-    if plain := plain_id(node, row):
+    if plain := plain_id(node, row, strict=False):
         return plain["_id"]
     key = [member for member in fields.of(node, row) if member.stored and member.column in (*node.key, "_part")]
     return node.migration.object_id(node.name, {member.name: values.storable(member.value) for member in key})
