@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.bson_bytes import digests
+from airflow_rdb2mongo.columns.cells import Cells, only
 from airflow_rdb2mongo.columns.decoding import decode_key
 from airflow_rdb2mongo.columns.fragments import (
     BYTES,
@@ -22,6 +23,8 @@ from airflow_rdb2mongo.columns.fragments import (
     starts,
 )
 from airflow_rdb2mongo.layout.model import Id
+from airflow_rdb2mongo.mapping.model import Field
+from airflow_rdb2mongo.rules.fields import apply_rules, from_column
 
 
 def spelling(columns: Sequence[pa.Array]) -> pa.Array:
@@ -61,5 +64,19 @@ def make_ids(rule: Id, columns: Sequence[pa.Array], zone: tzinfo, groups: Number
     if rule.hashed:
         hashes = raw_items(identities(columns, rule.numbered, groups), np.dtype([("id", "V12"), ("rest", "V4")]))
         return encoder.Values(count, encoder.OBJECT_ID, [hashes["id"]])
-    values = [decode_key(column, raw, zone).encode() for column, raw in zip(rule.columns, columns, strict=True)]
+    values = [cells.encode() for cells in id_cells(rule, columns, zone)]
     return values[0] if len(values) == 1 else encoder.document_of(dict(zip(rule.names, values, strict=True)), count)
+
+
+def id_cells(rule: Id, columns: Sequence[pa.Array], zone: tzinfo) -> list[Cells]:
+    """The parts of an `_id` that is not hashed. A key that does not convert stays, and so equals none that does."""
+    if rule.type is None:
+        return [decode_key(column, raw, zone) for column, raw in zip(rule.columns, columns, strict=True)]
+    [column], [raw] = rule.columns, columns
+    field = Field(0, "_id", column.name, type=rule.type)
+    cells = apply_rules(field, from_column(field, column, raw, zone), zone).cells
+    if not (staying := cells.is_null).any():
+        return [cells]
+    kept = only(staying, decode_key(column, raw, zone).encode().tagged())
+    overrides = kept if cells.overrides is None else pc.coalesce(kept, cells.overrides)
+    return [Cells(cells.values, overrides)]

@@ -52,7 +52,9 @@ def cutover(args: Namespace) -> int:
 def unseal(args: Namespace) -> int:
     mapping = read_mapping(args.mapping)
     with open_target(mapping, connections.target(args, mapping)) as target:
-        sealed = seal.unseal(target, known_names(mapping.names, target.ledger))
+        sealed, expiring = seal.unseal(target, known_names(mapping.names, target.ledger))
     said = "unsealed: run and sync may write again. They leave what the application has changed, unless given --repair"
+    if expiring:
+        said += "\nexpiry has stopped until the next seal. `run --repair` brings back the documents that have expired"
     emit(args, {"ok": True, "unsealed": sealed}, said if sealed else "it was not sealed")
     return 0

@@ -9,8 +9,8 @@ from airflow_rdb2mongo.targets.base import Store
 def drop_unwanted(store: Store, collection: Collection, ours: list[str]) -> set[str]:
     """Gives those that are ours afterwards.
 
-    A unique index changes its form when its column comes to allow nulls, or no longer does. The old one goes only once
-    the new one stands, so that no repeated value gets in between.
+    A unique index changes its form with its options, and when its column comes to allow nulls or no longer does. The
+    old one goes only once the new one stands, so that no repeated value gets in between.
     """
     remaining = set(ours)
     unwanted = remaining - {index.name for index in collection.indexes}
@@ -18,7 +18,7 @@ def drop_unwanted(store: Store, collection: Collection, ours: list[str]) -> set[
     for name in unwanted:
         try:
             for index in collection.indexes:
-                if index.unique and index.name.removesuffix("_partial") == name.removesuffix("_partial"):
+                if index.succeeds(name):
                     store.indexes.build(index)
                     remaining.add(index.name)
         except DataError:  # The documents may fit it once the pass has written them.

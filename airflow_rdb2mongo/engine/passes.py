@@ -37,6 +37,8 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
         refuse_others_parts(session)
         for collection in session.collections:
             session.store(collection).sharding.refuse_unless_fit(collection.shard)
+            if collection.clustered:
+                session.store(collection).documents.refuse_unless_clustered()
     lease = session.ledger.leases.take(session.leased_names, holder)
     session = replace(session, lease=lease)
     try:
@@ -119,6 +121,8 @@ def _open_pass(
         state = replace(state, carried_over=len(done))
     if is_new and not is_first:
         DeleteGuard(store, collection, state, allow_deletes=False).note_growth_before_pass()
+    if collection.part is not None or any(index.expire_after is not None for index in collection.indexes):
+        store.indexes.stop_expiry()  # The collection's other parts may be sealed.
     indexes = drop_unwanted(store, collection, state.indexes)
     if collection.shard:
         store.sharding.shard(collection.shard)

@@ -1,15 +1,22 @@
 """Everything that decides a collection's documents, with every name resolved."""
 
+import hashlib
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from functools import cached_property
+from typing import Any
+
+import bson
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Table, Total
 from airflow_rdb2mongo.layout import stamps
 from airflow_rdb2mongo.layout.groups import Groups
+from airflow_rdb2mongo.layout.index_filters import A_VALUE, both
 from airflow_rdb2mongo.layout.shapes import TRAITS, ShapeTraits
 from airflow_rdb2mongo.mapping import model as spec
+from airflow_rdb2mongo.mapping.partial_filters import Filter
 from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.rules.functions import Function
 
@@ -228,15 +235,53 @@ class TableNode:
 
 @dataclass(frozen=True)
 class Index:
-    """A `partial` one leaves out the documents in which any of its keys is null or absent."""
+    """A `partial` one leaves out the documents in which any of its keys is null or absent.
 
-    keys: tuple[tuple[str, int], ...]
+    With a `locale` it ignores case. `condition` is the mapping's own filter, as BSON, and `expire_after` seconds.
+    """
+
+    keys: tuple[tuple[str, int | str], ...]
     unique: bool
     partial: bool = False
+    locale: str | None = None
+    condition: bytes | None = None
+    expire_after: int | None = None
 
     @property
     def name(self) -> str:
-        return _index_name(self.keys) + ("_unique" if self.unique else "") + ("_partial" if self.partial else "")
+        """It has every option in it, so that a changed one makes another index."""
+        words = {
+            "unique": self.unique,
+            "partial": self.partial,
+            f"nocase_{self.locale}": self.locale,
+            f"filter_{hashlib.sha256(self.condition or b'').hexdigest()[:8]}": self.condition,
+            f"expiring_{self.expire_after}s": self.expire_after is not None,
+        }
+        return "_".join([_index_name(self.keys), *(word for word, applies in words.items() if applies)])
+
+    @staticmethod
+    def expiry_in(name: str) -> int | None:
+        """The `expire_after` of the index that has this name."""
+        found = re.search(r"_expiring_([0-9]+)s$", name)
+        return int(found[1]) if found else None
+
+    def succeeds(self, name: str) -> bool:
+        """It keeps the same keys unique as the index of that name does."""
+        return self.unique and name.startswith(Index(self.keys, unique=True).name)
+
+    @property
+    def kinds(self) -> set[str]:
+        return {kind for _, kind in self.keys if isinstance(kind, str)}
+
+    @property
+    def collation(self) -> dict[str, Any] | None:
+        return {"locale": self.locale, "strength": 2} if self.locale else None
+
+    @property
+    def filter(self) -> Filter:
+        """Empty where it takes every document."""
+        own = bson.decode(self.condition) if self.condition else {}
+        return both(own, {name: A_VALUE for name, _ in self.keys if self.partial})
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,27 @@
 """Whether a root row can go from one chunk to another and stay the same row."""
 
-from airflow_rdb2mongo.columns.schema import Digest, Part
-from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.columns.schema import Digest, Kind, Part
+from airflow_rdb2mongo.layout.model import Collection, Id, TableNode
 from airflow_rdb2mongo.mapping.part_names import text_of
+
+SPELLINGS_CURE = "With id-type, keys that are spelt differently can give one _id. Mend a key, or remove id-type."
+
+
+def has_spellings(rule: Id) -> bool:
+    """Keys that differ may convert to one `_id`, as '1' and '01' do."""
+    if rule.type in (None, "string"):
+        return False
+    kind = rule.columns[0].kind
+    return rule.type not in ("uuid", "objectid") if kind is Kind.BINARY else kind in (Kind.TEXT, Kind.SET, Kind.JSON)
 
 
 def can_move(root: TableNode) -> bool:
-    """Its chunks are cut on a column that is not part of its `_id`. Two chunks may then give one `_id`, too."""
+    """Its chunks are cut on a column that does not follow from its `_id`. Two chunks may then give one `_id`, too."""
     assert root.id is not None
     if root.id.numbered:  # Any change gives it another `_id`, but it must not be missed under both.
         return bool(root.cut_on) and root.table.is_indexed(root.cut_on[:1])
+    if has_spellings(root.id):
+        return True
     cut = (each.of if isinstance(each, Digest) else (each,) for each in root.cut_on + root.ties_on)
     return not {column for columns in cut for column in columns} <= set(root.id.columns)
 

@@ -7,7 +7,7 @@ from functools import cache
 from airflow_rdb2mongo.errors import Mistake
 from airflow_rdb2mongo.layout.clocks import demand_zone, in_session_zone
 from airflow_rdb2mongo.layout.homes import in_zone, with_homes
-from airflow_rdb2mongo.layout.indexes import resolve_index, with_plain_twins
+from airflow_rdb2mongo.layout.indexes import resolve_indexes, to_build
 from airflow_rdb2mongo.layout.masking import with_open_bounds
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.layout.names import Catalog, Names, ResultColumn
@@ -85,9 +85,9 @@ def resolve(
     for spec_node in _chosen(mapping, only):
         if root := NodeResolver(names, zone, own, spec_node.part, result_column).root(spec_node):
             root = with_open_bounds(root, masked)
-            indexes = tuple(resolve_index(index, root, names) for index in spec_node.indexes)
+            indexes = resolve_indexes(spec_node.indexes, root, names)
             shard = resolve_shard(spec_node, root, indexes, names)
-            indexes = with_plain_twins(indexes)
+            indexes = to_build(indexes)
             root = with_homes(in_session_zone(root, mapping, zone, names), own_collections)
             root = Referents(mapping, referred_root, names).attached(root, spec_node.part)
             # Another collection's `where` must mean here what it means there.

@@ -2,6 +2,7 @@
 
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout.model import Index, Shard, TableNode
+from airflow_rdb2mongo.layout.moves import has_spellings
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
 
@@ -18,14 +19,27 @@ def resolve_shard(
         return None
     if len(set(fields)) < len(fields):
         names.wrong(line, "A shard key may name each field once.")
+    shard = Shard(f"{names.file}:{line}", fields, spec_node.shard.hashed)
     for written, index in zip(spec_node.indexes, indexes, strict=True):
-        if index.unique and tuple(name for name, _ in index.keys[: len(fields)]) != fields:
-            names.wrong(
-                written.line,
-                "MongoDB can keep an index unique across shards only if it starts with the shard key. "
-                f'Start its keys with "{", ".join(fields)}", or remove unique="true".',
-            )
-    return Shard(f"{names.file}:{line}", fields, spec_node.shard.hashed)
+        if conflict := _conflict(index, shard):
+            names.wrong(written.line, conflict)
+    return shard
+
+
+def _conflict(index: Index, shard: Shard) -> str | None:
+    if index.unique and tuple(name for name, _ in index.keys[: len(shard.fields)]) != shard.fields:
+        return (
+            "MongoDB can keep an index unique across shards only if it starts with the shard key. "
+            f'Start its keys with "{", ".join(shard.fields)}", or remove unique="true".'
+        )
+    if index.unique and index.locale:
+        return (
+            "Values that differ in case may lie on different shards, where MongoDB cannot keep them unique. "
+            'Remove ignore-case, or unique="true".'
+        )
+    if index.expire_after is not None and index.keys == tuple(shard.key.items()) and not index.condition:
+        return 'This is the shard key\'s own index, which cannot be rebuilt for expiry. Add "desc" to its key.'
+    return None
 
 
 def _key_field(name: str, root: TableNode, line: int, names: Names) -> str | None:
@@ -51,12 +65,14 @@ def _key_field(name: str, root: TableNode, line: int, names: Names) -> str | Non
     own = [field for field in stored if field.column == column]
     single = [field for field in own if not (field.is_array or field.is_opaque)]
     plain = [field for field in single if field.rules.keeps_values]
-    if plain and not root.functions:
+    if plain and not (root.functions or has_spellings(root.id)):
         return ".".join(plain[0].path)
     if not own:
         reason = "it is not stored as a field"
     elif not single:
         reason = "it may hold an array"
+    elif has_spellings(root.id):
+        reason = "id-type may give several of its values one _id"
     else:
         reason = f"{'<python>' if plain else 'its rules'} may change its values"
     instead = parts[root.id.columns.index(column)] if parts else "_id"

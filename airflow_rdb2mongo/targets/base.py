@@ -22,9 +22,16 @@ from airflow_rdb2mongo.ledger.states import CollectionState
 Blockers: TypeAlias = dict[bytes, set[str]]
 
 
+# No field's name starts so.
+UNFIT = "$"
+
+
 @dataclass(frozen=True)
 class Clash:
-    """A write that a unique index refused. `row` is its position among those sent."""
+    """A write that an index refused. `row` is its position among those sent.
+
+    `fields` are those of a unique index. For a document that an index cannot take at all, they are `UNFIT` and why.
+    """
 
     row: int
     fields: str
@@ -105,6 +112,9 @@ class Documents(Protocol):
 
     def create(self, clustered: bool = False) -> None: ...
 
+    def refuse_unless_clustered(self) -> None:
+        """One that is yet to be created passes."""
+
     def is_empty(self) -> bool: ...
 
     def estimate(self) -> int: ...
@@ -147,6 +157,15 @@ class Indexes(Protocol):
     def build(self, index: Index) -> None: ...
 
     def drop(self, name: str) -> None: ...
+
+    def begin_expiry(self, wanted: Iterable[Index]) -> None:
+        """If every part of the collection is sealed. It needs no lease, and may be repeated."""
+
+    def stop_expiry(self) -> bool:
+        """Whether it had begun."""
+
+    def not_expiring(self, names: Iterable[str]) -> list[str]:
+        """Those of the named indexes that should be expiring documents by now, and are not."""
 
 
 class UniqueIndexes(Protocol):

@@ -19,7 +19,7 @@ from airflow_rdb2mongo.engine.reconciler.moves import in_groups
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.results import Problem
-from airflow_rdb2mongo.targets.base import Blockers
+from airflow_rdb2mongo.targets.base import UNFIT, Blockers
 
 _REPEATED = 'two rows have this _id. Name columns that are unique in id="...", or use id="objectid".'
 _FOREIGN = (
@@ -61,7 +61,9 @@ def deletes_that_help(chunks: Chunks) -> pa.Array | None:
     holders = pa.array({key for blockers in waiting.values() for key in blockers}, BYTES)
     gone = {key for _, found in chunks.holding(holders) for key in found.id.filter(found.gone).to_pylist()}
     helped = [blockers for blockers in waiting.values() if blockers.keys() <= gone]
-    return None if len(helped) == len(waiting) else pa.array({key for each in helped for key in each}, BYTES)
+    if len(helped) == len(waiting) and not clashing.has_unfit:
+        return None
+    return pa.array({key for each in helped for key in each}, BYTES)
 
 
 class _Clashing:
@@ -72,10 +74,14 @@ class _Clashing:
         self._places: dict[bytes, tuple[int, int]] = {}
         # Those of which an earlier version is stored. The others hold no value, and so block nobody.
         self.stored: set[bytes] = set()
+        # Some are not among them, since no order of writes would help.
+        self.has_unfit = False
 
     def note(self, chunk: Chunk, page: ChunkPage) -> None:
         disputes, built = page.disputes(), chunk.nested.built
-        ids = disputes.clashing.filter(pc.not_equal(disputes.indexes, "_id"))
+        unfit = mask(pc.starts_with(disputes.indexes, UNFIT))
+        self.has_unfit |= bool(unfit.any())
+        ids = disputes.clashing.filter(mask(pc.not_equal(disputes.indexes, "_id")) & ~unfit)
         if len(ids):
             built, entries = built.filter(mask(pc.is_in(built.ids, ids))), page.entries()
             self.stored.update(entries.id.filter(entries.among(ids)).to_pylist())
@@ -102,7 +108,12 @@ def still_clashing(chunks: Chunks) -> Iterator[Problem]:
         others = siblings.holders(chunks.door.store, pa.array(holders, BYTES))
         for disputes in (page.disputes() for page in group):
             for key, fields in zip(disputes.clashing.to_pylist(), disputes.indexes.to_pylist(), strict=True):
-                if fields != "_id":
+                if fields.startswith(UNFIT):
+                    message = (
+                        f"it {fields.removeprefix(UNFIT)}, so it was not written. Mend the row, or remove the index."
+                    )
+                    yield Problem("index", message, bson_bytes.show(key))
+                elif fields != "_id":
                     message = (
                         f"another document has its {fields}, under a unique index, so it was not written. Mend the "
                         "rows, or remove the index."

@@ -4,20 +4,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+import bson
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.chunks.identity import identities
+from airflow_rdb2mongo.chunks.identity import id_cells, identities
 from airflow_rdb2mongo.chunks.row_keys import show_key
 from airflow_rdb2mongo.columns import bson_bytes, encoder
-from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.decoding import decode_key
-from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Numbers, raw_items
-from airflow_rdb2mongo.columns.schema import Digest, Kind
+from airflow_rdb2mongo.columns.cells import Cells, each_distinct
+from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, Numbers, raw_items
+from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.engine.row_sets import RowSets
+from airflow_rdb2mongo.layout.index_filters import folded, matches
 from airflow_rdb2mongo.layout.model import Collection, Index, TableNode
+from airflow_rdb2mongo.layout.moves import SPELLINGS_CURE, can_move, has_spellings
 from airflow_rdb2mongo.results import Problem
 
 # What is remembered of a row: a digest of its value, and which chunk to read again should that repeat.
@@ -37,8 +39,10 @@ class _Unique:
         columns = [cells.take(rows) for cells in self._columns(chunk)]
         if not (columns and len(rows)):
             return np.empty(0, _RECORD), rows[:0]
+        if self.index and self.index.locale:
+            columns = [_without_case(cells, self.index.locale) for cells in columns]
         encoded = [cells.encode() for cells in columns]
-        counted = np.ones(len(rows), bool)
+        counted = _within_filter(self.index, chunk) if self.index else np.ones(len(rows), bool)
         for values in encoded if self.index else ():  # The index leaves nulls out, and holds an array by its elements.
             counted &= ~np.isin(values.each_tag(), (encoder.NULL, encoder.ARRAY))
         spelled = [_comparable(cells, values) for cells, values in zip(columns, encoded, strict=True)]
@@ -51,7 +55,7 @@ class _Unique:
         if self.index is None and rule.hashed:
             return [Cells(identities([chunk.raw(root, column) for column in rule.columns], numbered=False))]
         if self.index is None:
-            return [decode_key(column, chunk.raw(root, column), chunk.collection.zone) for column in rule.columns]
+            return id_cells(rule, [chunk.raw(root, column) for column in rule.columns], chunk.collection.zone)
         fields = dict(chunk.validation(root).returned)
         for position, field in () if root.functions else enumerate(root.fields):
             if not field.hidden:
@@ -63,10 +67,13 @@ class _Unique:
         rows = f'Two rows of "{root.table.name}"' + (f", {' and '.join(keys)}," if root.table.key else "")
         if self.index:
             names = ", ".join(name for name, _ in self.index.keys)
+            names += " but for case" if self.index.locale else ""
             return f'{rows} have the same {names}, whose <index> is unique. Mend the rows, or remove unique="true".'
         assert root.id is not None
         cure = 'Name columns that are unique in id="...", or use id="objectid".'
-        if set(root.id.columns) == set(root.table.key):
+        if has_spellings(root.id):
+            cure = SPELLINGS_CURE
+        elif set(root.id.columns) == set(root.table.key):
             cure = 'The source does not keep this key unique. Name columns that are unique in id="...".'
         return f"{rows} have the _id {shown_id}. {cure}"
 
@@ -131,9 +138,24 @@ def _may_escape_nest(root: TableNode) -> bool:
     assert root.id is not None
     if root.id.numbered:
         return False
-    cut = {part for each in root.cut_on + root.ties_on for part in (each.of if isinstance(each, Digest) else [each])}
     has_any_scale = any(column.kind is Kind.DECIMAL and not column.precision for column in root.id.columns)
-    return has_any_scale or not cut <= set(root.id.columns)
+    return has_any_scale or can_move(root)
+
+
+def _within_filter(index: Index, chunk: Chunk) -> Mask:
+    """For each of the chunk's documents. A filter may test any field, so they are decoded."""
+    documents = chunk.nested.built.bson
+    if not index.condition:
+        return np.ones(len(documents), bool)
+    conditions = bson.decode(index.condition)
+    decoded = (bson.decode(each.as_py(), bson_bytes.ANY_DATE) for each in documents)
+    return np.array([matches(conditions, each, index.locale) for each in decoded], bool)
+
+
+def _without_case(cells: Cells, locale: str) -> Cells:
+    if cells.values.type != TEXT:
+        return cells
+    return Cells(each_distinct(cells.values, lambda text: folded(text, locale), TEXT), cells.overrides)
 
 
 def _comparable(cells: Cells, encoded: encoder.Values) -> pa.Array:

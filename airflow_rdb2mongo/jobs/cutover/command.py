@@ -9,7 +9,7 @@ from airflow_rdb2mongo.engine.session import Options, Session
 from airflow_rdb2mongo.jobs.cutover import checklist, source_checks
 from airflow_rdb2mongo.jobs.cutover.downtime import comparison_seconds
 from airflow_rdb2mongo.jobs.cutover.left_behind import left_behind
-from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
+from airflow_rdb2mongo.jobs.cutover.seal import begin_expiry, sealed_status
 from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.jobs.status.last_cutover import keep_cutover, last_cutover, quiet_since_the_seal
 from airflow_rdb2mongo.jobs.sync.command import Live, live_turn
@@ -66,7 +66,8 @@ def cutover(
                 assert live.session.lease is not None
                 seal = {"sealed_at": time.time(), "trusted_log": readiness.trusted_log, "written_to": None}
                 database.ledger.checkpoints.change(names, live.session.lease.epoch, **seal)
-                return replace(readiness, sealed=True)
+            begin_expiry(session)
+            return replace(readiness, sealed=True)
         except (LeaseHeldError, Stopped):
             holder = database.ledger.leases.active_holder(names) or "another run"
             return keep_cutover(
@@ -77,6 +78,7 @@ def cutover(
 
 
 def _already_sealed(session: Session) -> Readiness:
+    begin_expiry(session)
     result = sealed_status(session)
     last = last_cutover(session.target, result) or Readiness([])
     return replace(last, checks=[quiet_since_the_seal(result)], sealed=True, comparison_seconds=None)

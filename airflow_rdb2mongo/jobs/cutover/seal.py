@@ -33,19 +33,31 @@ def sealed_status(session: Session) -> Result:
     # A user who may only read has not been able to tell the ledger.
     known = {each.name for each in result.collections if any(problem.kind == "written" for problem in each.problems)}
     problems = {name: [Problem("written", f"{said}.")] for name, said in written.items() if name not in known}
+    for collection in session.collections:
+        for name in session.store(collection).indexes.not_expiring(index.name for index in collection.indexes):
+            said = f"it is sealed, and the index {name} does not expire its documents. Run `rdb2mongo cutover` again."
+            problems.setdefault(collection.name, []).append(Problem("index", said))
     return replace(
         result, collections=[with_problems(each, problems.get(each.name, [])) for each in result.collections]
     )
 
 
-def unseal(target: Target, names: list[str]) -> list[str]:
-    """Gives those that were sealed."""
+def begin_expiry(session: Session) -> None:
+    """Only after the seal: until then, a document that expired would be missed and written again."""
+    for collection in session.collections:
+        session.store(collection).indexes.begin_expiry(collection.indexes)
+
+
+def unseal(target: Target, names: list[str]) -> tuple[list[str], list[str]]:
+    """Gives those that were sealed, and those whose documents were expiring."""
     sealed = {name: own.sealed_at for name, own in target.ledger.checkpoints.read(names).items() if own.sealed_at}
+    # First, so that nothing expires in a collection that is not sealed.
+    expiring = [name for name in sealed if target.store(name).indexes.stop_expiry()]
     for name, since in sealed.items():
         target.ledger.checkpoints.change_sealed(name, since, sealed_at=None, trusted_log=False, written_to=None)
     if sealed:
         target.ledger.save_cutover(names, None)
-    return list(sealed)
+    return list(sealed), expiring
 
 
 def _later_writes(session: Session) -> dict[str, str]:

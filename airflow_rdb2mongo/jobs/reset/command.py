@@ -152,6 +152,12 @@ def _outcome(
 def cleanup(mapping: Mapping, target: Target, confirmed: bool) -> Removals:
     names, states = known_names(mapping.names, target.ledger), _own_states(mapping, target)
     checkpoints = _refuse_unless_sealed(target, names)
+    for name, state in states.items():
+        for index in target.store(name).indexes.not_expiring(state.indexes):
+            raise RefusedError(
+                f'The index {index} of "{name}" does not expire its documents yet. Nothing was removed. '
+                "Run `rdb2mongo cutover` again, which needs the ledger for that."
+            )
     plans = [
         Removal(
             name,

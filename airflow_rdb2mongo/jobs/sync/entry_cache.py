@@ -27,7 +27,7 @@ class _CachedChunk:
 
 class EntryCache:
     def __init__(self, store: Store) -> None:
-        self._store, self.state = store, store.state()
+        self.store, self.state = store, store.state()
         self.records = {record.number: record for record in store.ledger.records()}
         # The most lately used comes last.
         self._pages: dict[int, _CachedChunk] = {}
@@ -47,19 +47,19 @@ class EntryCache:
         records = [self.records[number] for number in numbers]
         if changing := [record for record in records if not record.stale or (patching and not record.patched)]:
             if not self.state.outdated:
-                self._store.ledger.note_outdated()
+                self.store.ledger.note_outdated()
                 self.state = replace(self.state, outdated=True)
             self.amend(replace(r, stale=True, patched=r.patched or (r.version if patching else 0)) for r in changing)
 
     def amend(self, records: Iterable[ChunkRecord]) -> None:
-        self.records |= {record.number: record for record in self._store.ledger.amend(list(records))}
+        self.records |= {record.number: record for record in self.store.ledger.amend(list(records))}
 
     def write(self, patches: dict[int, Patch]) -> None:
         if not patches:
             return
         pages = {number: self._page(number) for number in patches}
         self.mark_stale(patches, patching=True)
-        self._store.ledger.patches.add(
+        self.store.ledger.patches.add(
             ((number, self.records[number].patched, pages[number].patches), patch) for number, patch in patches.items()
         )
         for number, page in pages.items():
@@ -73,7 +73,7 @@ class EntryCache:
         for number in [number for number, page in self._pages.items() if page.weight >= FOLD_AT]:
             page, record = self._pages[number], self.records[number]
             entries = page.entries.patched(page.patch)
-            whole = ChunkPage(self._store, self.state, record)
+            whole = ChunkPage(self.store, self.state, record)
             whole.save(replace(record, documents=entries.gone.false_count), entries)
             self.records[number] = whole.record
             self._pages[number] = _CachedChunk(entries, {}, 0, 0)
@@ -92,6 +92,6 @@ class EntryCache:
         return sum(len(page.entries) + _PATCHED_ENTRY * len(page.patch) for page in self._pages.values())
 
     def _read(self, record: ChunkRecord) -> _CachedChunk:
-        patches = self._store.ledger.patches.read(record.number, record.patched) if record.patched else []
+        patches = self.store.ledger.patches.read(record.number, record.patched) if record.patched else []
         weight = sum(_PATCH_OVERHEAD + len(patch) for patch in patches)
-        return _CachedChunk(self._store.unpatched_entries(record, self.state), merged(patches), len(patches), weight)
+        return _CachedChunk(self.store.unpatched_entries(record, self.state), merged(patches), len(patches), weight)

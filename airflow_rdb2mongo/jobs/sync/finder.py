@@ -8,7 +8,9 @@ from airflow_rdb2mongo.jobs.sync.changed_rows import MAX_FOUND, ChangedRows, bat
 from airflow_rdb2mongo.jobs.sync.chunk_locator import ChunkLocator
 from airflow_rdb2mongo.jobs.sync.entry_cache import EntryCache
 from airflow_rdb2mongo.jobs.sync.routes import address
+from airflow_rdb2mongo.jobs.sync.spellings import known_spellings
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.moves import has_spellings
 from airflow_rdb2mongo.sources.dialect import Bound
 from airflow_rdb2mongo.sources.source import Source
 
@@ -21,11 +23,15 @@ class DocumentFinder:
         self._source, self._collection, self._feed = source, collection, feed
         self._cache, self._locator, self._keys = cache, locator, feed.log.keys
         self._root, self._id_columns = collection.root, collection.root.id.columns
+        self._has_spellings = has_spellings(collection.root.id)
 
     def of(self, changes: ChangedRows, addresses: set[Bound], current: set[Bound]) -> ChangedDocuments:
         """`current` are those of the addresses at which a row was found."""
         documents = self._locate(addresses, current, changes.last_seen)
-        if lacks_id_index(self._root) and (others := self._rows_sharing_ids(documents, changes) - current):
+        others = self._rows_sharing_ids(documents, changes) if lacks_id_index(self._root) else set()
+        if self._has_spellings:
+            others |= self._rows_spelt_otherwise(documents, current)
+        if others := others - current:
             documents = self._locate(addresses | others, current | others, changes.last_seen)
         return documents
 
@@ -71,12 +77,35 @@ class DocumentFinder:
         for document in doubtful.values():
             for number in document.holders:
                 by_chunk[number].add(document.addresses[0][: len(self._id_columns)])
-        found: set[Bound] = set()
-        for number, ids in by_chunk.items():
-            within = self._source.sql.within(self._root, *self._locator.bounds(number))
-            for some in batches(ids):
-                found.update(self._find(f"{within} AND {self._keys.among(self._root, self._id_columns, some)}"))
+        return self._rows_with(by_chunk)
+
+    def _rows_spelt_otherwise(self, documents: ChangedDocuments, current: set[Bound]) -> set[Bound]:
+        """The rows that stored documents may be from. A change to '01' must not overwrite or delete that of '1'."""
+        look_up(self._cache, documents)
+        stored = {key: document for key, document in documents.items() if document.holders}
+        known = known_spellings(self._root, self._cache.store.documents, list(stored))
+        found_already = {each[: len(self._id_columns)] for each in current}
+        by_chunk: dict[int, set[Bound]] = defaultdict(set)
+        for key in known.keys() & stored.keys():
+            for number in stored[key].holders:
+                by_chunk[number] |= known[key] - found_already
+        found = self._rows_with(by_chunk)
+        for number in {number for key in stored.keys() - known.keys() for number in stored[key].holders}:
+            if rows := self._find(self._within(number)):
+                ids = self._feed.ids(self._collection, rows).to_pylist()
+                found.update(row for row, key in zip(rows, ids, strict=True) if key in stored)
         return found
+
+    def _rows_with(self, keys_by_chunk: dict[int, set[Bound]]) -> set[Bound]:
+        found: set[Bound] = set()
+        for number, keys in keys_by_chunk.items():
+            for some in batches(keys):
+                among = self._keys.among(self._root, self._id_columns, some)
+                found.update(self._find(f"{self._within(number)} AND {among}"))
+        return found
+
+    def _within(self, number: int) -> str:
+        return self._source.sql.within(self._root, *self._locator.bounds(number))
 
     def _find(self, condition: str) -> list[Bound]:
         return self._keys.find(self._root, address(self._root), condition, MAX_FOUND)

@@ -15,6 +15,7 @@ from airflow_rdb2mongo.engine.parts.siblings import count_foreign
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
+from airflow_rdb2mongo.jobs.verify.expired import Expiry
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import Entries
@@ -22,7 +23,7 @@ from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.phases import nest
 from airflow_rdb2mongo.phases.extract.scan import Scan, is_scanned
 from airflow_rdb2mongo.phases.load import resolve_pending
-from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem
+from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem, plural
 
 # Past this many differences, which chunks hold them is no longer noted.
 _MAX_SUSPECTS = 1_000_000
@@ -44,7 +45,7 @@ class Comparison:
         self._lasting: list[Problem] = again._lasting if again else []
         self._lasting_count: int = again._lasting_count if again else 0
         self._lasting_chunks: set[int] = again._lasting_chunks if again else set()
-        self._state = state
+        self._state, self._expiry = state, Expiry(session, collection)
         self.problems = list(self._lasting)
         self._problem_count, self._documents, self._present = self._lasting_count, 0, 0
         # Ids that a chunk's entries have and its rows do not give, and stored ids of which the reverse is true.
@@ -88,6 +89,8 @@ class Comparison:
             if record.scope != root.scope:
                 self._left |= dict.fromkeys(self._entries(record).id.to_pylist(), record.number)
         self._match_moves()
+        if self._expiry.count:
+            progress.say(f"{collection.name}: {plural(self._expiry.count, 'document')} expired since the seal.")
         return CollectionResult(
             collection.name,
             "failed" if self._problem_count else "done",
@@ -126,6 +129,9 @@ class Comparison:
         built = built.filter(self._is_wanted(built.ids))
         documents = self._store.documents
         wrong = differing(documents, built, mask(built.ids.is_valid()))
+        if (expired := self._expiry.have_expired(built, wrong)).any():
+            entries = entries.filter(~entries.among(built.ids.filter(expired)))
+            built, wrong = built.filter(~expired), wrong[~expired]
         self._note(describe(documents, built, wrong) if len(self.problems) < MAX_LISTED else [], int(wrong.sum()))
         self._suspect(built.ids.filter(wrong).to_pylist(), chunk)
         present = ~wrong

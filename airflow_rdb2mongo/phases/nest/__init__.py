@@ -12,6 +12,7 @@ from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.fragments import BYTES, Numbers, join, sizes
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import TableNode
+from airflow_rdb2mongo.layout.moves import SPELLINGS_CURE, has_spellings
 from airflow_rdb2mongo.phases.nest.fields import document, encode_ids
 from airflow_rdb2mongo.phases.nest.shapes import check_balance, members
 from airflow_rdb2mongo.results import Problem
@@ -62,7 +63,9 @@ def _refuse_repeats(chunk: Chunk, ids: pa.Array, rows: Numbers) -> None:
     first, second = np.flatnonzero(codes == np.bincount(codes).argmax())[:2]
     keys = " and ".join(show_key(chunk, root, int(rows[row])) for row in (first, second))
     cure = 'Name columns that are unique in id="...", or use id="objectid".'
-    if set(root.id.columns) == set(root.table.key):
+    if has_spellings(root.id):
+        cure = SPELLINGS_CURE
+    elif set(root.id.columns) == set(root.table.key):
         cure = (
             "The source does not keep this table's key unique. Migrate the tables that it is made of one by one, "
             'or name columns that are unique in id="...".'

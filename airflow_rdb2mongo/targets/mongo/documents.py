@@ -1,6 +1,6 @@
 """A migrated collection, read and written as raw BSON."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
@@ -16,9 +16,11 @@ from pymongo.read_concern import ReadConcern
 from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, join, offsets_of
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
-from airflow_rdb2mongo.targets.base import Clash
+from airflow_rdb2mongo.targets.base import UNFIT, Clash
+from airflow_rdb2mongo.targets.mongo.clustered import are_scattered, documents_with, positions_held
 from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently, without_values
 from airflow_rdb2mongo.targets.mongo.ids import any_of, around, listing
+from airflow_rdb2mongo.targets.mongo.index_errors import UNINDEXABLE
 from airflow_rdb2mongo.targets.mongo.sequence import DocumentSequence
 
 WRITE_COMMENT = "rdb2mongo"
@@ -53,15 +55,35 @@ class MongoDocuments:
     def _routing(self) -> list[str]:
         return self._find_routing()
 
+    @cached_property
+    def _is_clustered(self) -> bool:
+        return any("clusteredIndex" in info["options"] for info in _described(self._db, [self.name]))
+
     def uuid(self) -> bytes | None:
-        return uuids(self._db, [self.name]).get(self.name)
+        for info in _described(self._db, [self.name]):
+            self._is_clustered = "clusteredIndex" in info["options"]  # That spares asking again.
+            return bytes(info["info"]["uuid"])
+        return None
 
     def create(self, clustered: bool = False) -> None:
+        options: dict[str, Any] = {"clusteredIndex": {"key": {"_id": 1}, "unique": True}} if clustered else {}
         try:
-            self._db.create_collection(self.name, check_exists=False)
+            self._db.create_collection(self.name, check_exists=False, **options)
         except (CollectionInvalid, OperationFailure):
             if self.uuid() is None:
                 raise
+        if clustered:
+            self.refuse_unless_clustered()
+
+    def refuse_unless_clustered(self) -> None:
+        if self.uuid() is not None and not self._is_clustered:
+            raise RefusedError(
+                f'"{self.name}" exists and is not clustered, which MongoDB cannot change. Drop the collection, and a '
+                'run loads it afresh; or give it another name, or remove clustered="true".'
+            )
+
+    def _must_seek(self, ids: pa.Array) -> bool:
+        return self._is_clustered and are_scattered(self._collection, ids)
 
     def is_empty(self) -> bool:
         return self._collection.find_one({}, {"_id": 1}) is None
@@ -90,8 +112,13 @@ class MongoDocuments:
 
         Others may lie between them, and it ends after 16 MiB.
         """
-        find = {"find": self.name, "filter": around(ids), "sort": {"_id": 1}, "readConcern": {"level": "majority"}}
-        reply = self._db.command(find | {"batchSize": len(ids) + 1, "singleBatch": True}, codec_options=_AS_BYTES)
+        size = {"batchSize": len(ids) + 1}
+        if self._must_seek(ids):
+            command = {"aggregate": 1, "pipeline": documents_with(self.name, ids), "cursor": size}
+        else:
+            query = around(ids) or any_of(ids)
+            command = {"find": self.name, "filter": query, "sort": {"_id": 1}, "singleBatch": True, **size}
+        reply = self._db.command(command | {"readConcern": {"level": "majority"}}, codec_options=_AS_BYTES)
         return bson_bytes.leading_array(reply["cursor"].raw, "firstBatch")
 
     def _without_twins(self, documents: Iterator[bytes]) -> Iterator[bytes]:
@@ -110,6 +137,10 @@ class MongoDocuments:
 
     def _read(self, ids: pa.Array) -> Iterator[bytes]:
         for _, part in batches(ids):
+            if self._must_seek(part):
+                committed = self._db.with_options(_AS_BYTES, read_concern=ReadConcern("majority"))
+                yield from (bytes(each.raw) for each in committed.aggregate(documents_with(self.name, part)))
+                continue
             found: Iterable[Any] = self._committed.find_raw_batches(any_of(part), batch_size=len(part) + 1)
             for data in found:
                 yield from bson_bytes.each_document(data)
@@ -138,7 +169,9 @@ class MongoDocuments:
         rows: set[int] = set()
         for start, part in batches(ids):
             query = any_of(part)
-            if _holds_any(self._collection, query):
+            if self._must_seek(part):
+                rows.update(start + each["row"] for each in self._db.aggregate(positions_held(self.name, part)))
+            elif _holds_any(self._collection, query):
                 position = {"$indexOfArray": [listing("$literal", part), "$_id"]}
                 found = self._collection.aggregate([{"$match": query}, {"$project": {"_id": 0, "row": position}}])
                 rows.update(start + each["row"] for each in found)
@@ -170,11 +203,20 @@ class MongoDocuments:
 
     def delete(self, ids: pa.Array) -> None:
         for _, part in batches(ids):
-            query = any_of(part)
+            query, seeking = any_of(part), self._must_seek(part)
             # A delete that goes to every shard can miss documents that the balancer is moving.
-            while _holds_any(self._committed, query):
-                with self._guard():
-                    self._collection.delete_many(query, comment=WRITE_COMMENT)
+            while any(self._read(part)) if seeking else _holds_any(self._committed, query):
+                if seeking:
+                    self._delete_each(part)
+                else:
+                    with self._guard():
+                        self._collection.delete_many(query, comment=WRITE_COMMENT)
+
+    def _delete_each(self, ids: pa.Array) -> None:
+        count = len(ids)
+        query = encoder.document_of({"_id": encoder.from_tagged(ids)}, count)
+        statement = {"q": query, "limit": encoder.encode(pa.array(np.zeros(count, np.int32)))}
+        self._write("delete", "deletes", ids, join(encoder.document_of(statement, count).payload, count))
 
     def _write(self, verb: str, field: str, ids: pa.Array, items: pa.Array, in_order: bool = False) -> list[Clash]:
         """The bare command: `insert_many` and `bulk_write` decode every raw document to look for its `_id`."""
@@ -200,7 +242,7 @@ class MongoDocuments:
             raise TransientError(f"MongoDB did not confirm a write: {concern['errmsg']}")
         errors = reply.get("writeErrors", [])
         for error in errors:
-            if (code := error["code"]) not in expected:
+            if (code := error["code"]) not in expected and code not in UNINDEXABLE:
                 key = bson_bytes.show(ids[start + error["index"]].as_py())
                 said = f'MongoDB refused the document {key} of "{self.name}"'
                 if code == _INVALID:  # The next try sets it aside.
@@ -208,19 +250,26 @@ class MongoDocuments:
                 if code in PASSING_CODES:
                     raise TransientError(f"{said}: {error['errmsg']} (code {code})")
                 raise DataError(f"{said}: {without_values(error['errmsg'])} (code {code})")
-        return [Clash(start + error["index"], ", ".join(error.get("keyPattern", ()))) for error in errors]
+        return [Clash(start + error["index"], _fields_at_fault(error)) for error in errors]
+
+
+def _fields_at_fault(error: dict[str, Any]) -> str:
+    why = UNINDEXABLE.get(error["code"])
+    return UNFIT + why if why else ", ".join(error.get("keyPattern", ()))
 
 
 def uuids(db: Db, collections: Sequence[str]) -> dict[str, bytes]:
     """Of those that exist."""
-    found = {}
+    return {info["name"]: bytes(info["info"]["uuid"]) for info in _described(db, collections)}
+
+
+def _described(db: Db, collections: Sequence[str]) -> Iterator[Mapping[str, Any]]:
     for info in db.list_collections(filter={"name": {"$in": list(collections)}}):
         if info["type"] != "collection" or info["options"].get("capped"):
             raise RefusedError(
                 f'"{info["name"]}" in the target is a view, or a capped or time-series collection. Use another name.'
             )
-        found[info["name"]] = bytes(info["info"]["uuid"])
-    return found
+        yield info
 
 
 def batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:

@@ -19,11 +19,11 @@ def any_of(ids: pa.Array) -> dict[str, Any]:
     return {"_id": listing("$in", ids)}
 
 
-def around(ids: pa.Array) -> dict[str, Any]:
-    """A query for these and perhaps a few others: a range costs the server less than a list."""
+def around(ids: pa.Array) -> dict[str, Any] | None:
+    """A range with these and at most as many others, if there is one: it costs the server less than a list."""
     numbers = _integers(ids)
     if numbers is None or int(numbers.max()) - int(numbers.min()) >= 2 * len(numbers):
-        return any_of(ids)
+        return None
     return {"_id": {"$gte": int(numbers.min()), "$lte": int(numbers.max())}}
 
 

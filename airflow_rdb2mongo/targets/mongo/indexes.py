@@ -4,26 +4,24 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
-from bson import json_util
-from pymongo.errors import DuplicateKeyError, OperationFailure
+import bson
+from pymongo.errors import OperationFailure
 
-from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Index
 from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
+from airflow_rdb2mongo.targets.mongo.expiry import MongoExpiry
+from airflow_rdb2mongo.targets.mongo.index_errors import explain
 
-_NOT_FOUND, _CONFLICTS = 27, (85, 86)
-# Every type of value that we write, but null. An array counts by its elements, so an empty one is left out too.
-_A_VALUE = {"$type": ["number", "string", "object", "binData", "objectId", "bool", "date"]}
-
-
-def _filter(index: Index) -> dict[str, Any] | None:
-    return {name: _A_VALUE for name, _ in index.keys} if index.partial else None
+_NOT_FOUND = 27
+# A text index reads each document's language from a field, by default `language`, and refuses most values there.
+_NO_LANGUAGE_FIELD = "_rdb2mongo_language"
 
 
 class MongoIndexes:
     def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._collection, self._guard = db[collection], guard
+        self._expiry = MongoExpiry(db, collection)
 
     def names(self) -> set[str]:
         return set(self._collection.index_information())
@@ -34,41 +32,36 @@ class MongoIndexes:
             if (found := existing.get(index.name)) is None:
                 yield f"{index.name} is missing: a run builds it"
                 continue
-            own = {"key": list(index.keys), "unique": index.unique or None, "partialFilterExpression": _filter(index)}
-            options = (*own, "expireAfterSeconds", "sparse", "hidden")
-            given = {name: value for name, value in found.items() if value is not False}
-            if other := [name for name in options if given.get(name) != own.get(name)]:
+            if other := _differences(index, found):
                 yield f"{index.name} differs from the <index> in {', '.join(other)}: drop it, and a run builds it"
 
     def build(self, index: Index) -> None:
-        what = f'The index on {", ".join(name for name, _ in index.keys)} of "{self._collection.name}"'
-        options: dict[str, Any] = {"name": index.name, "unique": index.unique}
-        if index.partial:
-            options["partialFilterExpression"] = _filter(index)
         with self._guard():  # Only before it: a build may outlast the lease.
             pass
+        self._create(index)
+
+    def begin_expiry(self, wanted: Iterable[Index]) -> None:
+        expiring = {index.name: index for index in wanted if index.expire_after is not None}
+        if overdue := self._expiry.overdue(expiring):
+            for name in set(overdue) - self.names():  # An earlier try dropped it, and was cut short.
+                self._create(expiring[name])
+        self._expiry.begin()
+
+    def stop_expiry(self) -> bool:
+        return self._expiry.stop()
+
+    def not_expiring(self, names: Iterable[str]) -> list[str]:
+        return self._expiry.overdue(names)
+
+    def _create(self, index: Index) -> None:
         try:
             with patiently():
-                self._collection.create_index(list(index.keys), **options)
-        except DuplicateKeyError as error:
-            value = (error.details or {}).get("keyValue") or {}
-            nulls = "In an array that also holds values, MongoDB counts nulls as equal: remove"
-            cure = nulls if None in value.values() else "Mend the rows, or remove"
-            raise DataError(
-                f'{what} cannot be unique: {self._holders(value)} share a value. {cure} unique="true".'
-            ) from None
+                self._collection.create_index(list(index.keys), **_options(index))
         except OperationFailure as error:
-            if error.code not in _CONFLICTS:
+            if (why := explain(self._collection, index, error)) is None:
                 raise
-            raise DataError(f"{what} exists with other options. Drop it, or change the <index>.") from None
-
-    def _holders(self, value: dict[str, Any]) -> str:
-        """By their ids: the value is a row's contents, which stay out of logs."""
-        query = {name: {"$eq": part} for name, part in value.items()}
-        with patiently():
-            found = self._collection.with_options(bson_bytes.ANY_DATE).find(query, ["_id"]).limit(2 if value else 1)
-            ids = [json_util.dumps(each["_id"], ensure_ascii=False) for each in found]
-        return f"the documents {' and '.join(ids)}" if len(ids) == 2 else "several documents"
+            keys = ", ".join(name for name, _ in index.keys)
+            raise DataError(f'The index on {keys} of "{self._collection.name}" {why}') from None
 
     def drop(self, name: str) -> None:
         try:
@@ -77,3 +70,33 @@ class MongoIndexes:
         except OperationFailure as error:
             if error.code != _NOT_FOUND:
                 raise
+
+
+def _options(index: Index) -> dict[str, Any]:
+    """Without its expiry, which waits for the seal."""
+    options: dict[str, Any] = {"name": index.name, "unique": index.unique}
+    if index.filter:
+        options["partialFilterExpression"] = index.filter
+    if index.collation:
+        options["collation"] = index.collation
+    if "text" in index.kinds:  # It cannot take on the collection's own collation.
+        options |= {"language_override": _NO_LANGUAGE_FIELD, "collation": {"locale": "simple"}}
+    return options
+
+
+def _differences(index: Index, found: dict[str, Any]) -> list[str]:
+    """The options in which the server's description is not that of the index."""
+    texts = [name for name, kind in index.keys if kind == "text"]
+    keys = [key for key in index.keys if key[1] != "text"]
+    if texts:  # It lists them apart, with two keys of its own in their place.
+        at = index.keys.index((texts[0], "text"))
+        keys[at:at] = [("_fts", "text"), ("_ftsx", 1)]
+    collation = found.get("collation", {})
+    same = {
+        "key": found["key"] == keys and set(found.get("weights", ())) == set(texts),
+        "unique": bool(found.get("unique")) == index.unique,
+        "partialFilterExpression": bson.encode(found.get("partialFilterExpression", {})) == bson.encode(index.filter),
+        "collation": all(collation.get(name) == value for name, value in (index.collation or {}).items()),
+        **{name: found.get(name, False) is False for name in ("expireAfterSeconds", "sparse", "hidden")},
+    }
+    return [name for name, is_same in same.items() if not is_same]

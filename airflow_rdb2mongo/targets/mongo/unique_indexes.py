@@ -9,6 +9,7 @@ from bson.codec_options import CodecOptions
 from bson.raw_bson import RawBSONDocument
 
 from airflow_rdb2mongo.columns import bson_bytes
+from airflow_rdb2mongo.layout.index_filters import A_VALUE
 from airflow_rdb2mongo.targets.base import Blockers
 from airflow_rdb2mongo.targets.mongo.connection import Db
 
@@ -31,7 +32,7 @@ class MongoUniqueIndexes:
         self._indexes = [
             _Index(list(each["key"]), each.get("partialFilterExpression", {}), each.get("collation"), "sparse" in each)
             for each in db[collection].list_indexes()
-            if each.get("unique") or each.get("prepareUnique")
+            if (each.get("unique") or each.get("prepareUnique")) and not each.get("clustered")
         ]
         self._last: dict[int, tuple[bytes, list[bytes]]] = {}
 
@@ -41,10 +42,22 @@ class MongoUniqueIndexes:
         for number, index in enumerate(self._indexes):
             query = {name: {"$in": list(_values(values, name.split(".")))} for name in index.fields}
             if not index.sparse or any(test != {"$in": [None]} for test in query.values()):
-                for key in self._holders(number, {"$and": [query, index.partial]}):
-                    if key != own:
-                        found.setdefault(key, set()).add(index.fields[-1])
+                others = [key for key in self._holders(number, {"$and": [query, index.partial]}) if key != own]
+                for key in others if others and self._takes(index, document) else ():
+                    found.setdefault(key, set()).add(index.fields[-1])
         return found
+
+    def _takes(self, index: _Index, document: bytes) -> bool:
+        """Outside a partial index's filter, a document may repeat any value."""
+        # That it has a holder's values shows that it passes a test for nulls as the holder does.
+        if all(name in index.fields and test == A_VALUE for name, test in index.partial.items()):
+            return True
+        pipeline: list[dict[str, Any]] = [
+            {"$documents": {"$literal": [RawBSONDocument(document)]}},
+            {"$match": index.partial},
+            {"$count": "taken"},
+        ]
+        return bool(list(self._collection.database.aggregate(pipeline, collation=index.collation)))
 
     def _holders(self, number: int, query: dict[str, Any]) -> list[bytes]:
         """The last answer is kept: a careless UPDATE gives very many rows one value."""
