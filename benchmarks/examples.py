@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from airflow_rdb2mongo.demo.mysql import mysql_server
+from airflow_rdb2mongo.report import documents
 from airflow_rdb2mongo.report.text import table
 from tests.servers.mongo import sharded_cluster
 
@@ -42,11 +43,12 @@ def look_up_costs(db, passenger):
 
 def main():
     with mysql_server() as source, sharded_cluster() as cluster, cluster.connect() as client:
-        for name in ("travel", "railway"):
+        for name in ("blog", "travel", "railway"):
             source.run_script((INCLUDE / "data" / f"{name}.sql").read_text())
-        for name in ("travel_embedded", "travel_ids", "railway"):
+        for name in ("blog", "travel_embedded", "travel_ids", "railway"):
             run = ["run", INCLUDE / "mappings" / f"{name}.xml", "--source", source.url, "--target", cluster.url]
             subprocess.run([sys.executable, "-m", "airflow_rdb2mongo", *run], check=True, stdout=subprocess.DEVNULL)
+        print(documents.pretty(documents.to_json(client.blog.posts.find_one({"_id": 2}))), "", sep="\n")
         sizes = [(name, *stored_size(client[name])) for name in ("travel_embedded", "travel_ids")]
         print(*table(("mapping", "documents", "bytes", "largest"), sizes), "", sep="\n")
         costs = [(name, *figures) for name, figures in look_up_costs(client.railway, "P0000042").items()]

@@ -14,6 +14,7 @@ from airflow_rdb2mongo.demo import school
 from airflow_rdb2mongo.demo.airflow import airflow_home
 from airflow_rdb2mongo.demo.mysql import mysql_server
 from tests.end_to_end.test_examples import use_example
+from tests.shown_documents import shown_document
 from tests.world import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -81,15 +82,11 @@ def test_migrating_once_and_then_in_airflow(source, target, tmp_path):
 
 
 def test_the_row_and_the_change_that_the_manual_follows(world):
-    def shown_document():
-        text = re.sub(r"(\w+):", r'"\1":', blocks("docs/concepts.md", "js")[0])
-        return eval(text, {"Decimal128": Decimal128})
-
     world.sql(blocks("docs/concepts.md", "sql")[0])
     mapping = blocks("docs/concepts.md", "xml")[0].replace(">shop<", f">{world.name}<")
     world.path.write_text(mapping.replace("<sdb ", '<sdb timezone="UTC" '))
     assert blocks("docs/concepts.md", "text")[0] in world.cli("run").out
-    assert world.db.orders.find_one({"_id": 7}) == shown_document()
+    assert world.db.orders.find_one({"_id": 7}) == shown_document(blocks("docs/concepts.md", "js")[0])
 
     world.sql(blocks("docs/migrate-live.md", "sql")[0])
     assert world.cli("sync").out.startswith(blocks("docs/migrate-live.md", "text")[0])
