@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
 
 from tests.servers.postgres import PostgresServer
 
@@ -57,6 +58,15 @@ class Tables(Shape):
 
 def _sql(name):
     return (Path(__file__).parent / "sql" / f"{name}.sql").read_text()
+
+
+def _blog_posts():
+    """The example's first collection, with the settings that it inherits."""
+    example = ElementTree.parse(Path(__file__).parents[1] / "include" / "mappings" / "blog.xml").getroot()
+    posts = example.find("collection")
+    posts.attrib |= example.attrib
+    posts.remove(posts.find("index"))
+    return ElementTree.tostring(posts, encoding="unicode")
 
 
 def _wide():
@@ -142,6 +152,15 @@ SHAPES = {
         _sql("customers"),
         '<collection table="customer" max-rejects="100%"><field name="quantity"><check max="1"/></field></collection>',
         50_000,
+    ),
+    "blog": Shape(_sql("blog"), _blog_posts(), 100_000, most=4),
+    "aggregates": Shape(
+        "CREATE TABLE meter (id INT PRIMARY KEY); INSERT INTO meter VALUES (1);"
+        "CREATE TABLE reading (id INT PRIMARY KEY, meter_id INT NOT NULL, amount DECIMAL(12,2), KEY (meter_id));"
+        "INSERT INTO reading SELECT n, 1, n FROM {numbers} WHERE n <= {rows} ORDER BY n;",
+        '<collection table="meter"><aggregate name="readings" table="reading" on="meter_id=id" calc="COUNT(*)"/>'
+        '<aggregate name="total" table="reading" on="meter_id=id" calc="SUM(amount)"/></collection>',
+        1_000_000,
     ),
     "tables": Tables(
         "CREATE TABLE t{0} (id INT PRIMARY KEY, name VARCHAR(9));"

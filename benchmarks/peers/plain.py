@@ -6,6 +6,8 @@ from collections import defaultdict
 from datetime import datetime
 from decimal import ROUND_HALF_UP, Decimal
 
+from bson import Int64
+
 from benchmarks.peers.reading import connect, ranges, records, rows
 from benchmarks.peers.values import storable
 
@@ -81,6 +83,42 @@ def orders(url):
         for line in storable(_children(source, batch, "lines", "line", "order_id"), "price", "discount"):
             line["product"] = products[line["product_id"]]
         yield "orders", storable(batch, "shipped", "total")
+
+
+def blog(url):
+    source = connect(url)
+    accounts = {row["id"]: row for row in records(source, "SELECT id, handle FROM account")}
+    tags = dict(rows(source, "SELECT id, name FROM tag"))
+    for among in ranges(source, "post"):
+        posts = {
+            row["id"]: {
+                "_id": row["id"],
+                "title": row["title"],
+                "body": row["body"],
+                "isPinned": bool(row["is_pinned"]),
+                "publishedAt": row["published_at"],
+                "author": accounts[row["author_id"]],
+                "meta": {},
+                "tags": [],
+                "latestComments": [],
+                "commentCount": Int64(0),
+            }
+            for row in records(source, f"SELECT * FROM post WHERE id {among}")
+        }
+        own = f"WHERE post_id {among}"
+        for row in records(source, f"SELECT post_id, meta_key, meta_value FROM post_meta {own} ORDER BY post_id, id"):
+            posts[row["post_id"]]["meta"][row["meta_key"]] = row["meta_value"]
+        for row in records(source, f"SELECT * FROM post_tag {own} ORDER BY post_id, tag_id"):
+            posts[row["post_id"]]["tags"].append(tags[row["tag_id"]])
+        approved = f"FROM comment {own} AND is_approved"
+        query = f"SELECT post_id, account_id, body, written_at {approved} ORDER BY post_id, written_at DESC, id"
+        for row in records(source, query):
+            if len(latest := posts[row["post_id"]]["latestComments"]) < 3:
+                handle = accounts[row["account_id"]]["handle"]
+                latest.append({"body": row["body"], "writtenAt": row["written_at"], "by": handle})
+        for post, count in rows(source, f"SELECT post_id, COUNT(*) {approved} GROUP BY post_id"):
+            posts[post]["commentCount"] = Int64(count)
+        yield "posts", list(posts.values())
 
 
 def _cleaned(row):
