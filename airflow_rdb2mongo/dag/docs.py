@@ -28,7 +28,7 @@ def describe(mapping: Mapping, outline: Outline, purpose: str) -> str:
     if mapping.sync_every:
         facts.append(f"sync     every {mapping.sync_every:g} s")
     tree = [
-        f"{'  ' * each.depth}{each.name}{_SHAPES.get(each.shape, '')} <- {each.table}"
+        f"{'  ' * each.depth}{each.name}{_SHAPES.get(each.look, '')} <- {each.table}"
         + (f": {each.notes}" if each.notes else "")
         for branches in outline.collections.values()
         for each in branches

@@ -10,13 +10,19 @@ from airflow_rdb2mongo.mapping.model import Collection, Embed, Mapping, Node
 
 @dataclass(frozen=True)
 class Branch:
-    """A table node. `shape` is "collection", what `_shape` gives, or "" if the source's keys decide."""
+    """A table node. `shape` is "collection", "ref", "key" (a single ref), an `as`, or "" if the source decides."""
 
     depth: int
     table: str
     name: str
     shape: str
     notes: str
+    is_value: bool = False
+
+    @property
+    def look(self) -> str:
+        """The shape, or "values" or "value" where an array or an object holds one field of each row."""
+        return {"array": "values", "object": "value"}.get(self.shape, self.shape) if self.is_value else self.shape
 
 
 @dataclass(frozen=True)
@@ -57,20 +63,14 @@ def _branches(node: Node, depth: int) -> Iterator[Branch]:
     }
     notes = [f"{label} {' '.join(str(value).split())}" for label, value in facts.items() if value]
     notes += [f"{each.name} refers to {each.refers.collection}" for each in node.fields if each.refers]
-    yield Branch(depth, node.table, node.name, _shape(node), "; ".join(notes))
+    shape, is_value = "collection", False
+    if isinstance(node, Embed) and node.is_ref:
+        shape = "key" if node.shape == "object" else "ref"
+    elif isinstance(node, Embed):
+        shape, is_value = node.shape or "", bool(node.value)
+    yield Branch(depth, node.table, node.name, shape, "; ".join(notes), is_value)
     for child in node.children:
         yield from _branches(child, depth + 1)
-
-
-def _shape(node: Node) -> str:
-    """The `as`, unless an item is less than a row: "ref" and "values" are arrays, and "key" and "value" are not."""
-    if not isinstance(node, Embed):
-        return "collection"
-    if node.is_ref:
-        return "key" if node.shape == "object" else "ref"
-    if node.value and node.shape in ("array", "object"):
-        return "values" if node.shape == "array" else "value"
-    return node.shape or ""
 
 
 def _of_embed(node: Embed) -> dict[str, object]:

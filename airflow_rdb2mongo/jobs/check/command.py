@@ -113,6 +113,8 @@ def check(
                     with findings.noting():
                         store, is_filtered = database.store(name), bool(spec_node.where)
                         owned_state(store, origins.get(name), spec_node.keep_existing, True, is_filtered)
+                        if spec_node.clustered:
+                            store.documents.refuse_unless_clustered()
                 if spec_node.name in shards:
                     with findings.noting():
                         database.store(spec_node.name).sharding.refuse_unless_fit(shards[spec_node.name])
@@ -155,15 +157,25 @@ def warnings(mapping: Mapping, collections: list[Collection]) -> Iterator[str]:
                     f"The join on {table.name} ({listed}) has no index, so each chunk reads all of "
                     f'"{table.name}". Add one.'
                 )
+        for referent in (each for each in node.referents if not each.table.is_indexed(each.joined.columns)):
+            found.append(
+                f"refers= matches {referent.table.name} ({referent.joined.columns[0].name}), which has no index that "
+                f'we can see, so each chunk may read all of "{referent.table.name}". Add one.'
+            )
+        cost = "it is read in one long query" if is_scanned(node) else "each chunk reads all of it"
         if node.is_grouped and not (can_seek(node) or table.is_view):
             found.append(
                 f'group-by has no index on "{node.key[0].name}", so each chunk reads all of "{table.name}". Add one.'
             )
         elif node.functions and not can_seek(node) and any(index.ordered for index in table.indexes):
-            cost = "it is read in one long query" if is_scanned(node) else "each chunk reads all of it"
             found.append(
                 f'The function may be masking the indexed columns of "{table.name}", so chunks are not cut on them and '
                 f"{cost}. A key that is a number, or that `_id` holds, avoids this."
+            )
+        elif not can_seek(node) and table.key and table.key[0].name in node.omitted:
+            found.append(
+                f'"{table.name}" is not cut into chunks on its key, because "{table.key[0].name}" is omitted and the '
+                f"ledger would store its values. So {cost}. Keep that column to avoid this."
             )
         elif is_scanned(node):
             lack = "is a view without chunk-by" if table.is_view else "has no index"

@@ -107,11 +107,11 @@ class _Tally:
             if node.shared:
                 self._found.add({name: row_identities(chunk, node, rows[wanted])})
             else:
-                self._counts[name] += int(wanted.sum())
+                self._counts[name] += chunk.stands_for(node, rows[wanted]) if node.total else int(wanted.sum())
             is_shown = self._with_values and not is_withheld(self._collection.lineage(node.path), field)
             examples = self._examples[name]
             for at in wanted.nonzero()[0][: _EXAMPLES - len(examples)]:
-                example = {"key": show_key(chunk, node, int(rows[at]))}
+                example = {"key": node.total.name if node.total else show_key(chunk, node, int(rows[at]))}
                 if is_shown and found.originals is not None and at < len(found.originals):
                     original = found.originals.take([at]).encode().tagged()[0].as_py()
                     example["value"] = bson_bytes.show(original)[:_EXAMPLE_LENGTH]

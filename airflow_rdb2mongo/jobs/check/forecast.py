@@ -104,7 +104,7 @@ class _Forecast:
 
     def _extrapolate(self) -> tuple[int, int]:
         """Bytes go by the rows of all the owned tables, so that a sample without the busy parents still counts them."""
-        root, owned = self._root, [node for node in self._nodes if not (node.shared or (node.link and node.link.limit))]
+        root, owned = self._root, list(_growing(self._root))
         seen, wanted = dict.fromkeys(self._rows, 0), 0
         for low in self._positions(root):
             if chunk := self._sample_at(low):
@@ -156,7 +156,7 @@ class _Forecast:
                 yield low
 
     def _heaviest(self) -> Iterator[Bound]:
-        for node in self._nodes if self._root.cut_on else ():
+        for node in (node for node in self._nodes if self._root.cut_on and not node.total):
             lineage = self._collection.lineage(node.path)
             if not (node.link or any(column.is_long for column in node.columns)) or any(
                 self._is_huge(parent) and not parent.table.is_indexed(child.joined.parent_columns)
@@ -218,6 +218,14 @@ class _Forecast:
         return chunk
 
 
+def _growing(node: TableNode) -> Iterator[TableNode]:
+    """The nodes of which each row adds to one document."""
+    if not (node.shared or node.total or (node.link and node.link.limit)):
+        yield node
+        for child in node.children:
+            yield from _growing(child)
+
+
 def _takes_every_row_whole(root: TableNode) -> bool:
     """No rule, function or inner join could shorten a value or keep its row out."""
     has_rules = any(field.rules.has_rules for field in root.fields)
@@ -230,11 +238,15 @@ def _reach(node: TableNode) -> int:
 
 def _row_bytes(node: TableNode) -> int:
     """In a document, besides long values."""
+    if node.link and node.link.value:
+        return _VALUE_BYTES
     return _VALUE_BYTES + sum(len(field.name) + _VALUE_BYTES for field in node.fields if not field.hidden)
 
 
 def _rough_bytes(source: Source, selection: Selection, parents: int) -> int:
     node = selection.lineage[-1]
+    if node.total:
+        return parents * _row_bytes(node)
     rows, long_bytes = source.measure(selection)
     if not rows:
         return 0

@@ -27,7 +27,7 @@ class Misdeclared:
             self._nodes[node.path] = node
             for position, field in enumerate(node.fields):
                 column = field.column
-                if column and _may_be_misdeclared(column) and not field.rules.encodings:
+                if column and _may_be_misdeclared(column) and not (field.rules.encodings or node.total):
                     raw = chunk.raw(node, column)
                     stored = charsets.stored_bytes(column, raw.filter(charsets.beyond_ascii(raw)))
                     self._seen[node.path, position] += len(stored)

@@ -11,6 +11,7 @@ from airflow_rdb2mongo.chunks.row_keys import source_rows, storable
 from airflow_rdb2mongo.columns.fragments import Numbers, join
 from airflow_rdb2mongo.engine.chunking import read, rows_per_chunk
 from airflow_rdb2mongo.engine.pipeline import build
+from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.phases.clean.row_outcomes import decide
 from airflow_rdb2mongo.phases.validate.outcomes import RowOutcomes
@@ -47,9 +48,12 @@ def _under(
 ) -> Iterator[tuple[str, list[SourceRow]]]:
     own = row_outcomes[node.path]
     reasons = {row: f": {why}" for why, found in own.by_reason().items() for row in np.intersect1d(found, rows)}
-    sent = join(source_rows(chunk, node, storable(node, node.columns), rows).payload, len(rows)).to_pylist()
+    # The source sends an aggregate's result, and none of its rows.
+    columns = [node.total, GROUP_SIZE] if node.total else storable(node, node.columns)
+    sent = map(to_json, join(source_rows(chunk, node, columns, rows).payload, len(rows)).to_pylist())
+    shown = [{"(rows)" if name == GROUP_SIZE.name else name: value for name, value in row.items()} for row in sent]
     outcomes = [RowOutcome(own.of[row]).name.lower().replace("_", " ") + reasons.get(row, "") for row in rows]
-    yield node.path, [SourceRow(to_json(row), outcome) for row, outcome in zip(sent, outcomes, strict=True)]
+    yield node.path, [SourceRow(row, outcome) for row, outcome in zip(shown, outcomes, strict=True)]
     for child in node.children:
         groups, slots = chunk.grouping(child)
         below = [row for slot in dict.fromkeys(slots[rows].tolist()) for row in range(*groups[slot : slot + 2])]

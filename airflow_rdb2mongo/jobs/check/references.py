@@ -10,14 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from airflow_rdb2mongo.chunks.identity import id_cells
 from airflow_rdb2mongo.columns import encoder
 from airflow_rdb2mongo.columns.cells import Cells
-from airflow_rdb2mongo.columns.decoding import RAW_TYPES, decode_key, from_wire
+from airflow_rdb2mongo.columns.decoding import RAW_TYPES, from_wire
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, mask
 from airflow_rdb2mongo.columns.numbers import is_number
 from airflow_rdb2mongo.columns.schema import Column, ForeignKey, Kind
 from airflow_rdb2mongo.errors import Mistake
-from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.layout.model import Collection, Id, TableNode
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.results import plural
 from airflow_rdb2mongo.rules.fields import apply_rules, from_column
@@ -45,11 +46,12 @@ class _Place:
     rules: spec.Field | None
     zone: tzinfo
     is_hashed: bool = False
+    id_type: str | None = None
 
     def stored(self, raw: pa.Array) -> Cells:
         """Null where a rule sets the row aside."""
         if self.rules is None:
-            return decode_key(self.column, raw, self.zone)
+            return id_cells(Id((self.column,), (self.name,), type=self.id_type), [raw], self.zone)[0]
         verdict = apply_rules(self.rules, from_column(self.rules, self.column, raw, self.zone), self.zone)
         return verdict.cells.put(verdict.rejected, None)
 
@@ -65,7 +67,7 @@ class _Place:
 
     @property
     def changes_values(self) -> bool:
-        return self.rules is not None and not self.rules.keeps_values
+        return not self.rules.keeps_values if self.rules else self.id_type is not None
 
 
 def reference_warnings(source: Source, file: str, collections: Sequence[Collection], whole: bool) -> Iterator[str]:
@@ -73,8 +75,8 @@ def reference_warnings(source: Source, file: str, collections: Sequence[Collecti
     nodes = [(collection, node) for collection in collections for node in collection.root.walk()]
     # A table's own collection comes before any place where it is embedded.
     homes: dict[str, tuple[Collection, TableNode]] = {}
-    for collection, node in sorted(nodes, key=lambda each: each[1].link is not None):
-        if node.fields and not node.is_grouped:
+    for collection, node in sorted(nodes, key=lambda each: (each[1].link is not None, each[1].lacking is not None)):
+        if (node.fields or not node.link) and not (node.is_grouped or node.total):
             homes.setdefault(node.table.name, (collection, node))
     for collection, node in nodes:
         for key in node.table.foreign_keys:
@@ -85,12 +87,13 @@ def reference_warnings(source: Source, file: str, collections: Sequence[Collecti
 
 
 def _is_followed(collection: Collection, node: TableNode, key: ForeignKey) -> bool:
-    """The mapping makes this join itself, so the source decides what matches."""
+    """The mapping makes this join itself, so the source decides what matches. An orphan has nothing to join with."""
 
     def pairs(columns: Sequence[Column], others: Sequence[Column]) -> set[tuple[str, str]]:
         return {(own.name, other.name) for own, other in zip(columns, others, strict=True)}
 
-    joins = [(child.table.name, pairs(child.joined.parent_columns, child.joined.columns)) for child in node.children]
+    below = (*node.children, *node.consulted)
+    joins = [(child.table.name, pairs(child.joined.parent_columns, child.joined.columns)) for child in below]
     if node.link:
         joins.append((collection.lineage(node.path)[-2].table.name, pairs(node.link.columns, node.link.parent_columns)))
     return (key.table, set(key.pairs)) in joins
@@ -140,7 +143,10 @@ class _Reference:
         if node.value == column:
             return [_Place(column.name, column, None, zone)]
         fields = (field for field in node.fields if field.column == column and not field.hidden)
-        return [_Place(field.name, column, field.rules, zone) for field in fields]
+        found = [_Place(field.name, column, field.rules, field.rules.zone(zone)) for field in fields]
+        if not found and not node.link and node.id and not node.id.hashed and column in node.id.columns:
+            return [_Place("_id", column, None, zone, id_type=node.id.type)]
+        return found
 
     def _targets(self, column: Column) -> list[_Place]:
         """A reference to the key is taken to lead to `_id`, or to a field that the mapping has given an index."""
@@ -148,8 +154,8 @@ class _Reference:
         if rule is None or rule.numbered or set(rule.columns) != {other for _, other in self.pairs}:
             return fields
         indexed = {name for index in self.collection.indexes for name, _ in index.keys}
-        own = _Place("_id", column, None, self.collection.zone, rule.hashed)
-        return [own, *(field for field in fields if field.name in indexed)]
+        own = _Place("_id", column, None, self.collection.zone, rule.hashed, rule.type)
+        return [own, *(field for field in fields if field.rules and field.name in indexed)]
 
     def _problem(self, holder: _Place, target: _Place) -> str | None:
         there = f'"{target.name}" of "{self.parent.path}"'
@@ -185,8 +191,12 @@ class _Reference:
             return f'In place of the <ref>, <embed> its table, with <ref table={table} on={on} as="object"/> inside.'
         if rule is None:
             return "Give both columns the same rules, such as type or clean, and omit neither."
-        ref = f'<ref name={quoteattr(holder.name)} table={table} on={on} as="object"/>'
-        cure = f"To store that document's _id in its place, write <omit column={quoteattr(holder.column.name)}/>{ref}"
+        name, column = quoteattr(holder.name if holder.rules else holder.column.name), quoteattr(holder.column.name)
+        lines = f'<omit column={column}/><ref name={name} table={table} on={on} as="object"/>'
+        if len(self.key.pairs) == 1 and not (rule.numbered or self.collection.stored_in):
+            origin = "" if name == column else f" from={column}"
+            lines = f"<field name={name}{origin} refers={quoteattr(self.collection.name)}/>"
+        cure = f"To store that document's _id {'in its place' if holder.rules else 'too'}, write {lines}"
         alike = [field for field in self._places(self.parent, other) if field.type == holder.type]
         if alike and holder.type != self._targets(other)[0].type:
             cure += f', or else join on "{alike[0].name}" and give "{self.parent.path}" an <index> on it.'

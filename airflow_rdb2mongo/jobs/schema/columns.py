@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from airflow_rdb2mongo.columns.schema import Column
-from airflow_rdb2mongo.jobs.schema.forms import Form, Origin
+from airflow_rdb2mongo.jobs.schema.forms import WHOLE_ROWS, Form, Origin
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 
 
@@ -29,15 +29,23 @@ def places(described: Sequence[tuple[Collection, Form]], all_tables: Iterable[st
         for origin, field, held in _fields(form, ""):
             stored[origin.path, origin.column].append((field, _types(held), origin.how))
         for node in collection.root.walk():
+            table, name = node.table.name, collection.stored_in or collection.name
             for column in node.table.columns:
-                start = (node.table.name, column.name, column.type_name, collection.stored_in or collection.name)
                 ends = stored[node.path, column.name] or [("", "", _why_not(node, column))]
-                found[node.table.name][column.name] += [Place(*start, *end) for end in ends]
+                found[table][column.name] += [Place(table, column.name, column.type_name, name, *end) for end in ends]
+            for end in stored[node.path, WHOLE_ROWS] if node.total else ():
+                found[table][WHOLE_ROWS].append(Place(table, WHOLE_ROWS, "", name, *end))
     for table in all_tables:
         if table not in found:
             found[table][""] = [Place(table, note="in no collection")]
-    listed = (place for _, columns in sorted(found.items()) for own in columns.values() for place in own)
+    listed = (place for _, columns in sorted(found.items()) for own in columns.values() for place in _telling(own))
     return list(dict.fromkeys(listed))
+
+
+def _telling(own: list[Place]) -> list[Place]:
+    """Where a collection stores a column, its other uses of the table, such as a count, need no row."""
+    storing = {place.collection for place in own if place.field}
+    return [place for place in own if place.field or place.collection not in storing]
 
 
 def _fields(form: Form, path: str) -> Iterator[tuple[Origin, str, Form]]:

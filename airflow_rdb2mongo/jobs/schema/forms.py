@@ -5,6 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
 
+# Stands for a column where an aggregate names none.
+WHOLE_ROWS = "*"
+
 
 @dataclass(frozen=True)
 class Origin:

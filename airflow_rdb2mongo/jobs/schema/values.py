@@ -58,8 +58,9 @@ class Values:
         """In an `_id`, as `decode_key` gives it."""
         if converted_to:
             rules = spec.Field(0, "_id", column.name, type=converted_to)
-            return self.of_fields((Field(rules, ("_id",), column),), blank=False)[0]
-        if column.holds_micros or column.kind is Kind.SET:
+            [form] = self.of_fields((Field(rules, ("_id",), column),), blank=False)
+            form = form.without(NULL)  # A zero date keeps its text.
+        elif column.holds_micros or column.kind is Kind.SET:
             form = STRING | self._as_bytes(column)
         else:
             form = self._decoded(column) | (STRING if self._may_be_zero(column) else NOTHING)

@@ -16,7 +16,7 @@ def said(world, *flags):
 
 def assert_cure_works(world, mapping, warning, joined):
     """`mapping` has a place for the cure in the collection `sale`, whose `item` refers to `item`."""
-    world.map(mapping.format(re.search(r"<omit .*?as=\"object\"/>", warning)[0]))
+    world.map(mapping.format(re.search(r'<field name="item" refers="item"/>', warning)[0]))
     assert not said(world)
     world.run()
     lookup = {"$lookup": {"from": "item", "localField": "item", "foreignField": "_id", "as": "found"}}
@@ -74,6 +74,9 @@ def test_only_references_that_are_stored_count(shop):
         (">" + AS_UUID.format("code") + '<index keys="code"/>', AS_UUID.format("item"), None),
         ('id="objectid">', "", 'it is text, and "_id" of "item" is an ObjectId'),
         ('id="n">', "", None),
+        ('repeat-keys="false">', "", None),
+        ('id-type="uuid">', "", 'it is text, and "_id" of "item" is a UUID'),
+        ('id-type="uuid" repeat-keys="false">', AS_UUID.format("item"), None),
         ('id="n"><omit column="code"/>', "", 'the column that it refers to is not stored in "item"'),
     ],
 )

@@ -164,3 +164,28 @@ def test_the_manual_makes_pydantic_models_that_read_our_documents(world):
     assert world.db.orders.options()["validator"] == Handover(world).validators["orders"]
     assert run_python(reading) == "Ann 19.80 2\n"
     assert world.run().writes == (0, 0, 0)
+
+
+def test_parts_share_one_description(any_world):
+    any_world.sql(
+        """CREATE TABLE sale_1 (id INT PRIMARY KEY, n INT NOT NULL); INSERT INTO sale_1 VALUES (1, 1);
+           CREATE TABLE sale_2 (id INT PRIMARY KEY, n BIGINT NOT NULL, later INT NOT NULL);
+           INSERT INTO sale_2 VALUES (1, 1, 1)"""
+    )
+    any_world.map('<collection name="sales" table="sale_*" id="_part, id" repeat-keys="false"/>')
+    handover = Handover(any_world).enforced()
+    assert handover.types("sales") == {"_id._part": "string", "_id.id": "int", "n": "int long", "later": "int?"}
+    assert {(row["table"], row["collection"]) for row in handover.columns} == {("sale_1", "sales"), ("sale_2", "sales")}
+    assert list(any_world.cli("preview", "--json").json["collections"]) == ["sales..1", "sales..2"]
+    assert [size["documents"] for size in any_world.cli("check", "--data", "--json").json["sizes"]] == [1, 1]
+    any_world.run()
+    assert len(any_world.stored("sales")) == 2
+    handover.assert_all_pass()
+
+
+def test_a_converted_id_and_a_ref_to_a_key_that_does_not_convert(world):
+    world.sql("CREATE TABLE t (k VARCHAR(5) PRIMARY KEY, n INT); INSERT INTO t VALUES ('1', 1), ('x', 1)")
+    world.map('<collection table="t" id-type="int" max-rejects="50%"><ref name="all" table="t" on="n"/></collection>')
+    handover = Handover(world).enforced()
+    world.run()
+    assert handover.types("t")["_id"] == "int" and world.db.t.find_one()["all"] == [1, "x"]
