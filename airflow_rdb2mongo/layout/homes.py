@@ -34,6 +34,7 @@ def in_zone(node: TableNode, zone: str) -> TableNode:
         children=moved(node.children),
         homes=moved(node.homes),
         targets=moved(node.targets),
+        other_parents=moved(node.other_parents),
         lacking=node.lacking and in_zone(node.lacking, zone),
     )
 
@@ -109,6 +110,8 @@ def cut_down(
         *(column for child in children for column in child.joined.parent_columns),
     }
     columns = tuple(column for column in node.table.columns if column in needed)
+    if node.share:  # It is not accounted for here.
+        node = replace(node, share=None, other_parents=())
     return replace(
         node, path=prefix + node.path, columns=columns, fields=fields, children=children, cut_on=(), ties_on=()
     )

@@ -32,7 +32,9 @@ def root_table(node: spec.Collection, table: Table, names: Names) -> Table | Non
 def resolve_id(node: spec.Collection | None, table: Table, names: Names, style: Style) -> Id:
     """`node` is the table's own collection, if it has one. Without, the parts of a composite id follow `style`."""
     columns = table.key
-    if node and node.id:
+    if node and node.orphans_of:  # Its `id` can only ask for `_part` before its key.
+        columns = (*(each for each in table.columns if isinstance(each, Part) and node.id and columns), *columns)
+    elif node and node.id:
         columns = names.key_columns(table, node.id, node.line) or columns
     if node and node.id_type and (len(columns) != 1 or node.object_id):
         names.wrong(node.line, 'id-type converts an _id of one column. Name it in id="...", or remove id-type.')

@@ -154,6 +154,9 @@ class TableNode:
     total: Total | None = None
     # Of a collection of orphans: the parent's table, joined below this one. A row that has a match there is left out.
     lacking: "TableNode | None" = None
+    # Where the parents are in several parts: see `spec.Node`. The others' tables are joined below it, as `lacking` is.
+    share: spec.Share | None = None
+    other_parents: tuple["TableNode", ...] = ()
 
     @property
     def joined(self) -> Link:
@@ -190,7 +193,7 @@ class TableNode:
     @property
     def consulted(self) -> tuple["TableNode", ...]:
         """The tables that are joined to it and decide its documents, though their rows are not in its account."""
-        return (*self.referents, *([self.lacking] if self.lacking else []))
+        return (*self.referents, *([self.lacking] if self.lacking else []), *self.other_parents)
 
     @cached_property
     def with_consulted(self) -> "TableNode":
@@ -333,7 +336,8 @@ class Collection:
 
         An orphan scan counts the rows that those above lead to, and reads the rows below its orphans.
         """
-        lineages = list(filter(None, map(self.lineage, paths)))
+        owners = {other.path: node.path for node in self.root.walk() for other in node.other_parents}
+        lineages = list(filter(None, (self.lineage(owners.get(path, path)) for path in paths)))
         related = {node.path for lineage in lineages for node in (*lineage, *lineage[-1].walk())}
         return [node for node in self.root.walk() if node.link and node.path in related]
 

@@ -33,16 +33,33 @@ class NodeResolver:
         if not collection.orphans_of:
             return self.node(collection, collection.name, None, shared=False)
         # The embed's own collection reports any mistake in the join.
-        aside = replace(self, names=Names(self.names.file, self.names.catalog))
-        parent = aside.node(collection.orphans_of, f"{collection.name}/$parent", None, shared=False)
-        if not (parent and parent.children):
-            self.names.mistakes += [each for each in aside.names.mistakes if each not in self.names.mistakes]
+        aside = Names(self.names.file, self.names.catalog)
+        if not (lacking := self._parent(collection.orphans_of, f"{collection.name}/$parent", aside)):
+            self.names.mistakes += [each for each in aside.mistakes if each not in self.names.mistakes]
             return None
-        embed = parent.children[0]
-        link = replace(embed.joined.reversed, lookup=True)
         # Only its join columns say which parent an orphan has lost.
-        root = self.node(also_listing(collection, embed.table, embed.joined.columns), collection.name, None, False)
-        return root and replace(root, lacking=replace(parent, link=link, id=None, columns=link.columns, children=()))
+        table = self.names.known_table(collection.table)
+        whole = also_listing(collection, table, lacking.joined.parent_columns) if table else collection
+        root = self.node(whole, collection.name, None, shared=False)
+        return root and replace(root, lacking=lacking)
+
+    def _parent(self, bare: spec.Collection, path: str, names: Names) -> TableNode | None:
+        """A parent's table, joined below its child."""
+        parent = replace(self, names=names).node(bare, path, None, shared=False)
+        if not (parent and parent.children):
+            return None
+        link = replace(parent.children[0].joined.reversed, lookup=True)
+        return replace(parent, link=link, id=None, columns=link.columns, children=())
+
+    def _with_share(self, node: TableNode, spec_node: spec.Node) -> TableNode:
+        """A row that is looked up belongs to no parent, and so to no part."""
+        if node.link and node.link.lookup:
+            return node
+        parents = (
+            self._parent(each, f"{node.path}/$parent{at}", self.names)
+            for at, each in enumerate(spec_node.other_parents)
+        )
+        return replace(node, share=spec_node.share, other_parents=tuple(filter(None, parents)))
 
     def node(self, spec_node: spec.Node, path: str, parent: Table | None, shared: bool) -> TableNode | None:
         table = self.names.table(spec_node.table, spec_node.line)
@@ -99,7 +116,7 @@ class NodeResolver:
             node = with_picks(node, spec_node, self.names)
         if not (link and link.traits.is_merged):
             check_clashes(node, self.names)
-        return node
+        return self._with_share(node, spec_node)
 
     def _children(self, spec_node: spec.Node, path: str, table: Table | None, shared: bool) -> tuple[TableNode, ...]:
         children: dict[str, TableNode] = {}

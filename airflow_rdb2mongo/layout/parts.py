@@ -10,6 +10,7 @@ from airflow_rdb2mongo.layout.names import match_name
 from airflow_rdb2mongo.layout.patterns import STAR, ListedTable, matches
 from airflow_rdb2mongo.mapping import model as spec
 from airflow_rdb2mongo.mapping import part_names
+from airflow_rdb2mongo.mapping.orphans import bare_parent
 
 _Node = TypeVar("_Node", bound=spec.Node)
 
@@ -34,8 +35,13 @@ def expand(mapping: spec.Mapping, tables: Sequence[ListedTable]) -> tuple[spec.M
         elif owner and Part.name in map(str.lower, owner.id) and (each.part or expansion.is_pattern(each.table)):
             each = replace(each, id=(Part.name,))
         if expansion.is_pattern(each.table):
-            collections += [expansion.part(each, text, None if each.orphans_of else found[text]) for text in found]
+            collections += [expansion.part(each, text, found) for text in found]
         elif expansion.has_no_pattern(each):
+            if each.orphans_of and expansion.is_pattern(each.orphans_of.table):
+                if not found:
+                    continue
+                first, *others = (expansion.with_text(each.orphans_of, text) for text in found)
+                each = replace(each, orphans_of=first, other_parents=tuple(others))
             name = part_names.labelled(each.name, each.part)
             collections.append(replace(each, name=name, stored_in=each.name) if each.part else each)
     return replace(mapping, collections=tuple(collections)), expansion.mistakes
@@ -101,20 +107,34 @@ class _Expansion:
         name = pattern.replace(STAR, text)
         return self._names.get(match_name(name, self._names) or name, name)
 
-    def part(self, collection: spec.Collection, text: str, table: str | None) -> spec.Collection:
-        own = self._with_text(collection, text)
+    def part(self, collection: spec.Collection, text: str, tables: dict[str, str]) -> spec.Collection:
+        """`tables` has those of all the parts, or for a collection of orphans of their parents' parts."""
+        own = self.with_text(self._with_shares(collection, text, list(tables)), text)
         return replace(
             own,
             name=part_names.matched(part_names.labelled(collection.name, collection.part), text),
-            table=table or own.table,
+            table=own.table if collection.orphans_of else tables[text],
             stored_in=collection.name,
             part=text if collection.part is None else f"{collection.part}:{text}",
-            orphans_of=collection.orphans_of and self._with_text(collection.orphans_of, text),
+            orphans_of=collection.orphans_of and self.with_text(collection.orphans_of, text),
         )
 
-    def _with_text(self, node: _Node, text: str) -> _Node:
+    def _with_shares(self, node: _Node, text: str, texts: list[str]) -> _Node:
+        children = []
+        for child in (self._with_shares(child, text, texts) for child in node.children):
+            if len(texts) == 1 or self.is_pattern(child.table):
+                children.append(child)
+            elif text != texts[0]:
+                children.append(replace(child, share="other"))
+            else:
+                others = texts[1:] if self.is_pattern(node.table) else []
+                parents = tuple(self.with_text(bare_parent(node, child), other) for other in others)
+                children.append(replace(child, share="first", other_parents=parents))
+        return replace(node, children=tuple(children))
+
+    def with_text(self, node: _Node, text: str) -> _Node:
         return replace(
             node,
             table=self._table(node.table, text) if self.is_pattern(node.table) else node.table,
-            children=tuple(self._with_text(child, text) for child in node.children),
+            children=tuple(self.with_text(child, text) for child in node.children),
         )

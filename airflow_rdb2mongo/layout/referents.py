@@ -9,6 +9,7 @@ from airflow_rdb2mongo.layout.homes import cut_down, refers_rejects
 from airflow_rdb2mongo.layout.model import Field, Link, TableNode
 from airflow_rdb2mongo.layout.names import Names
 from airflow_rdb2mongo.mapping import model as spec
+from airflow_rdb2mongo.mapping.part_names import text_of
 
 
 def referred(mapping: spec.Mapping, name: str, part: str | None) -> list[spec.Collection]:
@@ -44,8 +45,12 @@ class Referents:
         if not found:
             known = {each.stored_in or each.name for each in self._mapping.collections}
             names.wrong(line, f'refers="{name}" names no <collection> of this mapping.{did_you_mean(name, known)}')
-        elif len(found) > 1:
-            names.wrong(line, f'"{name}" has several parts, so refers="{name}" needs a collection with the same parts.')
+        elif text_of(found[0].name) is not None and found[0].part != part:
+            names.wrong(
+                line,
+                f'"{name}" is in parts, and refers="{name}" looks only in the part of the same name, which it lacks. '
+                "Give both collections a table for each part, or remove refers=.",
+            )
         elif found[0].group_by:
             names.wrong(line, f'"{name}" has a document for each group, not for each row. Remove refers=.')
         elif name in through:

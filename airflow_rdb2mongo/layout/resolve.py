@@ -37,7 +37,8 @@ def spec_nodes(mapping: spec.Mapping, only: Container[str] | None = None) -> Ite
             for other in referred(mapping, refers.collection, collection.part):
                 if other.name not in needed:
                     pending.append(needed.setdefault(other.name, other))
-    return _walk([*pending, *(each.orphans_of for each in pending if each.orphans_of)])
+    parents = [parent for node in _walk(pending) for parent in node.other_parents]
+    return _walk([*pending, *(each.orphans_of for each in pending if each.orphans_of), *parents])
 
 
 def _walk(collections: list[spec.Collection]) -> Iterator[spec.Node]:

@@ -61,6 +61,8 @@ def _node(node: "TableNode") -> _Parts:
         "children": list(map(_node, node.children)),
         "homes": list(map(_node, node.homes)),
         "targets": list(map(_node, node.targets)),
+        "share": node.share,
+        "other parents": list(map(_node, node.other_parents)),
         "lacking": node.lacking and _node(node.lacking),
         "total": node.total and _column(node.total),
         "id": node.id and _id(node.id),

@@ -16,6 +16,7 @@ from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.mapping.window import Window
 
 Shape = Literal["array", "object", "merge", "pivot", "aggregate"]
+Share = Literal["first", "other"]
 
 
 @dataclass(frozen=True)
@@ -127,6 +128,10 @@ class Node:
     omits: tuple[Omit, ...] = ()
     functions: tuple[Python, ...] = ()
     children: tuple["Embed", ...] = ()
+    # Of a table that all the parts of a collection embed. Each part accounts for the rows under its own parents, and
+    # the first for the orphans too. That one has the other parts' parents, each in the form of `orphans_of`.
+    share: Share | None = None
+    other_parents: tuple["Collection", ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)

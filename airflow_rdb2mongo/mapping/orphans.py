@@ -19,8 +19,6 @@ def _below(parent: Node, collection: Collection) -> Iterator[Collection]:
 
 def _collection(name: str, embed: Embed, parent: Node, collection: Collection) -> Collection:
     """Its documents are whole rows: they have no parent to say what an array or a pivot leaves unsaid."""
-    join = Embed(line=embed.line, name=embed.name, table=embed.table, on=embed.on, listed_only=True)
-    group_by = parent.group_by if isinstance(parent, Collection) else None
     return Collection(
         line=embed.line,
         name=name,
@@ -36,12 +34,14 @@ def _collection(name: str, embed: Embed, parent: Node, collection: Collection) -
         keep_existing=collection.keep_existing,
         max_rejects=collection.max_rejects,
         part=collection.part,
-        orphans_of=Collection(
-            line=parent.line,
-            name=parent.name,
-            table=parent.table,
-            listed_only=True,
-            children=(join,),
-            group_by=group_by,
-        ),
+        orphans_of=bare_parent(parent, embed),
+    )
+
+
+def bare_parent(parent: Node, embed: Embed) -> Collection:
+    """No more than it takes to resolve their join."""
+    join = Embed(line=embed.line, name=embed.name, table=embed.table, on=embed.on, listed_only=True)
+    group_by = parent.group_by if isinstance(parent, Collection) else None
+    return Collection(
+        line=parent.line, name=parent.name, table=parent.table, listed_only=True, children=(join,), group_by=group_by
     )

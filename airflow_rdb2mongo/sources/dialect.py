@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Digest, Part, Table, Total
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
-from airflow_rdb2mongo.layout.model import Order, TableNode
+from airflow_rdb2mongo.layout.model import Link, Order, TableNode
 
 # A point in a table's order: the value of each `cut_on` column, and perhaps each `ties_on` one.
 Bound: TypeAlias = tuple[bytes | None, ...]
@@ -133,6 +133,31 @@ class Dialect(ABC):
         return f"CASE WHEN {self.beyond(node, cuts[middle], after=False)} THEN {before} ELSE {after} END"
 
     def has_no_parent(self, node: TableNode, parent: TableNode) -> str:
+        """Nor one in any other part. Only the first part has orphans."""
+        if node.share == "other":
+            return "FALSE"
+        others = (self._lacks(replace(node, link=other.joined.reversed), other) for other in node.other_parents)
+        return every([self._lacks(node, parent), *others])
+
+    def is_of_part(self, lineage: Sequence[TableNode], alias: str | None = None) -> str:
+        """Whether a row of the last node is in this part's account, where all the parts embed its table."""
+        *above, node = lineage
+        if not node.share:
+            return "TRUE"
+        label, inner = alias or self._label(node.table), f"_rdb2mongo_above{len(above)}"
+
+        def exists(parent: TableNode, link: Link, condition: str = "TRUE") -> str:
+            pairs = zip(link.columns, link.parent_columns, strict=True)
+            match = every(f"{self.column(inner, other)} = {self.column(label, own)}" for own, other in pairs)
+            return f"EXISTS (SELECT 1 FROM {self.table(parent.table)} AS {inner} WHERE {match} AND {condition})"
+
+        own = exists(above[-1], node.joined, self.is_of_part(above, inner))
+        if node.share == "other":
+            return own
+        parents = [exists(above[-1], node.joined), *(exists(each, each.joined.reversed) for each in node.other_parents)]
+        return f"({own} OR NOT ({' OR '.join(parents)}))"
+
+    def _lacks(self, node: TableNode, parent: TableNode) -> str:
         if parent.is_grouped and (node.table.name, node.joined.columns) == (parent.table.name, parent.key):
             # Each value is its own row's group, so no index is needed to tell.
             return f"{self.qualified(node, parent.key[0])} IS NULL" if parent.key[0].nullable else "FALSE"

@@ -21,9 +21,9 @@ def count_unreached(
     first = next((at for at, node in enumerate(lineage) if node.link and node.link.lookup), None)
     if first is None or not total:
         return 0
-    # Above the first lookup each row is read: under its parent, or as an orphan.
+    # Above the first lookup each row is read: under its parent, or as an orphan. Not so where parts share them.
     chain = lineage[first - 1 :]
-    if not all(node.joined.same_types for node in chain[1:]):
+    if any(node.share for node in chain) or not all(node.joined.same_types for node in chain[1:]):
         return None
     if all(_can_probe(parent, node) for parent, node in pairwise(chain)):
         reached = by_probing(source.sql, chain)

@@ -11,6 +11,7 @@ from airflow_rdb2mongo.columns.fragments import Mask, Numbers, raw_items
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
 from airflow_rdb2mongo.ledger.parts import KnownPart
+from airflow_rdb2mongo.mapping.part_names import base_of
 from airflow_rdb2mongo.targets.base import Store
 
 
@@ -38,12 +39,16 @@ def held_by_siblings(store: Store) -> int:
 
 
 def count_foreign(store: Store, own: int) -> int:
-    """The documents besides so many of its own that no part has written."""
-    if not (others := siblings(store)):
-        return store.documents.count_besides(own)
-    if store.documents.estimate() == own + sum(part.documents for part in others.values()):
+    """The documents besides so many of its own that no part has written. Only a pattern's first part counts."""
+    others = siblings(store)
+    if any(base_of(name) == base_of(store.name) and name < store.name for name in others):
         return 0
-    return 0 if is_shared_with_a_writer(store) else store.documents.count_besides(own + held_by_siblings(store))
+    return count_besides_parts(store, own, others)
+
+
+def count_besides_parts(store: Store, own: int, others: dict[str, KnownPart]) -> int:
+    count = store.documents.count_besides(own + sum(part.documents for part in others.values()))
+    return 0 if count and others and is_shared_with_a_writer(store) else count
 
 
 def is_shared_with_a_writer(store: Store) -> bool:

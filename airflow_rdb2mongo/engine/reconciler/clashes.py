@@ -132,9 +132,12 @@ def _in_two_parts(collection: Collection, other: str) -> str:
     rule = collection.root.id
     assert rule is not None
     columns = ", ".join(column.name for column in rule.columns if not isinstance(column, Part))
+    cure = f'To tell them apart, write id="_part, {columns}" on the <collection>.'
+    if collection.root.is_grouped:
+        cure = "A group must lie in one table: map a view of all the tables instead."
     return (
         f'the parts "{other}" and "{collection.name}" both give this _id. The first keeps its document, and the '
-        f'second\'s row was not migrated. To tell them apart, write id="_part, {columns}" on the <collection>.'
+        f"second's row was not migrated. {cure}"
     )
 
 

@@ -12,7 +12,7 @@ from airflow_rdb2mongo.columns.fragments import BYTES, mask
 from airflow_rdb2mongo.engine import door
 from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, refuse_if_handed_over, show_source
 from airflow_rdb2mongo.engine.parts.finding import is_from, known_names, mapped_table
-from airflow_rdb2mongo.engine.parts.siblings import count_foreign, siblings
+from airflow_rdb2mongo.engine.parts.siblings import count_besides_parts, siblings
 from airflow_rdb2mongo.engine.retries import process_holder
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
@@ -135,8 +135,12 @@ def _outcome(
 ) -> Removal:
     """Documents that stay may rely on the indexes that we built. So may other parts, unless they are among `names`."""
     others = siblings(store)
-    staying = count_foreign(store, yet_to_go) if others else store.documents.count() - yet_to_go
-    is_last = all(name in names[: names.index(store.name)] for name in others)
+    is_last = others.keys() <= set(names[: names.index(store.name)])
+    if not others:
+        staying = store.documents.count() - yet_to_go
+    else:  # The mapping's last part speaks for all.
+        is_followed = others.keys() & set(names[names.index(store.name) :])
+        staying = 0 if is_followed else count_besides_parts(store, yet_to_go, others)
     built = {*(state.indexes if state else ()), *(index for part in others.values() for index in part.indexes)}
     return Removal(
         store.name,

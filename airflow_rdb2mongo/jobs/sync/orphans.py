@@ -54,6 +54,9 @@ def _changed(node: TableNode, changes: ChangedRows, keys: Keys, parent: TableNod
         yield keys.among(node, node.joined.columns, some)
     for some in batches(_values(changes.vanished[parent.path], node.joined.parent_columns)):
         yield keys.matching(node, parent, node, some)
+    for other in node.other_parents:
+        for some in batches(list(changes.addresses.get(other.path, ()))):
+            yield keys.matching(node, other, other, some)
     yield from _above_changed(node, changes, keys)
 
 

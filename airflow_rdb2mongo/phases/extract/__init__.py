@@ -99,6 +99,8 @@ class _Reader:
 def _count_range(source: Source, lineage: tuple[TableNode, ...], span: Span) -> tuple[int, int | None]:
     """The rows in an orphan scan's range and, for a shared node, how many of them no parent leads to."""
     selection = source.select(lineage[-1], span.low, span.high)
+    if lineage[-1].share:
+        selection = replace(selection, top=f"{selection.top} AND {source.sql.is_of_part(lineage)}")
     total, whole = source.count(selection), span.low is None and span.high is None
     return total, count_unreached(source, lineage, selection, total, whole) if lineage[-1].shared else None
 

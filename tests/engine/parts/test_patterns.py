@@ -5,6 +5,7 @@ import pytest
 from tests.engine.parts.years import ORDERS, add_year, by_name, ids, two_years
 
 
+@pytest.mark.slow
 def test_parts_go_from_check_to_cleanup(any_world):
     world = any_world
     for year in (2023, 2024):
@@ -82,7 +83,7 @@ def test_a_table_with_a_star_in_its_name_is_no_pattern(world):
     assert by_name(world.run(), "documents") == {"a*": 1}
 
 
-@pytest.mark.parametrize("command", ["run", "sync"])
+@pytest.mark.parametrize("command", [pytest.param("run", marks=pytest.mark.slow), "sync"])
 def test_archived_rows_change_parts_without_the_guard(any_world, command):
     world = any_world
     two_years(world, 150)
@@ -103,6 +104,7 @@ def test_archived_rows_change_parts_without_the_guard(any_world, command):
     assert "--allow-deletes" in world.cli(command, status=1).text and len(ids(world)) == 300
 
 
+@pytest.mark.slow
 def test_a_row_that_is_copied_first_and_deleted_later_ends_in_its_new_part(world):
     two_years(world)
     world.run()
@@ -114,7 +116,7 @@ def test_a_row_that_is_copied_first_and_deleted_later_ends_in_its_new_part(world
     world.cli("verify")
 
 
-@pytest.mark.parametrize("command", ["run", "sync"])
+@pytest.mark.parametrize("command", ["run", pytest.param("sync", marks=pytest.mark.slow)])
 def test_tables_come_and_go(world, command):
     two_years(world, 150)
     world.run()
@@ -133,6 +135,7 @@ def test_tables_come_and_go(world, command):
     assert list(by_name(world.cli("status", "--json"), "state")) == ["orders..old"]
 
 
+@pytest.mark.slow
 def test_an_index_goes_with_the_last_part_and_reset_removes_them_all(world):
     two_years(world)
     world.map('<collection name="orders" table="orders_*"><index keys="note"/><index keys="id"/></collection>')

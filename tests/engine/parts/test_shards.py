@@ -62,6 +62,18 @@ def test_the_same_table_of_every_database_is_followed_and_cut_over(shops):
     shops.cli(*CUTOVER, "--accept-unmapped")
 
 
+def test_the_mappings_own_database_can_be_one_of_the_parts(shops):
+    own, pattern = f"{shops.name}_a", f"{shops.name}_*"
+    body = f"""<collection name="orders" table="{pattern}.orders" id="_part, id">
+                 <embed name="lines" table="{pattern}.line"/>
+               </collection>"""
+    if shops.dialect == "mysql":
+        shops.map(body, database=own)
+    else:
+        shops.map(body, sdb=f'schema="{own}"')
+    assert by_name(shops.run(), "documents") == {"orders..a": 2, "orders..b": 2}
+
+
 @pytest.fixture
 def other(world, tmp_path_factory):
     """A second source for the same target."""
@@ -88,6 +100,7 @@ def test_a_second_shard_is_told_of_part_and_leaves_the_first_alone(world, other)
     assert ids(world) == [1, 2, 1001, 1002]
 
 
+@pytest.mark.slow
 def test_mappings_with_parts_are_independent(world, other):
     map_shard(world, world, 'part="a"')
     map_shard(world, other, 'part="b"')
@@ -128,6 +141,7 @@ def test_a_pattern_does_not_take_another_sources_parts_for_vanished(world, other
     assert ids(world) == [5, {"_part": "eu:2024", "id": 6}]
 
 
+@pytest.mark.slow
 def test_a_table_that_appears_just_before_a_go_is_loaded(world, monkeypatch):
     two_years(world)
     world.run()
