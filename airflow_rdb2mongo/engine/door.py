@@ -20,7 +20,7 @@ from airflow_rdb2mongo.columns.fragments import Mask, mask
 from airflow_rdb2mongo.engine.chunk_page import ChunkPage
 from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.rejects import RejectGuard
-from airflow_rdb2mongo.engine.parts.siblings import SiblingIds
+from airflow_rdb2mongo.engine.parts.siblings import SiblingIds, without_siblings_documents
 from airflow_rdb2mongo.engine.reconciler import swaps
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import TransientError
@@ -84,8 +84,8 @@ class Door:
 
     def _write(self, chunk: Chunk, page: LedgerPage | None, verifying: bool) -> ChunkRecord:
         page = page or self.page(self.store.ledger.record(chunk.span.number))
-        adoption = self._adoption(page)
-        load(chunk, page, self.store.documents, self.state, self._options.repair, self._admit, adoption)
+        adoption, only_own = self._adoption(page), partial(without_siblings_documents, self.store)
+        load(chunk, page, self.store.documents, self.state, self._options.repair, self._admit, adoption, only_own)
         return self._verify(chunk, page) if verifying else page.record
 
     def _adoption(self, page: LedgerPage) -> Adoption | None:

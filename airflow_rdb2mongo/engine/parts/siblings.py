@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.columns.fragments import Mask, Numbers, raw_items
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, mask, raw_items
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
 from airflow_rdb2mongo.ledger.parts import KnownPart
@@ -60,14 +60,21 @@ def is_shared_with_a_writer(store: Store) -> bool:
     return bool(leases.holders(list(others)) - leases.holders([store.name]))
 
 
-def holders(store: Store, ids: pa.Array) -> dict[bytes, str]:
-    """For each of the ids that another part has an entry for, that part."""
+def holders(store: Store, ids: pa.Array, pending_too: bool = True) -> dict[bytes, str]:
+    """For each of the ids that another part has written a document under, that part."""
     return {
         key: name
         for name in (siblings(store) if len(ids) else ())
         for entries in all_entries(store.target.store(name))
-        for key in entries.id.filter(entries.among(ids)).to_pylist()
+        for key in entries.id.filter(entries.among(ids) & (pending_too | mask(entries.digest.is_valid()))).to_pylist()
     }
+
+
+def without_siblings_documents(store: Store, entries: Entries) -> Entries:
+    """An interrupted insert may have met another part's document, which an equal row makes look like its own."""
+    unconfirmed = mask(entries.digest.is_null())
+    taken = holders(store, entries.id.filter(unconfirmed), pending_too=False) if unconfirmed.any() else {}
+    return entries.filter(~(unconfirmed & entries.among(pa.array(list(taken), BYTES)))) if taken else entries
 
 
 def indexes_of_siblings(store: Store) -> set[str]:

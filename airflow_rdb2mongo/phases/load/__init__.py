@@ -31,12 +31,17 @@ def load(
     repair: bool,
     admit: Callable[[Entries, Built], Mask],
     adoption: Adoption | None = None,
+    only_own: Callable[[Entries], Entries] = lambda entries: entries,
 ) -> None:
-    """`admit` is the guard on deletes: of the documents that are to be written, it says which may be."""
+    """`admit` is the guard on deletes: of the documents that are to be written, it says which may be.
+
+    `only_own` drops the entries of interrupted inserts whose `_id` another part of the collection has.
+    """
     built, record, recorded = chunk.nested.built, page.record, page.entries()
     own = recorded.id.filter(~mask(recorded.gone))
     if record.split_from:
         recorded += page.borrow(built.ids.filter(~mask(pc.is_in(built.ids, recorded.id))))
+    recorded = only_own(recorded)
     known = resolve_pending(documents, recorded)
     entries = known.matching(built.ids).flagged(gone=False)
     gone = known.filter(~known.among(built.ids)).flagged(gone=True)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from airflow_rdb2mongo.errors import TransientError
+from airflow_rdb2mongo.phases import load
 from tests.engine.parts.years import ORDERS, add_year, by_name, ids, two_years
 
 
@@ -57,6 +59,23 @@ def test_two_parts_with_one_id_fail_by_name(world):
     world.map(ORDERS.format('id="_part, id"'))
     world.run()
     assert len(ids(world)) == 4
+
+
+def test_an_interrupted_insert_does_not_claim_another_parts_equal_document(world, monkeypatch):
+    add_year(world, 2023, [1])
+    world.map(ORDERS.format(""))
+    world.run()
+    add_year(world, 2024, [1])
+    send, faults = load._send, [TransientError("The connection was lost.")]
+
+    def lose_the_first_answer(documents, built, inserting, replacing):
+        clashes = send(documents, built, inserting, replacing)
+        if clashes and faults:
+            raise faults.pop()
+        return clashes
+
+    monkeypatch.setattr(load, "_send", lose_the_first_answer)
+    assert "both give this _id" in world.cli("run", status=1).text and not faults
 
 
 @pytest.mark.parametrize(
