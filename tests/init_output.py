@@ -15,37 +15,61 @@ def init(world, *flags, database=None, status=0):
 
 
 def model(path):
-    """Each collection, with the dotted names of what it holds. An array of keys ends in []."""
+    """Each collection, with the dotted names of what it holds. An array of values ends in [], and a pivot in {}."""
 
     def held(node):
-        for child in node:
-            if child.tag in ("embed", "ref"):
-                yield child.get("name") + "[]" * (child.tag == "ref")
+        for child in node.findall("embed"):
+            if child.get("as") != "merge":
+                yield child.get("name") + ("{}" if child.get("key") else "[]" if child.get("value") else "")
                 yield from (f"{child.get('name')}.{name}" for name in held(child))
 
     return {node.get("name"): list(held(node)) for node in ElementTree.parse(path).findall("collection")}
 
 
 def nested(path):
-    """Only the collections that hold something, and none of those for orphans."""
-    return {name: held for name, held in model(path).items() if held and not name.endswith("_orphans")}
+    """Only the collections that hold something."""
+    return {name: held for name, held in model(path).items() if held}
+
+
+def orphans(path):
+    return [embed.get("orphans") for embed in ElementTree.parse(path).iter("embed") if embed.get("orphans")]
 
 
 def indexes(path):
-    """A unique one ends in !."""
+    """One that ignores case ends in ~, and then a unique one in !."""
+    marks = {"ignore-case": "~", "unique": "!"}
     return {
-        node.get("name"): [index.get("keys") + "!" * ("unique" in index.attrib) for index in node.findall("index")]
+        node.get("name"): [
+            index.get("keys") + "".join(mark for name, mark in marks.items() if name in index.attrib)
+            for index in node.findall("index")
+        ]
         for node in ElementTree.parse(path).findall("collection")
     }
 
 
+def migrate_unedited(world, *flags, database=None):
+    init(world, *flags, database=database)
+    outcome = world.run()
+    assert_every_row_lands(outcome)
+    world.assert_matches_oracle(outcome)
+    return nested(world.path)
+
+
+def sync_by_key(world, changes):
+    """`World.sync` fails on a rescan. PostgreSQL has no log to follow."""
+    world.sql(changes)
+    world.sync(compared="PostgreSQL" if world.dialect == "postgresql" else None)
+    world.assert_documents_match_oracle()
+    assert not world.kept()
+
+
 def assert_every_row_lands(outcome):
-    """In one node of its table, or shared between its parents' collection and that for orphans."""
+    """In one node of its table, or shared between its parents' collection and those for orphans and other keys."""
     assert all(collection["verified"] for collection in outcome.json["collections"])
     accounts, orphans, most = outcome.accounts, Counter(), Counter()
     for path, account in accounts.items():
         assert not account["set_aside"]
-        if "_orphans" in path:
+        if "_orphans" in path or "_other" in path:
             orphans[account["table"]] += account["migrated"]
         else:
             most[account["table"]] = max(most[account["table"]], account["migrated"])

@@ -17,9 +17,11 @@ from airflow_rdb2mongo.targets.registry import TargetSettings
 
 def init(args: Namespace) -> int:
     job = _job(args)
+    # The last part stands for its collection.
+    roots = {each.stored_in or each.name: each.root for each in job.write()}
     listed = [
-        {"name": each.name, "table": each.root.table.name, "holds": [node.table.name for node in each.root.walk()][1:]}
-        for each in job.write()
+        {"name": name, "table": root.table.name, "holds": [node.table.name for node in root.walk()][1:]}
+        for name, root in roots.items()
     ]
     lines = table(("collection", "also holds"), [(str(each["name"]), ", ".join(each["holds"])) for each in listed])
     lines += ["", f"Wrote {printable(str(job.path))}: {plural(len(listed), 'collection')}. Its comments say why."]
@@ -51,6 +53,7 @@ def _job(args: Namespace) -> Init:
         args.timezone,
         None if "://" in args.source else args.source,
         target_conn,
+        args.idiomatic,
     )
     stem = ".".join(database_name(name) for name in (request.target, args.schema) if name)
     return Init(settings, request, args.output or Path(f"{stem}.xml"), args.overwrite, Lines())

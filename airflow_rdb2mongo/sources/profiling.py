@@ -47,8 +47,8 @@ def row_sizes(source: Source, table: Table, limit: int) -> tuple[int, int, int]:
     return count, mean, most
 
 
-def first_fan_out(source: Source, join: Join, limit: int) -> FanOut:
-    return _fan_out(source, join, source.sql.table(join.child), limit)
+def first_fan_out(source: Source, join: Join, limit: int, where: str = "TRUE") -> FanOut:
+    return _fan_out(source, join, f"{source.sql.table(join.child)} WHERE {where}", limit)
 
 
 def spread_fan_out(source: Source, join: Join, limit: int) -> FanOut:
@@ -65,12 +65,6 @@ def spread_fan_out(source: Source, join: Join, limit: int) -> FanOut:
     return _fan_out(
         source, join, f"({picks}) AS _rdb2mongo_picks {sql.ordered_join} {sql.table(child)} ON {match}", limit
     )
-
-
-def lacks_parent(sql: Dialect, join: Join) -> str:
-    """A condition on the child, for a mapping."""
-    own = [_name(sql, join.child, column) for column in join.columns]
-    return f"NOT EXISTS ({_parent(sql, join, own)})"
 
 
 def system_offsets(source: Source, instants: Sequence[datetime]) -> list[int]:

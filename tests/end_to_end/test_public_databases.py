@@ -9,7 +9,7 @@ import bson
 import pytest
 from bson import Decimal128, Int64
 
-from tests.init_output import assert_every_row_lands, indexes, init, nested
+from tests.init_output import assert_every_row_lands, indexes, init, migrate_unedited, nested
 from tests.oracle import values
 from tests.world import load_script
 
@@ -152,14 +152,6 @@ def test_legacy_keys_in_tiny_chunks(each_world, legacy):
     )
 
 
-def migrate_unedited(world, database=None):
-    init(world, database=database)
-    outcome = world.run()
-    assert_every_row_lands(outcome)
-    world.assert_matches_oracle(outcome)
-    return nested(world.path)
-
-
 def test_init_on_legacy(world, default_source, public_data):
     load_script(default_source, (public_data / "legacy" / "legacy.sql").read_bytes())
     init(world, database="legacy")
@@ -173,18 +165,23 @@ def test_init_on_legacy(world, default_source, public_data):
 def test_init_on_sakila(each_world, public_data):
     script = b"".join((public_data / "sakila" / f"sakila-mv-{part}.sql").read_bytes() for part in ("schema", "data"))
     load_script(each_world.source, script)
-    assert migrate_unedited(each_world, "sakila") == {
+    assert migrate_unedited(each_world, "--idiomatic", database="sakila") == {
         "city": ["country"],
-        "film": ["film_actor", "film_category", "film_text", "language", "original_language"],
+        "film": ["actors", "categories", "text", "language", "originalLanguage"],
+        **{owner: ["address"] for owner in ("customer", "staff", "store")},
     }
-    assert "rental_date, inventory_id, customer_id!" in indexes(each_world.path)["rental"]
+    assert "rentalDate, inventoryId, customerId!" in indexes(each_world.path)["rental"]
+    assert each_world.db.film.find_one({"$text": {"$search": "dinosaur academy"}, "_id": 1})
+    each_world.sql("UPDATE sakila.address SET phone = '1' WHERE address_id = 5; DELETE FROM sakila.film_actor LIMIT 1")
+    each_world.sync()
+    assert each_world.db.customer.find_one(1)["address"]["phone"] == "1"
 
 
 def test_init_on_chinook(each_world, public_data):
     load_script(each_world.source, (public_data / "chinook" / "Chinook_MySql.sql").read_bytes())
-    assert migrate_unedited(each_world, "Chinook") == {
+    assert migrate_unedited(each_world, database="Chinook") == {
         "Invoice": ["InvoiceLine"],
-        "Track": ["PlaylistTrack[]", "MediaType", "Genre"],
+        "Track": ["PlaylistIds[]", "MediaType", "Genre"],
     }
 
 
@@ -193,13 +190,13 @@ def test_init_on_chinook(each_world, public_data):
     [
         (
             ["chinook/Chinook_PostgreSql.sql"],
-            {"invoice": ["invoice_line"], "track": ["playlist_track[]", "media_type", "genre"]},
+            {"invoice": ["invoice_line"], "track": ["playlist_ids[]", "media_type", "genre"]},
         ),
         (
             ["northwind_pg/northwind.sql"],
             {
-                "customers": ["customer_customer_demo[]"],
-                "employees": ["employee_territories[]"],
+                "customers": ["customer_type_ids[]"],
+                "employees": ["territory_ids[]"],
                 "orders": ["order_details", "shippers"],
                 "products": ["categories"],
                 "territories": ["region"],
@@ -207,7 +204,11 @@ def test_init_on_chinook(each_world, public_data):
         ),
         pytest.param(
             ["pagila/pagila-schema.sql", "pagila/pagila-data.sql"],
-            {"city": ["country"], "film": ["film_actor", "film_category", "language", "original_language"]},
+            {
+                "city": ["country"],
+                "customer": ["address"],
+                "film": ["film_actor", "film_category", "language", "original_language"],
+            },
             marks=pytest.mark.slow,
         ),
     ],

@@ -7,12 +7,13 @@ from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 from airflow_rdb2mongo.engine.guards.ownership import owned_state
+from airflow_rdb2mongo.engine.parts.finding import with_parts
 from airflow_rdb2mongo.engine.progress import Progress
-from airflow_rdb2mongo.engine.session import open_target
+from airflow_rdb2mongo.engine.session import open_target, survey
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
 from airflow_rdb2mongo.jobs.init.proposal import Request, propose, read_catalog
 from airflow_rdb2mongo.layout.model import Collection
-from airflow_rdb2mongo.layout.resolve import resolve, spec_nodes
+from airflow_rdb2mongo.layout.resolve import spec_nodes
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.report.text import printable
@@ -64,18 +65,22 @@ class Init:
         with closing(servers.connect(self.settings, self.request.database, self.request.schema)) as source:
             catalog, skipped = read_catalog(source, self.request)
             content = propose(source, catalog, skipped, self.request)
+            mapping = self._read(content)
+            collections, mistakes, _ = survey(mapping, source)
         self._mention("Skipped for having no columns", set(skipped))
         if not self.request.tables:
             unmapped = _plain(catalog.table_names) - _plain(catalog.tables) - set(skipped)
             self._mention("Views, partitions and other schemas are mapped only by --tables", unmapped)
+        return _Draft(content, mapping, collections, mistakes)
+
+    def _read(self, content: bytes) -> Mapping:
         with NamedTemporaryFile() as file:
             file.write(content)
             file.flush()
             try:
-                mapping = replace(read_mapping(file.name), file=str(self.path))
+                return replace(read_mapping(file.name), file=str(self.path))
             except MappingError as error:
                 raise UsageError("\n".join(mistake.message for mistake in error.mistakes)) from None
-        return _Draft(content, mapping, *resolve(mapping, catalog, source.result_column))
 
     def _save(self, draft: _Draft) -> None:
         try:
@@ -97,6 +102,7 @@ class Init:
         self.progress.say(f"Using the mapping {path}, from an earlier run. --overwrite writes it afresh.")
         if not self.request.tables:
             with closing(servers.connect(self.settings, self.request.database, self.request.schema)) as source:
+                mapping, _ = with_parts(mapping, source)
                 unmapped = _plain(source.base_tables()) - _plain(node.table for node in spec_nodes(mapping))
             self._mention("Not in that mapping, so not migrated", unmapped)
 

@@ -19,10 +19,13 @@ class EmbedCandidate:
     is_order_line: bool = False
     # For a link table: its relation to the table that it is not embedded in.
     far_side: Relation | None = None
+    is_history: bool = False
+    # For a history: the date that its rows are listed by.
+    dated_by: Column | None = None
 
     @property
-    def ref_column(self) -> Column | None:
-        """For a link table that has only its two references: the column whose values a `<ref>` would list."""
+    def listed_column(self) -> Column | None:
+        """For a link table that has only its two references: the column whose values say all that it does."""
         return self.far_side.columns[0] if self.far_side and len(self.relation.child.columns) == 2 else None
 
 
@@ -32,14 +35,14 @@ class CandidateFinder:
 
     def candidates(self, table: Table, relations: list[Relation], is_referred_to: bool) -> list[EmbedCandidate] | str:
         """The candidates, best first. If there is none, the reason as text."""
-        references = [relation for relation in relations if relation.parent is not table]
+        references = [relation for relation in relations if relation.parent is not table and not relation.is_role]
         if not references:
-            return "it refers to no other table"
+            return "it belongs to no other table" if relations else "it refers to no other table"
         noun, is_link = self._noun(table), self._is_link(table, references)
         is_named_for_a_side = is_link and any(noun == self._noun(relation.parent) for relation in references)
         has_dated_key = any(self._is_moment(column) for column in _own_columns(table.key, references))
         if (noun in words.EVENTS and not is_named_for_a_side) or has_dated_key:
-            return "its rows are events, which pile up without end"
+            return self._history(table, references) or "its rows are events, which pile up without end"
         if is_link:
             return self._link_sides(references)
         candidates = [found for each in references if (found := self._candidate(each, references, is_referred_to))]
@@ -48,6 +51,22 @@ class CandidateFinder:
         best = max(map(self._rank, candidates))
         candidates = [candidate for candidate in candidates if self._rank(candidate) == best]
         return candidates if len(candidates) == 1 else "it belongs to several parents alike"
+
+    def _history(self, table: Table, references: list[Relation]) -> list[EmbedCandidate]:
+        """What happened to one parent, and is read with it: an order's states, or an employee's salaries."""
+        noun, dates = self._noun(table), list(filter(self._is_moment, _own_columns(table.columns, references)))
+        starts = [date for date in dates if date in table.key and words.STARTS & set(self.lexicon.words(date.name))]
+        for relation in sorted(references, key=self._shared_prefix, reverse=True):
+            is_named, is_order = bool(self._shared_prefix(relation)), self._is_order(relation.parent)
+            is_own = is_named or self._leads_key(relation)
+            if is_own and (noun in (words.RECORDS if is_order else words.HISTORIES) or starts):
+                dated_by = next((date for date in starts + dates if not date.nullable), None)
+                # An order is soon closed, so its history ends.
+                return [EmbedCandidate(relation, "a small history", is_order, is_history=True, dated_by=dated_by)]
+        return []
+
+    def is_address(self, table: Table) -> bool:
+        return self._noun(table) in words.ADDRESSES
 
     def is_lookup(self, table: Table) -> bool:
         """Whether it is a list that other rows choose from: by its name, or by having only a key and a label."""
@@ -72,6 +91,8 @@ class CandidateFinder:
             return EmbedCandidate(relation, "one to one", expects_few=True)
         if is_named and is_part and not self._is_dated(relation, by_creation=False):
             return EmbedCandidate(relation, "named as its part", expects_few=True)
+        if len(references) == 1 and key_and_value(relation, self.lexicon):
+            return EmbedCandidate(relation, "its keys and values", expects_few=True)
         # A category does not own what is filed under it.
         if self._noun(parent) in words.LOOKUPS:
             return None
@@ -137,8 +158,7 @@ class CandidateFinder:
         return candidates
 
     def _noun(self, table: Table) -> str:
-        """The last word of its name, which says what one row is."""
-        return self.lexicon.subject(table.name)[-1]
+        return self.lexicon.noun(table.name)
 
     def _is_order(self, table: Table) -> bool:
         """Whether it holds orders, invoices and the like, or their lines."""
@@ -177,6 +197,18 @@ class CandidateFinder:
         if any(not stamp and not column.nullable for column, stamp in stamps.items()):
             return True
         return by_creation and bool(stamps) and not any(words.UPDATES & stamp for stamp in stamps.values())
+
+
+def key_and_value(relation: Relation, lexicon: Lexicon) -> tuple[Column, Column] | None:
+    """The two columns of a key/value table. Besides its parent's key, it has at most an id and time stamps."""
+    table = relation.child
+    own = [c for c in table.columns if c not in relation.columns and (c,) != table.key]
+    own = [c for c in own if c.kind not in MOMENTS or lexicon.words(c.name)[-1] in words.VALUE_NAMES]
+    for key, value in (own, own[::-1]) if len(own) == 2 else ():
+        is_key = key.kind is Kind.TEXT and lexicon.words(key.name)[-1] in words.KEY_NAMES
+        if is_key and lexicon.words(value.name)[-1] in words.VALUE_NAMES:
+            return key, value
+    return None
 
 
 def _own_columns(columns: tuple[Column, ...], relations: list[Relation]) -> list[Column]:

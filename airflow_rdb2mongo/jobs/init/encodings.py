@@ -32,7 +32,9 @@ def recodings(placement: Placement, profiler: Profiler) -> dict[str, Recoding]:
     joining = {column.name for each in placement.relations for column in each.columns}
     joining |= {column.name for each in placement.referrers for column in each.parent_columns}
     joining |= {own for key in table.foreign_keys for own, _ in key.pairs}
-    samples, is_whole = profiler.beyond_ascii(table, columns)
+    read = [profiler.beyond_ascii(each, columns) for each in placement.tables]
+    samples = [set().union(*values) for values in zip(*(found for found, _ in read), strict=True)]
+    is_whole = all(whole for _, whole in read)
     found = {
         column.name: _judge(column.name, values, is_whole, column.name in joining)
         for column, values in zip(columns, samples, strict=True)

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 
 from airflow_rdb2mongo.columns.schema import Kind, Table
 from airflow_rdb2mongo.jobs.init.embed_candidates import CandidateFinder, EmbedCandidate
+from airflow_rdb2mongo.jobs.init.families import Family
 from airflow_rdb2mongo.jobs.init.profiler import FanOutSample, Profiler, starts_an_index
 from airflow_rdb2mongo.jobs.init.relations import Relation
+from airflow_rdb2mongo.sources.table_names import without_only
 
 # A quarter of MongoDB's limit, which leaves room to grow.
 _DOCUMENT_BYTES = 4 << 20
@@ -15,12 +17,16 @@ _ROW_BYTES = 16 << 10
 _DEPTH = 3
 # The most rows for one parent: `_MANY` for a link table or an expected part that was read whole, else `_FEW`.
 _MANY, _FEW = 1_000, 200
+# A history may still grow, so it must be far from either limit.
+_HISTORY_ROWS = 50
 _SAMPLED_BYTES = 256 << 10
 _ORPHAN_SHARE = 0.01
 _UNINDEXED_ROWS = 50_000
 # However a link table is skewed, one parent cannot have more links than the far side has rows.
 _FAR_SIDE_ROWS = 20_000
 _LOOKUP_ROWS, _LOOKUP_BYTES, _LOOKUP_COLUMNS = 300, 512, 6
+# How many rows may share an address, on average, for it to count as their own.
+_SHARERS = 1.25
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,21 @@ class Placement:
     lookups: list[Relation] = field(default_factory=list)
     # The most that its `parts`, the tables embedded in it, add to one of its rows.
     embedded_bytes: int = 0
+    # The tables like it, if they all go to the same place.
+    family: Family | None = None
+    why_no_part: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.family.name if self.family else without_only(self.table.name)
+
+    @property
+    def tables(self) -> list[Table]:
+        return list(self.family.tables.values()) if self.family else [self.table]
+
+    @property
+    def number(self) -> str | None:
+        return self.family.number(self.table) if self.family else None
 
     @property
     def references(self) -> list[Relation]:
@@ -62,12 +83,34 @@ class Placement:
             yield from part.walk()
 
 
-def unplaced(tables: Mapping[str, Table], relations: Mapping[str, list[Relation]]) -> dict[str, Placement]:
+def unplaced(
+    tables: Mapping[str, Table], relations: Mapping[str, list[Relation]], families: list[Family]
+) -> dict[str, Placement]:
     referrers = defaultdict(list)
     for relation in (relation for own in relations.values() for relation in own):
         if relation.child is not relation.parent:
             referrers[relation.parent.name].append(relation)
-    return {name: Placement(table, relations[name], referrers[name]) for name, table in tables.items()}
+    placements = {name: Placement(table, relations[name], referrers[name]) for name, table in tables.items()}
+    for family in families:
+        for table in family.tables.values():
+            if family.lead is None:
+                placements[table.name].why_no_part = f"{family.pattern(None)} would match other tables too"
+            else:
+                placements[table.name].family = family
+    _part_referred_families(placements)
+    return placements
+
+
+def _part_referred_families(placements: dict[str, Placement]) -> None:
+    """The number is in a family's `_id`, so a row that refers to one of its tables needs that number too."""
+
+    def is_referred_to(placement: Placement) -> bool:
+        return any(placements[each.child.name].number != placement.number for each in placement.referrers)
+
+    while found := next((each for each in placements.values() if each.family and is_referred_to(each)), None):
+        for table in found.tables:
+            placements[table.name].family = None
+            placements[table.name].why_no_part = f"references to {found.table.name} would not say which part they mean"
 
 
 @dataclass(frozen=True)
@@ -80,9 +123,34 @@ class Placer:
         for placement in self._children_first():
             self._place(placement)
         for placement in self.placements.values():
+            if placement.family and placement.embedding and not self._is_embedded_alike(placement):
+                self._take_out(placement.tables)
+        for placement in self.placements.values():
             placement.parts.sort(key=lambda part: part.table.name)
             if not placement.embedding:
-                placement.lookups = [relation for relation in placement.relations if self._is_worth_copying(relation)]
+                placement.lookups = [
+                    each for each in placement.relations if self._is_worth_copying(each) or self._is_own_address(each)
+                ]
+
+    def _is_embedded_alike(self, placement: Placement) -> bool:
+        """One `<embed>` stands for the whole family, so each of the parent's tables must hold one in the same way."""
+
+        def way(table: Table) -> object:
+            embedding = self.placements[table.name].embedding
+            join = embedding and embedding.candidate.relation
+            return join and (self.placements[join.parent.name].family, join.columns, join.parent_columns)
+
+        assert placement.embedding is not None
+        parent = self.placements[placement.embedding.candidate.relation.parent.name]
+        return len(parent.tables) == len(placement.tables) and len(set(map(way, placement.tables))) == 1
+
+    def _take_out(self, tables: list[Table]) -> None:
+        for placement in (self.placements[table.name] for table in tables):
+            if placement.embedding:
+                parent = self.placements[placement.embedding.candidate.relation.parent.name]
+                parent.parts = [part for part in parent.parts if part is not placement]
+                placement.embedding = None
+                placement.why_collection = "not every table like it can be embedded in the same way"
 
     def _children_first(self) -> Iterator[Placement]:
         waiting = dict(self.placements)
@@ -117,6 +185,11 @@ class Placer:
         inside = {part.table.name for part in placement.walk()}
         sharers = sorted({relation.child.name for relation in placement.referrers} - inside)
         size = self.profiler.size(placement.table)
+        if placement.number != parent.number:
+            return "the two are not split into tables alike"
+        # A customer may point back at one of its own addresses, as the default.
+        if sharers == [parent.table.name] and self.finder.is_address(placement.table):
+            sharers = []
         if sharers and not candidate.is_order_line:
             return f"it is shared with {', '.join(sharers[:3])}{' and others' if len(sharers) > 3 else ''}"
         if not candidate.relation.is_joinable:
@@ -136,6 +209,8 @@ class Placer:
             return f"{seen.nulls + seen.dangling:,} of its rows have no parent"
         if seen.most_rows > (_MANY if sample.is_whole and (candidate.expects_few or candidate.far_side) else _FEW):
             return "one parent has too many"
+        if candidate.is_history and seen.most_rows > _HISTORY_ROWS:
+            return "one parent has a long history"
         if self.profiler.size(relation.parent).most_bytes + embedded_bytes > _DOCUMENT_BYTES:
             return "a document would be too large"
         if not starts_an_index(relation) and (seen.rows > _UNINDEXED_ROWS or not sample.is_whole):
@@ -153,8 +228,21 @@ class Placer:
             candidate.far_side and self.profiler.size(candidate.far_side.parent).rows <= _FAR_SIDE_ROWS
         )
 
+    def _is_own_address(self, relation: Relation) -> bool:
+        """The row points at an address that hardly any other row of its table has."""
+        address = self.placements[relation.parent.name]
+        if address.embedding or address.parts or address.family or not self.finder.is_address(address.table):
+            return False
+        if not relation.is_joinable or any(self.finder.is_address(each.parent) for each in address.relations):
+            return False
+        seen = self.profiler.first_fan_out(relation)
+        is_small = self.profiler.size(address.table).most_bytes <= _ROW_BYTES
+        return is_small and 0 < seen.rows - seen.nulls - seen.zeros <= _SHARERS * seen.values
+
     def _is_worth_copying(self, relation: Relation) -> bool:
         lookup = self.placements[relation.parent.name]
+        if lookup.family:
+            return False
         if lookup.relations or lookup.parts or not (relation.is_joinable and self.finder.is_lookup(lookup.table)):
             return False
         size = self.profiler.size(lookup.table)

@@ -50,7 +50,7 @@ class FanOutSample:
 
 class Profiler:
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self.source = source
         self._sizes: dict[str, Size] = {}
         self._budget = BUDGET_ROWS
 
@@ -58,7 +58,7 @@ class Profiler:
         """The dictionary's estimate may be stale or missing, so the first rows are counted."""
         if table.name not in self._sizes:
             limit = _rows_within(_SAMPLE_BYTES, table.estimated_row_bytes, SAMPLE_ROWS)
-            rows, mean, most = profiling.row_sizes(self._source, table, limit)
+            rows, mean, most = profiling.row_sizes(self.source, table, limit)
             is_exact = rows < limit
             self._sizes[table.name] = Size(rows if is_exact else max(rows, table.estimated_rows), is_exact, mean, most)
         return self._sizes[table.name]
@@ -68,21 +68,21 @@ class Profiler:
         size = self.size(table)
         limit = _rows_within(_SAMPLE_BYTES, size.mean_bytes, TEXT_ROWS)
         has_all_rows = size.is_exact and size.rows <= limit
-        rows = profiling.beyond_ascii(self._source, table, columns, limit, last=False)
+        rows = profiling.beyond_ascii(self.source, table, columns, limit, last=False)
         if not has_all_rows and any(index.primary and index.ordered for index in table.indexes):
-            rows += profiling.beyond_ascii(self._source, table, columns, limit, last=True)
+            rows += profiling.beyond_ascii(self.source, table, columns, limit, last=True)
         values = [{value for row in rows if (value := row[at]) and not value.isascii()} for at in range(len(columns))]
         return values, has_all_rows and size.most_bytes < profiling.TEXT_BYTES
 
-    def first_fan_out(self, join: Join) -> FanOut:
+    def first_fan_out(self, join: Join, where: str = "TRUE") -> FanOut:
         limit = _rows_within(_SAMPLE_BYTES, self.size(join.child).mean_bytes, SAMPLE_ROWS)
-        return profiling.first_fan_out(self._source, join, limit)
+        return profiling.first_fan_out(self.source, join, limit, where)
 
     def fan_out(self, join: Join) -> FanOutSample:
         size = self.size(join.child)
         limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, max(self._budget // 3, 2 * SAMPLE_ROWS))
         if size.rows < limit:
-            first = profiling.first_fan_out(self._source, join, limit)
+            first = profiling.first_fan_out(self.source, join, limit)
             self._budget -= first.rows
             self._sizes[join.child.name] = size = replace(size, rows=first.rows, is_exact=first.rows < limit)
             if size.is_exact:
@@ -92,7 +92,7 @@ class Profiler:
         if not starts_an_index(join):
             return FanOutSample(first, is_whole=False, may_miss_parents=True)
         limit = _rows_within(_WHOLE_BYTES, size.mean_bytes, _SCATTERED_ROWS)
-        scattered = profiling.spread_fan_out(self._source, join, limit)
+        scattered = profiling.spread_fan_out(self.source, join, limit)
         # Far more rows than the sample accounts for: a few parents that it missed have them.
         unexplained = size.rows * scattered.values > 1.5 * scattered.rows * self.size(join.parent).rows
         both = FanOut(

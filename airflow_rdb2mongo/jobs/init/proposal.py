@@ -5,17 +5,24 @@ from dataclasses import dataclass
 from lxml import etree
 
 from airflow_rdb2mongo.errors import RefusedError, UsageError, did_you_mean
+from airflow_rdb2mongo.jobs.init.elements import comment, element
 from airflow_rdb2mongo.jobs.init.embed_candidates import CandidateFinder
-from airflow_rdb2mongo.jobs.init.encodings import recodings
+from airflow_rdb2mongo.jobs.init.families import find_families
 from airflow_rdb2mongo.jobs.init.placement import Placer, unplaced
 from airflow_rdb2mongo.jobs.init.profiler import Profiler
 from airflow_rdb2mongo.jobs.init.relations import find_relations
+from airflow_rdb2mongo.jobs.init.survey import Survey
 from airflow_rdb2mongo.jobs.init.words import Lexicon
-from airflow_rdb2mongo.jobs.init.writing import MappingWriter, comment, element
+from airflow_rdb2mongo.jobs.init.writing import write_collections
 from airflow_rdb2mongo.jobs.init.zones import server_zone
 from airflow_rdb2mongo.layout.names import Catalog, match_name
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.sources.source import Source
+from airflow_rdb2mongo.sources.special_indexes import special_indexes
 from airflow_rdb2mongo.sources.table_names import no_columns, without_only
+
+_IDIOMATIC = Style(names="camel", booleans=True, drop_micros=True, repeat_keys=False)
+_IDIOMATIC_ATTRIBUTES = {"names": "camel", "booleans": "true", "precision": "ms", "repeat-keys": "false"}
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Request:
     timezone: str | None = None
     source_conn: str | None = None
     target_conn: str | None = None
+    idiomatic: bool = False
 
     @property
     def stamp(self) -> bytes:
@@ -38,6 +46,7 @@ class Request:
         source = ".".join(filter(None, (self.database, self.schema)))
         tables = f"the tables {', '.join(sorted(self.tables))}" if self.tables else "all tables"
         options = (", flat" if self.flat else "") + (f", in {self.timezone}" if self.timezone else "")
+        options += ", idiomatic" if self.idiomatic else ""
         text = f"Written by rdb2mongo init for {tables} of {source}{options}. Edit it freely."
         return etree.tostring(comment(text), encoding="utf-8")
 
@@ -59,28 +68,31 @@ def read_catalog(source: Source, request: Request) -> tuple[Catalog, list[str]]:
     return catalog, skipped
 
 
-def propose(source: Source, catalog: Catalog, skipped: list[str], request: Request) -> bytes:
-    """The mapping file's content."""
-    tables = dict(sorted(catalog.tables.items()))
-    lexicon, profiler = Lexicon(tables), Profiler(source)
-    placements = unplaced(tables, find_relations(tables, source.base_tables(), lexicon, profiler))
+def _survey(source: Source, catalog: Catalog, request: Request) -> Survey:
+    tables, is_mysql = dict(sorted(catalog.tables.items())), request.dialect == "mysql"
+    families = [] if request.flat else find_families(tables, catalog.table_names)
+    members = [(table.name, number, family) for family in families for number, table in family.tables.items()]
+    lexicon, profiler = Lexicon(tables, {name: family.name for name, _, family in members}), Profiler(source)
+    numbers = {name: number for name, number, _ in members}
+    placements = unplaced(tables, find_relations(tables, source.base_tables(), numbers, lexicon, profiler), families)
     if request.flat:
         for placement in placements.values():
             placement.why_collection = "a flat mapping was asked for"
     else:
         Placer(placements, CandidateFinder(lexicon), profiler).place_all()
+    return Survey(is_mysql, lexicon, profiler, placements, special_indexes(source, tables, is_mysql))
 
-    root = etree.Element("ETL")
+
+def propose(source: Source, catalog: Catalog, skipped: list[str], request: Request) -> bytes:
+    """The mapping file's content."""
+    survey = _survey(source, catalog, request)
+    root = etree.Element("ETL", _IDIOMATIC_ATTRIBUTES if request.idiomatic else {})
     zone = request.timezone or server_zone(source, catalog, request.dialect)
     note = "The time zone is the server's. Change it if date-times without a zone were written in another."
     attributes = {"type": request.dialect, "conn": request.source_conn, "schema": request.schema, "timezone": zone}
     element(root, "sdb", note if zone and not request.timezone else "", attributes).text = request.database
     element(root, "tdb", "", {"type": "mongodb", "conn": request.target_conn}).text = request.target
     root.extend(comment(f"{name} is skipped: it has no columns.") for name in skipped)
-    is_mysql = request.dialect == "mysql"
-    recoded = {name: recodings(placement, profiler) if is_mysql else {} for name, placement in placements.items()}
-    MappingWriter(source.sql, profiler, has_zero_dates=is_mysql, recodings=recoded).collections(
-        root, placements.values()
-    )
+    write_collections(root, survey, _IDIOMATIC if request.idiomatic else Style(), request.flat)
     etree.indent(root)
     return request.stamp + b"\n" + etree.tostring(root, encoding="utf-8") + b"\n"

@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from airflow_rdb2mongo.columns.schema import INTEGERS, Column, Kind, Table
+from airflow_rdb2mongo.jobs.init.naming import can_be_listed
 from airflow_rdb2mongo.jobs.init.profiler import Profiler
-from airflow_rdb2mongo.jobs.init.words import ANYTHING, IDS, KEYS, TYPES, Lexicon, Words
+from airflow_rdb2mongo.jobs.init.words import ANYTHING, ENTITIES, IDS, KEYS, PEOPLE, ROLES, TYPES, Lexicon, Words
 from airflow_rdb2mongo.sources.profiling import Join
 from airflow_rdb2mongo.sources.source import SqlError
 
@@ -19,6 +20,8 @@ class Relation(Join):
 
     evidence: str = ""
     is_confirmed: bool = True
+    # It says who made or has the row, as `created_by` does, and nothing of what the row is a part of.
+    is_role: bool = False
 
     @property
     def is_one_to_one(self) -> bool:
@@ -32,13 +35,12 @@ class Relation(Join):
     @property
     def is_joinable(self) -> bool:
         """Each row meets one parent at most, and `on` can spell the columns."""
-        names = [column.name for column in self.columns + self.parent_columns]
         return (
             self.is_confirmed
             and self.child is not self.parent
             and self.parent.is_unique(self.parent_columns)
-            and all(map(_comparable, self.columns, self.parent_columns))
-            and all(name == name.strip() and not {",", "="} & set(name) for name in names)
+            and all(map(comparable, self.columns, self.parent_columns))
+            and can_be_listed(self.columns + self.parent_columns)
         )
 
     def __str__(self) -> str:
@@ -48,18 +50,30 @@ class Relation(Join):
 
 
 def find_relations(
-    tables: Mapping[str, Table], all_names: Iterable[str], lexicon: Lexicon, profiler: Profiler
+    tables: Mapping[str, Table],
+    all_names: Iterable[str],
+    numbers: Mapping[str, str],
+    lexicon: Lexicon,
+    profiler: Profiler,
 ) -> dict[str, list[Relation]]:
-    """By child, in the order of its columns. `all_names` has the tables that were not chosen too."""
+    """By child, in the order of its columns. `all_names` has the tables that were not chosen too.
+
+    `numbers` has the number in the name of each table of a family.
+    """
     keyed = {name: table for name, table in tables.items() if len(table.key) == 1}
-    guesser = _ParentGuesser(list(keyed.values()), set(all_names) - keyed.keys(), lexicon)
+    guesser = _ParentGuesser(list(keyed.values()), set(all_names) - keyed.keys(), numbers, lexicon)
     found = {}
     for name, table in tables.items():
         relations = list(_declared(table, tables))
         taken = {own for key in table.foreign_keys for own, _ in key.pairs}
         for column in () if table.is_view else table.columns:
-            if column.name not in taken and (parent := guesser.parent(table, column)):
-                relations += _confirmed(Join(table, (column,), parent, parent.key), profiler)
+            if column.name in taken:
+                continue
+            if parent := guesser.parent(table, column):
+                relations += confirmed(Join(table, (column,), parent, parent.key), profiler)
+            elif parent := guesser.by_role(table, column):
+                found_in_data = confirmed(Join(table, (column,), parent, parent.key), profiler)
+                relations += [replace(each, is_role=True) for each in found_in_data if each.is_confirmed]
         found[name] = sorted(relations, key=lambda relation: relation.child.columns.index(relation.columns[0]))
     return found
 
@@ -72,9 +86,10 @@ def _declared(table: Table, tables: Mapping[str, Table]) -> Iterator[Relation]:
             yield Relation(table, table.pick(own), parent, parent.pick(other))
 
 
-def _confirmed(join: Join, profiler: Profiler) -> list[Relation]:
+def confirmed(join: Join, profiler: Profiler, where: str = "TRUE") -> list[Relation]:
+    """The relation, unless the child's rows, or those that meet `where`, speak against it."""
     try:
-        seen = profiler.first_fan_out(join)
+        seen = profiler.first_fan_out(join, where)
     except SqlError:  # The server has no `=` for the two types.
         return []
     # Schemas without foreign keys often write 0 for "none".
@@ -87,19 +102,25 @@ def _confirmed(join: Join, profiler: Profiler) -> list[Relation]:
     return [Relation(join.child, join.columns, join.parent, join.parent_columns, evidence, bool(compared))]
 
 
-def _comparable(one: Column, other: Column) -> bool:
+def comparable(one: Column, other: Column) -> bool:
     if one.kind in INTEGERS and other.kind in INTEGERS:
         return True
     return one.sortable and not one.compared_as_text and (one.kind, one.collation) == (other.kind, other.collation)
 
 
-def _without_key_word(words: Words) -> Words:
+def _may_hold(column: Column, key: Column) -> bool:
+    """Also in another type or character set, where MySQL converts the column, so that the key's index still serves."""
+    is_converted = key.kind in INTEGERS or (key.charset == "utf8mb4" and column.charset != key.charset)
+    return comparable(column, key) or (column.type_name in ("char", "varchar") and is_converted)
+
+
+def without_key_word(words: Words) -> Words:
     return words[:-1] if words[-1] in KEYS else words[1:] if words[0] in KEYS else words
 
 
 class _ParentGuesser:
-    def __init__(self, keyed: list[Table], others: Iterable[str], lexicon: Lexicon) -> None:
-        self._lexicon = lexicon
+    def __init__(self, keyed: list[Table], others: Iterable[str], numbers: Mapping[str, str], lexicon: Lexicon) -> None:
+        self._lexicon, self._numbers = lexicon, numbers
         self._others: dict[str, list[str]] = defaultdict(list)
         for name in others:
             self._others[lexicon.subject(name)[-1]].append(name)
@@ -112,7 +133,7 @@ class _ParentGuesser:
     def parent(self, table: Table, column: Column) -> Table | None:
         """The one table that the column's name fits best."""
         words = self._lexicon.words(column.name)
-        stem = _without_key_word(words)
+        stem = without_key_word(words)
         if not stem or column.kind not in (*INTEGERS, Kind.TEXT, Kind.BINARY, Kind.UUID, Kind.DECIMAL):
             return None
         if self._is_polymorphic(table, stem):
@@ -122,20 +143,48 @@ class _ParentGuesser:
         # A `sort_order_number` is no `id` of an order, though small numbers would all match.
         needed = set(words) - set(stem) - IDS
         named = [other for other in named if needed <= set(self._lexicon.words(other.key[0].name))]
+        named = self._in_step(table, named)
         fits = [(fit, other) for other in named if (fit := self._fit(table, stem, other))]
         best = [other for fit, other in fits if fit == max(fit for fit, _ in fits)]
         if fits and self._another_fits_better(table, stem, max(fit for fit, _ in fits)):
             return None
         if not fits and stem != words and (column,) != table.key:
-            best = self._by_key[words]
+            best = self._in_step(table, self._by_key[words])
         if best in ([], [table]):
             # A table's own name in a column is most often its key, or a number from another system.
             is_tree = set(stem) - set(self._lexicon.subject(table.name)) == {"parent"}
             best = [table] if is_tree and len(table.key) == 1 and (column,) != table.key else []
-        return best[0] if len(best) == 1 and _comparable(column, best[0].key[0]) else None
+        return best[0] if len(best) == 1 and _may_hold(column, best[0].key[0]) else None
+
+    def by_role(self, table: Table, column: Column) -> Table | None:
+        """For a name without a table's and "id": `post_author`, `created_by`, `owner_id` or `order_customer`."""
+        words = self._lexicon.words(column.name)
+        stem = without_key_word(words)
+        is_key = column.kind in (*INTEGERS, Kind.UUID) and not column.is_flag and (column,) != table.key
+        if not (stem and is_key) or self._is_polymorphic(table, stem) or column.name.lower().endswith("s"):
+            return None
+        is_own = set(stem[:-1]) <= set(self._lexicon.subject(table.name))
+        nouns = [stem[-1]] if stem == words and stem[-1] in ENTITIES and is_own else []
+        if stem[-1] in ROLES and (is_own or stem[-1:] == self._lexicon.words("by") or stem != words):
+            nouns += [stem[-1], *PEOPLE] if stem == words else PEOPLE
+        for noun in nouns:
+            found = self._in_step(table, self._by_last_word[noun])
+            if not (found or self._others[noun]):
+                continue
+            # `wp_users` rather than `wp_group_users`.
+            names = [*(each.name for each in found), *self._others[noun]]
+            fewest = min(len(self._lexicon.subject(name)) for name in names)
+            best = [each for each in found if len(self._lexicon.subject(each.name)) == fewest]
+            return best[0] if len(best) == 1 and comparable(column, best[0].key[0]) else None
+        return None
+
+    def _in_step(self, table: Table, parents: list[Table]) -> list[Table]:
+        """`lines_2024` refers to `orders_2024`, and not to `orders_2023`."""
+        number = self._numbers.get(table.name)
+        return [each for each in parents if number and self._numbers.get(each.name) == number] or parents
 
     def _fit(self, child: Table, stem: Words, parent: Table) -> tuple[int, int] | None:
-        subject, key = self._lexicon.subject(parent.name), _without_key_word(self._lexicon.words(parent.key[0].name))
+        subject, key = self._lexicon.subject(parent.name), without_key_word(self._lexicon.words(parent.key[0].name))
         # `product_id` does not mean `order_product`, whose key is `order_product_id`.
         if key and subject[-len(key) :] == key and stem[-len(key) :] != key:
             return None

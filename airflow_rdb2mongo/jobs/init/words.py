@@ -1,7 +1,7 @@
 """What the names of tables and columns say. Names are compared as stems, so that case and plurals do not count."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import TypeAlias
 
@@ -39,7 +39,7 @@ EVENTS = _stems(
     "log event history audit activity comment review rating vote like follow follower friend message notification "
     "payment transaction rental loan visit view click hit session login token reading measurement metric sample "
     "movement ledger journal attempt job queue revision version change snapshot ticket subscription reply post "
-    "report download search"
+    "report download search transition"
 )
 # Things that are looked for in their own right.
 ENTITIES = _stems(
@@ -61,6 +61,25 @@ ANYTHING = _stems("object entity target owner subject resource record item model
 UPDATES = _stems("update updated upd modified modification changed edited")
 CREATIONS = _stems("create created creation add added inserted")
 SECRETS = _stems("password passwd pass pwd secret token salt hash")
+# Events that happen to one thing, and so end with it. Under an order, any of `RECORDS` do.
+HISTORIES = _stems("history transition change revision version")
+RECORDS = HISTORIES | _stems("log event audit")
+# A date in a key that says from when a row holds, as in a history of salaries.
+STARTS = _stems("from start begin since valid effective")
+ADDRESSES = _stems("address")
+# A column with one of these last words points at a person, who is in a table of `PEOPLE`, the likeliest first.
+ROLES = _stems("author owner creator editor assignee reporter approver reviewer sender recipient moderator by")
+PEOPLE = tuple(map(_stem, ("user", "person", "member", "employee", "staff")))
+# The two sides of a key/value table, and what tells translations apart.
+KEY_NAMES = _stems("key k name attribute attr property prop setting option preference pref param parameter field")
+VALUE_NAMES = _stems("value v val")
+LOCALES = _stems("locale language lang langcode")
+# What a row is called, the likeliest first. People type `TYPED` text in any case.
+LABELS = tuple(map(_stem, ("title", "name", "label", "subject", "username", "number", "slug")))
+TYPED = _stems("name title email mail login username surname lastname firstname city")
+# A TINYINT(1) so named may hold only 0 and 1 today, but is no yes or no.
+COUNTS = LOOKUPS | _stems("id count number num rating rank score position order mode step version quantity qty")
+QUESTIONS = _stems("is has can allow show use")
 _FILLERS = _stems("entity header master head tbl table")
 _KNOWN = ORDERS | PARTS | EVENTS | ENTITIES | LOOKUPS | KEYS | TYPES | ANYTHING | _FILLERS
 
@@ -72,7 +91,9 @@ def _tokens(name: str) -> list[str]:
 class Lexicon:
     """Splits names, and words such as `orderdetails` whose parts are each known or in a table's name."""
 
-    def __init__(self, tables: Iterable[str]) -> None:
+    def __init__(self, tables: Iterable[str], families: Mapping[str, str]) -> None:
+        """`families` has, for a table such as `orders_2024`, its name without the number."""
+        self._families = families
         self._known = _KNOWN | {_stem(token) for name in tables for token in _tokens(name)}
         self._split: dict[str, Words] = {}
 
@@ -81,10 +102,14 @@ class Lexicon:
 
     def subject(self, table: str) -> Words:
         """What a table holds: `order_order`, `tblOrders` and `OrderHeader` all hold orders."""
-        words = self.words(without_only(table))
+        words = self.words(without_only(self._families.get(table, table)))
         if len(words) > 1 and words[-2] in ORDERS and words[-1] in ("info", "main"):
             words = words[:-1]
         return tuple(word for word, _ in groupby(word for word in words if word not in _FILLERS)) or words
+
+    def noun(self, table: str) -> str:
+        """The last word of its name, which says what one row is."""
+        return self.subject(table)[-1]
 
     def _parts(self, token: str) -> Words:
         if token not in self._split:

@@ -1,175 +1,86 @@
 """Write the placements as `<collection>` elements, with a comment that explains each choice."""
 
-import re
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from lxml import etree
 
-from airflow_rdb2mongo.columns.schema import Column, Table
-from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.columns.schema import Part
 from airflow_rdb2mongo.jobs.init import indexes
-from airflow_rdb2mongo.jobs.init.encodings import EITHER, Recoding
-from airflow_rdb2mongo.jobs.init.indexes import IndexProposal
-from airflow_rdb2mongo.jobs.init.naming import FieldNames, collection_name
-from airflow_rdb2mongo.jobs.init.placement import Embedding, Placement
-from airflow_rdb2mongo.jobs.init.profiler import Profiler
-from airflow_rdb2mongo.jobs.init.relations import Relation
-from airflow_rdb2mongo.report.text import printable
-from airflow_rdb2mongo.sources.dialect import Dialect
-from airflow_rdb2mongo.sources.profiling import lacks_parent
-from airflow_rdb2mongo.sources.table_names import ONLY, without_only
+from airflow_rdb2mongo.jobs.init.content import ContentWriter
+from airflow_rdb2mongo.jobs.init.elements import comment, element
+from airflow_rdb2mongo.jobs.init.encodings import recodings
+from airflow_rdb2mongo.jobs.init.fields import FieldWriter
+from airflow_rdb2mongo.jobs.init.naming import collection_name
+from airflow_rdb2mongo.jobs.init.placement import Placement
+from airflow_rdb2mongo.jobs.init.survey import Survey
+from airflow_rdb2mongo.mapping.style import Style
 
 
-def comment(text: str) -> etree._Element:
-    return etree.Comment(f" {re.sub('-(?=-)', '- ', printable(text))} ")
-
-
-def element(parent: etree._Element, tag: str, note: str, attributes: dict[str, str | None]) -> etree._Element:
-    if note:
-        parent.append(comment(note))
-    given = {name: value for name, value in attributes.items() if value}
-    try:
-        return etree.SubElement(parent, tag, given)
-    except ValueError:
-        names = printable(", ".join(given.values()))
-        raise RefusedError(f"XML cannot hold a character of: {names}. Map a view that renames it.") from None
-
-
-@dataclass(frozen=True)
-class MappingWriter:
-    sql: Dialect
-    profiler: Profiler
-    has_zero_dates: bool
-    # By table and column.
-    recodings: Mapping[str, Mapping[str, Recoding]]
-
-    def collections(self, root: etree._Element, placements: Iterable[Placement]) -> None:
-        roots, taken = [placement for placement in placements if not placement.embedding], set[str]()
-        names = [collection_name(without_only(placement.table.name), taken) for placement in roots]
-        for placement, name in zip(roots, names, strict=True):
-            top = self._collection(root, placement, name, self._describe(placement))
-            for proposal in indexes.chosen(self._content(top, placement, "")):
-                keys = ", ".join(proposal.keys)
-                if proposal.obstacle:
-                    top.append(comment(f"No index on {keys}: {proposal.obstacle}."))
-                else:
-                    element(
-                        top,
-                        "index",
-                        f"{proposal.reason}.",
-                        {"keys": keys, "unique": "true" if proposal.unique else None},
-                    )
-            for part in placement.walk():
-                if part.embedding and part.embedding.may_have_orphans:
-                    orphans = f"{without_only(part.table.name)}_orphans"
-                    self._orphans(root, part, part.embedding, collection_name(orphans, taken))
-
-    def _describe(self, placement: Placement) -> str:
-        if placement.table.is_view:
-            return f"{placement.table.name}: a view, which is not measured."
-        size = self.profiler.size(placement.table)
-        width = f" of {size.mean_bytes:,} bytes" if size.rows else ""
-        return f"{placement.table.name}: {size}{width}. A collection: {placement.why_collection}."
-
-    def _collection(self, root: etree._Element, placement: Placement, name: str, note: str) -> etree._Element:
-        return element(root, "collection", note, {"name": name, "table": placement.table.name})
-
-    def _orphans(self, root: etree._Element, part: Placement, embedding: Embedding, name: str) -> None:
-        relation, seen = embedding.candidate.relation, embedding.sample.seen
-        note = (
-            f"For rows of {part.table.name} without a parent in {relation.parent.name}, which cannot be ruled out: "
-            f"{seen.nulls + seen.dangling:,} of the {seen.rows:,} that were read."
-        )
-        top = self._collection(root, part, name, note)
-        top.set("where", lacks_parent(self.sql, relation))
-        self._content(top, part, "")
-
-    def _content(self, node: etree._Element, placement: Placement, prefix: str) -> list[IndexProposal]:
-        """Fills the table's element, and returns the indexes that it and its parts could use."""
-        _notes(node, placement.table)
-        fields = self._fields(node, placement.table)
-        paths = {column: prefix + name for column, name in fields.by_column.items()}
-        mixed = {paths[name] for name, each in self.recodings[placement.table.name].items() if each.encoding == EITHER}
-        proposals = [
-            _unless_mixed(proposal, mixed) for proposal in indexes.proposals(placement, paths, self.has_zero_dates)
-        ]
-        for relation in placement.references:
-            if not any(relation is lookup for lookup in placement.lookups):
-                node.append(comment(f"A reference: {relation}; {self.profiler.size(relation.parent)} there."))
-        for part in placement.parts:
-            assert part.embedding is not None
-            proposals += self._part(node, part, part.embedding, fields, prefix)
-        counts = Counter(relation.parent.name for relation in placement.lookups)
-        for relation in placement.lookups:
-            self._lookup(node, relation, fields, is_only=counts[relation.parent.name] == 1)
-        return proposals
-
-    def _part(
-        self, node: etree._Element, part: Placement, embedding: Embedding, fields: FieldNames, prefix: str
-    ) -> list[IndexProposal]:
-        candidate, table, bare = embedding.candidate, part.table.name, _without_schema(part.table)
-        relation, name = candidate.relation, fields.add(bare, f"{bare}_rows")
-        attributes: dict[str, str | None] = {
-            "name": name,
-            "table": table,
-            "on": _on(relation.columns, relation.parent_columns),
-        }
-        figures = f"{candidate.reason}, by {relation}; {embedding.sample}."
-        if (
-            candidate.far_side
-            and candidate.ref_column
-            and candidate.ref_column.name == candidate.ref_column.name.strip()
-        ):
-            _notes(node, part.table)
-            element(
-                node, "ref", f"Keys, {candidate.far_side}: {figures}", attributes | {"value": candidate.ref_column.name}
+def write_collections(root: etree._Element, survey: Survey, style: Style, is_flat: bool) -> None:
+    placements, taken = survey.placements, set[str]()
+    # The newest table of a family stands for it.
+    roots = [each for each in placements.values() if not each.embedding and each.table is each.tables[-1]]
+    names = {}
+    for placement in sorted(roots, key=lambda each: bool(each.family)):
+        wanted = f"{placement.name}_parts" if placement.family and placement.name in taken else placement.name
+        names[placement.table.name] = collection_name(wanted, taken)
+    recoded = {name: recodings(each, survey.profiler) if survey.is_mysql else {} for name, each in placements.items()}
+    fields = FieldWriter(survey, names, recoded)
+    for placement in roots:
+        writer = ContentWriter(survey, fields, style, taken, is_flat)
+        top, writer = _collection(root, placement, names[placement.table.name], _describe(placement, survey), writer)
+        _indexes(top, indexes.chosen(writer.write(top, placement, "")))
+        for part, pivot in writer.pivots:
+            note = (
+                f"For rows of {part.name} whose {pivot.key.name} cannot name a field, such as NULL or a.b: "
+                f"{pivot.use.odd:,} of the {pivot.use.rows:,} that were read."
             )
-            return [IndexProposal((prefix + name,), "For a reference", is_reference=True)]
-        return self._content(element(node, "embed", f"Embedded: {figures}", attributes), part, f"{prefix}{name}.")
-
-    def _lookup(self, node: etree._Element, relation: Relation, fields: FieldNames, is_only: bool) -> None:
-        table, size = relation.parent.name, self.profiler.size(relation.parent)
-        role = re.sub(r"(?i:_id$|^id_)|(?<=[a-z])I[Dd]$", "", relation.columns[0].name)
-        table_name = [_without_schema(relation.parent)] if is_only else []
-        name = fields.add(*table_name, role, f"{role}_row")
-        note = f"Copied in, and also a collection: {relation}; {size} of at most {size.most_bytes:,} bytes."
-        on = _on(relation.parent_columns, relation.columns)
-        self._fields(element(node, "embed", note, {"name": name, "table": table, "on": on}), relation.parent)
-
-    def _fields(self, node: etree._Element, table: Table) -> FieldNames:
-        fields = FieldNames(table)
-        for column, name in fields.by_column.items():
-            recoding = self.recodings[table.name].get(column)
-            encoding = recoding.encoding if recoding else None
-            if recoding:
-                node.append(comment(recoding.note))
-            if name != column:
-                note = "MongoDB cannot use this column's name here."
-                element(node, "field", note, {"name": name, "from": column, "encoding": encoding})
-            elif encoding:
-                element(node, "field", "", {"name": name, "encoding": encoding})
-        return fields
+            name, rest = collection_name(f"{part.name}_other", taken), replace(writer, style=style)
+            top, rest = _collection(root, part, name, note, rest)
+            top.set("where", f"({pivot.where}) IS NOT TRUE")
+            found = rest.write(top, replace(part, embedding=None), "")
+            _indexes(top, indexes.chosen([each for each in found if each.is_reference]))
 
 
-def _notes(node: etree._Element, table: Table) -> None:
-    if table.name.startswith(ONLY):
-        node.append(comment(f"{table.name} gives that table's own rows, not those of the tables that inherit from it."))
-    node.extend(map(comment, table.notes))
+def _indexes(top: etree._Element, proposals: list[indexes.IndexProposal]) -> None:
+    for proposal in proposals:
+        if proposal.obstacle:
+            top.append(comment(f"No index on {proposal.attributes['keys']}: {proposal.obstacle}."))
+        else:
+            element(top, "index", f"{proposal.reason}.", proposal.attributes)
 
 
-def _unless_mixed(proposal: IndexProposal, mixed: set[str]) -> IndexProposal:
-    if proposal.unique and not mixed.isdisjoint(proposal.keys):
-        reason = f"{proposal.reason}, but not here: one text may be stored in both encodings"
-        return replace(proposal, reason=reason, unique=False, is_partial=False)
-    return proposal
+def _collection(
+    root: etree._Element, placement: Placement, name: str, note: str, writer: ContentWriter
+) -> tuple[etree._Element, ContentWriter]:
+    """The element, and the writer for what is inside it."""
+    family, key = placement.family, [column.name for column in placement.table.key]
+    attributes = {"name": name, "table": family.pattern(family.lead) if family else placement.table.name}
+    if family and key:
+        attributes["id"] = ", ".join([Part.name, *key])
+    # No <field> renames the parts of an _id, which a collection of orphans has too.
+    ids = [[*([Part.name] if each.family else []), *(c.name for c in each.table.key)] for each in placement.walk()]
+    style = writer.style
+    if any(len(set(map(style.recased, parts))) < len(parts) for parts in ids):
+        attributes["names"], style = "keep", replace(style, names="keep")
+        note += " It keeps its names, as recasing would give two columns of a key the same one."
+    return element(root, "collection", note, attributes), replace(
+        writer, style=style, lead=family.lead if family else None
+    )
 
 
-def _without_schema(table: Table) -> str:
-    return table.location[-1] if table.location else table.name
-
-
-def _on(inner: tuple[Column, ...], outer: tuple[Column, ...]) -> str:
-    pairs = zip(inner, outer, strict=True)
-    return ", ".join(own.name if own.name == other.name else f"{own.name}={other.name}" for own, other in pairs)
+def _describe(placement: Placement, survey: Survey) -> str:
+    if placement.table.is_view:
+        return f"{placement.table.name}: a view, which is not measured."
+    size = survey.profiler.size(placement.table)
+    width = f" of {size.mean_bytes:,} bytes" if size.rows else ""
+    described = f"{placement.table.name}: {size}{width}. A collection: {placement.why_collection}."
+    if placement.why_no_part:
+        return f"{described} Not one with the tables like it, as {placement.why_no_part}."
+    if not placement.family:
+        return described
+    first, *_, last = (table.name for table in placement.tables)
+    return (
+        f"{described} Its parts are the {len(placement.tables):,} tables from {first} to {last}, which have the same "
+        "columns, and any later one that matches. _part keeps their ids apart."
+    )

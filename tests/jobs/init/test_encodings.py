@@ -11,7 +11,8 @@ def stored(*values):
 
 
 def encodings(world):
-    return {field.get("name"): field.get("encoding") for field in ElementTree.parse(world.path).iter("field")}
+    fields = ElementTree.parse(world.path).iterfind(".//field[@encoding]")
+    return {field.get("name"): field.get("encoding") for field in fields}
 
 
 def test_the_share_of_utf8_decides(each_world):

@@ -33,7 +33,7 @@ def test_run_without_a_mapping_keeps_to_its_first_model(world, monkeypatch):
     assert "only by --tables: big_lines" in first.err
     written = world.path.read_text()
     assert world.source.password not in written and "127.0.0.1" not in written
-    assert model(world.path) == {"customer": [], "orders": ["order_line"], "order_line_orphans": []}
+    assert model(world.path) == {"customer": [], "orders": ["order_line"]}
     assert world.db.customer.find_one(1)["joined"].hour == 0  # The server is 8 hours east.
 
     # A new mapping would no longer embed the lines. With the old one, those without a parent still have a home.
@@ -142,7 +142,7 @@ def test_odd_names_cycles_and_indexes(each_world):
     """)
     init(each_world, "--overwrite")
     built = indexes(each_world.path)["wide"]
-    assert len(built) == 63 and built[:2] == ["z!", "wide_tag"]
+    assert len(built) == 62 and built[:2] == ["z!", "hen_ids"]
     assert "No index on c9: MongoDB allows 64" in each_world.path.read_text()
 
 
@@ -166,7 +166,7 @@ def test_postgres_schemas_and_types(pg_world):
     assert "public.elsewhere" in init(pg_world, "--schema", "shop").err
     sdb = ElementTree.parse(pg_world.path).find("sdb")
     assert sdb.attrib == {"type": "postgresql", "schema": "shop", "timezone": "Asia/Shanghai"}
-    assert model(pg_world.path) == {"Order": ["OrderItem"], "OrderItem_orphans": []}
+    assert model(pg_world.path) == {"Order": ["OrderItem"]}
     assert indexes(pg_world.path)["Order"] == ["at", "tags"]
     assert_every_row_lands(pg_world.run())
     assert pg_world.db.OrderItem_orphans.distinct("_id") == [301, 302]

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from airflow_rdb2mongo.jobs.init import profiler
-from tests.init_output import assert_every_row_lands, indexes, init, model, nested
+from tests.init_output import assert_every_row_lands, indexes, init, model, nested, orphans
 
 _TYPES = {"": "INT NOT NULL", "t": "VARCHAR(40)", "d": "DATETIME NOT NULL"}
 
@@ -50,8 +50,8 @@ SHOPS = {
         wp_woocommerce_order_items 40 *order_item_id order_item_name:t order_item_type:t order_id>wp_wc_orders
         wp_woocommerce_order_itemmeta 80 *meta_id order_item_id>wp_woocommerce_order_items meta_key:t""",
         {
-            "wp_users": ["wp_usermeta"],
-            "wp_posts": ["wp_postmeta"],
+            "wp_users": ["meta{}"],
+            "wp_posts": ["meta{}"],
             "wp_comments": ["wp_commentmeta"],
             "wp_wc_orders": ["wp_woocommerce_order_items", "wp_woocommerce_order_items.wp_woocommerce_order_itemmeta"],
         },
@@ -72,8 +72,8 @@ SHOPS = {
         oc_order_history 60 *order_history_id order_id>oc_order date_added:d""",
         {
             "oc_customer": ["oc_address", "oc_language"],
-            "oc_order": ["oc_order_product", "oc_order_total"],
-            "oc_product": ["oc_product_description", "oc_product_to_category[]"],
+            "oc_order": ["oc_order_history", "oc_order_product", "oc_order_total"],
+            "oc_product": ["oc_product_description", "category_ids[]"],
         },
     ),
     "prestashop": (
@@ -113,7 +113,7 @@ SHOPS = {
         {
             "auth_user": ["auth_user_groups"],
             "catalogue_product": ["catalogue_productimage"],
-            "order_order": ["order_line", "order_line.order_lineprice"],
+            "order_order": ["order_line", "order_line.order_lineprice", "order_paymentevent"],
         },
     ),
     "classicmodels": (
@@ -139,7 +139,7 @@ SHOPS = {
         order_info 20 *order_id total
         order_goods 40 *rec_id order_id>order_info goods_id
         menu_items 10 *id order_number""",
-        {"xuesheng": ["chengji"], "post": ["category_post[]"], "order_info": ["order_goods"]},
+        {"xuesheng": ["chengji"], "post": ["category_ids[]"], "order_info": ["order_goods"]},
     ),
     "magento": (
         """eav_attribute 4 *attribute_id attribute_code:t backend_type:t
@@ -167,7 +167,7 @@ def test_shops(world, shop, declared):
     init(world)
     assert nested(world.path) == expected
     text = world.path.read_text()
-    assert declared == ("_orphans" not in text)
+    assert declared == (not orphans(world.path))
     assert declared or "inferred" in text
     if shop == "wordpress":
         assert indexes(world.path)["wp_comments"] == ["comment_parent", "comment_post_ID", "user_id"]
@@ -214,15 +214,14 @@ def test_the_data_overrules_the_names(each_world):
     init(each_world)
     assert model(each_world.path) == {
         **{name: [] for name in ("order_address", "order_phone", "order_photo", "order_tax", "order_total", "tag")},
-        "orders": ["order_item", "order_item.order_item_option", "order_tag[]"],
-        "order_item_orphans": ["order_item_option"],
-        "order_tag_orphans": [],
+        "orders": ["order_item", "order_item.order_item_option", "tag_ids[]"],
     }
+    assert orphans(each_world.path) == ["order_item_orphans", "order_tag_orphans"]
     assert indexes(each_world.path)["order_phone"] == []
     outcome = each_world.run()
     each_world.assert_matches_oracle(outcome)
     assert_every_row_lands(outcome)
-    assert each_world.db.orders.find_one(1)["order_tag"] == [1, 1]
+    assert each_world.db.orders.find_one(1)["tag_ids"] == [1, 1]
 
 
 def test_large_tables_are_sampled(world, monkeypatch):
@@ -251,7 +250,7 @@ def test_large_tables_are_sampled(world, monkeypatch):
     assert rows_read() - before < 90_000  # One child's rows, of four children's. Temporary tables count too.
     assert model(world.path) == {
         "orders": ["order_item"],
-        **{f"order_{name}": [] for name in ("item_orphans", "tax", "total", "detail")},
+        **{f"order_{name}": [] for name in ("tax", "total", "detail")},
     }
 
 
@@ -269,7 +268,6 @@ def test_large_tables_are_sampled_on_postgres(pg_world, monkeypatch):
     init(pg_world)
     assert model(pg_world.path) == {
         "orders": ["order_item"],
-        "order_item_orphans": [],
         "order_tax": [],
         "order_detail": [],
     }

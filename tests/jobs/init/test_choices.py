@@ -1,0 +1,198 @@
+"""Each of `init`'s richer choices, beside the data that must make it choose otherwise."""
+
+from xml.etree import ElementTree
+
+import pytest
+
+from tests.init_output import indexes, init, migrate_unedited, model, nested, sync_by_key
+from tests.world import cli
+
+
+def attributes(world, tag, name):
+    found = ElementTree.parse(world.path).iter(tag)
+    return {each.get("name"): each.get(name) for each in found if name in each.attrib}
+
+
+def test_references_resolve_as_they_did(each_world):
+    world = each_world
+    world.sql("""
+        CREATE TABLE product (sku VARCHAR(9) PRIMARY KEY, a INT, b INT);
+        CREATE TABLE shop (id INT PRIMARY KEY, a INT, b INT);
+        CREATE TABLE depot (code CHAR(2) COLLATE utf8mb4_bin PRIMARY KEY, a INT, b INT);
+        CREATE TABLE coupon (code INT UNIQUE, a INT);
+        CREATE TABLE payment (
+          id INT PRIMARY KEY, sku VARCHAR(9), shop_id VARCHAR(9), depot CHAR(2) COLLATE utf8mb4_bin, coupon INT,
+          FOREIGN KEY (sku) REFERENCES product (sku), FOREIGN KEY (depot) REFERENCES depot (code),
+          FOREIGN KEY (coupon) REFERENCES coupon (code));
+        INSERT INTO product VALUES ('AB-1', 1, 1); INSERT INTO shop VALUES (7, 1, 1);
+        INSERT INTO depot VALUES ('x', 1, 1); INSERT INTO coupon VALUES (5, 1);
+        INSERT INTO payment VALUES (1, 'ab-1 ', '007', 'x', 5)
+    """)
+    migrate_unedited(world)
+    assert attributes(world, "field", "refers") == {"sku": "product", "shop_ref": "shop", "coupon_ref": "coupon"}
+    assert world.db.payment.find_one({}, {"_id": 0, "id": 0}) == {
+        "sku": "AB-1",
+        "shop_id": "007",
+        "shop_ref": 7,
+        "depot": "x",
+        "coupon": 5,
+        "coupon_ref": world.db.coupon.find_one()["_id"],
+    }
+    world.sql("ALTER TABLE payment DROP FOREIGN KEY payment_ibfk_3; DROP TABLE coupon")
+    init(world, "--overwrite")
+    world.run()
+    sync_by_key(world, "INSERT INTO payment VALUES (2, 'Ab-1', '8', NULL, NULL); INSERT INTO shop VALUES (8, 1, 1)")
+    assert world.db.payment.find_one(2)["shop_ref"] == 8
+
+
+def test_references_on_postgres(pg_world):
+    pg_world.sql("""
+        CREATE EXTENSION citext; CREATE TABLE product (sku citext PRIMARY KEY);
+        CREATE TABLE depot (code char(4) PRIMARY KEY); CREATE TABLE shop (code text PRIMARY KEY);
+        CREATE TABLE payment (id int PRIMARY KEY, sku citext REFERENCES product, depot char(2) REFERENCES depot,
+          shop varchar(9) REFERENCES shop);
+        INSERT INTO product VALUES ('AB'); INSERT INTO depot VALUES ('x'); INSERT INTO shop VALUES ('s');
+        INSERT INTO payment VALUES (1, 'ab', 'x', 's')
+    """)
+    migrate_unedited(pg_world)
+    assert attributes(pg_world, "field", "refers") == {"sku": "product", "depot": "depot"}
+    payment = pg_world.db.payment.find_one()
+    assert all(pg_world.db[table].find_one(payment[at]) for table, at in [("product", "sku"), ("depot", "depot")])
+
+
+def yearly(name, columns, *years):
+    return "".join(f"CREATE TABLE {name.format(year)} ({columns.format(year)});" for year in years or (2023, 2024))
+
+
+def test_yearly_tables_are_parts_of_one_collection(any_world):
+    world = any_world
+    world.sql(f"""
+        {yearly("orders_{}", "id INT PRIMARY KEY, code INT UNIQUE")}
+        {yearly("order_lines_{}", "id INT PRIMARY KEY, order_id INT, quantity INT")}
+        CREATE VIEW orders_open AS SELECT * FROM orders_2024;
+        INSERT INTO orders_2023 VALUES (1, 1); INSERT INTO orders_2024 VALUES (1, 1);
+        INSERT INTO order_lines_2023 VALUES (1, 1, 3); INSERT INTO order_lines_2024 VALUES (1, 1, 4)
+    """)
+    assert migrate_unedited(world) == {"orders": ["order_lines"]}
+    assert attributes(world, "collection", "table") == {"orders": "orders_20*"}
+    assert indexes(world.path) == {"orders": ["code", "id"]}
+    sync_by_key(world, "INSERT INTO order_lines_2023 VALUES (2, 9, 1); INSERT INTO order_lines_2024 VALUES (2, 9, 1)")
+    assert [(order["_id"], order["order_lines"][0]["quantity"]) for order in world.db.orders.find().sort("_id")] == [
+        ({"_part": "23", "id": 1}, 3),
+        ({"_part": "24", "id": 1}, 4),
+    ]
+    assert world.db.order_lines_orphans.count_documents({}) == 2
+    again = cli("run", "--source", f"{world.source.url}/{world.name}", "--target", world.mongo.url, "-o", world.path)
+    assert again.status == 0 and "not migrated" not in again.err, again.text
+
+
+def test_tables_that_are_no_parts(world):
+    plain = "id INT PRIMARY KEY, n INT"
+    world.sql(f"""
+        {yearly("a_{}", plain, 2023, 2024, "2024_old")} {yearly("b{}", plain, 1, 2)}
+        {yearly("c_{}", "id INT PRIMARY KEY, n{} INT")} {yearly("d_{}", plain)}
+        CREATE TABLE payment (id INT PRIMARY KEY, d INT, FOREIGN KEY (d) REFERENCES d_2023 (id));
+        {yearly("invoice_{}", plain)} {yearly("invoice_item_{}", "id INT PRIMARY KEY, invoice_id INT", 2023, 2024)}
+        INSERT INTO invoice_2024 VALUES (1, 1); INSERT INTO invoice_item_2024 VALUES (1, 1);
+        {yearly("log_{}", "line TEXT")} CREATE TABLE log (line TEXT)
+    """)
+    init(world)
+    patterns = {name: table for name, table in attributes(world, "collection", "table").items() if name != table}
+    assert patterns == {"invoice": "invoice_20*", "invoice_item": "invoice_item_*", "log_parts": "log_*"}
+    assert attributes(world, "field", "from") == {"part": "_part"}
+    assert "a_* would match other tables too" in world.path.read_text()
+    init(world, "--overwrite", "--tables", "log_2023,log_2024,d_2023", "--flat")
+    assert list(model(world.path)) == ["d_2023", "log_2023", "log_2024"]
+
+
+def test_shapes_that_the_data_rules_out(world):
+    world.numbers(60)
+    pairs = "id INT PRIMARY KEY, user_id INT NOT NULL, name VARCHAR(20), value TEXT"
+    world.sql(f"""
+        CREATE TABLE user (id INT PRIMARY KEY, address_id INT)
+          SELECT n id, n % 2 + 1 address_id FROM numbers WHERE n <= 9;
+        CREATE TABLE address (id INT PRIMARY KEY, street TEXT, city TEXT) SELECT n id FROM numbers WHERE n <= 2;
+        CREATE TABLE user_config ({pairs}) SELECT n id, 1 user_id, CONCAT('mail.', n) name FROM numbers;
+        CREATE TABLE user_meta ({pairs}) SELECT n id, 1 user_id, 'seen' name FROM numbers;
+        CREATE TABLE user_history (id INT PRIMARY KEY, user_id INT) SELECT n id, 1 user_id FROM numbers;
+        CREATE TABLE user_log (id INT PRIMARY KEY, user_id INT) SELECT 1 id, 1 user_id;
+        CREATE TABLE salaries (user_id INT, from_date DATE, PRIMARY KEY (user_id, from_date))
+          SELECT 1 user_id, '2020-01-01' from_date;
+        CREATE TABLE setting (id INT PRIMARY KEY, updated_by INT) SELECT 1 id, 1 updated_by;
+        CREATE TABLE tag (id INT PRIMARY KEY, name VARCHAR(9) NOT NULL UNIQUE) SELECT 1 id, 'a' name;
+        SET foreign_key_checks = 0;
+        CREATE TABLE user_tag (user_id INT, tag_id INT, PRIMARY KEY (user_id, tag_id),
+          FOREIGN KEY (tag_id) REFERENCES tag (id)) SELECT 1 user_id, 2 tag_id;
+        DROP TABLE numbers
+    """)
+    init(world)
+    assert nested(world.path) == {"user": ["salaries", "user_config", "user_meta", "tag_ids[]"]}
+    text = world.path.read_text()
+    assert "60 of 60 sampled keys cannot name a field" in text and "59 of 60 sampled rows repeat" in text
+    assert "long history" in text and "updated_by to user (id)" in text
+
+
+def test_idiomatic_keeps_clashing_names_and_numbers(each_world):
+    each_world.sql("""
+        CREATE TABLE t (id INT PRIMARY KEY, user_id INT, userId INT, `user id` INT, is_on TINYINT(1), tri TINYINT(1),
+          status TINYINT(1), at DATETIME(6), at_micros INT, KEY (user_id, id));
+        CREATE TABLE u (a_b INT, aB INT, c_d INT, PRIMARY KEY (a_b, aB));
+        INSERT INTO t VALUES (1, 1, 2, 3, 1, 2, 1, NULL, 4); INSERT INTO u VALUES (1, 2, 3)
+    """)
+    migrate_unedited(each_world, "--idiomatic")
+    expected = {"_id": 1, "userId2": 1, "userId": 2, "userId3": 3, "isOn": True, "tri": 2, "status": 1}
+    each_world.assert_holds("t", [expected | {"at": None, "atMicros": 4}])
+    each_world.assert_holds("u", [{"_id": {"a_b": 1, "aB": 2}, "c_d": 3}])
+    assert indexes(each_world.path)["t"] == ["userId2, _id"]
+    source = f"{each_world.source.url}/{each_world.name}"
+    command = ["run", "--source", source, "--target", each_world.mongo.url, "-o", each_world.path]
+    assert (cli(*command, "--idiomatic").status, cli(*command).status) == (0, 1)
+
+
+def test_indexes_that_mongodb_will_take(each_world):
+    world = each_world
+    shapes = {"near": "POINT(-120 45)", "plane": "POINT(500 1)", "knot": "POLYGON((0 0, 1 1, 1 0, 0 1, 0 0))"}
+    world.sql(f"""
+        CREATE TABLE t (id INT PRIMARY KEY, email VARCHAR(20) UNIQUE, login VARCHAR(20) NOT NULL UNIQUE,
+          token VARCHAR(20) UNIQUE, title TEXT, body TEXT, language TEXT, FULLTEXT (title), FULLTEXT (title, body),
+          {", ".join(f"{name} GEOMETRY NOT NULL, SPATIAL KEY ({name})" for name in shapes)});
+        INSERT INTO t SELECT n, CONCAT(n, '@Example.com'), ELT(n, 'ann', 'a\u200bnn'), NULL, 'Hello', 'world', 'zh',
+          {", ".join(f"ST_GeomFromText('{shape}')" for shape in shapes.values())} FROM (SELECT 1 n UNION SELECT 2) s
+    """)
+    migrate_unedited(world)
+    assert indexes(world.path)["t"] == [
+        *("email!", "email~!", "login!", "token!"),
+        *("login~", "near 2dsphere", "title text, body text"),
+    ]
+    assert "No index on plane 2dsphere" in world.path.read_text()
+    assert world.db.t.count_documents({"$text": {"$search": "world"}}) == 2
+    assert world.db.t.find_one({"near": {"$near": {"$geometry": {"type": "Point", "coordinates": [-120, 45]}}}})
+
+
+@pytest.mark.slow
+def test_what_only_mysql_8_indexes(mysql84, tmp_path):
+    mysql84.run_script("""
+        CREATE DATABASE init_8; USE init_8;
+        CREATE TABLE t (id INT PRIMARY KEY, code VARCHAR(9) COLLATE utf8mb4_bin, at POINT NOT NULL SRID 4326,
+          SPATIAL KEY (at), UNIQUE ((LOWER(code)))) CHARSET utf8mb4;
+        INSERT INTO t VALUES (1, 'a', ST_GeomFromText('POINT(45 -120)', 4326))
+    """)
+    outcome = cli("init", "--source", f"{mysql84.url}/init_8", "-o", tmp_path / "m.xml")
+    mysql84.run_script("DROP DATABASE init_8")
+    assert outcome.status == 0, outcome.text
+    assert indexes(tmp_path / "m.xml") == {"t": ["code~!", "at 2dsphere"]}
+
+
+def test_indexes_on_postgres(pg_world):
+    pg_world.sql("""
+        CREATE EXTENSION citext;
+        CREATE TABLE t (id int PRIMARY KEY, "Email" varchar(20), login citext UNIQUE, site text, title text, body text,
+          note text, at point, words tsvector GENERATED ALWAYS AS (to_tsvector('english', body)) STORED);
+        CREATE UNIQUE INDEX ON t (lower("Email")); CREATE UNIQUE INDEX ON t (site, lower(title));
+        CREATE INDEX ON t USING gin (words); CREATE INDEX ON t USING gin (to_tsvector('english', title));
+        CREATE INDEX ON t USING gist (at); CREATE INDEX ON t (length(note));
+        INSERT INTO t VALUES (1, 'A@b', 'Ann', 'x', 'Hi', 'world'), (2, 'c@d', 'Bo', 'X', 'hi', 'there')
+    """)
+    migrate_unedited(pg_world)
+    assert indexes(pg_world.path)["t"] == ["Email~!", "login!", "login~!", "site, title~", "title text, body text"]
+    assert "a point arrives as text" in pg_world.path.read_text()
