@@ -126,9 +126,10 @@ class ContentWriter:
 
     def _pivot(self, node: _Node, part: Placement, relation: Relation, pivot: Pivot) -> None:
         _notes(node, part.table)
-        names = self.fields.write(node, part, self.style).names.by_column
+        fields = self.fields.write(node, part, self.style)
+        names = fields.names.by_column
         node.attrib.update({"as": "pivot", "key": names[pivot.key.name]})
-        if pivot.value:
+        if pivot.value and not fields.beside:
             node.set("value", names[pivot.value.name])
         elif self.style.repeat_keys and shapes.has_exact_join(relation):
             node.set("repeat-keys", "false")

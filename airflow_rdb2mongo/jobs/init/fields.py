@@ -55,13 +55,21 @@ class FieldWriter:
                 notes.append(_why(found))
                 attributes |= self._refers(found)
             node.extend(map(comment, notes))
-            if attributes or found:
+            if attributes or (found and found.relation.parent.key):
                 element(node, "field", "", {"name": column.name} | attributes)
                 fields.spelled.add(column.name)
             if found and not found.in_place:
-                fields.beside[column.name] = beside = fields.names.add(f"{role(column.name)}_ref")
-                element(node, "field", _why(found), {"name": beside, "from": column.name} | self._refers(found))
+                fields.beside[column.name] = name = fields.names.add(f"{role(column.name)}_ref")
+                self._beside(node, name, found)
         return fields
+
+    def _beside(self, node: etree._Element, name: str, found: Resolution) -> None:
+        [own], [other], parent = found.relation.columns, found.relation.parent_columns, found.relation.parent
+        if parent.key:
+            element(node, "field", _why(found), {"name": name, "from": own.name} | self._refers(found))
+        else:  # Only a <ref> makes the ObjectId of a row without a key.
+            on = f"{other.name}={own.name}"
+            element(node, "ref", _why(found), {"name": name, "table": parent.name, "on": on, "as": "object"})
 
     def resolutions(self, placement: Placement) -> dict[Column, Resolution]:
         """A column with two foreign keys stays as it is."""

@@ -31,7 +31,7 @@ def resolution(relation: Relation, survey: Survey) -> Resolution | None:
     if not (own.sortable and other.sortable):
         return None
     if not parent.table.key:
-        return Resolution(relation, "which is an ObjectId", in_place=False)
+        return Resolution(relation, "which is an ObjectId", in_place=False) if relation.is_joinable else None
     if relation.parent_columns != parent.table.key:
         return Resolution(relation, f"which is not its {other.name}", in_place=False)
     if other.holds_micros or (own.kind is not other.kind and not (own.kind in _NUMBERS and other.kind in _NUMBERS)):

@@ -29,7 +29,7 @@ def test_references_resolve_as_they_did(each_world):
         INSERT INTO payment VALUES (1, 'ab-1 ', '007', 'x', 5)
     """)
     migrate_unedited(world)
-    assert attributes(world, "field", "refers") == {"sku": "product", "shop_ref": "shop", "coupon_ref": "coupon"}
+    assert attributes(world, "field", "refers") == {"sku": "product", "shop_ref": "shop"}
     assert world.db.payment.find_one({}, {"_id": 0, "id": 0}) == {
         "sku": "AB-1",
         "shop_id": "007",

@@ -60,7 +60,7 @@ def test_options_and_refusals(world):
     assert "--overwrite" in init(world, status=1).err and world.path.read_text() == "mine"
     listed = init(world, "--overwrite", "--flat", "--json").json["collections"]
     assert [each["name"] for each in listed] == ["customer", "order_line", "orders"]
-    assert indexes(world.path) == {"customer": ["email!"], "order_line": ["order_id"], "orders": ["customer_id"]}
+    assert indexes(world.path) == {"customer": ["email!", "email~!"], "order_line": ["order_id"], "orders": ["customer_id"]}
 
     init(world, "--overwrite", "--tables", "ORDERS, big_lines", "--target", "atlas", "--timezone", "Asia/Tokyo")
     assert model(world.path) == {"big_lines": [], "orders": []}
@@ -128,7 +128,7 @@ def test_odd_names_cycles_and_indexes(each_world):
     """)
     init(each_world)
     assert model(each_world.path) == {"a_--<b>": [], "egg": [], "hen": [], "team": ["team_player_rows"]}
-    assert indexes(each_world.path)["a_--<b>"] == ["x_y_2!", "at", "day", "e", "name", "s"]
+    assert indexes(each_world.path)["a_--<b>"] == ["x_y_2!", "at", "day", "e", "name", "name~", "s"]
     outcome = each_world.run()
     each_world.assert_matches_oracle(outcome)
     assert_every_row_lands(outcome)
