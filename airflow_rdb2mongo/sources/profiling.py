@@ -67,6 +67,12 @@ def spread_fan_out(source: Source, join: Join, limit: int) -> FanOut:
     )
 
 
+def has_delete_action(source: Source, table: Table) -> bool:
+    """MySQL only, whose information_schema may hide a foreign key's actions from a user who can only read."""
+    [(_, definition)] = source.raw_rows(f"SHOW CREATE TABLE {source.sql.table(table)}")
+    return bool(re.search(rb"ON DELETE (CASCADE|SET NULL)", definition or b""))
+
+
 def system_offsets(source: Source, instants: Sequence[datetime]) -> list[int]:
     """MySQL only, which names its host's zone by an abbreviation: that zone's seconds east of UTC at each instant."""
     offsets = ", ".join(

@@ -35,7 +35,7 @@ class ContentWriter:
     is_flat: bool
     # What the collection's pattern spells out of its tables' numbers. Each `*` inside stands for the rest.
     lead: str | None = None
-    # Those written so far. Each needs a collection for its other rows.
+    # Those written so far that need a collection for their other rows.
     pivots: list[tuple[Placement, Pivot]] = field(default_factory=list)
 
     def write(self, node: _Node, placement: Placement, prefix: str) -> list[IndexProposal]:
@@ -105,6 +105,13 @@ class ContentWriter:
         if isinstance(pivot, Pivot):
             inner = self._embed(node, part, embedding, names.add(short, bare, f"{bare}_rows"), f"{note} {pivot.note}")
             self._pivot(inner, part, relation, pivot)
+            if any(map(self.survey.profiler.changes_unlogged, part.tables)):
+                note = f"{pivot.other_rows} They stay here, where sync follows ON DELETE by key."
+                other = self._embed(node, part, embedding, names.add(f"{inner.get('name')}_other"), note)
+                other.set("where", pivot.elsewhere)
+                self.fields.write(other, part, self.style)
+            else:
+                self.pivots.append((part, pivot))
             return []
         liked = [] if self.style.names == "keep" else [short if relation.is_one_to_one else plural_name(short)]
         name = names.add(*liked, bare, f"{bare}_rows")
@@ -134,7 +141,6 @@ class ContentWriter:
         elif self.style.repeat_keys and shapes.has_exact_join(relation):
             node.set("repeat-keys", "false")
         node.set("where", pivot.where)
-        self.pivots.append((part, pivot))
 
     def _values(
         self, node: _Node, part: Placement, embedding: Embedding, listed: Column, names: FieldNames, prefix: str
@@ -178,6 +184,9 @@ class ContentWriter:
         node.append(comment(f"{found.kind.name} says which table {found.key.name} refers to. Any other has no {name}."))
         for target in found.targets:
             relation = target.relation
+            if self.survey.profiler.changes_unlogged(relation.parent):
+                node.append(comment(f"Not copied, as sync could not follow its ON DELETE by key: {relation}."))
+                continue
             on = _on(relation.parent_columns, relation.columns)
             attributes = {"name": name, "table": relation.parent.name, "on": on, "when": target.when}
             self._copy(element(node, "embed", f"{relation}.", attributes), relation.parent, target.shown)

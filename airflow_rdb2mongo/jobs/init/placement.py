@@ -235,6 +235,8 @@ class Placer:
             return False
         if not relation.is_joinable or any(self.finder.is_address(each.parent) for each in address.relations):
             return False
+        if self.profiler.changes_unlogged(address.table):
+            return False
         seen = self.profiler.first_fan_out(relation)
         is_small = self.profiler.size(address.table).most_bytes <= _ROW_BYTES
         return is_small and 0 < seen.rows - seen.nulls - seen.zeros <= _SHARERS * seen.values

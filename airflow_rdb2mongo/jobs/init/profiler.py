@@ -49,8 +49,8 @@ class FanOutSample:
 
 
 class Profiler:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, is_mysql: bool) -> None:
+        self.source, self.is_mysql = source, is_mysql
         self._sizes: dict[str, Size] = {}
         self._budget = BUDGET_ROWS
 
@@ -62,6 +62,10 @@ class Profiler:
             is_exact = rows < limit
             self._sizes[table.name] = Size(rows if is_exact else max(rows, table.estimated_rows), is_exact, mean, most)
         return self._sizes[table.name]
+
+    def changes_unlogged(self, table: Table) -> bool:
+        """A delete elsewhere acts on its rows, and the binlog does not name them. Sync then rescans any copy of them."""
+        return self.is_mysql and bool(table.foreign_keys) and profiling.has_delete_action(self.source, table)
 
     def beyond_ascii(self, table: Table, columns: Sequence[Column]) -> tuple[list[set[bytes]], bool]:
         """Each column's distinct non-ASCII values in the oldest and newest rows, and whether it has no others."""

@@ -72,7 +72,7 @@ def _survey(source: Source, catalog: Catalog, request: Request) -> Survey:
     tables, is_mysql = dict(sorted(catalog.tables.items())), request.dialect == "mysql"
     families = [] if request.flat else find_families(tables, catalog.table_names)
     members = [(table.name, number, family) for family in families for number, table in family.tables.items()]
-    lexicon, profiler = Lexicon(tables, {name: family.name for name, _, family in members}), Profiler(source)
+    lexicon, profiler = Lexicon(tables, {name: family.name for name, _, family in members}), Profiler(source, is_mysql)
     numbers = {name: number for name, number, _ in members}
     placements = unplaced(tables, find_relations(tables, source.base_tables(), numbers, lexicon, profiler), families)
     if request.flat:
@@ -80,7 +80,7 @@ def _survey(source: Source, catalog: Catalog, request: Request) -> Survey:
             placement.why_collection = "a flat mapping was asked for"
     else:
         Placer(placements, CandidateFinder(lexicon), profiler).place_all()
-    return Survey(is_mysql, lexicon, profiler, placements, special_indexes(source, tables, is_mysql))
+    return Survey(lexicon, profiler, placements, special_indexes(source, tables, is_mysql))
 
 
 def propose(source: Source, catalog: Catalog, skipped: list[str], request: Request) -> bytes:

@@ -24,8 +24,13 @@ class Pivot:
     key: Column
     value: Column | None
     where: str
-    use: contents.KeyUse
     note: str
+    # The note on the rows that do not meet `where`.
+    other_rows: str
+
+    @property
+    def elsewhere(self) -> str:
+        return f"({self.where}) IS NOT TRUE"
 
 
 def pivot_of(part: Placement, relation: Relation, survey: Survey) -> Pivot | str:
@@ -49,7 +54,11 @@ def pivot_of(part: Placement, relation: Relation, survey: Survey) -> Pivot | str
     if value and rest:
         kept = ", ".join(rest)
         note += f' Each holds its row, to keep {kept}; if nothing needs that, add value="{value.name}".'
-    return Pivot(key, value if value and not rest and can_stand_alone(value) else None, where, use, note)
+    other_rows = (
+        f"For rows of {part.name} whose {key.name} cannot name a field, such as NULL or a.b: "
+        f"{use.odd:,} of the {use.rows:,} that were read."
+    )
+    return Pivot(key, value if value and not rest and can_stand_alone(value) else None, where, note, other_rows)
 
 
 def can_stand_alone(column: Column) -> bool:
@@ -76,6 +85,8 @@ def label_of(candidate: EmbedCandidate, survey: Survey) -> Column | None:
         return None
     table, lexicon = relation.parent, survey.lexicon
     if lexicon.noun(table.name) not in words.LOOKUPS or survey.placements[table.name].family:
+        return None
+    if survey.profiler.changes_unlogged(table):
         return None
     own = {column.name.lower() for column in relation.child.columns}
     for column in table.columns:

@@ -13,7 +13,6 @@ from airflow_rdb2mongo.sources.special_indexes import SpecialIndex
 
 @dataclass(frozen=True)
 class Survey:
-    is_mysql: bool
     lexicon: Lexicon
     profiler: Profiler
     # Each by table.
@@ -23,6 +22,10 @@ class Survey:
     @property
     def source(self) -> Source:
         return self.profiler.source
+
+    @property
+    def is_mysql(self) -> bool:
+        return self.profiler.is_mysql
 
     def any_row(self, placement: Placement, conditions: Sequence[str]) -> list[bool]:
         """For each condition, whether a row meets it. This reads the table whole, and the rest of its family."""

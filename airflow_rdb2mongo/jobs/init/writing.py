@@ -31,13 +31,9 @@ def write_collections(root: etree._Element, survey: Survey, style: Style, is_fla
         top, writer = _collection(root, placement, names[placement.table.name], _describe(placement, survey), writer)
         _indexes(top, indexes.chosen(writer.write(top, placement, "")))
         for part, pivot in writer.pivots:
-            note = (
-                f"For rows of {part.name} whose {pivot.key.name} cannot name a field, such as NULL or a.b: "
-                f"{pivot.use.odd:,} of the {pivot.use.rows:,} that were read."
-            )
             name, rest = collection_name(f"{part.name}_other", taken), replace(writer, style=style)
-            top, rest = _collection(root, part, name, note, rest)
-            top.set("where", f"({pivot.where}) IS NOT TRUE")
+            top, rest = _collection(root, part, name, pivot.other_rows, rest)
+            top.set("where", pivot.elsewhere)
             found = rest.write(top, replace(part, embedding=None), "")
             _indexes(top, indexes.chosen([each for each in found if each.is_reference]))
 

@@ -196,3 +196,50 @@ def test_indexes_on_postgres(pg_world):
     migrate_unedited(pg_world)
     assert indexes(pg_world.path)["t"] == ["Email~!", "login!", "login~!", "site, title~", "title text, body text"]
     assert "a point arrives as text" in pg_world.path.read_text()
+
+
+def test_a_cascading_delete_is_followed_by_key(each_world):
+    world = each_world
+    owner = "FOREIGN KEY (user_id) REFERENCES user (id) ON DELETE"
+    world.sql(f"""
+        CREATE TABLE user (id INT PRIMARY KEY, name VARCHAR(9));
+        CREATE TABLE user_pref (id INT PRIMARY KEY, user_id INT, k ENUM('a', 'b.c'), v INT, {owner} CASCADE);
+        CREATE TABLE user_phone (id INT PRIMARY KEY, user_id INT, {owner} SET NULL);
+        CREATE TABLE user_photo (id INT PRIMARY KEY, user_id INT NOT NULL, {owner} CASCADE);
+        CREATE TABLE likes (id INT PRIMARY KEY, liked_type VARCHAR(40), liked_id INT);
+        INSERT INTO user VALUES (1, 'Ann'), (2, 'Bo'); INSERT INTO user_pref VALUES (1, 1, 'a', 1), (2, 2, 'a', 1);
+        INSERT INTO user_phone VALUES (1, 1); INSERT INTO user_photo VALUES (1, 1);
+        INSERT INTO likes VALUES (1, 'App\\\\Models\\\\User', 1), (2, 'UserPhoto', 1), (3, 'user', 2), (4, 'USER', 2)
+    """)
+    assert migrate_unedited(world) == {
+        "likes": ["liked"],
+        "user": ["user_phone", "user_photo", "pref{}", "pref_other"],
+    }
+    assert [like.get("liked", {}).get("name") for like in world.db.likes.find().sort("_id")] == [
+        "Ann",
+        None,
+        "Bo",
+        "Bo",
+    ]
+    assert "rescan" not in world.cli("check").text
+    sync_by_key(world, "INSERT INTO user_pref VALUES (3, 1, 'b.c', 1), (4, 2, 'b.c', 1); DELETE FROM user WHERE id = 1")
+    assert world.db.user.find_one()["pref_other"] == [{"id": 4, "user_id": 2, "k": "b.c", "v": 1}]
+    assert world.db.user_phone_orphans.distinct("_id") == [1]
+
+
+def test_keys_and_types_of_any_kind_of_text_on_postgres(pg_world):
+    pg_world.sql(r"""
+        CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE TYPE setting AS ENUM ('a', 'b.c'); CREATE TYPE model AS ENUM ('App\User', 'it''s');
+        CREATE TABLE users (id uuid PRIMARY KEY);
+        CREATE TABLE user_prefs (user_id uuid REFERENCES users, key setting, value timestamp, PRIMARY KEY (user_id, key));
+        CREATE TABLE user_meta (user_id uuid REFERENCES users, key text COLLATE folded, value jsonb);
+        CREATE TABLE likes (id int PRIMARY KEY, "likedType" model, "likedId" uuid);
+        INSERT INTO users VALUES (md5('1')::uuid); INSERT INTO likes SELECT 1, 'App\User', id FROM users;
+        INSERT INTO user_prefs SELECT id, 'a', '2020-01-01 00:00:00.000001' FROM users;
+        INSERT INTO user_meta SELECT id, 'a', '[1]' FROM users
+    """)
+    assert migrate_unedited(pg_world) == {"likes": ["liked"], "users": ["meta{}", "prefs{}"]}
+    user = pg_world.db.users.find_one()
+    assert (user["meta"], user["prefs"]["a"]["value_micros"]) == ({"a": [1]}, 1)
+    assert pg_world.db.likes.find_one()["liked"] == {"id": user["_id"]}

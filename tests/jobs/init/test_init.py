@@ -60,7 +60,11 @@ def test_options_and_refusals(world):
     assert "--overwrite" in init(world, status=1).err and world.path.read_text() == "mine"
     listed = init(world, "--overwrite", "--flat", "--json").json["collections"]
     assert [each["name"] for each in listed] == ["customer", "order_line", "orders"]
-    assert indexes(world.path) == {"customer": ["email!", "email~!"], "order_line": ["order_id"], "orders": ["customer_id"]}
+    assert indexes(world.path) == {
+        "customer": ["email!", "email~!"],
+        "order_line": ["order_id"],
+        "orders": ["customer_id"],
+    }
 
     init(world, "--overwrite", "--tables", "ORDERS, big_lines", "--target", "atlas", "--timezone", "Asia/Tokyo")
     assert model(world.path) == {"big_lines": [], "orders": []}
