@@ -97,20 +97,28 @@ def unplaced(
                 placements[table.name].why_no_part = f"{family.pattern(None)} would match other tables too"
             else:
                 placements[table.name].family = family
-    _part_referred_families(placements)
+    _break_up_families(placements)
     return placements
 
 
-def _part_referred_families(placements: dict[str, Placement]) -> None:
-    """The number is in a family's `_id`, so a row that refers to one of its tables needs that number too."""
+def _break_up_families(placements: dict[str, Placement]) -> None:
+    """Those that one element cannot stand for. Breaking one up may rule out another that refers to it."""
 
-    def is_referred_to(placement: Placement) -> bool:
-        return any(placements[each.child.name].number != placement.number for each in placement.referrers)
+    def objection(placement: Placement) -> str | None:
+        # The number is in a family's `_id`, so a row that refers to one of its tables needs that number too.
+        if any(placements[each.child.name].number != placement.number for each in placement.referrers):
+            return f"references to {placement.table.name} would not say which part they mean"
+        relations = [each for table in placement.tables for each in placements[table.name].relations]
+        parents = {(each.columns, placements[each.parent.name].family or each.parent.name) for each in relations}
+        return "they refer to different tables" if len(parents) > len({each.columns for each in relations}) else None
 
-    while found := next((each for each in placements.values() if each.family and is_referred_to(each)), None):
-        for table in found.tables:
-            placements[table.name].family = None
-            placements[table.name].why_no_part = f"references to {found.table.name} would not say which part they mean"
+    def objections() -> Iterator[tuple[Placement, str]]:
+        return ((each, why) for each in placements.values() if each.family and (why := objection(each)))
+
+    while found := next(objections(), None):
+        placement, why = found
+        for table in placement.tables:
+            placements[table.name].family, placements[table.name].why_no_part = None, why
 
 
 @dataclass(frozen=True)

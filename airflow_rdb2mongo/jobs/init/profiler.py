@@ -64,7 +64,7 @@ class Profiler:
         return self._sizes[table.name]
 
     def changes_unlogged(self, table: Table) -> bool:
-        """A delete elsewhere acts on its rows, and the binlog does not name them. Sync then rescans any copy of them."""
+        """A delete elsewhere acts on its rows, and the binlog does not name them. Sync then rescans their copies."""
         return self.is_mysql and bool(table.foreign_keys) and profiling.has_delete_action(self.source, table)
 
     def beyond_ascii(self, table: Table, columns: Sequence[Column]) -> tuple[list[set[bytes]], bool]:

@@ -181,7 +181,7 @@ class _ParentGuesser:
     def _in_step(self, table: Table, parents: list[Table]) -> list[Table]:
         """`lines_2024` refers to `orders_2024`, and not to `orders_2023`."""
         number = self._numbers.get(table.name)
-        return [each for each in parents if number and self._numbers.get(each.name) == number] or parents
+        return [each for each in parents if self._numbers.get(each.name) == number] or parents
 
     def _fit(self, child: Table, stem: Words, parent: Table) -> tuple[int, int] | None:
         subject, key = self._lexicon.subject(parent.name), without_key_word(self._lexicon.words(parent.key[0].name))

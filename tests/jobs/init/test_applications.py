@@ -65,11 +65,11 @@ def test_rails(any_world):
     sync_by_key(any_world, RAILS_CHANGES)
 
 
-def test_rails_made_idiomatic(any_world):
-    load_rails(any_world)
-    migrate_unedited(any_world, "--idiomatic")
-    db = any_world.db
-    assert "addresses" in model(any_world.path)
+def test_rails_made_idiomatic(world):
+    load_rails(world)
+    migrate_unedited(world, "--idiomatic")
+    db = world.db
+    assert "addresses" in model(world.path)
     user = db.users.find_one(1, {"createdAt": 0})
     assert user.pop("admin") is True
     assert user == {
@@ -92,8 +92,13 @@ def test_rails_made_idiomatic(any_world):
         ("B-2", 2),
         (None, None),
     ]
-    assert {"authorId", "commentableType, commentableId"} == set(indexes(any_world.path)["comments"])
+    assert {"authorId", "commentableType, commentableId"} == set(indexes(world.path)["comments"])
 
-    sync_by_key(any_world, RAILS_CHANGES)
+    sync_by_key(world, RAILS_CHANGES)
     assert db.products.find_one(1)["tags"] == ["kitchen", "iron"]
     assert db.comments.find_one(3)["commentable"]["title"] == "Urn"
+
+
+@pytest.mark.slow
+def test_rails_made_idiomatic_on_postgres(pg_world):
+    test_rails_made_idiomatic(pg_world)

@@ -86,11 +86,37 @@ def test_yearly_tables_are_parts_of_one_collection(any_world):
     assert again.status == 0 and "not migrated" not in again.err, again.text
 
 
+@pytest.mark.slow
+def test_sites_of_one_wordpress_beside_the_first(world):
+    for site in ("wp_", "wp_2_", "wp_3_"):
+        world.sql(f"""
+            CREATE TABLE {site}posts (ID INT PRIMARY KEY) SELECT 1 ID;
+            CREATE TABLE {site}postmeta (meta_id INT PRIMARY KEY)
+              SELECT 1 meta_id, 1 post_id, 'a' meta_key, 1 meta_value
+        """)
+    assert migrate_unedited(world) == {"wp_posts": ["meta{}"], "wp_posts_parts": ["meta{}"]}
+    sync_by_key(world, "".join(f"INSERT INTO wp_{n}_postmeta VALUES (2, 1, '.', 1), (3, 9, 'a', 1);" for n in (2, 3)))
+    assert world.db.wp_posts_parts.count_documents({"meta.a.meta_value": 1}) == 2
+
+
+def test_parts_in_another_schema(pg_world):
+    pg_world.sql(f"""
+        CREATE SCHEMA shop; {yearly("shop.orders_{}", "id INT PRIMARY KEY")} {yearly("shop.log{}", "line TEXT")}
+        {yearly("shop.order_lines_{}", "id INT PRIMARY KEY, order_id INT NOT NULL REFERENCES shop.orders_{}")}
+        INSERT INTO shop.orders_2023 VALUES (1); INSERT INTO shop.order_lines_2023 VALUES (1, 1);
+        INSERT INTO shop.log2023 VALUES ('a'); INSERT INTO shop.log2024 VALUES ('a')
+    """)
+    assert migrate_unedited(pg_world, "--idiomatic") == {"shop.orders": ["lines"]}
+    pg_world.assert_holds("shop.orders", [{"_id": {"part": "2023", "id": 1}, "lines": [{"id": 1}]}])
+    assert pg_world.db["shop.log"].distinct("part") == ["2023", "2024"]
+
+
 def test_tables_that_are_no_parts(world):
     plain = "id INT PRIMARY KEY, n INT"
     world.sql(f"""
         {yearly("a_{}", plain, 2023, 2024, "2024_old")} {yearly("b{}", plain, 1, 2)}
         {yearly("c_{}", "id INT PRIMARY KEY, n{} INT")} {yearly("d_{}", plain)}
+        {yearly("e_{}", "id INT PRIMARY KEY, d INT, FOREIGN KEY (d) REFERENCES d_{} (id)")}
         CREATE TABLE payment (id INT PRIMARY KEY, d INT, FOREIGN KEY (d) REFERENCES d_2023 (id));
         {yearly("invoice_{}", plain)} {yearly("invoice_item_{}", "id INT PRIMARY KEY, invoice_id INT", 2023, 2024)}
         INSERT INTO invoice_2024 VALUES (1, 1); INSERT INTO invoice_item_2024 VALUES (1, 1);
@@ -132,20 +158,20 @@ def test_shapes_that_the_data_rules_out(world):
     assert "long history" in text and "updated_by to user (id)" in text
 
 
-def test_idiomatic_keeps_clashing_names_and_numbers(each_world):
-    each_world.sql("""
+def test_idiomatic_keeps_clashing_names_and_numbers(world):
+    world.sql("""
         CREATE TABLE t (id INT PRIMARY KEY, user_id INT, userId INT, `user id` INT, is_on TINYINT(1), tri TINYINT(1),
           status TINYINT(1), at DATETIME(6), at_micros INT, KEY (user_id, id));
         CREATE TABLE u (a_b INT, aB INT, c_d INT, PRIMARY KEY (a_b, aB));
         INSERT INTO t VALUES (1, 1, 2, 3, 1, 2, 1, NULL, 4); INSERT INTO u VALUES (1, 2, 3)
     """)
-    migrate_unedited(each_world, "--idiomatic")
+    migrate_unedited(world, "--idiomatic")
     expected = {"_id": 1, "userId2": 1, "userId": 2, "userId3": 3, "isOn": True, "tri": 2, "status": 1}
-    each_world.assert_holds("t", [expected | {"at": None, "atMicros": 4}])
-    each_world.assert_holds("u", [{"_id": {"a_b": 1, "aB": 2}, "c_d": 3}])
-    assert indexes(each_world.path)["t"] == ["userId2, _id"]
-    source = f"{each_world.source.url}/{each_world.name}"
-    command = ["run", "--source", source, "--target", each_world.mongo.url, "-o", each_world.path]
+    world.assert_holds("t", [expected | {"at": None, "atMicros": 4}])
+    world.assert_holds("u", [{"_id": {"a_b": 1, "aB": 2}, "c_d": 3}])
+    assert indexes(world.path)["t"] == ["userId2, _id"]
+    source = f"{world.source.url}/{world.name}"
+    command = ["run", "--source", source, "--target", world.mongo.url, "-o", world.path]
     assert (cli(*command, "--idiomatic").status, cli(*command).status) == (0, 1)
 
 
@@ -215,7 +241,8 @@ def test_a_cascading_delete_is_followed_by_key(each_world):
         "likes": ["liked"],
         "user": ["user_phone", "user_photo", "pref{}", "pref_other"],
     }
-    assert [like.get("liked", {}).get("name") for like in world.db.likes.find().sort("_id")] == [
+    liked = [like.get("liked", {}).get("name") for like in world.db.likes.find().sort("_id")]
+    assert liked == [
         "Ann",
         None,
         "Bo",
@@ -232,7 +259,7 @@ def test_keys_and_types_of_any_kind_of_text_on_postgres(pg_world):
         CREATE COLLATION folded (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         CREATE TYPE setting AS ENUM ('a', 'b.c'); CREATE TYPE model AS ENUM ('App\User', 'it''s');
         CREATE TABLE users (id uuid PRIMARY KEY);
-        CREATE TABLE user_prefs (user_id uuid REFERENCES users, key setting, value timestamp, PRIMARY KEY (user_id, key));
+        CREATE TABLE user_prefs (user_id uuid REFERENCES users, key setting, value timestamp);
         CREATE TABLE user_meta (user_id uuid REFERENCES users, key text COLLATE folded, value jsonb);
         CREATE TABLE likes (id int PRIMARY KEY, "likedType" model, "likedId" uuid);
         INSERT INTO users VALUES (md5('1')::uuid); INSERT INTO likes SELECT 1, 'App\User', id FROM users;
