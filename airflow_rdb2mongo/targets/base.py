@@ -158,14 +158,14 @@ class Indexes(Protocol):
 
     def drop(self, name: str) -> None: ...
 
-    def begin_expiry(self, wanted: Iterable[Index]) -> None:
-        """If every part of the collection is sealed. It needs no lease, and may be repeated."""
+    def expiring(self) -> set[str]:
+        """Those of ours by which documents are being deleted."""
+
+    def begin_expiry(self, names: set[str], wanted: Iterable[Index]) -> None:
+        """Those that are missing are built, if they are `wanted`. Nobody holds a lease after the seal."""
 
     def stop_expiry(self) -> bool:
-        """Whether it had begun."""
-
-    def not_expiring(self, names: Iterable[str]) -> list[str]:
-        """Those of the named indexes that should be expiring documents by now, and are not."""
+        """Whether it had begun. It needs no lease either."""
 
 
 class UniqueIndexes(Protocol):

@@ -7,6 +7,7 @@ import pytest
 from bson import Binary, Int64
 
 from airflow_rdb2mongo.jobs.check import dry_run
+from airflow_rdb2mongo.sources.mysql.connection import Connection
 
 slow = pytest.mark.slow
 KEY = "0b0e7f2e-5c1a-4c55-9d55-0a1b2c3d4e5f"
@@ -119,3 +120,32 @@ def test_a_group_is_converted(world):
     assert world.db.g.distinct("_id") == [7, 8]
     world.sql("INSERT INTO t VALUES (3, '07')")
     assert "have the _id 7" in world.cli("sync", status=1).text
+
+
+@slow
+@pytest.mark.parametrize(
+    ("column", "key", "attributes"),
+    [
+        ("CHAR(36)", "MD5(n)", 'id-type="uuid" repeat-keys="false"'),
+        ("CHAR(36) COLLATE utf8mb4_bin", "MD5(n)", 'id-type="uuid"'),
+        ("BINARY(16)", "UNHEX(MD5(n))", 'id-type="uuid" repeat-keys="false"'),
+        ("VARCHAR(9)", "n", 'id-type="long"'),
+    ],
+)
+def test_sync_follows_a_converted_key_and_references_to_it_by_key(world, column, key, attributes):
+    world.numbers(1000)
+    world.sql(
+        f"""CREATE TABLE t (id {column} PRIMARY KEY, v INT) SELECT {key} AS id, n AS v FROM numbers;
+            CREATE TABLE bill (id INT PRIMARY KEY, t {column}, KEY (t)) SELECT v AS id, id AS t FROM t WHERE v < 4"""
+    )
+    world.map(f'<collection table="t" {attributes}/><collection table="bill"><field name="t" refers="t"/></collection>')
+    world.run()
+    world.sql("UPDATE t SET v = -v WHERE v < 3; DELETE FROM t WHERE v = 9")
+    world.sql("INSERT INTO bill SELECT 4, id FROM t WHERE v = 7")
+    reading = mock.patch.object(Connection, "raw_rows", autospec=True, side_effect=Connection.raw_rows)
+    with reading as spy:
+        assert world.sync().writes == (0, 2, 1)
+    lookups = [call.args[1] for call in spy.call_args_list if call.args[1].startswith("SELECT DISTINCT")]
+    assert lookups
+    assert all(" IN (" in query for query in lookups)
+    assert world.db.t.count_documents({"_id": {"$in": world.db.bill.distinct("t")}}) == 4

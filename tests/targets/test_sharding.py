@@ -121,6 +121,34 @@ def test_two_rows_that_swap_unique_values_are_both_written(sharded):
 
 
 @slow
+@pytest.mark.parametrize("key", ['key="_id"', 'key="n" hashed="true"'])
+def test_a_clustered_collection_with_converted_ids_and_expiry(sharded, cluster, key):
+    """The cutover is by a user who lacks collMod."""
+    sharded.sql("ALTER TABLE numbers ADD v INT, ADD day DATE NOT NULL DEFAULT '2999-01-01'")
+    collection = '<collection name="t" table="numbers" id-type="long" clustered="true">{}</collection>'
+    if "hashed" not in key:  # It is sharded once it is loaded.
+        sharded.map(collection.format(""))
+        sharded.run()
+    sharded.map(collection.format(f'<shard {key}/><index keys="day" expire-after="1d"/>'))
+    sharded.run()
+    assert "clusteredIndex" in sharded.db.t.options()
+    assert sharded.client.config.collections.find_one(f"{sharded.name}.t")
+    sharded.sql("UPDATE numbers SET v = 1 WHERE n IN (2, 1000, 1999); DELETE FROM numbers WHERE n IN (5, 1500)")
+    sharded.sql("INSERT INTO numbers (n) VALUES (-1), (9999)")
+    assert sharded.sync().writes == (2, 3, 2)
+    sharded.assert_documents_match_oracle()
+
+    roles = [{"role": "readWrite", "db": sharded.name}, {"role": "read", "db": "config"}]
+    sharded.client.admin.command("createUser", sharded.name, pwd="secret", roles=roles)
+    target = f"mongodb://{sharded.name}:secret@{cluster.router.address}"
+    cut_over = ["cutover", "--quiet-for", "0s", "--accept-unmapped"]
+    for command, seconds in ((cut_over, 86_400), (["unseal"], None)):
+        outcome = cli(*command, sharded.path, "--source", sharded.source.url, "--target", target)
+        assert outcome.status == 0, outcome.text
+        assert sharded.db.t.index_information()["day_1_expiring_86400s"].get("expireAfterSeconds") == seconds
+
+
+@slow
 def test_the_railway_example(sharded):
     use_example(sharded, "railway", "railway")
     assert [each["documents"] for each in sharded.run().json["collections"]] == [10_000, 2000]

@@ -18,10 +18,10 @@ from airflow_rdb2mongo.engine.reconciler import swaps
 from airflow_rdb2mongo.engine.reconciler.moves import in_groups
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.layout.moves import SPELLINGS_CURE, has_spellings
 from airflow_rdb2mongo.results import Problem
 from airflow_rdb2mongo.targets.base import UNFIT, Blockers
 
-_REPEATED = 'two rows have this _id. Name columns that are unique in id="...", or use id="objectid".'
 _FOREIGN = (
     "a document that this migration did not write has this _id. It was left alone; the row was not migrated. If the "
     "ledger has only lost track of it, `run --adopt` takes it over where it equals the row."
@@ -120,12 +120,18 @@ def still_clashing(chunks: Chunks) -> Iterator[Problem]:
                     )
                     yield Problem("duplicate", message, bson_bytes.show(key), fields)
                 elif key in ours or are_all_ours:
-                    yield Problem("duplicate", _REPEATED, bson_bytes.show(key))
+                    yield Problem("duplicate", _repeated(chunks.collection), bson_bytes.show(key))
                 elif key in others or (others and others.keys() == holders):
                     other = others.get(key) or min(others.values())
                     yield Problem("duplicate", _in_two_parts(chunks.collection, other), bson_bytes.show(key))
                 else:
                     yield Problem("foreign", _FOREIGN, bson_bytes.show(key))
+
+
+def _repeated(collection: Collection) -> str:
+    if collection.root.id and has_spellings(collection.root.id):
+        return f"two rows have this _id. {SPELLINGS_CURE}"
+    return 'two rows have this _id. Name columns that are unique in id="...", or use id="objectid".'
 
 
 def _in_two_parts(collection: Collection, other: str) -> str:

@@ -3,13 +3,14 @@
 import time
 from dataclasses import dataclass, replace
 
+from airflow_rdb2mongo.engine.expiry import begin_expiry
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.retries import Attempts
 from airflow_rdb2mongo.engine.session import Options, Session
 from airflow_rdb2mongo.jobs.cutover import checklist, source_checks
 from airflow_rdb2mongo.jobs.cutover.downtime import comparison_seconds
 from airflow_rdb2mongo.jobs.cutover.left_behind import left_behind
-from airflow_rdb2mongo.jobs.cutover.seal import begin_expiry, sealed_status
+from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
 from airflow_rdb2mongo.jobs.status.command import status
 from airflow_rdb2mongo.jobs.status.last_cutover import keep_cutover, last_cutover, quiet_since_the_seal
 from airflow_rdb2mongo.jobs.sync.command import Live, live_turn
@@ -51,6 +52,7 @@ def cutover(
         checkpoints = database.ledger.checkpoints.read(session.leased_names)
         # A table that has appeared since the seal is a write to the source.
         if {base_of(name) for name, own in checkpoints.items() if own.sealed_at} == set(map(base_of, names)):
+            begin_expiry(session, progress)
             return _already_sealed(session)
         if database.ledger.controls.read(names).paused:
             return keep_cutover(
@@ -66,7 +68,7 @@ def cutover(
                 assert live.session.lease is not None
                 seal = {"sealed_at": time.time(), "trusted_log": readiness.trusted_log, "written_to": None}
                 database.ledger.checkpoints.change(names, live.session.lease.epoch, **seal)
-            begin_expiry(session)
+            begin_expiry(session, progress)
             return replace(readiness, sealed=True)
         except (LeaseHeldError, Stopped):
             holder = database.ledger.leases.active_holder(names) or "another run"
@@ -78,7 +80,6 @@ def cutover(
 
 
 def _already_sealed(session: Session) -> Readiness:
-    begin_expiry(session)
     result = sealed_status(session)
     last = last_cutover(session.target, result) or Readiness([])
     return replace(last, checks=[quiet_since_the_seal(result)], sealed=True, comparison_seconds=None)

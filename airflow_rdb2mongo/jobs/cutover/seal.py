@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.engine.chunking import read, recorded_spans, with_scan
+from airflow_rdb2mongo.engine.expiry import one_part_of_each, overdue
 from airflow_rdb2mongo.engine.guards.ownership import owned_state
 from airflow_rdb2mongo.engine.pipeline import build
 from airflow_rdb2mongo.engine.session import Session
@@ -33,19 +34,13 @@ def sealed_status(session: Session) -> Result:
     # A user who may only read has not been able to tell the ledger.
     known = {each.name for each in result.collections if any(problem.kind == "written" for problem in each.problems)}
     problems = {name: [Problem("written", f"{said}.")] for name, said in written.items() if name not in known}
-    for collection in session.collections:
-        for name in session.store(collection).indexes.not_expiring(index.name for index in collection.indexes):
+    for collection in one_part_of_each(session):
+        for name in overdue(session.store(collection), (index.name for index in collection.indexes)):
             said = f"it is sealed, and the index {name} does not expire its documents. Run `rdb2mongo cutover` again."
             problems.setdefault(collection.name, []).append(Problem("index", said))
     return replace(
         result, collections=[with_problems(each, problems.get(each.name, [])) for each in result.collections]
     )
-
-
-def begin_expiry(session: Session) -> None:
-    """Only after the seal: until then, a document that expired would be missed and written again."""
-    for collection in session.collections:
-        session.store(collection).indexes.begin_expiry(collection.indexes)
 
 
 def unseal(target: Target, names: list[str]) -> tuple[list[str], list[str]]:

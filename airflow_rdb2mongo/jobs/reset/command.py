@@ -10,11 +10,13 @@ import pyarrow as pa
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
 from airflow_rdb2mongo.engine import door
+from airflow_rdb2mongo.engine.expiry import overdue
 from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, refuse_if_handed_over, show_source
 from airflow_rdb2mongo.engine.parts.finding import is_from, known_names, mapped_table
 from airflow_rdb2mongo.engine.parts.siblings import count_besides_parts, siblings
 from airflow_rdb2mongo.engine.retries import process_holder
 from airflow_rdb2mongo.errors import RefusedError
+from airflow_rdb2mongo.layout.model import Index
 from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.flaws import EMPTIED, LOST_ROWS, RESETTING
@@ -156,8 +158,9 @@ def _outcome(
 def cleanup(mapping: Mapping, target: Target, confirmed: bool) -> Removals:
     names, states = known_names(mapping.names, target.ledger), _own_states(mapping, target)
     checkpoints = _refuse_unless_sealed(target, names)
+    times = {index.expire_after for collection in mapping.collections for index in collection.indexes}
     for name, state in states.items():
-        for index in target.store(name).indexes.not_expiring(state.indexes):
+        for index in overdue(target.store(name), (each for each in state.indexes if Index.expiry_in(each) in times)):
             raise RefusedError(
                 f'The index {index} of "{name}" does not expire its documents yet. Nothing was removed. '
                 "Run `rdb2mongo cutover` again, which needs the ledger for that."

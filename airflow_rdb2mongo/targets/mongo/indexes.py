@@ -9,11 +9,11 @@ from pymongo.errors import OperationFailure
 
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Index
-from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
-from airflow_rdb2mongo.targets.mongo.expiry import MongoExpiry
+from airflow_rdb2mongo.targets.mongo.connection import UNAUTHORIZED, Db, patiently
 from airflow_rdb2mongo.targets.mongo.index_errors import explain
 
-_NOT_FOUND = 27
+_NOT_FOUND, _ATLAS_REFUSAL = 27, 8000
+_EXPIRY = "expireAfterSeconds"
 # A text index reads each document's language from a field, by default `language`, and refuses most values there.
 _NO_LANGUAGE_FIELD = "_rdb2mongo_language"
 
@@ -21,7 +21,6 @@ _NO_LANGUAGE_FIELD = "_rdb2mongo_language"
 class MongoIndexes:
     def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._collection, self._guard = db[collection], guard
-        self._expiry = MongoExpiry(db, collection)
 
     def names(self) -> set[str]:
         return set(self._collection.index_information())
@@ -40,18 +39,39 @@ class MongoIndexes:
             pass
         self._create(index)
 
-    def begin_expiry(self, wanted: Iterable[Index]) -> None:
-        expiring = {index.name: index for index in wanted if index.expire_after is not None}
-        if overdue := self._expiry.overdue(expiring):
-            for name in set(overdue) - self.names():  # An earlier try dropped it, and was cut short.
-                self._create(expiring[name])
-        self._expiry.begin()
+    def expiring(self) -> set[str]:
+        found = self._collection.index_information()
+        return {name for name in found if _EXPIRY in found[name] and Index.expiry_in(name) is not None}
+
+    def begin_expiry(self, names: set[str], wanted: Iterable[Index]) -> None:
+        missing = names - self.names()
+        for index in (index for index in wanted if index.name in missing):  # An earlier try was cut short.
+            self._create(index)
+        for name in (names & self.names()) - self.expiring():
+            seconds = Index.expiry_in(name)
+            try:
+                with patiently():
+                    self._collection.database.command(
+                        "collMod", self._collection.name, index={"name": name, _EXPIRY: seconds}
+                    )
+            except OperationFailure as error:
+                if error.code not in (UNAUTHORIZED, _ATLAS_REFUSAL):  # The role readWrite lacks collMod.
+                    raise
+                self._rebuild(name, seconds)
 
     def stop_expiry(self) -> bool:
-        return self._expiry.stop()
+        """No command takes expiry off an index, and the longest time that MongoDB allows still deletes old dates."""
+        for name in (expiring := self.expiring()):
+            self._rebuild(name, None)
+        return bool(expiring)
 
-    def not_expiring(self, names: Iterable[str]) -> list[str]:
-        return self._expiry.overdue(names)
+    def _rebuild(self, name: str, seconds: int | None) -> None:
+        """MongoDB takes indexes that differ only in expiry for one, so the old one must go first."""
+        found = {**self._collection.index_information()[name], _EXPIRY: seconds}
+        options = {option: value for option, value in found.items() if value is not None}
+        with patiently():
+            self._collection.drop_index(name)
+            self._collection.create_index(options.pop("key"), name=name, **options)
 
     def _create(self, index: Index) -> None:
         try:
@@ -97,6 +117,6 @@ def _differences(index: Index, found: dict[str, Any]) -> list[str]:
         "unique": bool(found.get("unique")) == index.unique,
         "partialFilterExpression": bson.encode(found.get("partialFilterExpression", {})) == bson.encode(index.filter),
         "collation": all(collation.get(name) == value for name, value in (index.collation or {}).items()),
-        **{name: found.get(name, False) is False for name in ("expireAfterSeconds", "sparse", "hidden")},
+        **{name: found.get(name, False) is False for name in (_EXPIRY, "sparse", "hidden")},
     }
     return [name for name, is_same in same.items() if not is_same]

@@ -87,3 +87,34 @@ def test_a_cutover_that_sealed_and_could_not_begin_expiry_is_completed_by_the_ne
     world.cli(*CUT_OVER)
     assert expiries(world) == [MONTH]
     world.cli("status")
+
+
+@slow
+def test_an_expiry_that_has_left_the_mapping_never_begins(world):
+    load(world)
+    world.map('<collection table="t"/>')
+    world.cli("verify")
+    world.cli(*CUT_OVER, "--trust-log")
+    world.cli("cleanup", "--yes")
+    assert expiries(world) == [None]
+
+
+@slow
+def test_expiry_waits_for_the_parts_of_every_mapping(world):
+    for table in "abc":
+        world.sql(f"CREATE TABLE {table} (id INT PRIMARY KEY, seen DATE); INSERT INTO {table} VALUES (1, '2999-01-01')")
+
+    def as_part(part, *command):
+        index = '<index keys="seen" expire-after="30d"/>'
+        world.map(f'<collection name="t" table="{part}" part="{part}" id="_part, id">{index}</collection>')
+        return world.cli(*command).text
+
+    as_part("a", "run")
+    as_part("b", "run")
+    assert "until these are sealed: t..@b" in as_part("a", *CUT_OVER, "--accept-unmapped")
+    as_part("a", "status")
+    assert expiries(world) == [None]
+    as_part("b", *CUT_OVER, "--accept-unmapped")
+    assert expiries(world) == [MONTH]
+    as_part("c", "run")
+    assert expiries(world) == [None]
