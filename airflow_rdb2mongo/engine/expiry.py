@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from airflow_rdb2mongo.engine.parts.siblings import siblings
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.layout.model import Collection, Index
+from airflow_rdb2mongo.layout.index_model import Index
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.mapping.part_names import base_of, stored_in
 from airflow_rdb2mongo.targets.base import Store
 

@@ -9,8 +9,9 @@ import bson
 from airflow_rdb2mongo.columns.schema import MOMENTS
 from airflow_rdb2mongo.errors import did_you_mean
 from airflow_rdb2mongo.layout import index_filters
+from airflow_rdb2mongo.layout.index_model import Index
 from airflow_rdb2mongo.layout.members import array_paths, field_paths
-from airflow_rdb2mongo.layout.model import Field, Index, TableNode
+from airflow_rdb2mongo.layout.model import Field, TableNode
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import indexes as spec
 

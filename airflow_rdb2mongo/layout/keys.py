@@ -38,6 +38,8 @@ def resolve_id(node: spec.Collection | None, table: Table, names: Names, style: 
         columns = names.key_columns(table, node.id, node.line) or columns
     if node and node.id_type and (len(columns) != 1 or node.object_id):
         names.wrong(node.line, 'id-type converts an _id of one column. Name it in id="...", or remove id-type.')
+    elif node and node.id_type not in (None, "string") and columns[0].kind is Kind.SET:
+        names.wrong(node.line, "id-type would make an array of this SET, and _id cannot be one. Remove id-type.")
     if not columns:
         return Id(_hashed(node, table, names) if node else table.columns, (), hashed=True, numbered=True)
     if node and node.object_id:

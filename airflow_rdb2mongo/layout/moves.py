@@ -12,7 +12,7 @@ def has_spellings(rule: Id) -> bool:
     if rule.type in (None, "string"):
         return False
     kind = rule.columns[0].kind
-    return rule.type not in ("uuid", "objectid") if kind is Kind.BINARY else kind in (Kind.TEXT, Kind.SET, Kind.JSON)
+    return rule.type not in ("uuid", "objectid") if kind is Kind.BINARY else kind is Kind.TEXT
 
 
 def can_move(root: TableNode) -> bool:

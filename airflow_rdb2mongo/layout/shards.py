@@ -1,7 +1,8 @@
 """A shard key. Each shard keeps `_id` unique only within itself, so the key must follow from `_id`."""
 
 from airflow_rdb2mongo.errors import did_you_mean
-from airflow_rdb2mongo.layout.model import Index, Shard, TableNode
+from airflow_rdb2mongo.layout.index_model import Index, Shard
+from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.moves import has_spellings
 from airflow_rdb2mongo.layout.names import Names, match_name
 from airflow_rdb2mongo.mapping import model as spec

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.columns.fragments import Mask, Numbers
 from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.layout.model import Index, Shard
+from airflow_rdb2mongo.layout.index_model import Index, Shard
 from airflow_rdb2mongo.ledger.audit import AuditRows
 from airflow_rdb2mongo.ledger.base import CollectionLedger, Ledger
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord

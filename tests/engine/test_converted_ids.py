@@ -43,7 +43,7 @@ def test_references_hold_the_converted_id_and_a_bad_key_is_set_aside(any_world):
     assert [each["key"] for each in world.kept()] == [{"id": "nope"}]
 
 
-@pytest.mark.parametrize("chunk_rows", [100, 2])
+@pytest.mark.parametrize("chunk_rows", [pytest.param(100, marks=slow), 2])
 def test_two_keys_with_one_id_fail_check_and_run(any_world, chunk_rows):
     world = any_world
     world.sql(

@@ -66,6 +66,7 @@ def test_unique_follows_case_and_filter_in_check_and_run(any_world):
     assert "ann@x" not in said.lower()
 
 
+@slow
 def test_rows_swap_values_under_case_and_beside_a_filter(world):
     world.sql(PEOPLE + "; UPDATE t SET email = 'cy@x' WHERE id = 3")
     indexed(world, NO_CASE, WHILE_OPEN)

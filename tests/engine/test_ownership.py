@@ -10,7 +10,7 @@ from pymongo.synchronous.pool import Pool
 
 from airflow_rdb2mongo.engine.session import open_target
 from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.layout.model import Index
+from airflow_rdb2mongo.layout.index_model import Index
 from airflow_rdb2mongo.ledger.entries import NO_ENTRY
 from airflow_rdb2mongo.ledger.lease import Holder
 from airflow_rdb2mongo.ledger.states import RowTotals

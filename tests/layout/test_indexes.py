@@ -51,10 +51,10 @@ def test_each_mistake_has_its_line_and_cure(world):
     wrong = "".join(f"\n<index {attributes}/>" for attributes in MISTAKES)
     sharded = """<collection name="s" table="t" id-type="int"><shard key="id"/></collection>
         <collection name="u" table="t"><shard key="id"/><index keys="id" unique="true" ignore-case="true"/>
-        </collection>"""
+        </collection><collection name="v" table="t" id="tags" id-type="int"/>"""
     world.map(f'<collection table="t">{right}{wrong}\n</collection>{sharded}')
     found = re.findall(r"mapping\.xml:(\d+): (.*)", world.cli("check", status=2).text)
-    cures = [*MISTAKES.values(), 'one _id. Use "_id"', "may lie on different shards"]
+    cures = [*MISTAKES.values(), 'one _id. Use "_id"', "may lie on different shards", "array of this SET"]
     assert {int(line) for line, _ in found} == set(range(4, 4 + len(cures)))
     for line, cure in enumerate(cures, 4):
         assert any(cure in message for at, message in found if int(at) == line), (cure, found)

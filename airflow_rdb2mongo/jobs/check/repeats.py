@@ -18,7 +18,8 @@ from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, Numbers, raw_
 from airflow_rdb2mongo.columns.schema import Kind
 from airflow_rdb2mongo.engine.row_sets import RowSets
 from airflow_rdb2mongo.layout.index_filters import folded, matches
-from airflow_rdb2mongo.layout.model import Collection, Index, TableNode
+from airflow_rdb2mongo.layout.index_model import Index
+from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.layout.moves import SPELLINGS_CURE, can_move, has_spellings
 from airflow_rdb2mongo.results import Problem
 

@@ -16,7 +16,7 @@ from airflow_rdb2mongo.engine.parts.finding import is_from, known_names, mapped_
 from airflow_rdb2mongo.engine.parts.siblings import count_besides_parts, siblings
 from airflow_rdb2mongo.engine.retries import process_holder
 from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.layout.model import Index
+from airflow_rdb2mongo.layout.index_model import Index
 from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.flaws import EMPTIED, LOST_ROWS, RESETTING

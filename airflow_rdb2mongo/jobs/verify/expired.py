@@ -10,7 +10,8 @@ from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import Mask
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.layout.index_filters import both, matches
-from airflow_rdb2mongo.layout.model import Collection, Index
+from airflow_rdb2mongo.layout.index_model import Index
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.mapping.partial_filters import Filter
 
 

@@ -8,7 +8,7 @@ from pymongo.collection import Collection
 from pymongo.errors import OperationFailure
 
 from airflow_rdb2mongo.columns import bson_bytes
-from airflow_rdb2mongo.layout.model import Index
+from airflow_rdb2mongo.layout.index_model import Index
 from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, patiently
 
 _ARRAY_IN_HASHED = 16766

@@ -8,7 +8,7 @@ import bson
 from pymongo.errors import OperationFailure
 
 from airflow_rdb2mongo.errors import DataError
-from airflow_rdb2mongo.layout.model import Index
+from airflow_rdb2mongo.layout.index_model import Index
 from airflow_rdb2mongo.targets.mongo.connection import UNAUTHORIZED, Db, patiently
 from airflow_rdb2mongo.targets.mongo.index_errors import explain
 

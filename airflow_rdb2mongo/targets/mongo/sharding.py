@@ -5,7 +5,7 @@ from typing import Any
 from pymongo.errors import OperationFailure
 
 from airflow_rdb2mongo.errors import RefusedError
-from airflow_rdb2mongo.layout.model import Shard
+from airflow_rdb2mongo.layout.index_model import Shard
 from airflow_rdb2mongo.targets.mongo.connection import UNAUTHORIZED, Db, is_router, lacking_actions, patiently
 
 _NO_COLLECTION = 26
