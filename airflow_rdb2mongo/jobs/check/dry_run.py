@@ -22,6 +22,7 @@ from airflow_rdb2mongo.jobs.check.misdeclared import Misdeclared
 from airflow_rdb2mongo.jobs.check.repeats import Repeats
 from airflow_rdb2mongo.layout.masking import is_withheld
 from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.phases import nest
 from airflow_rdb2mongo.report.sizes import Size
 from airflow_rdb2mongo.results import MAX_LISTED, CollectionResult, Problem, Result, RuleResult
@@ -45,15 +46,28 @@ def dry_run(
     """It adds to `sizes` and `warnings`. `validators` are the target's, by collection."""
     progress, results = progress or Progress(), []
     progress.begin(collections)
+    by_name, validators = {collection.name: collection for collection in collections}, validators or {}
+
+    def build_again(span: Span) -> Iterator[Chunk]:
+        for chunk in read(source, by_name[span.collection], span):
+            yield build(replace(chunk, dry=True), validators.get(span.collection))
+
+    parts: dict[str, list[Collection]] = defaultdict(list)
     for collection in collections:
-        tally = _Tally(source, collection, with_values, (validators or {}).get(collection.name))
+        parts[stored_in(collection.name)].append(collection)
+    repeats: dict[str, Repeats] = {}
+    for collection in collections:
+        name = stored_in(collection.name)
+        if name not in repeats:
+            repeats[name] = Repeats(parts[name], build_again)
+        tally = _Tally(collection, with_values, validators.get(collection.name), repeats[name])
         for node in collection.root.walk():
             whole = Span(collection.name, node.path, 0, None, None)
             spans = ranges(source, node, whole, chunk_rows or rows_per_chunk(source, collection, node))
             for chunk in read_all(source, collection, spans):
                 tally.add(chunk)
                 progress.did(chunk)
-        results.append(tally.result())
+        results.append(tally.result(list(repeats.pop(name).problems()) if collection is parts[name][-1] else []))
         if sizes is not None:
             sizes.append(tally.sizes.size)
         if warnings is not None:
@@ -62,9 +76,10 @@ def dry_run(
 
 
 class _Tally:
-    def __init__(self, source: Source, collection: Collection, with_values: bool, validator: Validator | None) -> None:
-        self._source, self._validator = source, validator
-        self._repeats = Repeats(collection, self._build_again)
+    def __init__(
+        self, collection: Collection, with_values: bool, validator: Validator | None, repeats: Repeats
+    ) -> None:
+        self._validator, self._repeats = validator, repeats
         self._collection, self._with_values, self._started = collection, with_values, datetime.now(UTC)
         self._counts: Counter[tuple[str, ...]] = Counter()
         # The identities of shared rows, by (path, label) for the account and by (path, field, action, rule).
@@ -95,10 +110,6 @@ class _Tally:
         for node in chunk.top.walk():
             self._add_findings(chunk, node)
 
-    def _build_again(self, span: Span) -> Iterator[Chunk]:
-        for chunk in read(self._source, self._collection, span):
-            yield build(replace(chunk, dry=True), self._validator)
-
     def _add_findings(self, chunk: Chunk, node: TableNode) -> None:
         for found in chunk.validation(node).found:
             field, rows = node.fields[found.position], found.rows
@@ -118,7 +129,7 @@ class _Tally:
                 if example not in examples:
                     examples.append(example)
 
-    def result(self) -> CollectionResult:
+    def result(self, repeats: list[Problem]) -> CollectionResult:
         for part in self._found.slices():
             self._counts.update({name: len(rows) for name, rows in part.items()})
         accounts = add_up(
@@ -138,7 +149,7 @@ class _Tally:
             if rule.action == Action.FAILED
         ]
         stops += [] if self._problems else too_many(self._collection, accounts)
-        errors = [Problem("error", stop) for stop in stops] + list(self._repeats.problems())
+        errors = [Problem("error", stop) for stop in stops] + repeats
         result = CollectionResult(
             self._collection.name,
             "done",

@@ -1,4 +1,4 @@
-"""For a dry run: rows, of any chunks, that would have one `_id` or one value under a unique index."""
+"""For a dry run: rows, of any chunks and parts, that would have one `_id` or one value under a unique index."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from airflow_rdb2mongo.chunks.row_keys import show_key
 from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.cells import Cells, each_distinct
 from airflow_rdb2mongo.columns.fragments import BYTES, TEXT, Mask, Numbers, raw_items
-from airflow_rdb2mongo.columns.schema import Kind
+from airflow_rdb2mongo.columns.schema import Kind, Part
 from airflow_rdb2mongo.engine.row_sets import RowSets
 from airflow_rdb2mongo.layout.index_filters import folded, matches
 from airflow_rdb2mongo.layout.index_model import Index
@@ -26,6 +26,15 @@ from airflow_rdb2mongo.results import Problem
 # What is remembered of a row: a digest of its value, and which chunk to read again should that repeat.
 _RECORD = np.dtype([("value", "V12"), ("chunk", "<u4")])
 _NAMED = 3
+
+
+@dataclass(frozen=True)
+class _Row:
+    """`key` and `id` are as a message shows them."""
+
+    root: TableNode
+    key: str
+    id: str
 
 
 @dataclass(frozen=True)
@@ -64,28 +73,34 @@ class _Unique:
         names = [name for name, _ in self.index.keys]
         return [fields[name] for name in names] if fields.keys() >= set(names) else []
 
-    def message(self, root: TableNode, keys: Sequence[str], shown_id: str) -> str:
-        rows = f'Two rows of "{root.table.name}"' + (f", {' and '.join(keys)}," if root.table.key else "")
+    def message(self, found: Sequence[_Row]) -> str:
+        root, tables = found[0].root, list(dict.fromkeys(f'"{row.root.table.name}"' for row in found))
+        keys = f", {' and '.join(row.key for row in found)}," if root.table.key else ""
+        rows = f"Two rows of {' and '.join(tables)}{keys}"
         if self.index:
             names = ", ".join(name for name, _ in self.index.keys)
             names += " but for case" if self.index.locale else ""
             return f'{rows} have the same {names}, whose <index> is unique. Mend the rows, or remove unique="true".'
         assert root.id is not None
         cure = 'Name columns that are unique in id="...", or use id="objectid".'
-        if has_spellings(root.id):
+        if len(tables) > 1:
+            columns = ", ".join(column.name for column in root.id.columns)
+            cure = f'To tell the parts apart, write id="_part, {columns}" on the <collection>.'
+        elif has_spellings(root.id):
             cure = SPELLINGS_CURE
         elif set(root.id.columns) == set(root.table.key):
             cure = 'The source does not keep this key unique. Name columns that are unique in id="...".'
-        return f"{rows} have the _id {shown_id}. {cure}"
+        return f"{rows} have the _id {found[0].id}. {cure}"
 
 
 class Repeats:
     """`build` gives a span's chunks again, with their documents. It is called only where something repeats."""
 
-    def __init__(self, collection: Collection, build: Callable[[Span], Iterator[Chunk]]) -> None:
-        self._root, self._build = collection.root, build
-        uniques = [_Unique(index) for index in collection.indexes if index.unique]
-        if _may_escape_nest(self._root):
+    def __init__(self, parts: Sequence[Collection], build: Callable[[Span], Iterator[Chunk]]) -> None:
+        """`parts` are all that are stored in one collection."""
+        self._build = build
+        uniques = [_Unique(index) for index in parts[0].indexes if index.unique]
+        if any(_may_escape_nest(part.root, has_siblings=len(parts) > 1) for part in parts):
             uniques.insert(0, _Unique(None))
         self._seen = {unique: RowSets() for unique in uniques}
         # A set holds a record once, so what repeats inside a chunk is noted as it passes.
@@ -117,7 +132,7 @@ class Repeats:
             found = list(islice(self._rows_with(unique, value, numbers), 2))
             if len(found) == 2 and value not in named:
                 named.add(value)
-                yield Problem("error", unique.message(self._root, [key for key, _ in found], found[0][1]))
+                yield Problem("error", unique.message(found))
 
     def _suspects(self, unique: _Unique) -> Iterator[tuple[bytes, list[int]]]:
         yield from self._within[unique]
@@ -125,20 +140,21 @@ class Repeats:
             for records in part.values():
                 yield from _repeated(raw_items(records, _RECORD))
 
-    def _rows_with(self, unique: _Unique, value: bytes, numbers: list[int]) -> Iterator[tuple[str, str]]:
-        """Each one's key and `_id`."""
+    def _rows_with(self, unique: _Unique, value: bytes, numbers: list[int]) -> Iterator[_Row]:
         for chunk in (chunk for number in numbers for chunk in self._build(self._spans[number])):
             records, positions = unique.records(chunk)
             for at in positions[records["value"] == np.void(value)].tolist():
-                key = show_key(chunk, self._root, int(chunk.migrated(chunk.top)[at]))
-                yield key, bson_bytes.show(chunk.nested.built.ids[at].as_py())
+                key = show_key(chunk, chunk.top, int(chunk.migrated(chunk.top)[at]))
+                yield _Row(chunk.top, key, bson_bytes.show(chunk.nested.built.ids[at].as_py()))
 
 
-def _may_escape_nest(root: TableNode) -> bool:
+def _may_escape_nest(root: TableNode, has_siblings: bool) -> bool:
     """`nest` finds equal bytes within a chunk, and rows with one `_id` share a chunk if chunks are cut on `_id`."""
     assert root.id is not None
     if root.id.numbered:
         return False
+    if has_siblings and not any(isinstance(column, Part) for column in root.id.columns):
+        return True
     has_any_scale = any(column.kind is Kind.DECIMAL and not column.precision for column in root.id.columns)
     return has_any_scale or can_move(root)
 
@@ -160,7 +176,10 @@ def _without_case(cells: Cells, locale: str) -> Cells:
 
 
 def _comparable(cells: Cells, encoded: encoder.Values) -> pa.Array:
-    """To MongoDB, 1.0 and 1.00 are one value."""
+    """To MongoDB, 1.0 and 1.00 are one value. So are one part's int32 and another's int64."""
+    if pa.types.is_integer(cells.values.type):
+        digits = cells.values.cast(TEXT).view(BYTES)
+        return digits if cells.overrides is None else pc.coalesce(cells.overrides, digits)
     if not pa.types.is_decimal(cells.values.type):
         return encoded.tagged()
     return pc.coalesce(cells.values.cast(TEXT).view(BYTES), encoded.tagged())

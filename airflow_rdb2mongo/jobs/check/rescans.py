@@ -8,6 +8,7 @@ from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
 from airflow_rdb2mongo.jobs.sync.changed_rows import ChangedRows
 from airflow_rdb2mongo.jobs.sync.routes import Route
+from airflow_rdb2mongo.jobs.sync.spellings import spelling_warning
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.sources.changes import Cascade, Change, Image
 from airflow_rdb2mongo.sources.source import Source
@@ -39,6 +40,7 @@ def _rescans(feed: ChangeFeed) -> Iterator[str]:
     for why, names in by_reason.items():
         yield f"Each sync will rescan {', '.join(names)}, because {why}."
     for name, route in feed.routes.items():
+        yield from filter(None, [spelling_warning(route.collection)])
         for cascade in (cascade for own in route.cascades.values() for cascade in own):
             yield from _after_actions(name, route, cascade)
 

@@ -79,3 +79,18 @@ def test_a_row_that_moves_to_a_later_chunk_is_no_repeat(world, monkeypatch):
 
     monkeypatch.setattr(Progress, "did", then_move)
     assert not problems(world, status=0)
+
+
+def test_two_parts_with_one_id_or_one_unique_value(any_world):
+    any_world.sql(
+        """CREATE TABLE sale_1 (id INT PRIMARY KEY, code INT); INSERT INTO sale_1 VALUES (1, 5), (2, 6);
+           CREATE TABLE sale_2 (id BIGINT PRIMARY KEY, code INT); INSERT INTO sale_2 VALUES (2, 7), (3, 5)"""
+    )
+    mapping = '<collection name="sales" table="sale_*" {}</collection>'
+    any_world.map(mapping.format(">"))
+    said = any_world.cli("check", "--data", status=1).out
+    assert 'Two rows of "sale_1" and "sale_2"' in said and 'write id="_part, id"' in said
+    any_world.map(mapping.format('id="_part, id"><index keys="code" unique="true"/>'))
+    assert "have the same code" in any_world.cli("check", "--data", status=1).out
+    any_world.map(mapping.format('id="_part, id">'))
+    any_world.cli("check", "--data")

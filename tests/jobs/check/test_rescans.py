@@ -47,3 +47,10 @@ def test_a_source_without_a_log_gets_one_note(pg_world):
     pg_world.map('<collection table="p"/><collection table="c"/>')
     [note] = pg_world.cli("check", "--json").json["notes"]
     assert note.startswith('Each sync will rescan "p", "c", because ')
+
+
+def test_a_converted_id_that_sync_must_search_for_is_named(world):
+    world.sql("CREATE TABLE t (k VARCHAR(9) PRIMARY KEY)")
+    world.map('<sync/><collection table="t" id-type="int" repeat-keys="false"/>')
+    [warning] = world.cli("check", "--json").json["warnings"]
+    assert "id-type" in warning
