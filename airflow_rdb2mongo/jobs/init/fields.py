@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from lxml import etree
 
 from airflow_rdb2mongo.columns.schema import Column
-from airflow_rdb2mongo.jobs.init import words
+from airflow_rdb2mongo.jobs.init import search_indexes, words
 from airflow_rdb2mongo.jobs.init.elements import comment, element
 from airflow_rdb2mongo.jobs.init.encodings import Recoding
 from airflow_rdb2mongo.jobs.init.naming import FieldNames, role
@@ -39,6 +39,7 @@ class FieldWriter:
         fields = Fields(FieldNames(table, style), set(), {})
         resolutions = {} if only else self.resolutions(placement)
         numbers = self._numbers_among_flags(placement) if style.booleans else {}
+        repeated = self._keys_to_repeat(placement) if node.tag == "collection" and not style.repeat_keys else {}
         for column in only or table.columns:
             name, recoding = fields.names.by_column[column.name], self.recodings[table.name].get(column.name)
             notes, attributes = [recoding.note] if recoding else [], dict[str, str | None]()
@@ -50,6 +51,9 @@ class FieldWriter:
             if column.name in numbers:
                 notes.append(f"{column.name} stays a number: {numbers[column.name]}.")
                 attributes["type"] = "int"
+            if column in repeated:
+                notes.append(f"{column.name} is in _id too, {repeated[column]}.")
+                attributes.setdefault("name", column.name)
             found = resolutions.get(column)
             if found and found.in_place:
                 notes.append(_why(found))
@@ -76,6 +80,13 @@ class FieldWriter:
         columns = [column for relation in placement.relations for column in relation.columns]
         found = (resolution(each, self.survey) for each in placement.references if columns.count(each.columns[0]) == 1)
         return {each.relation.columns[0]: each for each in found if each}
+
+    def _keys_to_repeat(self, placement: Placement) -> dict[Column, str]:
+        """Each with the reason."""
+        key, indexes = placement.table.key, search_indexes.in_source(placement, self.survey)
+        indexed = {column: "but needs an index of its own" for index in indexes for column in index.columns}
+        timed = {column: "but as text, to keep its microseconds" for column in key if column.holds_micros}
+        return {column: why for column, why in (indexed | timed).items() if column in key}
 
     def _refers(self, found: Resolution) -> dict[str, str | None]:
         relation = found.relation

@@ -22,9 +22,13 @@ _SMALL_KANA = {ord(letter): ord(letter) + 1 for letter in "ぁぃぅぇぉっゃ
 _IGNORED = re.compile("[\ufe00-\ufe0f\U000e0100-\U000e01ef\u034f\u0640\u0591-\u05af]")
 
 
+def in_source(placement: Placement, survey: Survey) -> list[SpecialIndex]:
+    return list(dict.fromkeys([*survey.special_indexes[placement.table.name], *_by_collation(placement, survey)]))
+
+
 def proposals(placement: Placement, paths: Mapping[str, str], survey: Survey) -> Iterator[IndexProposal]:
     table = placement.table
-    for index in dict.fromkeys([*survey.special_indexes[table.name], *_by_collation(placement, survey)]):
+    for index in in_source(placement, survey):
         if not (index.columns and all(column.name in paths for column in index.columns)):
             continue
         keys = tuple(paths[column.name] for column in index.columns)

@@ -163,13 +163,16 @@ def test_idiomatic_keeps_clashing_names_and_numbers(world):
         CREATE TABLE t (id INT PRIMARY KEY, user_id INT, userId INT, `user id` INT, is_on TINYINT(1), tri TINYINT(1),
           status TINYINT(1), at DATETIME(6), at_micros INT, KEY (user_id, id));
         CREATE TABLE u (a_b INT, aB INT, c_d INT, PRIMARY KEY (a_b, aB));
-        INSERT INTO t VALUES (1, 1, 2, 3, 1, 2, 1, NULL, 4); INSERT INTO u VALUES (1, 2, 3)
+        CREATE TABLE v (at DATETIME(6) PRIMARY KEY); CREATE TABLE w (name VARCHAR(9) NOT NULL UNIQUE);
+        INSERT INTO t VALUES (1, 1, 2, 3, 1, 2, 1, NULL, 4); INSERT INTO u VALUES (1, 2, 3);
+        INSERT INTO v VALUES ('2020-01-01 08:00')
     """)
     migrate_unedited(world, "--idiomatic")
     expected = {"_id": 1, "userId2": 1, "userId": 2, "userId3": 3, "isOn": True, "tri": 2, "status": 1}
     world.assert_holds("t", [expected | {"at": None, "atMicros": 4}])
     world.assert_holds("u", [{"_id": {"a_b": 1, "aB": 2}, "c_d": 3}])
     assert indexes(world.path)["t"] == ["userId2, _id"]
+    assert (world.db.v.find_one()["at"].year, indexes(world.path)["w"]) == (2020, ["name~!"])
     source = f"{world.source.url}/{world.name}"
     command = ["run", "--source", source, "--target", world.mongo.url, "-o", world.path]
     assert (cli(*command, "--idiomatic").status, cli(*command).status) == (0, 1)
