@@ -65,6 +65,7 @@ def test_two_keys_with_one_id_fail_check_and_run(any_world, chunk_rows):
 def test_a_second_spelling_by_sync_neither_overwrites_nor_deletes(world, column, attributes, first, second):
     world.sql(f"CREATE TABLE t (id {column} PRIMARY KEY, v INT); INSERT INTO t VALUES ('{first}', 1)")
     world.map(f'<collection table="t" {attributes} where="v &gt; 0"/>')
+    assert ("all keys of its chunk" in world.cli("check").text) == column.endswith("_bin")
     world.run()
     before = world.stored("t")
     for change, status in (
