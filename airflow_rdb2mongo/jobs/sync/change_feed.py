@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
 
 import pyarrow as pa
 
@@ -79,16 +78,3 @@ class ChangeFeed:
         assert rule is not None
         raw = [self.log.keys.raw(column, [each[at] for each in addresses]) for at, column in enumerate(rule.columns)]
         return make_ids(rule, raw, collection.zone, None).tagged()
-
-
-def sync_warnings(source: Source, collections: list[Collection]) -> list[str]:
-    """For `check`. It is refused where a sync would be."""
-    with closing(ChangeFeed(source, collections)) as feed:
-        found = [f'Each sync will rescan "{name}", because {why}.' for name, why in feed.unfollowed.items()]
-        if feed.routes:
-            found += [
-                f"Without {each} on the source, sync may have to compare whole collections."
-                for each in feed.log.check()
-            ]
-            found += [f"Sync may miss changes, because {doubt.removesuffix(';')}." for doubt in feed.log.doubts()]
-    return found
