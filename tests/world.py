@@ -73,6 +73,19 @@ def load_script(server, script):
     server.run_script(first)
 
 
+def oracle_counts(account, expected):
+    """Those of an account's counts that the oracle has too. See `oracle.account.count` for `either`."""
+    moved = min(max(expected["left_out"] - account["left_out"], 0), expected["either"])
+    return {
+        **{name: account[name] for name in ("source_rows", "migrated", "set_aside")},
+        "left_out": account["left_out"] + moved,
+        "unreferenced": account["unreferenced"] - moved,
+        "either": expected["either"],
+        "dangling_values": sum(count for reason, count in account["dangling"].items() if "refers=" in reason),
+        "repeated_keys": sum(count for reason, count in account["corrected"].items() if ": repeated key," in reason),
+    }
+
+
 class World:
     dialect, charset = "mysql", "CHARACTER SET utf8mb4 COLLATE utf8mb4_general_ci"
 
@@ -81,7 +94,7 @@ class World:
         self.name = f"t{uuid4().hex[:10]}"
         self.path = folder / "mapping.xml"
         self.client = mongo.connect()
-        self.db = self.client[self.name]
+        self.db, self.homes = self.client[self.name], []
         source.run_script(f"CREATE DATABASE {self.name} {self.charset}")
 
     def __enter__(self):
@@ -90,7 +103,12 @@ class World:
     def __exit__(self, *error):
         self.client.drop_database(self.name)
         self.client.close()
-        self.source.run_script(f"DROP DATABASE {self.name}")
+        self.source.run_script("".join(f"DROP DATABASE {name};" for name in [*self.homes, self.name]))
+
+    def add_home(self, name):
+        """Another place for tables, which a mapping names as `name.table`."""
+        self.homes.append(name)
+        self.source.run_script(f"CREATE DATABASE {name} {self.charset}")
 
     def sql(self, script):
         self.source.run_script(f"USE {self.name}; SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+00:00'; {script}")
@@ -175,11 +193,10 @@ class World:
     def assert_matches_oracle(self, outcome=None):
         accounts = self.assert_documents_match_oracle()
         outcome = outcome or self.cli("status", "--json")
-        assert {
-            path: {name: outcome.accounts[path][name] for name in counts} for path, counts in accounts.items()
-        } == accounts
+        assert {path: oracle_counts(outcome.accounts[path], accounts[path]) for path in accounts} == accounts
         assert not any(account["drift"] for account in outcome.accounts.values())
         assert len(self.kept()) == sum(counts["set_aside"] for counts in accounts.values())
+        assert len(self.kept("dangling")) == sum(counts["dangling_values"] for counts in accounts.values())
 
 
 class PostgresWorld(World):
@@ -187,6 +204,9 @@ class PostgresWorld(World):
 
     def sql(self, script):
         return self.source.run_script(f"SET TIME ZONE 'UTC'; SET DateStyle = 'ISO, MDY'; {script}", self.name)
+
+    def add_home(self, name):
+        self.sql(f"CREATE SCHEMA {name}")
 
     def load(self, dump):
         """A dump's path or bytes, into this database whichever it names."""

@@ -12,6 +12,7 @@ from tests.oracle.postgres import PostgresDatabase
 from tests.oracle.tables import Database
 
 DEFAULTS = {"nulls": "keep", "names": "keep", "booleans": "false", "precision": "us", "repeat-keys": "true"}
+OF_ORPHANS = ("table", "where", "columns", "of-part")
 
 
 def migrate(server, path, object_id=None):
@@ -38,9 +39,19 @@ class Migration:
         self.zone = values.zone(source.get("timezone", "UTC"))
         settings = {name: mapping.get(name, default) for name, default in DEFAULTS.items()}
         self.roots = []
-        for element in (part for written in mapping.findall("collection") for part in self.parts(written)):
-            root = Node(self, element, None, settings)
-            self.roots += [root, *(self.orphans_of(node) for node in root.walk() if node.element.get("orphans"))]
+        for written in mapping.findall("collection"):
+            for twins in self.add([Node(self, element, None, settings) for element in self.parts(written)]):
+                if twins[0].element.get("orphans"):
+                    self.add([self.orphans_of(embed) for embed in (twins if twins[0].is_of_part else twins[:1])])
+
+    def add(self, parts):
+        """Gives, for each table in the collection, its nodes in all the parts."""
+        self.roots += parts
+        places = list(zip(*(root.walk() for root in parts), strict=True))
+        for twins in places:
+            for node in twins:
+                node.twins = twins
+        return places
 
     def parts(self, collection):
         """The collection as it would be written for each table that its `*` matches."""
@@ -61,9 +72,11 @@ class Migration:
     def orphans_of(self, embed):
         element = deepcopy(embed.element)
         element.tag = "collection"
-        element.attrib = {name: text for name, text in element.items() if name in ("table", "where", "columns")}
+        element.attrib = {name: text for name, text in element.items() if name in OF_ORPHANS}
         element.set("name", embed.element.get("orphans"))
-        if embed.key and embed.element.get("of-part") and "_part" in listed(embed.top().element.get("id")):
+        if embed.is_of_part or not embed.top().is_of_part:
+            element.set("part", embed.part)
+        if embed.key and element.get("part") and "_part" in listed(embed.top().element.get("id")):
             element.set("id", ", ".join(["_part", *embed.key]))
         if element.get("columns"):
             element.set("columns", ", ".join([element.get("columns"), *(own for own, _ in embed.pairs)]))

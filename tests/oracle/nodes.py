@@ -24,7 +24,7 @@ class Node:
         self.database, self.table = migration.database, element.get("table")
         self.settings = {name: element.get(name, outer) for name, outer in inherited.items()}
         self.name = element.get("name", recased(self.table, inherited["names"]) if parent else self.table)
-        self.part = (parent or orphans_of).part if parent or orphans_of else element.get("part")
+        self.part, self.is_of_part = parent.part if parent else element.get("part"), bool(element.get("of-part"))
         self.path = self.own_path()
         self.columns, self.uniques = self.database.columns(self.table), self.database.unique_keys(self.table)
         self.key = next((key for key in self.uniques if not any(self.columns[name]["nullable"] for name in key)), [])
@@ -36,18 +36,17 @@ class Node:
         if parent:
             self.join()
         if orphans_of:
-            parented = [row.sent for row in orphans_of.parented]
+            orphans = [row.sent for row in orphans_of.orphans]
             for row in self.rows:
-                row.wanted = row.wanted and row.sent not in parented
-        self.children = []
+                row.wanted = row.wanted and row.sent in orphans
+        self.children, self.twins = [], [self]
         for each in element:
             if each.tag in JOINED:
                 self.children.append(Node(migration, each, self, self.settings))
 
     def own_path(self):
         if not self.parent:
-            top = self.orphans_of.top() if self.orphans_of else self
-            mark = "" if top.element.get("of-part") else "@"
+            mark = "" if self.is_of_part else "@"
             return f"{self.name}..{mark}{self.part}" if self.part else self.name
         earlier = [sibling.name for sibling in self.parent.children]
         return f"{self.parent.path}/{self.name}" + (f"#{len(earlier)}" if self.name in earlier else "")
@@ -101,6 +100,13 @@ class Node:
         for parent_value, value in self.database.matches(self.table, self.parent.table, *self.pairs):
             self.by_parent[parent_value] += by_value[value]
         self.parented = {row for rows in self.by_parent.values() for row in rows}
+
+    @cached_property
+    def orphans(self):
+        """Of a table that all the parts embed, the first part has the rows for which no part has a parent."""
+        sharing = [self] if self.is_of_part else self.twins
+        parented = {row.position for twin in sharing for row in twin.parented}
+        return [row for row in self.rows if row.position not in parented and self is sharing[0]]
 
     def linked(self):
         """The columns of the one foreign key between this table and its parent's."""
