@@ -106,56 +106,71 @@ def random_calc(rng, names, depth, outermost=True):
 class RandomTable:
     """`id` is the key. A child has `parent`; a table with lookups has a column `to_<name>` for each."""
 
+    kinds, keys, postgres_types = COLUMNS, KEYS, POSTGRES
+
     def __init__(self, rng, name, depth, parent=None, lookup=False, postgres=False, keyed=False):
-        self.types = parent.types if parent else POSTGRES if postgres else {}
+        self.types = parent.types if parent else self.postgres_types if postgres else {}
         self.rng, self.name, self.parent, self.lookup = rng, name, parent, lookup
-        self.key = rng.choice(list(KEYS))
-        self.columns = {f"{name}_{n}": rng.choice(list(COLUMNS)) for n in range(rng.randint(1, 4))}
+        self.key = rng.choice(list(self.keys))
+        self.columns = {f"{name}_c{n}": rng.choice(list(COLUMNS)) for n in range(rng.randint(1, 4))}
         self.children = [
-            RandomTable(rng, f"{name}{n}", depth + 1, self, rng.random() < 0.4)
+            type(self)(rng, f"{name}{n}", depth + 1, self, rng.random() < 0.4)
             for n in range(rng.randint(depth == 0, 2 - depth // 2) if depth < 3 else 0)
         ]
         self.keyed = keyed or lookup or any(not child.lookup for child in self.children) or rng.random() < 0.7
         self.pointers = {f"to_{child.name}": child.key for child in self.children if child.lookup}
         self.pointers |= {"parent": parent.key} if parent and not lookup else {}
 
-    def load_into(self, world):
-        world.sql((LOOSE if self.types else "") + self.create() + self.fill())
+    def walk(self):
+        yield self
+        for child in self.children:
+            yield from child.walk()
 
-    def create(self):
+    def load_into(self, world):
+        created = "".join(table.create(table.name) for table in self.walk())
+        world.sql((LOOSE if self.types else "") + created + "".join(table.fill(table.name) for table in self.walk()))
+
+    def create(self, table):
         columns = [
             f"id {self.type(self.key)}{' PRIMARY KEY' if self.keyed else ''}",
             *(f"{name} {self.type(kind)}" for name, kind in (self.columns | self.pointers).items()),
         ]
-        indexes = [
-            f"CREATE INDEX {self.name}_{n} ON {self.name} ({n});" for n in self.pointers if self.rng.random() < 0.7
-        ]
-        table = f"CREATE TABLE {self.name} ({', '.join(columns)});"
-        return table + "".join(indexes + [child.create() for child in self.children])
+        prefix = table.rpartition(".")[2]
+        indexes = [f"CREATE INDEX {prefix}_{n} ON {table} ({n});" for n in self.pointers if self.rng.random() < 0.7]
+        return f"CREATE TABLE {table} ({', '.join(columns)});" + "".join(indexes)
 
     def type(self, kind):
         return self.types.get(kind, [kind])[0]
 
-    def values(self, kind):
-        return self.types.get(kind, [None, None])[1] or COLUMNS[kind][0]
+    def cell(self, name):
+        if name in self.pointers:
+            keys, spellings = self.keys[self.pointers[name]]
+            return self.rng.choice([*keys[:6], *spellings, "NULL"])
+        kind = self.columns[name]
+        return self.rng.choice([*(self.types.get(kind, [None, None])[1] or self.kinds[kind][0]), "NULL"])
 
-    def fill(self, deep=True):
+    def fill(self, table):
+        return self.write(table, self.rng.sample(self.keys[self.key][0], self.rng.choice([0, 6, 9, 10, 10])))
+
+    def write(self, table, keys):
+        """SQL that adds or replaces the rows with these keys."""
         rows = []
-        for key in self.rng.sample(KEYS[self.key][0], self.rng.choice([0, 6, 9, 10, 10])):
-            cells = [self.rng.choice([*self.values(kind), "NULL"]) for kind in self.columns.values()]
-            cells += [self.rng.choice([*KEYS[kind][0][:6], *KEYS[kind][1], "NULL"]) for kind in self.pointers.values()]
+        for key in keys:
+            cells = [self.cell(name) for name in self.columns | self.pointers]
             rows += [f"({', '.join([key, *cells])})"] * (1 if self.keyed else self.rng.randint(1, 2))
-        insert = f"REPLACE INTO {self.name} VALUES {', '.join(rows)};" if rows else ""
         if rows and self.types:
             changes = ", ".join(f"{name} = excluded.{name}" for name in self.columns | self.pointers)
             on_conflict = f" ON CONFLICT (id) DO UPDATE SET {changes}" if self.keyed else ""
-            insert = f"INSERT INTO {self.name} VALUES {', '.join(rows)}{on_conflict};"
-        return insert + "".join(child.fill() for child in self.children if deep)
+            return f"INSERT INTO {table} VALUES {', '.join(rows)}{on_conflict};"
+        return f"REPLACE INTO {table} VALUES {', '.join(rows)};" if rows else ""
 
-    def churn(self, deep=True):
+    def thin_out(self, table):
+        three = f"WHERE ctid IN (SELECT ctid FROM {table} LIMIT 3)" if self.types else "LIMIT 3"
+        return f"DELETE FROM {table} {three};"
+
+    def churn(self):
         """SQL that deletes some rows and writes others."""
-        three = f"WHERE ctid IN (SELECT ctid FROM {self.name} LIMIT 3)" if self.types else "LIMIT 3"
-        return f"DELETE FROM {self.name} {three};" + self.fill(deep)
+        return self.thin_out(self.name) + "".join(table.fill(table.name) for table in self.walk())
 
     def xml(self):
         rng, attributes = self.rng, {"table": self.name}
@@ -212,8 +227,8 @@ class RandomTable:
         for name, kind in self.columns.items() if tag != "ref" else ():
             if self.rng.random() < 0.1 and (self.keyed or not self.parent):  # Without a key, all columns order rows.
                 inner.append(f'<omit column="{name}"/>')
-            elif COLUMNS[kind][1] and self.rng.random() < 0.6:
-                rules, checks = self.rng.choice(COLUMNS[kind][1])
+            elif self.kinds[kind][1] and self.rng.random() < 0.6:
+                rules, checks = self.rng.choice(self.kinds[kind][1])
                 label = self.rng.choice([name, f"{self.name}_in.{name}"])
                 inner.append(f'<field name="{label}" from="{name}" {rules}>{checks}</field>')
         inner += self.added(inner) if tag != "ref" else []

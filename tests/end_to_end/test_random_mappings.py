@@ -1,7 +1,9 @@
 """Random schemas, mappings, rules and chunk sizes, against the oracle."""
 
+import pytest
 from hypothesis import given
 
+from tests.drawn import features
 from tests.properties import choices, example_world, examples
 from tests.random_world import RandomTable
 
@@ -16,3 +18,19 @@ def test_documents_and_account_equal_the_oracles(any_world, rng):
         for _ in range(2):
             world.assert_matches_oracle(world.run("--chunk-rows", rng.choice([1000, 5, 2])))
             world.sql(root.churn())
+
+
+@pytest.mark.parametrize("number", features.numbers(quick=2))
+def test_every_feature_equals_the_oracle(any_world, number):
+    draw = features.numbered_draw(number, postgres=any_world.dialect == "postgresql")
+    draw.load_into(any_world)
+    any_world.assert_matches_oracle(any_world.run("--chunk-rows", draw.rng.choice([1000, 5])))
+    draw.churn(any_world)
+    any_world.assert_matches_oracle(any_world.run())
+    draw.assert_indexed(any_world)
+
+
+@pytest.mark.parametrize(("postgres", "followed"), [(False, False), (True, False), (False, True)])
+def test_the_draws_use_every_feature(postgres, followed):
+    draws = [features.numbered_draw(number, postgres, followed) for number in range(features.DRAWS)]
+    assert features.FEATURES - set().union(*map(features.used_by, draws)) == set()

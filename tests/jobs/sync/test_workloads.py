@@ -12,10 +12,11 @@ from hypothesis import given, note
 
 from airflow_rdb2mongo.engine import chunking
 from airflow_rdb2mongo.jobs.sync import change_feed, changed_rows, entry_cache, rebuild, rescan, syncer
+from tests.drawn import features
+from tests.drawn.mapping import Draw
 from tests.interference import Interference
 from tests.jobs.sync.test_sync import ORDERS, SHOP
 from tests.properties import choices, example_world, examples
-from tests.random_world import RandomTable
 from tests.world import wait_for
 
 VISITS = """
@@ -79,13 +80,17 @@ def open_shop(world, rng):
 
 
 def open_random_schema(world, rng):
-    root = RandomTable(rng, "t", depth=0, keyed=True)
-    root.load_into(world)
-    world.map(root.xml(), sdb='timezone="America/New_York"')
-    tables = [root]
-    for table in tables:
-        tables += table.children
-    return lambda: world.sql(rng.choice(tables).churn(deep=False))
+    draw = Draw(rng, followed=True)
+    draw.load_into(world)
+
+    def change():
+        table = rng.choice(draw.mapped)
+        if rng.random() < 0.5:
+            draw.churn(world, [table])
+        else:
+            draw.nudge(world, table)
+
+    return change
 
 
 def change_and_run(interference, arguments, kill_after):
@@ -121,6 +126,22 @@ def test_changes_and_kills_at_every_step(each_world, open_schema, rng):
         for _ in range(3):
             change_and_run(interference, sync, rng.choice([None, rng.randrange(15), rng.randrange(40)]))
         assert_converges(world)
+
+
+@pytest.mark.parametrize("number", features.numbers(quick=1))
+def test_every_feature_is_followed_by_key(each_world, monkeypatch, number):
+    """`world.sync` fails on any rescan, and no recount mends what sync misses."""
+    world, draw = each_world, features.numbered_draw(number, followed=True)
+    draw.load_into(world)
+    choose_thresholds(monkeypatch, draw.rng)
+    world.run("--chunk-rows", draw.rng.choice([1000, 5]))
+    tables = draw.rng.sample(draw.mapped * 2, 2 * len(draw.mapped))
+    for round_ in range(4):
+        for table in tables[round_::4]:
+            draw.nudge(world, table)
+        world.sync()
+        world.assert_documents_match_oracle()
+    world.assert_matches_oracle(world.sync("--recount"))
 
 
 def choose_thresholds(monkeypatch, rng):
