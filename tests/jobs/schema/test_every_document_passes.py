@@ -6,6 +6,8 @@ import pytest
 from bson import json_util
 from hypothesis import given
 
+from airflow_rdb2mongo.report.documents import to_json
+from tests.drawn import features
 from tests.end_to_end.test_cases import CASES
 from tests.jobs.schema.handover import Handover
 from tests.properties import choices, example_world, examples
@@ -91,3 +93,17 @@ def test_random_mappings(any_world, rng):
         handover = Handover(world)
         world.run()
         handover.assert_all_pass()
+
+
+@pytest.mark.parametrize("number", features.numbers(quick=0))
+def test_every_feature_is_foretold(any_world, number):
+    """By `check` and `preview` too."""
+    features.numbered_draw(number, postgres=any_world.dialect == "postgresql").load_into(any_world)
+    handover, sizes = Handover(any_world), any_world.cli("check", "--json").json["sizes"]
+    dry, previews = any_world.cli("check", "--data", "--json"), any_world.cli("preview", "--json").json["collections"]
+    outcome = any_world.run()
+    handover.assert_all_pass()
+    assert dry.accounts == outcome.accounts
+    assert sum(size["bytes"] for size in sizes) == sum(sum(map(len, any_world.stored(name))) for name in handover.paths)
+    stored = [to_json(document) for name in handover.paths for document in any_world.stored(name)]
+    assert all(each["document"] in stored for own in previews.values() for each in own if each["document"])
