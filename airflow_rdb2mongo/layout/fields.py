@@ -68,7 +68,8 @@ def resolve_fields(
 
 
 def total_field(node: spec.Embed, total: Total, table: Table, names: Names, zone: tzinfo) -> list[Field]:
-    resolver = _Fields(table, frozenset(), names, zone, node.style, [], [])
+    """It is never made a bool: that can fail, and a total has no row to set aside."""
+    resolver = _Fields(table, frozenset(), names, zone, replace(node.style, booleans=False), [], [])
     rules = spec.Field(node.line, node.name, total.name, node.omit_nulls, node.style.drop_micros)
     resolver.add_column(rules, total, hidden=False)
     return resolver.fields

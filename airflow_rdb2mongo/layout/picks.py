@@ -15,8 +15,9 @@ _Path = tuple[str, ...]
 
 def with_picks(node: TableNode, embed: spec.Embed, names: Names) -> TableNode:
     key, value = (_pick(node, name, names) if name else None for name in (embed.key, embed.value))
-    if key and (key.field.is_array or key.field.is_opaque or key.field.referent if key.field else key.node is not node):
-        names.wrong(node.line, f'key="{embed.key}" must be a field that holds one text, number or date.')
+    if key and not _can_name_fields(key, node):
+        message = f'key="{embed.key}" must be a field that holds one text, number or date from its own or a merged row.'
+        names.wrong(node.line, message)
     if value and _loses_micros(value) and not node.joined.traits.one_row:
         names.wrong(
             node.line,
@@ -26,6 +27,12 @@ def with_picks(node: TableNode, embed: spec.Embed, names: Names) -> TableNode:
     link = replace(node.joined, key=key.path if key else (), value=value.path if value else ())
     node = replace(node, link=link)
     return _narrowed(node, (link.key, link.value), names) if value else node
+
+
+def _can_name_fields(key: Member, node: TableNode) -> bool:
+    if key.field is None:  # An inner embed, or a column that a function gives.
+        return key.node is node
+    return not (key.field.is_array or key.field.is_opaque or key.field.referent or key.node.total)
 
 
 def _loses_micros(member: Member) -> bool:

@@ -5,6 +5,7 @@ from airflow_rdb2mongo.mapping.model import Check, Field, Refers
 from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.mapping.vocabulary import CLEAN_STEPS, ELSE, TESTS, TYPES
 
+_COMPUTED = {"merge", "calc", "split"}
 _MENDS = {"clamp": ("min", "max"), "round": ("scale",)}
 _ESCAPES = {r"\t": "&#9;", r"\n": "&#10;", r"\r\n": "&#13;&#10;"}
 
@@ -46,7 +47,9 @@ def read_field(element: Element, omit_nulls: bool, style: Style) -> Field:
 def _refers(element: Element, otherwise: str, default: str | None) -> Refers | None:
     acts = "else" in element.xml.attrib and otherwise not in _MENDS and (otherwise != "default" or default is not None)
     collection = element.name("refers")
-    return Refers(collection, element.name("on"), otherwise if acts else None) if collection else None
+    if not collection or set(element.xml.attrib) & _COMPUTED:  # That is reported as a contradiction.
+        return None
+    return Refers(collection, element.name("on"), otherwise if acts else None)
 
 
 def _contradictions(element: Element, field: Field, otherwise: str, checks: list[Check], style: Style) -> list[str]:
@@ -62,7 +65,7 @@ def _contradictions(element: Element, field: Field, otherwise: str, checks: list
             "encoding" in given and field.is_added
         ),
         "refers= goes on a <field> of one column, without merge, calc or split.": "refers" in given
-        and bool(given & {"merge", "calc", "split"}),
+        and bool(given & _COMPUTED),
         'on= goes with refers="...".': "on" in given and "refers" not in given,
         'part= needs split="...".': "part" in given and split is None,
         "split= is empty. Give it the text that separates the parts.": split == "",

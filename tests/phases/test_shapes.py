@@ -87,6 +87,14 @@ def test_aggregates(blog):
     assert field(blog, "n") == [1, 0, 1]
 
 
+def test_booleans_leaves_an_aggregate_a_number(world):
+    world.sql("CREATE TABLE t (id INT PRIMARY KEY, flag TINYINT(1)); INSERT INTO t VALUES (1, 1), (2, 2)")
+    world.map("""<collection table="t" columns="id" booleans="true">
+      <aggregate name="most" table="t" on="id" calc="MAX(flag)"/></collection>""")
+    world.run()
+    world.assert_holds("t", [{"_id": n, "id": n, "most": n} for n in (1, 2)])
+
+
 def test_a_polymorphic_reference(blog):
     body = """<collection table="post">
       <embed name="item" table="tag" on="id=item_id" when="kind = 'tag'" columns="name"/>
@@ -156,6 +164,12 @@ def test_refers_stores_the_documents_id(blog):
         ('<embed table="note" on="post_id=id" value="ok"><embed table="tag" on="id"/></embed>', "nothing of"),
         ('<embed table="author" on="id=author_id" orphans="lost"/>', "need no parent"),
         ('<embed name="x" table="tag" on="id" when="id = 1"/><embed name="x" table="author" on="id"/>', "clashes"),
+        ('<field name="next" calc="id + 1" refers="post"/>', "without merge, calc or split"),
+        (
+            '<embed table="meta" on="post_id=id" as="pivot" key="n">'
+            '<aggregate name="n" table="note" on="id" calc="COUNT(*)"/></embed>',
+            "from its own or a merged row",
+        ),
         ('<field name="item_id" refers="posts"/>', 'Did you mean "post"?'),
         ('<field name="item_id" refers="post" else="reject"/>', "without end"),
     ],
