@@ -9,6 +9,7 @@ from typing import Any
 
 from airflow_rdb2mongo.engine.parts.finding import chosen, vanished_parts, with_parts, without_new_parts
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
+from airflow_rdb2mongo.layout.columns import tables_for_omits
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import resolve, spec_nodes
 from airflow_rdb2mongo.ledger.base import Ledger
@@ -167,7 +168,11 @@ def survey(
     mapping, of_patterns = with_parts(mapping, source)
     if only is not None:
         only = [] if of_patterns else chosen(mapping.names, only)
-    catalog, missing_grants = source.catalog({spec_node.table for spec_node in spec_nodes(mapping, only)})
+    nodes = list(spec_nodes(mapping, only))
+    tables = {spec_node.table for spec_node in nodes}
+    catalog, missing_grants = source.catalog(tables)
+    if others := tables_for_omits(nodes, catalog) - tables:
+        catalog, _ = source.catalog(tables | others)
     collections, mistakes = resolve(mapping, catalog, source.result_column, only)
     for collection in collections:
         found = sql_mistakes(source, mapping.file, collection.root)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from airflow_rdb2mongo.columns.schema import Column, Part, Table
 from airflow_rdb2mongo.layout.groups import Groups
-from airflow_rdb2mongo.layout.names import Names, match_name
+from airflow_rdb2mongo.layout.names import Catalog, Names, match_name
 from airflow_rdb2mongo.mapping import model as spec
 
 
@@ -47,8 +47,24 @@ def carried_columns(node: spec.Node, table: Table, names: Names) -> list[Column]
     return list(dict.fromkeys([*listed, *(column for column in table.columns if column in with_field)]))
 
 
+def tables_for_omits(nodes: Iterable[spec.Node], catalog: Catalog) -> set[str]:
+    """Where a part lacks a column that it omits, the other parts' tables tell whether the name is misspelt."""
+    found = set[str]()
+    for node in nodes:
+        if node.omits and (table := catalog.known_table(node.table)):
+            found.update(*(omit.part_tables for omit in node.omits if not known_columns(table, [omit.column])))
+    return found
+
+
+def _is_for_other_parts(omit: spec.Omit, table: Table, names: Names) -> bool:
+    if known_columns(table, [omit.column]):
+        return False
+    return any(known_columns(other, [omit.column]) for other in map(names.known_table, omit.part_tables) if other)
+
+
 def omitted_columns(node: spec.Node, table: Table, names: Names) -> frozenset[str]:
-    omitted = {column.name: omit for omit in node.omits if (column := names.column(table, omit.column, omit.line))}
+    own = (omit for omit in node.omits if not _is_for_other_parts(omit, table, names))
+    omitted = {column.name: omit for omit in own if (column := names.column(table, omit.column, omit.line))}
     if not node.columns:
         return frozenset(omitted)
     for column in known_columns(table, node.columns):

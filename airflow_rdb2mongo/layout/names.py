@@ -29,6 +29,9 @@ class Catalog:
     server_zone: str
     is_utc: bool
 
+    def known_table(self, name: str) -> Table | None:
+        return self.tables.get(match_name(name, self.table_names) or name)
+
 
 @dataclass
 class Names:
@@ -41,7 +44,7 @@ class Names:
             self.mistakes.append(mistake)
 
     def known_table(self, name: str) -> Table | None:
-        return self.catalog.tables.get(match_name(name, self.catalog.table_names) or name)
+        return self.catalog.known_table(name)
 
     def table(self, name: str, line: int) -> Table | None:
         if match_name(name, self.catalog.table_names) is None:

@@ -34,6 +34,7 @@ def expand(mapping: spec.Mapping, tables: Sequence[ListedTable]) -> tuple[spec.M
             owner, found = each, expansion.tables_of(each)
         elif owner and Part.name in map(str.lower, owner.id) and (each.part or expansion.is_pattern(each.table)):
             each = replace(each, id=(Part.name,))
+        each = expansion.with_part_tables(each, list(found))
         if expansion.is_pattern(each.table):
             collections += [expansion.part(each, text, found) for text in found]
         elif expansion.has_no_pattern(each):
@@ -118,6 +119,13 @@ class _Expansion:
             part=text if collection.part is None else f"{collection.part}:{text}",
             orphans_of=collection.orphans_of and self.with_text(collection.orphans_of, text),
         )
+
+    def with_part_tables(self, node: _Node, texts: list[str]) -> _Node:
+        omits = node.omits
+        if omits and self.is_pattern(node.table):
+            tables = tuple(self._table(node.table, text) for text in texts)
+            omits = tuple(replace(omit, part_tables=tables) for omit in omits)
+        return replace(node, omits=omits, children=tuple(self.with_part_tables(each, texts) for each in node.children))
 
     def _with_shares(self, node: _Node, text: str, texts: list[str]) -> _Node:
         children = []

@@ -95,6 +95,8 @@ class Field:
 class Omit:
     line: int
     column: str
+    # On a pattern: the tables of all its parts. It is enough that one of them has the column.
+    part_tables: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)

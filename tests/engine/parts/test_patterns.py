@@ -179,3 +179,16 @@ def test_a_partition_is_no_part_beside_its_table(pg_world):
     )
     pg_world.map(ORDERS.format(""))
     assert by_name(pg_world.run(), "documents") == {"orders..a": 1}
+
+
+def test_an_omit_needs_its_column_in_only_one_part(any_world):
+    world = any_world
+    world.sql("""CREATE TABLE o_1 (id INT PRIMARY KEY); CREATE TABLE o_2 (id INT PRIMARY KEY, card INT);
+        INSERT INTO o_1 VALUES (1); INSERT INTO o_2 VALUES (2, 4111)""")
+    body = '<collection name="o" table="o_*"><omit column="{}"/></collection>'
+    world.map(body.format("crad"))
+    assert 'has no column "crad"' in world.cli("run", "--collections", "o..2", status=2).text
+    world.map(body.format("card"))
+    world.run("--collections", "o..1")
+    world.run()
+    world.assert_holds("o", [{"_id": n, "id": n} for n in (1, 2)])
