@@ -31,6 +31,8 @@ def resolve_total(embed: spec.Embed, table: Table, names: Names, result_column: 
         typed = own
     elif call.function in _SUMS and typed.kind in INTEGERS:
         typed = replace(typed, kind=Kind.DECIMAL, type_name="numeric")
+    elif call.function in _SUMS and typed.kind is Kind.FLOAT:
+        typed = replace(typed, kind=Kind.DOUBLE, type_name="float8")
     if typed.kind is Kind.UNSUPPORTED:
         names.wrong(embed.line, f'calc="{text}" gives a type that is not supported. CAST it to text or a number.')
         return None

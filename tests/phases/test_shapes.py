@@ -87,6 +87,16 @@ def test_aggregates(blog):
     assert field(blog, "n") == [1, 0, 1]
 
 
+def test_single_floats_are_added_up_as_doubles(any_world):
+    any_world.sql("""CREATE TABLE t (id INT PRIMARY KEY, p INT, f FLOAT4);
+        INSERT INTO t VALUES (1, 1, 16777216), (2, 1, 1)""")
+    any_world.map("""<collection table="t" columns="id" where="id = 1">
+      <aggregate name="all" table="t" on="p=id" calc="SUM(f)"/>
+      <aggregate name="each" table="t" on="p=id" calc="SUM(DISTINCT f)"/></collection>""")
+    any_world.run()
+    any_world.assert_holds("t", [{"_id": 1, "id": 1, "all": 16777217.0, "each": 16777217.0}])
+
+
 def test_booleans_leaves_an_aggregate_a_number(world):
     world.sql("CREATE TABLE t (id INT PRIMARY KEY, flag TINYINT(1)); INSERT INTO t VALUES (1, 1), (2, 2)")
     world.map("""<collection table="t" columns="id" booleans="true">

@@ -6,7 +6,7 @@ from dataclasses import replace
 from airflow_rdb2mongo.columns.decoding import NOT_UNICODE
 from airflow_rdb2mongo.columns.schema import Column, Kind, Table, Total
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.sources.dialect import Bound, Dialect, every
+from airflow_rdb2mongo.sources.dialect import Bound, Dialect, enclosed, every
 from airflow_rdb2mongo.sources.postgres import large_objects
 from airflow_rdb2mongo.sources.postgres.large_objects import Contents
 from airflow_rdb2mongo.sources.table_names import ONLY
@@ -58,9 +58,10 @@ class PostgresDialect(Dialect):
         return from_item(table)
 
     def total(self, total: Total) -> str:
-        """A sum of floats depends on their order, which would otherwise vary with the plan."""
-        if total.function in ("SUM", "AVG") and total.kind in (Kind.FLOAT, Kind.DOUBLE) and not total.distinct:
-            total = replace(total, argument=f"{total.argument}\nORDER BY {total.argument}")
+        """A sum of floats depends on their order, which would vary with the plan. One of REALs keeps only 7 digits."""
+        if total.function in ("SUM", "AVG") and total.kind is Kind.DOUBLE:
+            double = f"{enclosed(total.argument)}::float8"
+            total = replace(total, argument=f"{double} ORDER BY {double}")
         return super().total(total)
 
     def column(self, table: str, column: Column) -> str:
