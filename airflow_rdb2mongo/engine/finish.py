@@ -7,6 +7,7 @@ from functools import partial
 from airflow_rdb2mongo.engine.guards.ownership import current_states
 from airflow_rdb2mongo.engine.guards.rejects import too_many
 from airflow_rdb2mongo.engine.indexes import drop_unwanted
+from airflow_rdb2mongo.engine.outdated_rows import drop_outdated_rows
 from airflow_rdb2mongo.engine.parts.moves import release_moved
 from airflow_rdb2mongo.engine.parts.siblings import count_foreign, indexes_of_siblings
 from airflow_rdb2mongo.engine.parts.vanished import retire
@@ -17,14 +18,11 @@ from airflow_rdb2mongo.engine.summary import current, is_complete, summarise, wi
 from airflow_rdb2mongo.errors import DataError, GuardError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.moves import can_change_part
-from airflow_rdb2mongo.ledger.audit import SET_ASIDE
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import stored_result
 from airflow_rdb2mongo.ledger.states import CollectionState, PassState
-from airflow_rdb2mongo.phases.clean.audit import audit_ids
 from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.results import CollectionResult, Problem, Result
-from airflow_rdb2mongo.targets.base import Store
 
 
 def finish(session: Session) -> Result:
@@ -44,7 +42,7 @@ def finish(session: Session) -> Result:
         if keeps_rows:
             store.audit_rows.drop_before(state.pass_number)
             if state.outdated and not any(record.stale for record in records):
-                _drop_outdated_rows(store, records)
+                drop_outdated_rows(store, records)
         if troubled := [record for record in current(state, records) if record.problem_count]:
             # The reconciler may yet explain a problem of a chunk that has changed, or that shares an id.
             succeeded &= all(record.stale or record.contested for record in troubled)
@@ -71,17 +69,6 @@ def finish(session: Session) -> Result:
 def _waits_for_other_parts(one: tuple[Collection, CollectionState, list[ChunkRecord]]) -> bool:
     collection, _, records = one
     return collection.part is not None and any(record.clashing for record in records)
-
-
-def _drop_outdated_rows(store: Store, records: list[ChunkRecord]) -> None:
-    """Once all that sync changed has been read again, a row is set aside only if some chunk says so."""
-    store.audit_rows.drop_from_sync()
-    if unclaimed := set(store.audit_rows.shared_set_aside()):
-        for record in records:
-            for (path, label), rows in store.ledger.arrays(record.number, "marks").items():
-                if label.startswith(SET_ASIDE):
-                    unclaimed.difference_update(audit_ids(store.name, path, SET_ASIDE, rows).to_pylist())
-        store.audit_rows.drop(sorted(unclaimed))
 
 
 def _finish(

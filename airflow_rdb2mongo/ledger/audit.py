@@ -25,8 +25,8 @@ class AuditRows(Protocol):
 
     def drop_from_sync(self) -> None: ...
 
-    def shared_set_aside(self) -> list[str]:
-        """The ids of those that no one chunk owns."""
+    def shared(self, kinds: Sequence[str]) -> Iterator[dict[str, str]]:
+        """Those that no one chunk owns: the `_id`, `path`, `kind` and `reason` of each, and any `field`."""
 
     def drop(self, ids: Sequence[str] | None = None) -> None: ...
 

@@ -61,6 +61,10 @@ def clean(chunk: Chunk) -> Cleaned:
     return out
 
 
+def change_label(kind: str, field: str, rule: str) -> str:
+    return f"{kind}: {field}: {rule}"
+
+
 def imbalance(node: TableNode, found: str) -> DataError:
     return DataError(
         f'The rows of "{node.table.name}" do not balance: {found}. The chunk was not written. '
@@ -115,7 +119,7 @@ def _changes(chunk: Chunk, node: TableNode, own: RowOutcomes, out: Cleaned) -> d
     for found in chunk.validation(node).found:
         name, migrated = node.fields[found.position].name, own.of[found.rows] == RowOutcome.MIGRATED
         if found.action in (REPLACED, CORRECTED, DANGLING) and migrated.any():
-            labelled[f"{found.action}: {name}: {found.rule}"] = found.rows[migrated]
+            labelled[change_label(found.action.value, name, found.rule)] = found.rows[migrated]
             originals = None if node.total else found.originals  # A total has no one row to be listed under.
             if originals is not None and len(at := np.flatnonzero(migrated[: len(originals)])):
                 rows, before = found.rows[at], {name: originals.take(at)}
@@ -139,7 +143,7 @@ def _filled_blanks(chunk: Chunk, node: TableNode, own: RowOutcomes, out: Cleaned
     for finding, rows in own.blanks:
         if finding.action is Action.REPLACED and len(rows := rows[own.of[rows] == RowOutcome.MIGRATED]):
             name = finding.field.name
-            labelled[f"{REPLACED}: {name}: {finding.rule}"] = rows
+            labelled[change_label(REPLACED, name, finding.rule)] = rows
             before = {name: Cells(pa.nulls(len(rows)))}
             out.audited.append(audit.changed_values(chunk, node, finding.action, name, finding.rule, rows, before))
     return labelled

@@ -25,6 +25,10 @@ def audit_ids(collection: str, path: str, label: str, rows: pa.Array) -> pa.Arra
     return join([prefix, digits], len(rows)).view(TEXT)
 
 
+def change_ids(collection: str, path: str, kind: str, field: str, rule: str, rows: pa.Array) -> pa.Array:
+    return audit_ids(collection, path, f"{kind} {field} {rule}", rows)
+
+
 def set_aside_rows(chunk: Chunk, node: TableNode, reason: str, rows: Numbers) -> Audited:
     ids = audit_ids(chunk.collection.name, node.path, SET_ASIDE, row_identities(chunk, node, rows))
     return Audited(node.path, rows, ids, SET_ASIDE, reason)
@@ -40,7 +44,7 @@ def changed_values(
         keys = identities([pa.array(sample + chunk.span.number % _SAMPLED_CHUNKS * _SAMPLES_A_CHUNK)], False)
     else:
         keys = row_identities(chunk, node, rows)
-    ids = audit_ids(chunk.collection.name, node.path, f"{action} {field} {rule}", keys)
+    ids = change_ids(chunk.collection.name, node.path, action.value, field, rule, keys)
     stored = None if _may_be_masked(chunk, node, field) else originals
     return Audited(node.path, rows, ids, action.value, rule, field, stored)
 

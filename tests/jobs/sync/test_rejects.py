@@ -25,3 +25,20 @@ def test_rejects_and_orphans_come_and_go(each_world, monkeypatch):
         world.sync()
         assert sorted(row["key"]["id"] for row in world.kept()) == listed
     world.assert_matches_oracle(world.sync("--recount"))
+
+
+def test_a_recount_unlists_the_mended_values_of_a_lookup(world):
+    world.sql(
+        """CREATE TABLE line (id INT PRIMARY KEY, product_id INT); CREATE TABLE maker (id INT PRIMARY KEY);
+           CREATE TABLE product (id INT PRIMARY KEY, maker_id INT, price INT);
+           INSERT INTO line VALUES (1, 1), (2, 2); INSERT INTO product VALUES (1, 7, -1), (2, 8, -2)"""
+    )
+    world.map(
+        """<collection table="line"><embed table="product" on="id=product_id">
+             <field name="maker_id" refers="maker"/><field name="price"><check min="0" else="null"/></field>
+           </embed></collection><collection table="maker"/>"""
+    )
+    world.run()
+    world.sql("INSERT INTO maker VALUES (7); UPDATE product SET price = 1 WHERE id = 1")
+    world.sync()
+    assert [[row["original"] for row in world.kept(kind)] for kind in ("dangling", "replaced")] == [[8], [-2]]

@@ -66,9 +66,9 @@ class MongoAuditRows:
     def drop_from_sync(self) -> None:
         self._remove({"chunk": FROM_SYNC})
 
-    def shared_set_aside(self) -> list[str]:
-        query = {"collection": self._collection, "chunk": None, "kind": SET_ASIDE}
-        return [row["_id"] for row in self._rows.find(query, ["_id"])]
+    def shared(self, kinds: Sequence[str]) -> Iterator[dict[str, str]]:
+        query = {"collection": self._collection, "chunk": None, "kind": {"$in": list(kinds)}}
+        return self._rows.find(query, ["path", "kind", "field", "reason"])
 
     def drop(self, ids: Sequence[str] | None = None) -> None:
         if ids is None:
