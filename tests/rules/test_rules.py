@@ -17,6 +17,7 @@ from airflow_rdb2mongo.columns.cells import Cells
 from airflow_rdb2mongo.columns.fragments import join
 from airflow_rdb2mongo.mapping.elements import Element
 from airflow_rdb2mongo.mapping.fields import read_field
+from airflow_rdb2mongo.mapping.style import Style
 from airflow_rdb2mongo.rules.added import derive
 from airflow_rdb2mongo.rules.fields import apply_rules
 from airflow_rdb2mongo.rules.verdict import RuleError, Verdict
@@ -40,7 +41,7 @@ def column(values):
 def results(xml, **columns):
     """Each row's stored BSON, or NO. A field that is not added reads the column `x`."""
     element = Element(etree.fromstring(xml if xml.startswith("<") else f'<field name="f" {xml}/>'), "", [])
-    field, inputs = read_field(element, False), {name: column(values) for name, values in columns.items()}
+    field, inputs = read_field(element, False, Style()), {name: column(values) for name, values in columns.items()}
     assert element.mistakes == []
     count = len(next(iter(inputs.values())))
     start, no_value = derive(field, inputs, count, ZONE) if field.is_added else (Verdict(inputs["x"]), None)
