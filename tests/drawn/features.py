@@ -101,3 +101,13 @@ def numbers(quick):
     """For a test's parameter. Each batch beyond the usual four adds `DRAWS` more."""
     count = DRAWS * max(1, BATCHES - 3)
     return [pytest.param(number, marks=pytest.mark.slow if number >= quick else ()) for number in range(count)]
+
+
+def variants(sources, quick):
+    """(source, number). MySQL 8.4 may be emulated, so it gets only the first draws, which use the most features."""
+    return [
+        pytest.param(source, number, marks=each.marks)
+        for source in sources
+        for number, each in enumerate(numbers(0 if source == "mysql84" else quick))
+        if source != "mysql84" or number % DRAWS < 2
+    ]

@@ -20,7 +20,11 @@ def test_documents_and_account_equal_the_oracles(any_world, rng):
             world.sql(root.churn())
 
 
-@pytest.mark.parametrize("number", features.numbers(quick=2))
+@pytest.mark.parametrize(
+    ("any_world", "number"),
+    features.variants(["default_source", "mysql84", "postgres"], quick=2),
+    indirect=["any_world"],
+)
 def test_every_feature_equals_the_oracle(any_world, number):
     draw = features.numbered_draw(number, postgres=any_world.dialect == "postgresql")
     draw.load_into(any_world)

@@ -91,9 +91,17 @@ def in_array(member):
     return None if is_null(member) else values.storable(member.value)
 
 
+def plain_members(node, row):
+    """Its own and merged fields, with no reference followed: that may lead back to the row that is being judged."""
+    yield from fields.of(node, row)
+    for child in (child for child in node.children if child.shape == "merge"):
+        [match] = child.migrated_under(row) or [child.blank]
+        yield from plain_members(child, match) if child.applies_to(row) else outline(child)
+
+
 def pivot_key(node, row):
     """None if it cannot be a field's name."""
-    member = pick(members(node, row), node.element.get("key"))
+    member = pick(list(plain_members(node, row)), node.element.get("key"))
     if member.source_text is None and is_null(member):
         return None
     try:

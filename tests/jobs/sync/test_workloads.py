@@ -128,7 +128,9 @@ def test_changes_and_kills_at_every_step(each_world, open_schema, rng):
         assert_converges(world)
 
 
-@pytest.mark.parametrize("number", features.numbers(quick=1))
+@pytest.mark.parametrize(
+    ("each_source", "number"), features.variants(["default_source", "mysql84"], quick=1), indirect=["each_source"]
+)
 def test_every_feature_is_followed_by_key(each_world, monkeypatch, number):
     """`world.sync` fails on any rescan, and no recount mends what sync misses."""
     world, draw = each_world, features.numbered_draw(number, followed=True)
