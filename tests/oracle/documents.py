@@ -102,7 +102,7 @@ def plain_members(node, row):
 def pivot_key(node, row):
     """None if it cannot be a field's name."""
     member = pick(list(plain_members(node, row)), node.element.get("key"))
-    if member.source_text is None and is_null(member):
+    if is_null(member):
         return None
     try:
         key = member.source_text or conversions.convert("string", None, None, member.value)
