@@ -32,12 +32,15 @@ def read_totals(source: Source, selection: Selection, parent_values: Sequence[pa
 
 def count_all(source: Source, selection: Selection) -> Totals:
     """Whatever any condition says. Each value is how many of the group's rows meet the aggregate's own `where`."""
-    meets = f"CASE WHEN {every(source.sql.own_filter(selection.lineage[-1]))} THEN 1 END"
+    own = every(source.sql.own_filter(selection.lineage[-1]))
+    meets = f"CASE WHEN {own} THEN 1 END"
     wanted = Total("_rdb2mongo_wanted", Kind.INT64, "bigint", nullable=False, function="COUNT", argument=meets)
-    return _read(source, selection, wanted, [source.sql.rows_of(selection.lineage, selection.top, filtered=False)])
+    rows = source.sql.rows_of(selection.lineage, selection.top, filtered=False)
+    return _read(source, selection, wanted, [rows], named_by=own)
 
 
-def _read(source: Source, selection: Selection, total: Total, clauses: list[str]) -> Totals:
+def _read(source: Source, selection: Selection, total: Total, clauses: list[str], named_by: str = "TRUE") -> Totals:
+    """A group is named after the rows that meet `named_by`, if any do: so it has one name, filtered or not."""
     sql, node = source.sql, selection.lineage[-1]
     joined_on = node.joined.columns
     if node.joined.by_integer:
@@ -47,7 +50,8 @@ def _read(source: Source, selection: Selection, total: Total, clauses: list[str]
         own = [raw[column.name] for column in joined_on]
         return Totals(raw[total.name], raw[_ROWS.name], own, own)
     matched = [sql.matched(position) for position in range(len(joined_on))]
-    names = [f"MIN(MD5({sql.exact(node, column)}))" for column in joined_on] if node.shared else []
+    digests = [f"MD5({sql.exact(node, column)})" for column in joined_on] if node.shared else []
+    names = [f"COALESCE(MIN(CASE WHEN {named_by} THEN {each} END), MIN({each}))" for each in digests]
     clauses = [f"{clause} GROUP BY {', '.join(matched)}" for clause in clauses]
     raw, sent = source.fetch(node, [total, _ROWS], matched + names, clauses)
     return Totals(raw[total.name], raw[_ROWS.name], [sent[t] for t in matched], [sent[t] for t in names or matched])

@@ -149,3 +149,19 @@ def test_a_recount_after_a_sync_balances_the_lookups_far_from_the_change(world):
     for change in ("UPDATE line SET product_id = 4 WHERE id = 1", "DELETE FROM maker WHERE id = 3"):
         world.sql(change)
         world.assert_matches_oracle(world.sync("--recount"))
+
+
+def test_an_aggregate_under_a_lookup_counts_a_group_once_however_its_rows_spell_the_key(world):
+    world.sql(
+        """CREATE TABLE post (id INT PRIMARY KEY, tag CHAR(1)); CREATE TABLE tag (id CHAR(1) PRIMARY KEY);
+           CREATE TABLE vote (id INT PRIMARY KEY, tag CHAR(1), up INT);
+           INSERT INTO post VALUES (1, 'a'), (2, 'b'); INSERT INTO tag VALUES ('a'), ('b');
+           INSERT INTO vote VALUES (1, 'a', 1), (2, 'A', 0), (3, 'b', 0), (4, 'B', 1), (5, 'A', 0), (6, 'b', 0)"""
+    )
+    for up in (0, 1):
+        world.map(
+            f"""<collection name="post{up}" table="post"><embed name="about" table="tag" on="id=tag">
+                  <aggregate name="votes" table="vote" on="tag=id" where="up = {up}" calc="COUNT(*)"/>
+                </embed></collection>"""
+        )
+        world.assert_matches_oracle(world.run())
