@@ -59,7 +59,7 @@ def add_up(
     totals: dict[str, Counter[str]] = defaultdict(Counter)
     for path, label, count in counts:
         totals[path][label] += count
-    aggregates = {node["path"] for node in nodes if node["shape"] == "aggregate"}
+    aggregates = {node["path"] for node in nodes if node.get("shape") == "aggregate"}
     for part in shared_ids if any(node["shared"] for node in nodes) else ():
         for path in {path for path, _ in part}:
             labelled = {label: rows for (own, label), rows in part.items() if own == path}

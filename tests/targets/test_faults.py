@@ -47,8 +47,8 @@ def members(world):
 def test_a_permanent_refusal_is_not_tried_again(world):
     world.db.create_collection("t")
     world.db.t.create_index([("n", "2dsphere")])
-    said = with_table(world).run(status=1).text
-    assert "refused the document 1 " in said and "Trying again" not in said and "{" not in said.splitlines()[-1]
+    said = with_table(world).cli("run", status=1).text
+    assert "so it was not written" in said and "Trying again" not in said and "{" not in said
 
 
 def test_a_write_that_lands_after_it_was_looked_for_is_still_ours(world, monkeypatch):
