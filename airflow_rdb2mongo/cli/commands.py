@@ -124,6 +124,8 @@ def run(args: Namespace) -> int:
         collections=args.collections,
         until=_until(args, mapping),
         adopt=getattr(args, "adopt", False),
+        workers=args.workers,
+        readers=args.readers,
     )
     source, target = connections.source(args, mapping), connections.target(args, mapping)
     with shown() as progress:
@@ -190,7 +192,9 @@ def verify(args: Namespace) -> int:
         raise UsageError("verify writes nothing without --repair, so --allow-deletes and --new-source need it too.")
     mapping = read_mapping(args.mapping)
     source, target = connections.source(args, mapping), connections.target(args, mapping)
-    options = Options(chunk_rows=args.chunk_rows, collections=args.collections)
+    options = Options(
+        chunk_rows=args.chunk_rows, collections=args.collections, workers=args.workers, readers=args.readers
+    )
     noting = noting_failure(mapping, target, "verify", only=args.collections)
     with noting, shown() as progress, open_session(mapping, source, target, options) as session:
         result = recheck.verify(session, progress)

@@ -22,7 +22,14 @@ def sync(args: Namespace) -> int:
         raise UsageError("--recount, --repair, --allow-deletes and --new-source are for one sync: leave out --follow.")
     mapping = read_mapping(args.mapping)
     until = None if args.seconds is None else time.time() + args.seconds
-    options = Options(repair=args.repair, allow_deletes=args.allow_deletes, new_source=args.new_source, until=until)
+    options = Options(
+        repair=args.repair,
+        allow_deletes=args.allow_deletes,
+        new_source=args.new_source,
+        until=until,
+        workers=args.workers,
+        readers=args.readers,
+    )
     source, target = connections.source(args, mapping), connections.target(args, mapping)
     if args.follow:
         return conclude(args, syncing.follow(mapping, source, target, options, Lines()))
@@ -36,14 +43,15 @@ def cutover(args: Namespace) -> int:
         raise UsageError("--for goes with --shadow. For how long the source must be quiet, give --quiet-for.")
     mapping = read_mapping(args.mapping)
     source, target = connections.source(args, mapping), connections.target(args, mapping)
+    options = Options(workers=args.workers, readers=args.readers)
     found: Readiness | DualWrite
     with shown() as progress:
         if args.shadow is None:
             accepting = args.accept_rejects, args.accept_unmapped
             terms = cutting.Terms(args.quiet_for, *accepting, args.trust_log, seal=not args.dry_run)
-            found = cutting.cutover(mapping, source, target, progress, terms)
+            found = cutting.cutover(mapping, source, target, options, progress, terms)
         else:
-            with open_session(mapping, source, target, Options()) as session:
+            with open_session(mapping, source, target, options) as session:
                 found = check_dual_write(session, args.shadow, args.seconds or args.quiet_for, progress)
     emit(args, found.to_json(), found.render())
     return int(not found.ok)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from airflow_rdb2mongo import __version__
+from airflow_rdb2mongo.engine.defaults import READERS, WORKERS
 from airflow_rdb2mongo.errors import Rdb2MongoError
 from airflow_rdb2mongo.mapping import durations
 
@@ -141,6 +142,14 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--new-source", action="store_true", help="accept the same data from another server, database or table"
         )
+    for command in (sub["run"], sub["verify"], sub["sync"], sub["cutover"]):
+        for name, default, what in (
+            ("--workers", WORKERS, "chunks in flight at once"),
+            ("--readers", READERS, "the most connections that read the source"),
+        ):
+            command.add_argument(
+                name, type=_positive, default=default, metavar="N", help=f"{what} (default: {default})"
+            )
     for command in (sub["run"], sub["verify"]):
         command.add_argument("--collections", type=_names, metavar="A,B", help="only these (default: all)")
         command.add_argument(

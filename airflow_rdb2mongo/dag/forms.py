@@ -4,6 +4,7 @@ from typing import Any
 
 from airflow.sdk import Param
 
+from airflow_rdb2mongo.engine.defaults import READERS, WORKERS
 from airflow_rdb2mongo.mapping import durations
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.operators.options import MODES
@@ -24,6 +25,13 @@ def _count(title: str, description: str, default: int | None) -> Param:
 
 def _allow_deletes() -> Param:
     return _flag(TITLES["allow_deletes"], "Allow deleting over 100 rows and 10% of any mapped table.", **_OVERRIDES)
+
+
+def _pool_sizes() -> dict[str, Param]:
+    return {
+        "workers": _count("Workers", "Chunks that each task has in flight at once.", WORKERS),
+        "readers": _count("Readers", "The most connections with which each task reads the source.", READERS),
+    }
 
 
 def migration_form(mapping: Mapping) -> dict[str, Param]:
@@ -61,6 +69,7 @@ def migration_form(mapping: Mapping) -> dict[str, Param]:
         "chunks_per_batch": _count("Chunks a batch", "Chunks that each task takes.", CHUNKS_PER_BATCH),
         "max_chunks": _count("Chunks a run", "Chunks that one run stages, each about 32 MiB.", MAX_CHUNKS),
         "chunk_rows": _count(TITLES["chunk_rows"], "Root rows in each chunk. Empty: sized by bytes.", None),
+        **_pool_sizes(),
     }
 
 
@@ -69,6 +78,7 @@ def sync_form() -> dict[str, Param]:
         "recount": _flag(TITLES["recount"], "Also count the rows again, however large the tables are."),
         "repair": _flag(TITLES["repair"], "Overwrite our documents that someone else has changed.", **_OVERRIDES),
         "allow_deletes": _allow_deletes(),
+        **_pool_sizes(),
     }
 
 
@@ -92,4 +102,5 @@ def cutover_form() -> dict[str, Param]:
             "verification that has passed since the load, and a complete change log.",
         ),
         "ask_approval": _flag("Ask for approval", "On go, wait for someone to approve before sealing."),
+        **_pool_sizes(),
     }

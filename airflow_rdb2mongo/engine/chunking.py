@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.encoding import size_in_bytes
@@ -32,6 +33,12 @@ def rows_per_chunk(source: Source, collection: Collection, node: TableNode) -> i
     budget = CHUNK_BYTES * (1 if can_seek(node) or is_scanned(node) else 2)
     if node is not collection.root:
         return max(min(2 * budget // max(node.table.estimated_row_bytes, 1), _MAX_ORPHAN_SCAN_ROWS), 1)
+    with source.borrowed() as own:
+        return _sampled_rows(own, collection, budget)
+
+
+def _sampled_rows(source: Source, collection: Collection, budget: int) -> int:
+    node = collection.root
     # A sample would be most of so small a table. If its rows prove heavy, it is cut when it is read.
     if not (any(each.shared for each in node.walk()) or source.has_rows(node, _SAMPLES[-1])):
         return _SAMPLES[-1]
@@ -52,8 +59,14 @@ def rows_per_chunk(source: Source, collection: Collection, node: TableNode) -> i
 def ranges(source: Source, node: TableNode, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
     """`within` in parts of about so many rows."""
     low = within.low
-    highs: Iterable[Bound] = iter(lambda: source.next_bound(node, low, within.high, rows, ties), None)
-    for high in highs if can_seek(node) else source.all_bounds(node, low, within.high, rows, ties):
+
+    def next_highs() -> list[Bound]:
+        with source.borrowed() as own:
+            if can_seek(node):
+                return list(filter(None, [own.next_bound(node, low, within.high, rows, ties)]))
+            return own.all_bounds(node, low, within.high, rows, ties)
+
+    for high in chain.from_iterable(iter(next_highs, [])) if can_seek(node) else next_highs():
         yield replace(within, low=low, high=high)
         low = high
     yield replace(within, low=low)
@@ -75,13 +88,18 @@ def read(
 ) -> Iterator[Chunk]:
     """The span's rows, as one chunk unless that would be too heavy. With a ledger, the cuts are recorded."""
     node = collection.lineage(span.path)[-1]
+
+    def extracted(bounded: bool) -> Chunk:
+        with source.borrowed() as own:
+            return (scan and bounded and scan.take(span)) or extract(own, collection, span, bounded)
+
     try:
-        yield (scan and scan.take(span)) or extract(source, collection, span, bounded=True)
+        yield extracted(bounded=True)
         return
     except TooHeavy as heavy:
         parts = list(ranges(source, node, span, heavy.rows, ties=True))
     if len(parts) == 1:  # Identical rows cannot be told apart.
-        yield extract(source, collection, span)
+        yield extracted(bounded=False)
         return
     for part in _recorded(ledger, ledger.record(span.number), span, parts) if ledger else parts:
         yield from read(source, collection, part, ledger)
@@ -120,7 +138,10 @@ def unfinished(session: Session, collection: Collection, state: CollectionState)
         """Bounds stay from run to run, so that ids are found where they were. Only a doubled chunk is cut again."""
         if not can_seek(node):  # Asking would cost a scan. A chunk that has grown too heavy is cut when it is read.
             return span.high is not None
-        return bool(record.version) and not session.source.next_bound(node, span.low, span.high, 2 * rows(node.path))
+        if not record.version:
+            return False
+        with session.source.borrowed() as source:
+            return not source.next_bound(node, span.low, span.high, 2 * rows(node.path))
 
     for node in collection.root.walk():
         if not any(record.scope == node.scope for record in records):

@@ -58,17 +58,11 @@ class Door:
         return ChunkPage(self.store, self.state, record)
 
     def deliver(self, chunk: Chunk, page: LedgerPage | None = None, verifying: bool = True) -> ChunkRecord:
-        return self.prepare(chunk, page, verifying)()
-
-    def prepare(
-        self, chunk: Chunk, page: LedgerPage | None = None, verifying: bool = True
-    ) -> Callable[[], ChunkRecord]:
-        """The part of `deliver` that may need the source. Gives the rest, which another thread may do."""
         if not chunk.is_orphan_scan and self.store.documents.uuid() != self.state.uuid:
             # An insert would make a new one, which is not ours.
             raise TransientError(f'The collection "{self.store.name}" was dropped or replaced.')
         self.save_audit_rows(chunk)
-        return partial(self._write, chunk, page, verifying and self._options.verify)
+        return self._write(chunk, page, verifying and self._options.verify)
 
     def verify(self, chunk: Chunk) -> ChunkRecord:
         """For a task of its own. It loads the chunk first, unless that very reading of it is loaded."""

@@ -1,8 +1,13 @@
-"""From a chunk's rows to its documents. Every command and operator builds them here."""
+"""From a chunk's rows to its documents. Every command and operator builds them here.
+
+One chunk is built at a time, on the thread that started the work: building takes the most memory, and a user's
+function need not be fit for threads.
+"""
 
 from dataclasses import replace
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.engine.pool import on_calling_thread
 from airflow_rdb2mongo.phases.clean import clean
 from airflow_rdb2mongo.phases.nest import nest
 from airflow_rdb2mongo.phases.nest.ledger_notes import with_ledger_notes
@@ -11,18 +16,22 @@ from airflow_rdb2mongo.phases.validate import validate
 from airflow_rdb2mongo.targets.base import Validator
 
 
+@on_calling_thread
 def build(chunk: Chunk, validator: Validator | None = None) -> Chunk:
     return run_nest(run_clean(run_validate(chunk)), validator)
 
 
+@on_calling_thread
 def run_validate(chunk: Chunk) -> Chunk:
     return replace(chunk, validated=validate(chunk))
 
 
+@on_calling_thread
 def run_clean(chunk: Chunk) -> Chunk:
     return replace(chunk, after_clean=clean(chunk))
 
 
+@on_calling_thread
 def run_nest(chunk: Chunk, validator: Validator | None) -> Chunk:
     """Only a finished document shows that MongoDB would refuse it. `clean` then runs again, to set its rows aside.
 

@@ -1,9 +1,10 @@
 """Read chunks from the source, each when the throttle allows it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine import chunking
+from airflow_rdb2mongo.engine.pool import stop_if_called_off
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.layout.model import Collection
@@ -21,12 +22,23 @@ class Reader:
         spans, self._scan = chunking.with_scan(self._source, self._collection, spans)
         return spans
 
-    def read(self, span: Span) -> Iterator[Chunk]:
-        """The span's chunks, for as long as there is time."""
-        chunks = chunking.read(self._source, self._collection, span, self._ledger, self._scan)
-        while self._throttle.take_turn():
-            self._throttle.charge(chunk := next(chunks))
-            is_last = chunk.span.high == span.high
-            yield chunk
+    def read(self, span: Span, then: Callable[[Chunk], Chunk] = lambda chunk: chunk) -> Iterator[Chunk]:
+        """The span's chunks, for as long as there is time.
+
+        Each goes through `then` before its connection reads again, which bounds the rows that are in memory.
+        """
+        chunks, is_last = chunking.read(self._source, self._collection, span, self._ledger, self._scan), False
+
+        def next_chunk() -> Chunk | None:
+            nonlocal is_last
             if is_last:
-                return
+                return None
+            with self._throttle.turn() as allowed, self._source.borrowed():
+                stop_if_called_off()
+                if not allowed:
+                    return None
+                self._throttle.charge(chunk := next(chunks))
+                is_last = chunk.span.high == span.high
+                return then(chunk)
+
+        return iter(next_chunk, None)

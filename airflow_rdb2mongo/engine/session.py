@@ -1,13 +1,16 @@
 """A mapping, connected to both servers and resolved against the source."""
 
 import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from collections.abc import Collection as Names
-from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
+from airflow_rdb2mongo.engine.defaults import MOST_WORKERS, READERS, WORKERS
 from airflow_rdb2mongo.engine.parts.finding import chosen, vanished_parts, with_parts, without_new_parts
+from airflow_rdb2mongo.engine.pool import Work, work_through
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
 from airflow_rdb2mongo.layout.columns import tables_for_omits
 from airflow_rdb2mongo.layout.model import Collection
@@ -22,6 +25,9 @@ from airflow_rdb2mongo.sources.source import NoDatabaseError, Source
 from airflow_rdb2mongo.sources.trials import sql_mistakes
 from airflow_rdb2mongo.targets.base import Store, Target, Validator
 from airflow_rdb2mongo.targets.registry import TargetSettings, connect_target
+
+_Item = TypeVar("_Item")
+_Outcome = TypeVar("_Outcome")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,13 @@ class Options:
     whole_until: float | None = None
     # Take over documents that the ledger does not know. Only the opening of a pass needs it, unless with `repair`.
     adopt: bool = False
+    # The chunks in flight, and the most connections that read the source.
+    workers: int = WORKERS
+    readers: int = READERS
+
+    def __post_init__(self) -> None:
+        if self.workers > MOST_WORKERS:
+            raise UsageError(f"There may be {MOST_WORKERS} workers at most, not {self.workers:,}.")
 
     @property
     def wants_verified(self) -> bool:
@@ -75,6 +88,21 @@ class Session:
     @property
     def ledger(self) -> Ledger:
         return self.target.ledger
+
+    def work_through(self, work: Work) -> None:
+        """On the pool. Its threads use the source only through `Source.borrowed`."""
+        with self.source.shared(self.options.readers):
+            work_through(work, self.options.workers)
+
+    def each(self, function: Callable[[_Item], _Outcome], items: Iterable[_Item]) -> list[_Outcome]:
+        """As `map`, on the pool."""
+        outcomes: dict[int, _Outcome] = {}
+
+        def task(position: int, item: _Item) -> None:
+            outcomes[position] = function(item)
+
+        self.work_through(partial(task, *numbered) for numbered in enumerate(items))
+        return [outcomes[position] for position in sorted(outcomes)]
 
     def is_sealed(self) -> bool:
         """Any of the mapping's collections."""

@@ -3,16 +3,20 @@
 It is asked between chunks only, so nothing waits inside a snapshot.
 """
 
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.engine.pool import stop_if_called_off
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.ledger.controls import HELD, Controls
+from airflow_rdb2mongo.sources.source import Source
 
 _POLL_SECONDS = 1.0
-# Reading the controls costs more with each further collection, so each makes them count as fresh this much longer.
-_FRESH_SECONDS = 0.001
+# The controls count as fresh for so many times as long as it took to read them, and for `_POLL_SECONDS` at most.
+_FRESH_FOR = 10
 
 
 class Throttle:
@@ -21,15 +25,26 @@ class Throttle:
         self._names = session.names
         self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
         self._controls, self._turn_began = Controls(), time.monotonic()
-        self._controls_until = 0.0
+        self._controls_until, self._lock = 0.0, threading.RLock()
         # Whether any work was turned away because the time was up.
         self.ran_out = False
 
     def take_turn(self) -> bool:
         """Wait until the source may be read. False once the time is up."""
-        allowed = not self._session.is_late and self._wait(self._reason_not_to_read)
-        self.ran_out, self._turn_began = self.ran_out or not allowed, time.monotonic()
+        with self._lock:
+            allowed = not self._session.is_late and self._wait(self._reason_not_to_read)
+            self.ran_out, self._turn_began = self.ran_out or not allowed, time.monotonic()
         return allowed
+
+    @contextmanager
+    def turn(self) -> Iterator[bool]:
+        """As `take_turn`, around a reading. Under a limit on rows, the next thread waits until this one is charged."""
+        with ExitStack() as held:
+            held.enter_context(self._lock)
+            allowed = self.take_turn()
+            if not self._controls.max_rows_per_second:
+                held.close()
+            yield allowed
 
     def charge(self, chunk: Chunk) -> None:
         if rate := self._controls.max_rows_per_second:
@@ -39,8 +54,9 @@ class Throttle:
 
     def may_write(self) -> bool:
         """A chunk that has been read is finished even after the time is up, unless the migration is paused."""
-        allowed = self._wait(self._reason_to_hold)
-        self.ran_out |= not allowed
+        with self._lock:
+            allowed = self._wait(self._reason_to_hold)
+            self.ran_out |= not allowed
         return allowed
 
     def _wait(self, find_reason: Callable[[], tuple[str, float] | None]) -> bool:
@@ -49,29 +65,46 @@ class Throttle:
             if found[0] != said:
                 self._say(f"Waiting: {(said := found[0])}.")
                 self._session.ledger.controls.change([self._name], waiting=said)
+            stop_if_called_off()
             time.sleep(min(found[1], _POLL_SECONDS))
         if said or self._controls.waiting:
             self._session.ledger.controls.change([self._name], waiting=None)
         return found is None
 
     def _reason_to_hold(self) -> tuple[str, float] | None:
-        if time.monotonic() >= self._controls_until:
+        if (began := time.monotonic()) >= self._controls_until:
             self._controls = self._session.ledger.controls.read(self._names)
-            self._controls_until = time.monotonic() + (len(self._names) - 1) * _FRESH_SECONDS
+            self._controls_until = began + min((time.monotonic() - began) * _FRESH_FOR, _POLL_SECONDS)
         return (HELD, _POLL_SECONDS) if self._controls.paused else None
 
     def _reason_not_to_read(self) -> tuple[str, float] | None:
         if held := self._reason_to_hold():
             return held
-        limits, source = self._controls, self._session.source
+        limits = self._controls
         if (rate := limits.max_rows_per_second) and (owed := self._session.ledger.controls.seconds_owed(self._name)):
             return f"keeping to {rate:,} rows a second", owed
-        gauges: list[tuple[int, Callable[[], float | None], str]] = [
-            (limits.max_threads_running, source.threads_running, "the source has over {} threads running"),
-            (limits.max_source_lag, source.replica_lag, "the source is a replica that is over {} s behind"),
-            (limits.max_target_lag, self._target.replication_lag, "a MongoDB secondary is over {} s behind"),
+        gauges: list[tuple[int, Callable[[Source], float | None], str]] = [
+            (
+                limits.max_threads_running,
+                lambda source: source.threads_running(),
+                "the source has over {} threads running",
+            ),
+            (
+                limits.max_source_lag,
+                lambda source: source.replica_lag(),
+                "the source is a replica that is over {} s behind",
+            ),
+            (
+                limits.max_target_lag,
+                lambda _: self._target.replication_lag(),
+                "a MongoDB secondary is over {} s behind",
+            ),
         ]
         for limit, measure, reason in gauges:
-            if limit and (measure() or 0) > limit:
+            if not limit:
+                continue
+            with self._session.source.borrowed() as source:
+                found = measure(source) or 0
+            if found > limit:
                 return f"{reason.format(limit)} (`rdb2mongo throttle` changes that)", _POLL_SECONDS
         return None

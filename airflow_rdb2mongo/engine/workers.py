@@ -1,46 +1,68 @@
 """Take a pass's chunks through the phases in one process, handing them on in memory."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
 
-from airflow_rdb2mongo.chunks.chunk import Chunk
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine.chunking import unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.pipeline import build, for_delivery
+from airflow_rdb2mongo.engine.pool import Work
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.reader import Reader
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.throttle import Throttle
-from airflow_rdb2mongo.ledger.chunks import ChunkRecord
+from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.phases.extract.scan import is_scanned
 
 
 def migrate(
     session: Session, states: list[CollectionState], progress: Progress, got_through: Callable[[], None] = lambda: None
 ) -> bool:
-    """The chunks that are left; False where the time ran out first. One is written while the next is read and built."""
+    """The chunks that are left; False where the time ran out first."""
     throttle = Throttle(session, progress.say)
     progress.begin(session.collections)
-    with ThreadPoolExecutor(1) as writer:
-        writing: Future[ChunkRecord] | None = None
-        for chunk, door in _chunks(session, states, throttle):
-            if writing:
-                writing.result()
-                got_through()
-            writing = writer.submit(door.prepare(for_delivery(chunk)))
-            progress.did(chunk)
-            del chunk
-        if writing:
-            writing.result()
+    pairs = zip(session.collections, states, strict=True)
+    session.work_through(_Pass(session, *pair, throttle, progress, got_through).chunks() for pair in pairs)
     return not throttle.ran_out
 
 
-def _chunks(session: Session, states: list[CollectionState], throttle: Throttle) -> Iterator[tuple[Chunk, Door]]:
-    for collection, state in zip(session.collections, states, strict=True):
-        door, validator = Door(session, collection, state), session.validators.get(collection.name)
-        reader = Reader(session, collection, throttle)
-        for span in reader.expect(unfinished(session, collection, state)):
-            yield from ((chunk, door) for chunk in map(partial(build, validator=validator), reader.read(span)))
-            if throttle.ran_out:
+class _Pass:
+    """Over one collection."""
+
+    def __init__(
+        self,
+        session: Session,
+        collection: Collection,
+        state: CollectionState,
+        throttle: Throttle,
+        progress: Progress,
+        got_through: Callable[[], None],
+    ) -> None:
+        self._session, self._collection, self._state = session, collection, state
+        self._throttle, self._progress, self._got_through = throttle, progress, got_through
+        self._door, self._reader = Door(session, collection, state), Reader(session, collection, throttle)
+
+    def chunks(self) -> Work:
+        spans = self._reader.expect(unfinished(self._session, self._collection, self._state))
+        for span in spans if not self._throttle.ran_out else ():
+            if is_scanned(self._collection.root):  # Its chunks come in their order.
+                yield from self._writes(span)
+            else:
+                yield self._writes(span)
+            if self._throttle.ran_out:
                 return
+
+    def _writes(self, span: Span) -> Work:
+        """Several, where the span proves too heavy for one chunk."""
+        return map(lambda chunk: partial(self._write, chunk), self._reader.read(span, self._build))  # noqa: C417
+
+    def _build(self, chunk: Chunk) -> Chunk:
+        chunk = build(chunk, self._session.validators.get(self._collection.name))
+        self._progress.did(chunk)
+        return for_delivery(chunk)
+
+    def _write(self, chunk: Chunk) -> None:
+        self._door.deliver(chunk)
+        self._got_through()

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.exceptions import AirflowSkipException
 
+from airflow_rdb2mongo.engine.defaults import READERS, WORKERS
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.mapping import durations
 from airflow_rdb2mongo.operators.base import FollowOnError, MigrationOperator, NoGoError
-from airflow_rdb2mongo.operators.options import default_name, flag, refuse_unknown
+from airflow_rdb2mongo.operators.options import POOL_SIZES, default_name, flag, pool_sizes, refuse_unknown
 from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class SyncOperator(MigrationOperator):
 
     Once the migration is sealed, it fails if the source has been written to, and is otherwise skipped.
 
-    :param options: Any of ``recount``, ``repair`` and ``allow_deletes``.
+    :param options: Any of ``recount``, ``repair``, ``allow_deletes``, ``workers`` and ``readers``.
     """
 
     template_fields: Sequence[str] = ("options",)
@@ -43,8 +44,9 @@ class SyncOperator(MigrationOperator):
         from airflow_rdb2mongo.ledger.lease import SealedError
         from airflow_rdb2mongo.report.text import render
 
-        refuse_unknown(self.options, ("recount", "repair", "allow_deletes"))
-        options: dict[str, Any] = {name: flag(name, value) for name, value in self.options.items()}
+        refuse_unknown(self.options, ("recount", "repair", "allow_deletes", *POOL_SIZES))
+        options = pool_sizes(self.options)
+        options |= {name: flag(name, value) for name, value in self.options.items() if name not in POOL_SIZES}
         window = run.mapping.window
         recount = options.pop("recount", False)
         if window and run.context["dag_run"].run_type == "scheduled":
@@ -88,9 +90,11 @@ class CutoverOperator(MigrationOperator):
     :param accept_unmapped: Say go even if tables with rows are in no collection.
     :param trust_log: Trust the change log, and do not compare everything. It needs a passed verification.
     :param seal: On go, seal the migration, and save the final report.
+    :param workers: The chunks that are compared at once.
+    :param readers: The most connections that read the source.
     """
 
-    template_fields: Sequence[str] = ("quiet_for", "accept_rejects", "accept_unmapped", "trust_log")
+    template_fields: Sequence[str] = ("quiet_for", "accept_rejects", "accept_unmapped", "trust_log", *POOL_SIZES)
     command = "cutover"
 
     def __init__(
@@ -101,6 +105,8 @@ class CutoverOperator(MigrationOperator):
         accept_unmapped: Any = False,
         trust_log: Any = False,
         seal: bool = True,
+        workers: Any = WORKERS,
+        readers: Any = READERS,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -109,9 +115,12 @@ class CutoverOperator(MigrationOperator):
         self.accept_unmapped = accept_unmapped
         self.trust_log = trust_log
         self.seal = seal
+        self.workers = workers
+        self.readers = readers
         self.report = self.report or default_name(self.mapping)
 
     def work(self, run: "TaskRun") -> Any:
+        from airflow_rdb2mongo.engine.session import Options
         from airflow_rdb2mongo.jobs.cutover.command import Terms, cutover
 
         if (seconds := durations.seconds(str(self.quiet_for))) is None:
@@ -119,7 +128,8 @@ class CutoverOperator(MigrationOperator):
         flags = {name: flag(name, getattr(self, name)) for name in ("accept_rejects", "accept_unmapped", "trust_log")}
         terms = Terms(seconds, seal=self.seal, **flags)
         run.free_stale_leases()
-        readiness = cutover(run.mapping, run.source, run.mongo, run.progress(self.log), terms)
+        options = Options(**pool_sizes({"workers": self.workers, "readers": self.readers}))
+        readiness = cutover(run.mapping, run.source, run.mongo, options, run.progress(self.log), terms)
         summary = _summary(run, readiness)
         self.log.info("\n%s", summary)
         if not readiness.ok:

@@ -8,6 +8,7 @@ from typing import Any
 from airflow_rdb2mongo.errors import UsageError, did_you_mean
 
 MODES = ("migrate", "dry run", "verify", "repair")
+POOL_SIZES = ("workers", "readers")
 
 
 def default_name(mapping: str | Path) -> str:
@@ -35,3 +36,8 @@ def count(name: str, value: Any) -> int | None:
     if not str(value).isdecimal() or not int(value):
         raise UsageError(f'"{name}" must be a whole number above 0, not "{value}".')
     return int(value)
+
+
+def pool_sizes(given: dict[str, Any]) -> dict[str, Any]:
+    """Those that are given."""
+    return {name: number for name in POOL_SIZES if (number := count(name, given.get(name)))}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.operators.base import MigrationOperator
-from airflow_rdb2mongo.operators.options import MODES, count, flag, refuse_unknown
+from airflow_rdb2mongo.operators.options import MODES, POOL_SIZES, count, flag, pool_sizes, refuse_unknown
 from airflow_rdb2mongo.report.form_words import for_the_form
 
 if TYPE_CHECKING:
@@ -22,12 +22,13 @@ _FLAGS = ("keep_to_window", "verify", "allow_deletes", "new_source", "adopt")
 
 
 def _typed(given: dict[str, Any]) -> dict[str, Any]:
-    refuse_unknown(given, ("mode", "collections", *_NUMBERS, *_FLAGS))
+    refuse_unknown(given, ("mode", "collections", *_NUMBERS, *POOL_SIZES, *_FLAGS))
     mode, chosen = given.get("mode", MODES[0]), given.get("collections") or None
     if mode not in MODES:
         raise UsageError(f'"mode" must be one of: {", ".join(MODES)}.')
     return {
         **{name: count(name, given.get(name)) for name in _NUMBERS},
+        **pool_sizes(given),
         **{name: flag(name, given[name]) for name in _FLAGS if name in given},
         "collections": [name.strip() for name in chosen.split(",")] if isinstance(chosen, str) else chosen,
         "dry_run": mode == "dry run",
@@ -41,7 +42,8 @@ class PlanOperator(MigrationOperator):
     Check the mapping, take the lease, and cut the work that is left into batches. It returns the batches.
 
     :param options: Any of the trigger form's parameters: ``mode``, ``collections``, ``keep_to_window``, ``verify``,
-        ``allow_deletes``, ``new_source``, ``adopt``, ``chunk_rows``, ``chunks_per_batch`` and ``max_chunks``.
+        ``allow_deletes``, ``new_source``, ``adopt``, ``chunk_rows``, ``chunks_per_batch``, ``max_chunks``,
+        ``workers`` and ``readers``.
     :param form: If given, the only keys that the run's ``conf`` may have.
     """
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -12,13 +12,14 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns.fragments import BYTES, Numbers
 from airflow_rdb2mongo.columns.schema import Column, Table
-from airflow_rdb2mongo.errors import RefusedError, UsageError
+from airflow_rdb2mongo.errors import Rdb2MongoError, RefusedError, UsageError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Order, TableNode
 from airflow_rdb2mongo.layout.names import Catalog
 from airflow_rdb2mongo.layout.patterns import ListedTable
 from airflow_rdb2mongo.sources.changes import ChangeLog
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, enclosed, every
+from airflow_rdb2mongo.sources.lending import Lender
 from airflow_rdb2mongo.sources.server_state import ServerState
 
 # The raw form of some columns, by name, and the bytes of some other expressions, by their text.
@@ -86,9 +87,52 @@ class Source(ABC):
     """One read-only connection."""
 
     sql: Dialect
+    _lender: "Lender[Source] | None" = None
+
+    def close(self) -> None:
+        """Not while a thread that was given up on is using it, which could crash the driver."""
+        if not self._lender or self in self._lender.free:
+            self.disconnect()
 
     @abstractmethod
-    def close(self) -> None: ...
+    def disconnect(self) -> None: ...
+
+    @abstractmethod
+    def connect_again(self) -> "Source":
+        """A further connection that knows what this one does of the tables."""
+
+    @abstractmethod
+    def instance(self) -> str:
+        """Tells the running server from its replicas."""
+
+    @contextmanager
+    def shared(self, connections: int) -> Iterator[None]:
+        """Meanwhile any thread may read, from what `borrowed` gives it."""
+        if self._lender:
+            yield
+            return
+        instance = self.instance()
+
+        def another() -> Source | None:
+            """The user may have no further connection. A balancer may give a replica, which may be behind the log."""
+            with suppress(Rdb2MongoError):
+                if (other := self.connect_again()).instance() == instance:
+                    other._lender = lender
+                    return other
+                other.disconnect()
+            return None
+
+        self._lender = lender = Lender(self, another, connections)
+        try:
+            yield
+        finally:
+            for other in (other for other in lender.free if other is not self):
+                other.disconnect()
+            if self in lender.free:
+                self._lender = None
+
+    def borrowed(self) -> AbstractContextManager["Source"]:
+        return self._lender.lent() if self._lender else nullcontext(self)
 
     @abstractmethod
     def origin(self, root: TableNode) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """`max-rejects`: stop before a wrong rule empties the collection."""
 
 import math
+import threading
 from collections import Counter
 from collections.abc import Callable
 
@@ -49,6 +50,7 @@ class RejectGuard:
         self._source, self._store, self._limit, self._state = source, store, collection.max_rejects, state
         # By path, a number that its set-aside rows do not exceed. It spares most chunks the counting.
         self._at_most: dict[str, int] = {}
+        self._lock = threading.Lock()
 
     def check(self, chunk: Chunk) -> None:
         """Once the chunk's set-aside rows are in the ledger, and before its documents are written."""
@@ -60,6 +62,10 @@ class RejectGuard:
         for path, label, count in [*clean.counts(chunk), *shared]:
             if label.startswith(f"{clean.SET_ASIDE}: "):
                 added[path] += count
+        with self._lock:
+            self._count(chunk, added)
+
+    def _count(self, chunk: Chunk, added: Counter[str]) -> None:
         for node in (node for node in chunk.top.walk() if added[node.path]):
             if node.path in self._at_most and not self._is_passed(node, self._at_most[node.path] + added[node.path]):
                 self._at_most[node.path] += added[node.path]
@@ -90,6 +96,9 @@ class RejectGuard:
 
     def _is_passed(self, node: TableNode, rejects: int) -> bool:
         def table_has(rows: int) -> bool:
-            return node.table.estimated_rows > 2 * rows + 1000 or self._source.has_rows(node, rows)
+            if node.table.estimated_rows > 2 * rows + 1000:
+                return True
+            with self._source.borrowed() as source:
+                return source.has_rows(node, rows)
 
         return _is_passed(self._limit, rejects, table_has)

@@ -43,7 +43,7 @@ class Terms:
 
 
 def cutover(
-    mapping: Mapping, source: SourceSettings, target: TargetSettings, progress: Progress, terms: Terms
+    mapping: Mapping, source: SourceSettings, target: TargetSettings, options: Options, progress: Progress, terms: Terms
 ) -> Readiness:
     attempts, totals = Attempts(progress, "cutover"), SyncTotals()
 
@@ -76,7 +76,7 @@ def cutover(
                 database, names, Readiness([Check("no run is writing", [f"a run is writing: {holder}"])])
             )
 
-    return attempts.until_done(lambda: mapping, source, target, Options(), attempt)
+    return attempts.until_done(lambda: mapping, source, target, options, attempt)
 
 
 def _already_sealed(session: Session) -> Readiness:

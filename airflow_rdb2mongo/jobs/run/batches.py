@@ -7,7 +7,7 @@ epoch, files and counts. The bounds are shown only where they are keys; tasks ta
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, TypeAlias
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
@@ -26,6 +26,7 @@ from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.phases import extract
+from airflow_rdb2mongo.phases.extract.scan import is_scanned
 from airflow_rdb2mongo.sources.weighing import count_up_to
 from airflow_rdb2mongo.staging import Staging
 
@@ -115,11 +116,24 @@ def run_phase(
             own = [item for item in chunks if item["collection"] == name]
             steps[name].reader.expect(chain.from_iterable(map(steps[name].spans, own)))
         with staging.undone_on_failure():
-            chunks = [done for item in chunks for done in steps[item["collection"]].run(item)]
+            done = session.each(
+                lambda some: [each for item in some for each in steps[item["collection"]].run(item)],
+                _side_by_side(session, phase, chunks),
+            )
+        chunks = list(chain.from_iterable(done))
     if phase == "verify":
         staging.remove([name for item in chunks for name in item["files"]])
         chunks = [{**item, "files": []} for item in chunks]
     return {**batch, "chunks": chunks, "work_left": batch["work_left"] or throttle.ran_out}
+
+
+def _side_by_side(session: Session, phase: str, chunks: list[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """One at a time, but those of a table that is read in one go stay together."""
+    for name, own in groupby(chunks, lambda item: item["collection"]):
+        if phase == "extract" and is_scanned(session.collection(name).root):
+            yield list(own)
+        else:
+            yield from ([item] for item in own)
 
 
 class _Phase:

@@ -31,10 +31,13 @@ def verify(session: Session, progress: Progress) -> Result:
     states = owned_states(session, session.collections)
     progress.begin(session.collections)
     results = []
-    for collection, state in zip(session.collections, states, strict=True):
-        comparison, own = Comparison(session, collection, state), _checkpoint(session, collection)
+    checkpoints = session.ledger.checkpoints.read([each.name for each in session.collections])
+    comparisons = [Comparison(session, *pair) for pair in zip(session.collections, states, strict=True)]
+    session.work_through(comparison.chunks(progress) for comparison in comparisons)
+    found = session.each(lambda comparison: comparison.conclude(progress), comparisons)
+    for collection, state, comparison, result in zip(session.collections, states, comparisons, found, strict=True):
+        own = checkpoints[collection.name]
         is_synced = bool(own.is_used or session.mapping.sync_every) and not own.sealed_at
-        result = comparison.run(progress)
         if is_synced and result.problem_count:
             comparison, result = _recheck(session, collection, comparison, result, progress)
         if is_synced and result.foreign and _checkpoint(session, collection).changed_at != own.changed_at:

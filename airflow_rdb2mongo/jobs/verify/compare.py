@@ -1,18 +1,22 @@
 """Rebuild a collection from the source as it is now and compare by md5. It writes nothing."""
 
+import threading
+from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from airflow_rdb2mongo.chunks.built import Built
-from airflow_rdb2mongo.chunks.chunk import Span
+from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.differences import describe, differing
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, mask
 from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, recorded_spans, rows_per_chunk
 from airflow_rdb2mongo.engine.parts.siblings import count_foreign
-from airflow_rdb2mongo.engine.pipeline import build
+from airflow_rdb2mongo.engine.pipeline import build, for_delivery
+from airflow_rdb2mongo.engine.pool import Work, stop_if_called_off
 from airflow_rdb2mongo.engine.progress import Progress
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.jobs.verify.expired import Expiry
@@ -53,14 +57,14 @@ class Comparison:
         self._arrived: dict[bytes, int] = {}
         # Those of the second kind that are already reported as different.
         self._claimed: list[bytes] = []
+        self._started, self._lock = datetime.now(UTC), threading.Lock()
 
     def run(self, progress: Progress) -> CollectionResult:
-        started, collection, root, source = (
-            datetime.now(UTC),
-            self._collection,
-            self._collection.root,
-            self._session.source,
-        )
+        self._session.work_through(self.chunks(progress))
+        return self.conclude(progress)
+
+    def chunks(self, progress: Progress) -> Work:
+        collection, root, source = self._collection, self._collection.root, self._session.source
         records = self._store.ledger.records() if self._state else []
         rows = self._session.options.chunk_rows or rows_per_chunk(source, collection, root)
         recorded = recorded_spans(collection, root, records)
@@ -71,23 +75,43 @@ class Comparison:
         scan = Scan(source, collection, [span for _, span in recorded])
         whole_table = [(ChunkRecord(0, root.scope), Span(collection.name, root.path, 0, None, None))]
         for record, whole in recorded if any(each.scope == root.scope for each in records) else whole_table:
-            entries = self._entries(record)
-            if recorded and is_scanned(root):
-                chunks = read(source, collection, whole, scan=scan)
+            if recorded and is_scanned(root):  # Its chunks come in their order.
+                self._compare_all(record, read(source, collection, whole, scan=scan), progress)
             else:
-                chunks = read_all(source, collection, ranges(source, root, whole, rows + rows // 2))
-            for chunk in (build(each, self._session.validators.get(collection.name)) for each in chunks):
-                if self._only is None and (problems := nest.problems(chunk)):
+                yield partial(self._compare_range, record, whole, rows + rows // 2, progress)
+        for record in records:
+            if record.scope != root.scope:
+                yield partial(self._compare_all, record, iter(()), progress)
+
+    def _compare_range(self, record: ChunkRecord, whole: Span, rows: int, progress: Progress) -> None:
+        source, collection = self._session.source, self._collection
+        self._compare_all(record, read_all(source, collection, ranges(source, collection.root, whole, rows)), progress)
+
+    def _compare_all(self, record: ChunkRecord, chunks: Iterator[Chunk], progress: Progress) -> None:
+        entries = self._entries(record)
+        while chunk := self._next_built(chunks, progress):
+            if self._only is None and (problems := nest.problems(chunk)):
+                with self._lock:
                     self._lasting = (self._lasting + problems)[:MAX_LISTED]
                     self._lasting_count += len(problems)
                     self._lasting_chunks.add(record.number)
                     self._note(problems, len(problems))
-                entries = self._compare(chunk.nested.built, entries, record.number)
-                progress.did(chunk)
+            entries = self._compare(chunk.nested.built, entries, record.number)
+        with self._lock:
             self._left |= dict.fromkeys(entries.id.to_pylist(), record.number)
-        for record in records:
-            if record.scope != root.scope:
-                self._left |= dict.fromkeys(self._entries(record).id.to_pylist(), record.number)
+
+    def _next_built(self, chunks: Iterator[Chunk], progress: Progress) -> Chunk | None:
+        """Its connection reads again only once it is built, which bounds the rows that are in memory."""
+        with self._session.source.borrowed():
+            stop_if_called_off()
+            if (chunk := next(chunks, None)) is None:
+                return None
+            progress.did(chunk := build(chunk, self._session.validators.get(self._collection.name)))
+            return for_delivery(chunk)
+
+    def conclude(self, progress: Progress) -> CollectionResult:
+        """Once all the `chunks` are done."""
+        collection = self._collection
         self._match_moves()
         if self._expiry.count:
             progress.say(f"{collection.name}: {plural(self._expiry.count, 'document')} expired since the seal.")
@@ -97,7 +121,7 @@ class Comparison:
             self._documents,
             verified=not self._problem_count,
             foreign=count_foreign(self._store, self._present) if self._only is None else 0,
-            started_at=started.isoformat(timespec="seconds"),
+            started_at=self._started.isoformat(timespec="seconds"),
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             problems=self.problems,
             problem_count=self._problem_count,
@@ -132,15 +156,17 @@ class Comparison:
         if (expired := self._expiry.have_expired(built, wrong)).any():
             entries = entries.filter(~entries.among(built.ids.filter(expired)))
             built, wrong = built.filter(~expired), wrong[~expired]
-        self._note(describe(documents, built, wrong) if len(self.problems) < MAX_LISTED else [], int(wrong.sum()))
-        self._suspect(built.ids.filter(wrong).to_pylist(), chunk)
+        problems = describe(documents, built, wrong) if len(self.problems) < MAX_LISTED else []
         present = ~wrong
         present[wrong] = [digest is not None for digest in documents.digests(built.ids.filter(wrong))]
-        self._documents += len(built)
-        self._present += int(present.sum())
         unlisted = present & mask(entries.matching(built.ids).digest.is_null())
-        self._arrived |= dict.fromkeys(built.ids.filter(unlisted & ~wrong).to_pylist(), chunk)
-        self._claimed += built.ids.filter(unlisted & wrong).to_pylist()
+        with self._lock:
+            self._note(problems, int(wrong.sum()))
+            self._suspect(built.ids.filter(wrong).to_pylist(), chunk)
+            self._documents += len(built)
+            self._present += int(present.sum())
+            self._arrived |= dict.fromkeys(built.ids.filter(unlisted & ~wrong).to_pylist(), chunk)
+            self._claimed += built.ids.filter(unlisted & wrong).to_pylist()
         return entries.filter(~entries.among(built.ids))
 
     def _match_moves(self) -> None:

@@ -57,7 +57,7 @@ class Scan:
         cuts = [span.high for span in spans[:-1] if span.high]
         with _spool() as file:
             parts: dict[int, list[tuple[int, int]]] = defaultdict(list)
-            with source.snapshot(root):
+            with self._source.borrowed() as source, source.snapshot(root):
                 sizes = source.measure_pieces(selection, cuts)
                 weights = [extract.weight(root, wanted, long_bytes) for _, wanted, long_bytes in sizes]
                 row_bytes = max(weight // max(size[1], 1) for weight, size in zip(weights, sizes, strict=True))

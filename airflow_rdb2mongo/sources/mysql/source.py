@@ -34,7 +34,7 @@ class MySqlSource(Source):
     def __init__(self, settings: SourceSettings, database: str, schema: str | None = None) -> None:
         if schema:
             raise UsageError("Only PostgreSQL has schemas, and the source is MySQL or MariaDB.")
-        self._connection = Connection(settings)
+        self._settings, self._connection = settings, Connection(settings)
         self._database, self._zones = database, Zones(self._connection)
         # Whether the open snapshot runs SQL of the user's, and the first value that a count found cut in it.
         self._runs_sql = False
@@ -51,8 +51,16 @@ class MySqlSource(Source):
             message = f'The source has no database "{self._database}".{did_you_mean(self._database, others)}'
             raise NoDatabaseError(message) from None
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         self._connection.close()
+
+    def connect_again(self) -> "MySqlSource":
+        other = MySqlSource(self._settings, self._database)
+        other._other_databases = self._other_databases
+        return other
+
+    def instance(self) -> str:
+        return self._server
 
     def origin(self, root: TableNode) -> dict[str, str]:
         return {"server": self._server, "database": self._database, "table": root.table.name}

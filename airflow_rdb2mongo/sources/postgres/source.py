@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from copy import copy
 from functools import cached_property
 from typing import NoReturn
 
@@ -36,7 +37,7 @@ class PostgresSource(Source):
     sql: PostgresDialect
 
     def __init__(self, settings: SourceSettings, database: str, schema: str | None) -> None:
-        self._connection = Connection(settings, database)
+        self._settings, self._connection = settings, Connection(settings, database)
         self._database, self._schema = database, None
         [found] = self._connection.records(
             "SELECT array_agg(nspname) AS schemas, current_schemas(false) AS path FROM pg_namespace"
@@ -50,8 +51,18 @@ class PostgresSource(Source):
         self.sql = PostgresDialect(charsets.unconvertible(self._connection))
         self._lockable: set[str] = set()
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         self._connection.close()
+
+    def connect_again(self) -> "PostgresSource":
+        other = copy(self)
+        other._connection = Connection(self._settings, self._database)
+        other._connection.search_path = self._connection.search_path
+        return other
+
+    def instance(self) -> str:
+        [found] = self._connection.records("SELECT extract(epoch FROM pg_postmaster_start_time())::text AS since")
+        return str(found["since"])
 
     def origin(self, root: TableNode) -> dict[str, str]:
         return {"server": self._cluster, "database": self._database, "table": ".".join(root.table.location)}
