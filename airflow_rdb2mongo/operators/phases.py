@@ -40,9 +40,16 @@ class PhaseOperator(MigrationOperator):
 
 
 class ExtractOperator(PhaseOperator):
-    """Read each chunk's rows in one snapshot."""
+    """
+    Read each chunk's rows in one snapshot.
+
+    :param max_active_tis_per_dagrun: The batches that are read at once, each on up to ``readers`` connections.
+    """
 
     phase = "extract"
+
+    def __init__(self, *, max_active_tis_per_dagrun: int | None = 1, **kwargs: Any) -> None:
+        super().__init__(max_active_tis_per_dagrun=max_active_tis_per_dagrun, **kwargs)
 
 
 class ValidateOperator(PhaseOperator):
