@@ -11,6 +11,7 @@ from airflow_rdb2mongo.columns.fragments import Mask, Numbers
 from airflow_rdb2mongo.columns.schema import Column
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.sources.dialect import Bound
 
 _UNCHANGED = Validated()
@@ -25,6 +26,8 @@ class Span:
     number: int
     low: Bound | None
     high: Bound | None
+    # As planning found it, which spares the load reading it again.
+    record: ChunkRecord | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

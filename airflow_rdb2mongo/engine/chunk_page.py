@@ -1,8 +1,11 @@
 """A chunk's own entries, as the page that a load reads and saves."""
 
+from dataclasses import replace
+
 import pyarrow as pa
 
 from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.ledger import packing
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.pages import Disputes, with_loose_ends
@@ -20,7 +23,7 @@ class ChunkPage:
         return self.store.entries(self.record, self._state)
 
     def borrow(self, ids: pa.Array) -> Entries:
-        borrowed = Entries.from_arrays({})
+        borrowed = Entries.none()
         for number in reversed(self.record.split_from):
             lent = self.store.entries(self.store.ledger.record(number), self._state)
             borrowed += lent.filter(lent.among(ids) & ~lent.among(borrowed.id))
@@ -30,6 +33,9 @@ class ChunkPage:
         has_any = self.record.clashing or self.record.contested
         return Disputes.from_arrays(self.store.ledger.arrays(self.record.number, "documents") if has_any else {})
 
+    def expect_audit_rows(self) -> None:
+        [self.record] = self.store.ledger.amend([replace(self.record, audited=True)])
+
     def save(
         self,
         record: ChunkRecord,
@@ -38,7 +44,7 @@ class ChunkPage:
         shared_ids: NamedArrays | None = None,
     ) -> None:
         disputes = disputes or self.disputes()
-        named = {"documents": (entries.to_arrays() if len(entries) else {}) | disputes.to_arrays()}
+        named = {"documents": packing.to_arrays(entries) | disputes.to_arrays()}
         if shared_ids is not None:
             named["marks"] = shared_ids
         self.record = self.store.ledger.save(with_loose_ends(record, entries, disputes), **named)

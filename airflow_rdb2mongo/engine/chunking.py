@@ -108,10 +108,10 @@ def read(
 def _recorded(ledger: CollectionLedger, record: ChunkRecord, whole: Span, parts: Iterable[Span]) -> Iterator[Span]:
     """Each part is a chunk in the ledger, and so is the rest of the whole, before it is worked on."""
     for part in parts:
-        number = record.number
+        own = record
         if part.high is not None and part.high != whole.high:
             record = ledger.add(record.scope, record, list(part.high))
-        yield replace(part, number=number)
+        yield replace(part, number=own.number, record=own)
 
 
 def recorded_spans(
@@ -150,6 +150,6 @@ def unfinished(session: Session, collection: Collection, state: CollectionState)
             if record.is_done(state.pass_number, session.options.wants_verified):
                 continue
             if keeps_its_bounds(record, span, node):
-                yield span
+                yield replace(span, record=record)
                 continue
             yield from _recorded(ledger, record, span, ranges(session.source, node, span, rows(node.path)))

@@ -7,7 +7,7 @@ changed is left alone. Below it, each write makes sure of the lease.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -26,9 +26,9 @@ from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
-from airflow_rdb2mongo.ledger.entries import UNCOUNTED, Entries
+from airflow_rdb2mongo.ledger.entries import UNCOUNTED, Entries, shortened
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
-from airflow_rdb2mongo.ledger.pages import LedgerPage
+from airflow_rdb2mongo.ledger.pages import LedgerPage, Outcome
 from airflow_rdb2mongo.ledger.states import CollectionState, Rows, RowTotals
 from airflow_rdb2mongo.phases.load import growth, load, resolve_pending, stored_digests
 from airflow_rdb2mongo.phases.load.adopt import Adoption
@@ -58,40 +58,51 @@ class Door:
         return ChunkPage(self.store, self.state, record)
 
     def deliver(self, chunk: Chunk, page: LedgerPage | None = None, verifying: bool = True) -> ChunkRecord:
-        if not chunk.is_orphan_scan and self.store.documents.uuid() != self.state.uuid:
-            # An insert would make a new one, which is not ours.
-            raise TransientError(f'The collection "{self.store.name}" was dropped or replaced.')
-        self.save_audit_rows(chunk)
-        return self._write(chunk, page, verifying and self._options.verify)
+        """Where verification follows at once, the load is saved with it. Until then, the pending digests say enough."""
+        page = page or self.page(chunk.span.record or self.store.ledger.record(chunk.span.number))
+        documents, repair, verifying = self.store.documents, self._options.repair, verifying and self._options.verify
+        confirm_ours = cache(self._confirm_ours)
+        if not (verifying or chunk.is_orphan_scan):  # Nothing else would show that unchanged documents have gone.
+            confirm_ours()
+        self.save_audit_rows(chunk, page)
+        adoption, only_own = self._adoption(page), partial(without_siblings_documents, self.store)
+        outcome = load(chunk, page, documents, self.state, repair, self._admit, confirm_ours, adoption, only_own)
+        if verifying and not chunk.is_orphan_scan:
+            outcome = verify(chunk, outcome, documents, repair, self._confirm_ours)
+        record = replace(outcome.record, audited=len(chunk.audit_rows[0]) > 0)
+        page.save(record, outcome.entries, outcome.disputes, chunk.cleaned.shared_ids)
+        return page.record
 
     def verify(self, chunk: Chunk) -> ChunkRecord:
         """For a task of its own. It loads the chunk first, unless that very reading of it is loaded."""
         page = self.page(self.store.ledger.record(chunk.span.number))
         if page.record.reading != chunk.reading or not page.record.is_done(self.state.pass_number, verifying=False):
             return self.deliver(chunk, page)
-        return self._verify(chunk, page)
+        if page.record.state != "verified":
+            loaded = Outcome(page.record, page.entries(), page.disputes())
+            outcome = verify(chunk, loaded, self.store.documents, self._options.repair, self._confirm_ours)
+            page.save(outcome.record, outcome.entries, outcome.disputes)
+        return page.record
 
-    def save_audit_rows(self, chunk: Chunk) -> None:
-        """Its set-aside rows, and the originals of its changed values."""
-        self.store.audit_rows.keep(chunk.span.number, self.state.pass_number, *chunk.audit_rows)
+    def save_audit_rows(self, chunk: Chunk, page: LedgerPage | None = None) -> None:
+        """Its set-aside rows, and the originals of its changed values, in place of those that it had."""
+        if isinstance(page, ChunkPage):
+            if page.record.audited:
+                self.store.audit_rows.drop_of(chunk.span.number)
+            elif len(chunk.audit_rows[0]):
+                page.expect_audit_rows()
+        self.store.audit_rows.keep(self.state.pass_number, *chunk.audit_rows)
         self._rejects.check(chunk)
 
-    def _write(self, chunk: Chunk, page: LedgerPage | None, verifying: bool) -> ChunkRecord:
-        page = page or self.page(self.store.ledger.record(chunk.span.number))
-        adoption, only_own = self._adoption(page), partial(without_siblings_documents, self.store)
-        load(chunk, page, self.store.documents, self.state, self._options.repair, self._admit, adoption, only_own)
-        return self._verify(chunk, page) if verifying else page.record
+    def _confirm_ours(self) -> None:
+        if self.store.documents.uuid() != self.state.uuid:  # An insert would make a new one, which is not ours.
+            raise TransientError(f'The collection "{self.store.name}" was dropped or replaced.')
 
     def _adoption(self, page: LedgerPage) -> Adoption | None:
         if not (self.state.is_adopting and isinstance(page, ChunkPage)):
             return None
         is_unread = not page.record.is_done(self.state.pass_number, verifying=False)
         return Adoption(is_unread, self._options.adopt and self._options.repair, self._of_siblings.has)
-
-    def _verify(self, chunk: Chunk, page: LedgerPage) -> ChunkRecord:
-        if page.record.state != "verified":
-            verify(chunk, page, self.store.documents, self._options.repair)
-        return page.record
 
     def _admit(self, entries: Entries, built: Built) -> Mask:
         """Past the allowed share, documents that lose rows wait for `remove`: the rows may turn up in other ones."""
@@ -130,7 +141,10 @@ class Door:
     ) -> None:
         """Write clashing documents in an order that unique indexes allow. Their chunks must then be delivered again."""
         digests = {key: bson_bytes.digest(wanted(key)) for group in steps for key, _ in group}
-        ids, pending = pa.array(list(digests), pa.large_binary()), pa.array(list(digests.values()), bson_bytes.DIGEST)
+        ids, pending = (
+            pa.array(list(digests), pa.large_binary()),
+            shortened(pa.array(list(digests.values()), bson_bytes.DIGEST)),
+        )
         for page in pages:
             entries = page.entries()
             own = pending.take(pc.index_in(entries.id, ids))

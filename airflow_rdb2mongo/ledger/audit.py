@@ -13,13 +13,15 @@ FROM_SYNC = 0
 class AuditRows(Protocol):
     """Those of one collection. A row's id comes from its key, so keeping it again replaces it."""
 
-    def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
-        """In place of what the chunk kept before. `heads` and `bodies` are BSON elements; a body may be of any size."""
+    def keep(self, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
+        """`heads` and `bodies` are BSON elements; a body may be of any size."""
 
     def has_set_aside(self) -> bool: ...
 
     def reasons(self, pass_number: int, path: str, besides: Sequence[int]) -> dict[str, int]:
         """How many rows of one table node this pass has set aside, by reason, outside some chunks."""
+
+    def drop_of(self, chunk: int) -> None: ...
 
     def drop_before(self, pass_number: int) -> None: ...
 

@@ -45,6 +45,8 @@ class ChunkRecord:
     repair_count: int = 0
     # Its rows have changed since they were counted.
     stale: bool = False
+    # It may have audit rows. This is set before any is written, so without it there are none to look for.
+    audited: bool = True
     # The version on which its patches hang; 0 where it has none.
     patched: int = 0
     # Of each set of arrays, so that one that has not changed is not written again.
@@ -71,7 +73,7 @@ RECORD = Codec(
     ChunkRecord,
     "number scope after low version epoch pass_number state reading documents inserted updated gone "
     "contested withheld rows unwritten passed_over counts problems problem_count repairs repair_count stale patched "
-    "checksums doubted",
+    "checksums doubted audited",
     split_from="donors",
     clashing="blocked",
 )

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from airflow_rdb2mongo.columns.bson_bytes import DIGEST
-from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, mask
-from airflow_rdb2mongo.columns.named_arrays import NamedArrays
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, mask, raw_items
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
 
+# The first half of a document's xxh3-128. It is only ever compared with the digest of another version of that document.
+SHORT_DIGEST = pa.binary(8)
 # In place of a count that format 1 did not keep, or that is of a table which has joined the mapping since.
 UNCOUNTED = -1
 _COLUMNS = ("id", "digest", "pending", "verified", "gone")
@@ -22,6 +22,11 @@ _COLUMNS = ("id", "digest", "pending", "verified", "gone")
 Entry: TypeAlias = tuple[bytes | None, bytes | None, bool, dict[str, int]]
 Patch: TypeAlias = dict[bytes, Entry]
 NO_ENTRY: Entry = (None, None, False, {})
+
+
+def shortened(digests: pa.Array) -> pa.Array:
+    halves = pa.array(raw_items(digests, "V16").view("<u8")[::2].copy(), mask=mask(digests.is_null()))
+    return halves.view(SHORT_DIGEST)
 
 
 def merged(patches: Iterable[Patch]) -> Patch:
@@ -50,14 +55,11 @@ class Entries:
     @staticmethod
     def unwritten(ids: pa.Array) -> "Entries":
         no = pa.array(np.zeros(len(ids), bool))
-        return Entries(ids, pa.nulls(len(ids), DIGEST), pa.nulls(len(ids), DIGEST), no, no)
+        return Entries(ids, pa.nulls(len(ids), SHORT_DIGEST), pa.nulls(len(ids), SHORT_DIGEST), no, no)
 
     @staticmethod
-    def from_arrays(arrays: NamedArrays) -> "Entries":
-        if ("entries", "id") not in arrays:
-            return Entries.unwritten(pa.array([], BYTES))
-        rows = {name[1]: counts.to_numpy() for name, counts in arrays.items() if name[0] == "rows"}
-        return replace(Entries(*(arrays["entries", name] for name in _COLUMNS)), rows=rows)
+    def none() -> "Entries":
+        return Entries.unwritten(pa.array([], BYTES))
 
     @staticmethod
     def from_patch(patch: Patch) -> "Entries":
@@ -65,8 +67,8 @@ class Entries:
         counted = [entry[3] for entry in patch.values()]
         return replace(
             Entries.unwritten(pa.array(list(patch), BYTES)),
-            digest=pa.array(digest, DIGEST),
-            pending=pa.array(pending, DIGEST),
+            digest=pa.array(digest, SHORT_DIGEST),
+            pending=pa.array(pending, SHORT_DIGEST),
             verified=pa.array(verified, pa.bool_()),
             rows={key: np.array([each.get(key, UNCOUNTED) for each in counted]) for key in set().union(*counted)},
         )
@@ -82,13 +84,6 @@ class Entries:
     def patched(self, patch: Patch) -> "Entries":
         changed = Entries.from_patch(patch)
         return self.filter(~self.among(changed.id)) + changed.that_may_exist()
-
-    def to_arrays(self) -> NamedArrays:
-        arrays: NamedArrays = {("entries", name): getattr(self, name) for name in _COLUMNS}
-        for key, counts in self.rows.items():
-            narrowest = np.min_scalar_type(-int(counts.max(initial=0)) - 1)
-            arrays["rows", key] = pa.array(counts.astype(narrowest))
-        return arrays
 
     def counts(self, key: str) -> Numbers:
         """Each stored document's rows of one table."""

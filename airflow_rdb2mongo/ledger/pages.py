@@ -34,6 +34,15 @@ class Disputes:
 _STORED = {"clashing": ("blocked", "id"), "indexes": ("blocked", "index"), "contested": ("contested", "id")}
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a phase has made of a page, and is yet to be saved."""
+
+    record: ChunkRecord
+    entries: Entries
+    disputes: Disputes
+
+
 class LedgerPage(Protocol):
     """A chunk's entries, or those of some documents from anywhere. `record` is as it was last saved."""
 

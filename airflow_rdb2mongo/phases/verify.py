@@ -1,5 +1,6 @@
 """Phase 6: read a loaded chunk back, compare md5 with what was built, and send again what is missing or different."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import pyarrow as pa
@@ -9,17 +10,21 @@ from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.chunks.differences import SOMEONE_ELSE, describe, differing, with_problems, with_repairs
 from airflow_rdb2mongo.columns.fragments import mask
 from airflow_rdb2mongo.layout.moves import can_move
-from airflow_rdb2mongo.ledger.pages import LedgerPage
+from airflow_rdb2mongo.ledger.pages import Outcome
 from airflow_rdb2mongo.targets.base import Documents
 
 
-def verify(chunk: Chunk, page: LedgerPage, documents: Documents, repair: bool) -> None:
+def verify(
+    chunk: Chunk, loaded: Outcome, documents: Documents, repair: bool, confirm_ours: Callable[[], None]
+) -> Outcome:
     """For a chunk that has been loaded."""
-    built, record, known = chunk.nested.built, page.record, page.entries()
+    built, record, known = chunk.nested.built, loaded.record, loaded.entries
     entries = known.matching(built.ids)
     # The rest were not written, and load has recorded why.
     ours = mask(pc.equal(entries.digest, built.digest))
     wrong = differing(documents, built, ours)
+    if wrong.any():
+        confirm_ours()
     held = wrong & mask(entries.verified) & (not repair)
     record = with_problems(record, describe(documents, built, held, SOMEONE_ELSE), int(held.sum()))
 
@@ -39,8 +44,9 @@ def verify(chunk: Chunk, page: LedgerPage, documents: Documents, repair: bool) -
             record, describe(documents, built, failed, "Sending it again did not mend it."), int(failed.sum())
         )
 
-    known = known.where(known.among(built.ids.filter(ours & ~held & ~failed)), verified=True)
-    disputes = page.disputes()
+    right = ours & ~held & ~failed
+    known = known.where(known.among(built.ids if right.all() else built.ids.filter(right)), verified=True)
+    disputes = loaded.disputes
     if held.any() and can_move(chunk.top):  # Another chunk may have written them.
         disputes = replace(disputes, contested=pa.concat_arrays([disputes.contested, built.ids.filter(held)]).unique())
-    page.save(replace(record, state="verified"), known, disputes)
+    return Outcome(replace(record, state="verified"), known, disputes)

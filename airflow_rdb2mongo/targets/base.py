@@ -11,6 +11,7 @@ import pyarrow as pa
 from airflow_rdb2mongo.columns.fragments import Mask, Numbers
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.layout.index_model import Index, Shard
+from airflow_rdb2mongo.ledger import packing
 from airflow_rdb2mongo.ledger.audit import AuditRows
 from airflow_rdb2mongo.ledger.base import CollectionLedger, Ledger
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
@@ -99,7 +100,7 @@ class Store(ABC):
         return entries.patched(merged(self.ledger.patches.read(record.number, record.patched)))
 
     def unpatched_entries(self, record: ChunkRecord, state: CollectionState) -> Entries:
-        entries = Entries.from_arrays(self.ledger.arrays(record.number, "documents") if record.version else {})
+        entries = packing.from_arrays(self.ledger.arrays(record.number, "documents") if record.version else {})
         if record.epoch <= state.verified_epoch:  # The `verify` command has read them all back since.
             return entries.where(entries.digest.is_valid().to_numpy(zero_copy_only=False), verified=True)
         return entries

@@ -127,7 +127,7 @@ def test_a_zombie_can_write_neither_documents_nor_the_ledger(table):
             lambda: ledger.add_to_totals({"documents": 1}, {}),
             lambda: ledger.patches.add([((1, 1, 0), {b"\x10abcd": NO_ENTRY})]),
             ledger.patches.discard,
-            lambda: store.audit_rows.keep(1, 1, pa.array(["row"], pa.large_string()), one, one),
+            lambda: store.audit_rows.keep(1, pa.array(["row"], pa.large_string()), one, one),
             lambda: store.indexes.build(Index((("n", 1),), unique=False)),
             lambda: target.ledger.checkpoints.change(["t"], zombie.epoch, error="late"),
         ):

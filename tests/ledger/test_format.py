@@ -169,7 +169,7 @@ def test_format_2_has_these_names_and_hashes(world):
         (
             world.db["_rdb2mongo_chunks"].find_one(),
             old["_rdb2mongo_chunks"][0],
-            {"contested", "withheld", "rows", "unwritten", "passed_over", "doubted"},
+            {"contested", "withheld", "rows", "unwritten", "passed_over", "doubted", "audited"},
         ),
     ]:
         assert now.keys() == was.keys() - {"controls", "checks"} | added

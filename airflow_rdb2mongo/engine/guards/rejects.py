@@ -50,6 +50,8 @@ class RejectGuard:
         self._source, self._store, self._limit, self._state = source, store, collection.max_rejects, state
         # By path, a number that its set-aside rows do not exceed. It spares most chunks the counting.
         self._at_most: dict[str, int] = {}
+        # The chunks whose rows were kept just now. Other threads may not have recorded them as loaded yet.
+        self._checked: set[int] = set()
         self._lock = threading.Lock()
 
     def check(self, chunk: Chunk) -> None:
@@ -63,6 +65,7 @@ class RejectGuard:
             if label.startswith(f"{clean.SET_ASIDE}: "):
                 added[path] += count
         with self._lock:
+            self._checked.add(chunk.span.number)
             self._count(chunk, added)
 
     def _count(self, chunk: Chunk, added: Counter[str]) -> None:
@@ -89,7 +92,7 @@ class RejectGuard:
         numbers = {
             record.number
             for record in records
-            if not record.is_done(self._state.pass_number, verifying=False)
+            if not (record.number in self._checked or record.is_done(self._state.pass_number, verifying=False))
             or any(problem["kind"] == "too large" for problem in record.problems)
         }
         return sorted((numbers | {FROM_SYNC}) - {current})

@@ -97,7 +97,7 @@ def _hand_over(chunks: Chunks, is_certain: bool) -> list[ChunkPage]:
         held = dict(chunks.holding(ids))
         for page in group:
             wanted, disputes, entries = disputed(page), page.disputes(), page.entries()
-            others = Entries.from_arrays({})
+            others = Entries.none()
             for other, found in held.items():
                 if other is not page:
                     others += found.filter(found.among(wanted))

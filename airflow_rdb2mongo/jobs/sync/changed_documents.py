@@ -76,7 +76,7 @@ class ChangedPage:
         return self._entries
 
     def borrow(self, ids: pa.Array) -> Entries:
-        return Entries.from_arrays({})
+        return Entries.none()
 
     def disputes(self) -> Disputes:
         return self._disputes

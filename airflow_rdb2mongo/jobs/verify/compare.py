@@ -139,7 +139,7 @@ class Comparison:
 
     def _entries(self, record: ChunkRecord) -> Entries:
         if not (self._state and record.number):
-            return Entries.from_arrays({})
+            return Entries.none()
         entries = self._store.entries(
             self._store.ledger.record(record.number), self._state
         )  # A sync may have been here.

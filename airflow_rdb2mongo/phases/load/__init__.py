@@ -13,8 +13,8 @@ from airflow_rdb2mongo.chunks.differences import SOMEONE_ELSE, describe, with_pr
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import TEXT, Mask, mask
 from airflow_rdb2mongo.layout.moves import can_move
-from airflow_rdb2mongo.ledger.entries import Entries
-from airflow_rdb2mongo.ledger.pages import Disputes, LedgerPage
+from airflow_rdb2mongo.ledger.entries import SHORT_DIGEST, Entries, shortened
+from airflow_rdb2mongo.ledger.pages import Disputes, LedgerPage, Outcome
 from airflow_rdb2mongo.ledger.states import CollectionState, Rows
 from airflow_rdb2mongo.phases import clean, nest
 from airflow_rdb2mongo.phases.clean.audit import audit_ids
@@ -30,10 +30,13 @@ def load(
     state: CollectionState,
     repair: bool,
     admit: Callable[[Entries, Built], Mask],
+    confirm_ours: Callable[[], None],
     adoption: Adoption | None = None,
     only_own: Callable[[Entries], Entries] = lambda entries: entries,
-) -> None:
+) -> Outcome:
     """`admit` is the guard on deletes: of the documents that are to be written, it says which may be.
+
+    `confirm_ours` raises if the collection is no longer the one that the entries are of.
 
     `only_own` drops the entries of interrupted inserts whose `_id` another part of the collection has.
     """
@@ -47,6 +50,8 @@ def load(
     gone = known.filter(~known.among(built.ids)).flagged(gone=True)
 
     # Decide.
+    if len(gone) or not entries.digest.equals(built.digest):
+        confirm_ours()
     adopted = not_adopted = np.zeros(len(built), bool)
     if adoption:
         unknown = stored_digests(documents, built.ids, mask(entries.digest.is_null()))
@@ -82,7 +87,7 @@ def load(
         page.save(replace(record, state="writing"), entries.where(sending, pending=built.digest) + gone, disputes)
         record = page.record
 
-    # Write, and tell the ledger what came of it.
+    # Write, and note what came of it.
     clashes = _send(documents, built, sending & mask(stored.is_null()), sending & mask(stored.is_valid()))
     before = recorded.matching(built.ids)
     clashes = _without_late_arrivals(documents, built, before, clashes)
@@ -109,7 +114,7 @@ def load(
         clashing=built.ids.take(pa.array([clash.row for clash in clashes], pa.int64())),
         indexes=pa.array([clash.fields for clash in clashes], TEXT),
     )
-    page.save(record, entries + gone, disputes, chunk.cleaned.shared_ids)
+    return Outcome(record, entries + gone, disputes)
 
 
 def growth(entries: Entries, built: Built) -> Rows:
@@ -154,9 +159,8 @@ def _without_late_arrivals(documents: Documents, built: Built, before: Entries, 
 
 def stored_digests(documents: Documents, ids: pa.Array, rows: Mask) -> pa.Array:
     """Null outside `rows`, and where there is no such document."""
-    nothing = pa.nulls(len(ids), bson_bytes.DIGEST)
+    nothing = pa.nulls(len(ids), SHORT_DIGEST)
     if not rows.any():
         return nothing
-    return pc.replace_with_mask(
-        nothing, pa.array(rows), pa.array(documents.digests(ids.filter(rows)), bson_bytes.DIGEST)
-    )
+    found = pa.array(documents.digests(ids.filter(rows)), bson_bytes.DIGEST)
+    return pc.replace_with_mask(nothing, pa.array(rows), shortened(found))

@@ -13,6 +13,7 @@ from airflow_rdb2mongo.columns.fragments import BYTES, Numbers, join, sizes
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.layout.moves import SPELLINGS_CURE, has_spellings
+from airflow_rdb2mongo.ledger.entries import shortened
 from airflow_rdb2mongo.phases.nest.fields import document, encode_ids
 from airflow_rdb2mongo.phases.nest.shapes import check_balance, members
 from airflow_rdb2mongo.results import Problem
@@ -47,7 +48,7 @@ def problems(chunk: Chunk) -> list[Problem]:
 
 
 def _built(ids: pa.Array, documents: pa.Array) -> Built:
-    return Built(ids, documents, bson_bytes.digests(documents), {})
+    return Built(ids, documents, shortened(bson_bytes.digests(documents)), {})
 
 
 def _refuse_repeats(chunk: Chunk, ids: pa.Array, rows: Numbers) -> None:

@@ -28,14 +28,15 @@ class MongoAuditRows:
 
     def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._db, self._rows, self._collection, self._guard = db, db[ROWS], collection, guard
+        self._is_indexed = False
 
-    def keep(self, chunk: int, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
+    def keep(self, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
         count = len(ids)
-        if chunk != FROM_SYNC:
-            self._remove({"chunk": chunk})
         if count:
-            with self._guard():
-                self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
+            if not self._is_indexed:
+                with self._guard():
+                    self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
+                self._is_indexed = True
             large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
             if len(large):
                 inline = bodies.to_pylist()
@@ -61,10 +62,14 @@ class MongoAuditRows:
             return {each["_id"]: each["rows"] for each in found}
 
     def drop_before(self, pass_number: int) -> None:
-        self._remove({"pass_number": {"$lt": pass_number}})
+        if pass_number > 1:  # Looking fetches every row.
+            self._remove({"pass_number": {"$lt": pass_number}})
+
+    def drop_of(self, chunk: int) -> None:
+        self._remove({"chunk": chunk})
 
     def drop_from_sync(self) -> None:
-        self._remove({"chunk": FROM_SYNC})
+        self.drop_of(FROM_SYNC)
 
     def shared(self, kinds: Sequence[str]) -> Iterator[dict[str, str]]:
         query = {"collection": self._collection, "chunk": None, "kind": {"$in": list(kinds)}}

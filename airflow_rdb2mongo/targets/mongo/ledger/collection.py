@@ -14,6 +14,7 @@ from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.ledger.base import Patches
 from airflow_rdb2mongo.ledger.chunks import RECORD, ChunkRecord
 from airflow_rdb2mongo.ledger.format import VERSION, upgrade
+from airflow_rdb2mongo.ledger.packing import DIGESTS
 from airflow_rdb2mongo.ledger.states import STATE, TOTALS, CollectionState, Rows, RowTotals, decode_state
 from airflow_rdb2mongo.targets.mongo.connection import Db
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
@@ -31,6 +32,19 @@ _LEFT_TO_VERIFY = ("verification", "verified_epoch", "doubted")
 
 def _own_fields(stored: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in stored.items() if name not in _LEFT_TO_VERIFY}
+
+
+def _bundles_of(name: str) -> list[str]:
+    return [name, DIGESTS] if name == "documents" else [name]
+
+
+def _bundled(named: dict[str, NamedArrays]) -> dict[str, NamedArrays]:
+    """The bulk of the entries seldom changes, so it is a bundle of its own."""
+    bundles: dict[str, NamedArrays] = {each: {} for name in named for each in _bundles_of(name)}
+    for name, arrays in named.items():
+        for key, array in arrays.items():
+            bundles[DIGESTS if name == "documents" and key[0] == DIGESTS else name][key] = array
+    return bundles
 
 
 def read_states(db: Db, collections: Sequence[str]) -> dict[str, CollectionState]:
@@ -126,26 +140,30 @@ class MongoCollectionLedger:
         return RECORD.decode(self._find(number, RECORD.names))
 
     def arrays(self, number: int, name: str) -> NamedArrays:
-        incomplete = None
+        names, incomplete = _bundles_of(name), None
         while True:
-            found = self._find(number, [f"bundles.{name}", f"checksums.{name}"])
-            blob, checksum = found.get("bundles", {}).get(name), found.get("checksums", {}).get(name)
+            found = self._find(number, [f"{field}.{each}" for field in ("bundles", "checksums") for each in names])
+            stored = {each: found.get("bundles", {}).get(each) for each in names}
             try:
-                data = blobs.fetch(self._db, blob) if blob else b""
+                fetched = {each: blobs.fetch(self._db, blob) if blob else b"" for each, blob in stored.items()}
             except TransientError:  # A writer may have replaced it between the two reads.
-                if blob == incomplete:
+                if stored == incomplete:
                     raise_flaw(self._db, self.collection, f"{blobs.PARTS} has lost a part of chunk {number}")
-                incomplete = blob
+                incomplete = stored
                 continue
-            if checksum not in (None, digest(data)):
-                raise_flaw(self._db, self.collection, f"chunk {number} fails its checksum")
-            return unpack(data) if data else {}
+            arrays: NamedArrays = {}
+            for each, data in fetched.items():
+                file = blobs.expanded(data)
+                if file is None or found.get("checksums", {}).get(each) not in (None, digest(file)):
+                    raise_flaw(self._db, self.collection, f"chunk {number} fails its checksum")
+                arrays |= unpack(file) if file else {}
+            return arrays
 
     def add(
         self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None, is_first: bool = False
     ) -> ChunkRecord:
         last = None if is_first else self._chunks.find_one(self._own, ["number"], sort=[("_id", -1)])
-        record = ChunkRecord(last["number"] + 1 if last else 1, scope, low=low, epoch=self.epoch)
+        record = ChunkRecord(last["number"] + 1 if last else 1, scope, low=low, epoch=self.epoch, audited=False)
         if after:
             split_from = [*after.split_from, *([after.number] if after.version else [])]
             record = replace(record, after=after.number, split_from=split_from, doubted=after.doubted)
@@ -165,17 +183,17 @@ class MongoCollectionLedger:
     def _save(self, record: ChunkRecord, named: dict[str, NamedArrays]) -> ChunkRecord:
         key, saved = self._id(record.number), replace(record, version=record.version + 1, epoch=self.epoch)
         saved = replace(saved, patched=0) if "documents" in named else saved
-        packed = {name: pack(arrays) if arrays else b"" for name, arrays in named.items()}
+        packed = {name: pack(arrays) if arrays else b"" for name, arrays in _bundled(named).items()}
         saved = replace(saved, checksums=record.checksums | {name: digest(data) for name, data in packed.items()})
         new_blobs = {
-            name: blobs.save(self._db, key, data) if data else None
+            name: blobs.save(self._db, key, blobs.compressed(data)) if data else None
             for name, data in packed.items()
             if saved.checksums[name] != record.checksums.get(name)
         }
         before = self._chunks.find_one_and_update(
             {"_id": key, "version": record.version, "epoch": {"$lte": self.epoch}},
             {"$set": _own_fields(RECORD.encode(saved)) | {f"bundles.{name}": each for name, each in new_blobs.items()}},
-            {f"bundles.{name}.parts": 1 for name in ("documents", "marks")},
+            {f"bundles.{name}.parts": 1 for name in ("documents", DIGESTS, "marks")},
         )
         if before is None:
             raise TransientError(f'Another task wrote chunk {record.number} of "{self.collection}" at the same time.')

@@ -16,7 +16,7 @@ from airflow_rdb2mongo.targets.mongo.ledger.epochs import current_epoch
 from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, FLAW, STATES, state_id
 from airflow_rdb2mongo.targets.mongo.ledger.patches import PATCH_COUNT, PATCHES, patch_prefix, patches_due
 
-_ARRAYS = ("documents", "marks")
+_ARRAYS = ("documents", "digests", "marks")
 _OF_A_CHUNK = ["number", "scope", "after", "epoch", "patched", PATCH_COUNT, *(f"bundles.{n}.parts" for n in _ARRAYS)]
 # What is wrong, and what tells this case of it from another.
 _Finding = tuple[str, object]

@@ -29,6 +29,8 @@ _TURN_SECONDS, _WANTED_SECONDS = 0.25, 5
 _MARGIN_SECONDS = 20
 # Ledger writes that follow each other this closely share one look at the lease.
 FENCE_SECONDS = 0.25
+# That look covers so many neighbouring collections, as small ones are worked on side by side.
+_COLLECTIONS_A_LOOK = 64
 # A lease that has not been renewed for this long has no task at work.
 IDLE_SECONDS = _RENEW_SECONDS + 5
 _WANTED = {"$gt": ["$wanted_until", "$$NOW"]}
@@ -41,6 +43,7 @@ class MongoLease:
         self._collections, self.holder = with_bases(collections), holder
         self._all = states_of(self._collections)
         self._renewed_at = 0.0
+        self._renewing = threading.Lock()
         self._seen_at: dict[str, float] = {}
         # Another run is waiting for this one to yield.
         self.is_wanted = False
@@ -54,8 +57,7 @@ class MongoLease:
             yields = self.holder.policy is not LeasePolicy.KEEPS
             while not ended.wait(_TURN_SECONDS):
                 with suppress(PyMongoError):  # `guard` notices a lease that could not be renewed
-                    if time.monotonic() - self._renewed_at > _RENEW_SECONDS:
-                        self._renew(self.epoch)
+                    self._renew_after(_RENEW_SECONDS)
                     if yields and self._states.find_one({**self._all, "$expr": _WANTED}, ["_id"]):
                         self.is_wanted = True
 
@@ -82,21 +84,37 @@ class MongoLease:
 
     @contextmanager
     def guard(self, collection: str, seen_within: float = 0) -> Iterator[None]:
-        if time.monotonic() - self._renewed_at > 2 * _RENEW_SECONDS:
-            self._renew(self.epoch)
+        self._renew_after(2 * _RENEW_SECONDS)
         deadline, now = self._renewed_at + self.holder.seconds - _MARGIN_SECONDS, time.monotonic()
-        is_seen = now - self._seen_at.get(collection, -math.inf) < seen_within
-        ours = {"_id": state_id(collection), **self._mine(self.epoch), "sync.sealed_at": None}
-        if deadline <= now or not (is_seen or self._states.find_one(ours, {"_id": 1})):
+        is_seen = now - self._seen_at.get(state_id(collection), -math.inf) < seen_within
+        if deadline <= now or not (is_seen or self._look(collection, widely=seen_within > 0)):
             raise TransientError(f'This run no longer holds the lease on "{collection}".')
-        if not is_seen:
-            self._seen_at[collection] = now
         with pymongo.timeout(max(deadline - time.monotonic(), 0.001)):
             yield
 
+    def _look(self, collection: str, widely: bool) -> bool:
+        names, leased, now = [collection], self._collections, time.monotonic()
+        if widely and collection in leased:
+            first = leased.index(collection) // _COLLECTIONS_A_LOOK * _COLLECTIONS_A_LOOK
+            names = leased[first : first + _COLLECTIONS_A_LOOK]
+        ours = {**states_of(names), **self._mine(self.epoch), "sync.sealed_at": None}
+        found = {state["_id"] for state in self._states.find(ours, ["_id"])}
+        self._seen_at.update({key: now if key in found else -math.inf for key in map(state_id, names)})
+        return state_id(collection) in found
+
     def give_up(self, collection: str) -> None:
-        self._collections = [name for name in self._collections if name != collection]
-        self._all = states_of(self._collections)
+        with self._renewing:
+            self._collections = [name for name in self._collections if name != collection]
+            self._all = states_of(self._collections)
+
+    def _renew_after(self, seconds: float) -> None:
+        def is_due() -> bool:
+            return time.monotonic() - self._renewed_at > seconds
+
+        if is_due():
+            with self._renewing:
+                if is_due():  # Another thread may have been first.
+                    self._renew(self.epoch)
 
     def _mine(self, epoch: int) -> dict[str, Any]:
         return {"lease.token": self.holder.token, "lease.epoch": epoch, "lease.ended": None}

@@ -8,7 +8,7 @@ from pymongo import UpdateOne, WriteConcern
 from pymongo.errors import BulkWriteError
 
 from airflow_rdb2mongo.errors import TransientError
-from airflow_rdb2mongo.ledger.entries import Patch
+from airflow_rdb2mongo.ledger.entries import SHORT_DIGEST, Entry, Patch
 from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, Db
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from airflow_rdb2mongo.targets.mongo.ledger.flaws import raise_flaw
@@ -29,6 +29,13 @@ def patch_prefix(collection: str, chunk: int, version: int) -> str:
     return f"{collection}${chunk}${version}$"
 
 
+def _entry(
+    key: bytes, digest: bytes | None, pending: bytes | None, verified: bool, rows: dict[str, int] | None = None
+) -> tuple[bytes, Entry]:
+    width = SHORT_DIGEST.byte_width  # Format 1 has whole digests.
+    return key, (digest and digest[:width], pending and pending[:width], verified, rows or {})
+
+
 class MongoPatches:
     """A chunk's patches are numbered from 0, and hang on the version that its record had when they began."""
 
@@ -41,10 +48,7 @@ class MongoPatches:
         found = list(self._patches.find({"_id": own}).sort("_id"))
         if len(found) < due and self._due(chunk, version):  # A writer may have folded them in meanwhile.
             raise_flaw(self._db, self._collection, f"{PATCHES} has lost changes to chunk {chunk}")
-        return [
-            {key: (digest, pending, verified, dict(*rows)) for key, digest, pending, verified, *rows in each["entries"]}
-            for each in found
-        ]
+        return [dict(_entry(*stored) for stored in each["entries"]) for each in found]
 
     def _due(self, chunk: int, version: int) -> int:
         own = {"_id": chunk_id(self._collection, chunk), "patched": version}
