@@ -5,11 +5,13 @@ from contextlib import suppress
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments
 from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
+from airflow_rdb2mongo.targets.mongo.ledger.database import MongoLedger
 from airflow_rdb2mongo.targets.mongo.ledger.patches import MongoPatches
 from tests.world import cli
 
 WRITES = {
-    MongoCollectionLedger: ("save", "amend", "add", "save_state", "note_outdated", "save_totals", "add_to_totals"),
+    MongoCollectionLedger: ("save", "amend", "add", "note_outdated", "save_totals", "add_to_totals"),
+    MongoLedger: ("save_states", "add_first_chunks"),
     MongoPatches: ("add", "discard"),
     MongoDocuments: ("insert", "replace", "delete"),
 }

@@ -1,6 +1,6 @@
 """Cut tables into chunks: key ranges, sized by bytes, found one at a time as the work goes on."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -125,10 +125,26 @@ def recorded_spans(
     ]
 
 
-def unfinished(session: Session, collection: Collection, state: CollectionState) -> Iterator[Span]:
-    """The chunks that this pass has still to do: the root's, then each embedded table's orphan scan."""
+def planned_records(session: Session, collections: Sequence[Collection]) -> list[list[ChunkRecord]]:
+    """Each collection's. A table that has no chunk yet is given one, for all its rows."""
+    assert session.lease is not None
+    found, new = session.ledger.records([collection.name for collection in collections]), []
+    for collection in collections:
+        records = found[collection.name]
+        for node in collection.root.walk():
+            if not any(record.scope == node.scope for record in records):
+                number = records[-1].number + 1 if records else 1
+                records.append(ChunkRecord(number, node.scope, epoch=session.lease.epoch, audited=False))
+                new.append((collection.name, records[-1]))
+    session.ledger.add_first_chunks(session.lease, new)
+    return [found[collection.name] for collection in collections]
+
+
+def unfinished(
+    session: Session, collection: Collection, state: CollectionState, records: list[ChunkRecord]
+) -> Iterator[Span]:
+    """Of its `planned_records`, the chunks that this pass has still to do: the root's, then the orphan scans."""
     ledger = session.store(collection).ledger
-    records = ledger.records()
 
     @cache
     def rows(path: str) -> int:
@@ -144,8 +160,6 @@ def unfinished(session: Session, collection: Collection, state: CollectionState)
             return not source.next_bound(node, span.low, span.high, 2 * rows(node.path))
 
     for node in collection.root.walk():
-        if not any(record.scope == node.scope for record in records):
-            records.append(ledger.add(node.scope, None, None, is_first=not records))
         for record, span in recorded_spans(collection, node, records):
             if record.is_done(state.pass_number, session.options.wants_verified):
                 continue

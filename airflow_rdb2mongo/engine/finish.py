@@ -1,15 +1,18 @@
 """End a pass: make sure that every chunk was done, then delete, build indexes and record the result."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
+from airflow_rdb2mongo.engine.glance import Glance
+from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.ownership import current_states
 from airflow_rdb2mongo.engine.guards.rejects import too_many
 from airflow_rdb2mongo.engine.indexes import drop_unwanted
 from airflow_rdb2mongo.engine.outdated_rows import drop_outdated_rows
 from airflow_rdb2mongo.engine.parts.moves import release_moved
-from airflow_rdb2mongo.engine.parts.siblings import count_foreign, indexes_of_siblings
+from airflow_rdb2mongo.engine.parts.rounds import in_rounds
+from airflow_rdb2mongo.engine.parts.siblings import count_foreign
 from airflow_rdb2mongo.engine.parts.vanished import retire
 from airflow_rdb2mongo.engine.reconciler.reconcile import Reconciler
 from airflow_rdb2mongo.engine.reconciler.rereading import Chunks
@@ -20,81 +23,130 @@ from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.moves import can_change_part
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import stored_result
-from airflow_rdb2mongo.ledger.states import CollectionState, PassState
+from airflow_rdb2mongo.ledger.states import CollectionState, PassState, StateChange
 from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.results import CollectionResult, Problem, Result
+from airflow_rdb2mongo.targets.base import Store
+
+
+@dataclass
+class _Pass:
+    collection: Collection
+    store: Store
+    state: CollectionState
+    records: list[ChunkRecord]
+
+    @property
+    def name(self) -> str:
+        return self.collection.name
 
 
 def finish(session: Session) -> Result:
     # Read afresh: a table altered during the run has left a mixture of old and new documents.
     names = [collection.name for collection in session.collections]
     session = replace(session, collections=lay_out(session.mapping, session.source, names))
-    states = current_states(session, session.collections)
-    chunks = [session.store(collection).ledger.records() for collection in session.collections]
-    passes = list(zip(session.collections, states, chunks, strict=True))
-    succeeded, keeping = True, session.ledger.with_audit_rows()
-    for collection, state, records in passes:
-        store, keeps_rows = session.store(collection), collection.name in keeping
-        if not is_complete(state, records, session.options.wants_verified):
-            raise RefusedError(
-                f'Some chunks of "{collection.name}" were not migrated. Mend what failed, and run again.'
-            )
-        if keeps_rows:
-            store.audit_rows.drop_before(state.pass_number)
-            if state.outdated and not any(record.stale for record in records):
-                drop_outdated_rows(store, records)
-        if troubled := [record for record in current(state, records) if record.problem_count]:
-            # The reconciler may yet explain a problem of a chunk that has changed, or that shares an id.
-            succeeded &= all(record.stale or record.contested for record in troubled)
-        elif (
-            keeps_rows
-            and store.audit_rows.has_set_aside()
-            and (messages := too_many(collection, summarise(store, state, records).accounts))
-        ):
-            raise GuardError("\n".join(messages))
+    states, records = current_states(session, session.collections), session.ledger.records(names)
+    passes = [
+        _Pass(collection, session.store(collection), state, records[collection.name])
+        for collection, state in zip(session.collections, states, strict=True)
+    ]
+    for each in passes:
+        if not is_complete(each.state, each.records, session.options.wants_verified):
+            raise RefusedError(f'Some chunks of "{each.name}" were not migrated. Mend what failed, and run again.')
+    keeping = session.ledger.with_audit_rows()
+    session.each(_check_audit_rows, (each for each in passes if each.name in keeping))
+    # The reconciler may yet explain a problem of a chunk that has changed, or that shares an id.
+    succeeded = all(record.stale or record.contested for each in passes for record in _troubled(each))
     moved = release_moved(session) if succeeded else {}
     retired = retire(session) if succeeded and not session.options.by_sync else []
-    results = {}
+    results: dict[str, CollectionResult] = {}
     # A unique index may hold a part's write back until another part has made its deletes.
-    for collection, state, records in sorted(passes, key=_waits_for_other_parts):
-        if can_change_part(collection):
-            records = session.store(collection).ledger.records()
-        results[collection.name] = _finish(
-            session, collection, state, records, succeeded, moved.get(collection.name, 0)
-        )
+    for together in in_rounds(sorted(passes, key=_waits_for_other_parts), lambda each: each.name):
+        results |= {result.name: result for result in _finish_together(session, together, succeeded, moved)}
     retired = [replace(each, deleted=each.deleted + moved.get(each.name, 0)) for each in retired]
-    return Result("migration", [*(results[each.name] for each in session.collections), *retired])
+    return Result("migration", [*(results[each.name] for each in passes), *retired])
 
 
-def _waits_for_other_parts(one: tuple[Collection, CollectionState, list[ChunkRecord]]) -> bool:
-    collection, _, records = one
-    return collection.part is not None and any(record.clashing for record in records)
+def _troubled(own: _Pass) -> list[ChunkRecord]:
+    return [record for record in current(own.state, own.records) if record.problem_count]
 
 
-def _finish(
-    session: Session,
-    collection: Collection,
-    state: CollectionState,
-    records: list[ChunkRecord],
-    may_delete: bool,
-    moved: int,
-) -> CollectionResult:
-    store = session.store(collection)
-    chunks = Chunks(session, collection, state, records)
-    reconciler = Reconciler(chunks)
-    reconciler.run(may_delete)
-    records = chunks.records
+def _check_audit_rows(own: _Pass) -> None:
+    own.store.audit_rows.drop_before(own.state.pass_number)
+    if own.state.outdated and not any(record.stale for record in own.records):
+        drop_outdated_rows(own.store, own.records)
+    if (
+        not _troubled(own)
+        and own.store.audit_rows.has_set_aside()
+        and (messages := too_many(own.collection, summarise(own.store, own.state, own.records).accounts))
+    ):
+        raise GuardError("\n".join(messages))
+
+
+def _waits_for_other_parts(own: _Pass) -> bool:
+    return own.collection.part is not None and any(record.clashing for record in own.records)
+
+
+def _finish_together(
+    session: Session, passes: list[_Pass], may_delete: bool, moved: dict[str, int]
+) -> list[CollectionResult]:
+    """Each step reads or writes all their ledgers at once."""
+    for each in passes:
+        if can_change_part(each.collection):
+            each.records = each.store.ledger.records()
+    reconcilers = _reconcile(session, passes, may_delete)
+    glance = Glance(session.target, (each.name for each in passes))
+    _claim_indexes(session, glance, [each for each in passes if each.collection.indexes])
+    ends = session.each(
+        lambda each: _end(session, each, reconcilers[each.name], moved.get(each.name, 0), glance), passes
+    )
+    session.save_states({result.name: change for result, change in ends})
+    for each, (result, change) in zip(passes, ends, strict=True):
+        if result.state == "done" and change.state.has_failed_verification:  # The reconciler has read its chunks back.
+            each.store.ledger.forget_verification(change.state)
+    return [result for result, _ in ends]
+
+
+def _reconcile(session: Session, passes: list[_Pass], may_delete: bool) -> dict[str, Reconciler]:
+    """Most have nothing to do, and make no request. Those are not worth another connection to the source."""
+    reconcilers = {}
+
+    def reconcile(own: _Pass) -> None:
+        with session.source.borrowed() as source:
+            chunks = Chunks(replace(session, source=source), own.collection, own.state, own.records)
+            reconcilers[own.name] = Reconciler(chunks)
+            reconcilers[own.name].run(may_delete)
+            own.records = chunks.records
+
+    if len(busy := [each for each in passes if any(record.has_loose_ends for record in each.records)]) > 1:
+        session.each(reconcile, busy)
+    for each in passes:
+        if each.name not in reconcilers:
+            reconcile(each)
+    return reconcilers
+
+
+def _claim_indexes(session: Session, glance: Glance, passes: list[_Pass]) -> None:
+    """The ledger names an index as ours before it is built."""
+    existing = session.target.index_names([each.name for each in passes])
+    for each in passes:
+        parts = glance.siblings(each.name).values() if each.collection.part is not None else ()
+        others = existing[each.name].difference(*(part.indexes for part in parts))
+        new = {index.name for index in each.collection.indexes} - others
+        each.state = replace(each.state, indexes=sorted(new.union(each.state.indexes)))
+    session.save_states({each.name: StateChange(each.state) for each in passes})
+
+
+def _end(
+    session: Session, own: _Pass, reconciler: Reconciler, moved: int, glance: Glance
+) -> tuple[CollectionResult, StateChange]:
+    collection, store, state, records, options = own.collection, own.store, own.state, own.records, session.options
     result = summarise(store, state, records, partial(unlist, store))
     result = with_problems(result, reconciler.problems, reconciler.problem_count)
     if any(record.gone or record.withheld for record in records) and not result.problem_count:
         result = with_problems(
             result, [Problem("deletes", "its deletes wait until no other collection of the mapping fails.")]
         )
-    if collection.indexes:
-        others = store.indexes.names() - (indexes_of_siblings(store) if collection.part is not None else set())
-        new = {index.name for index in collection.indexes} - others
-        state = replace(state, indexes=sorted(new.union(state.indexes)))
-        store.ledger.save_state(state)
     for index in collection.indexes:
         try:
             store.indexes.build(index)
@@ -104,11 +156,11 @@ def _finish(
     result = replace(
         result,
         deleted=reconciler.deleted + moved,
-        foreign=count_foreign(store, result.documents + sum(record.gone for record in records)),
+        foreign=count_foreign(store, result.documents + sum(record.gone for record in records), glance),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
         outdated=any(record.stale for record in records),
     )
-    is_done, options = result.state == "done", session.options
+    is_done = result.state == "done"
     state = replace(
         state.becoming(PassState.DONE if is_done else PassState.FAILED),
         result=stored_result(result),
@@ -117,7 +169,5 @@ def _finish(
         distrusted=any(problem.kind == "deletes" for problem in result.problems),
     )
     accepted = is_done and (options.allow_deletes or not options.by_sync)
-    store.ledger.save_state(state, chunks.door.deletes.closing_totals(records, accepted), error=None)
-    if is_done and state.has_failed_verification:  # The reconciler has read its chunks back.
-        store.ledger.forget_verification(state)
-    return result
+    totals = DeleteGuard(store, collection, state, options.allow_deletes).closing_totals(records, accepted)
+    return result, StateChange(state, totals, checkpoint={"error": None})

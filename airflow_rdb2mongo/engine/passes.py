@@ -12,6 +12,7 @@ from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.ownership import owned_states
 from airflow_rdb2mongo.engine.guards.parts import refuse_others_parts
 from airflow_rdb2mongo.engine.indexes import drop_unwanted
+from airflow_rdb2mongo.engine.parts.rounds import in_rounds
 from airflow_rdb2mongo.engine.row_account import describe_nodes
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import GuardError, Rdb2MongoError, TransientError
@@ -21,7 +22,7 @@ from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.ledger.lease import Holder
-from airflow_rdb2mongo.ledger.states import CollectionState, PassState, RowTotals
+from airflow_rdb2mongo.ledger.states import CollectionState, PassState, RowTotals, StateChange
 from airflow_rdb2mongo.sources.changes import NoLogError
 from airflow_rdb2mongo.targets.registry import best_effort
 
@@ -35,10 +36,7 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
     if not session.ledger.leases.holds(holder):  # Not even the ledger is written to before this.
         owned_states(session, session.collections)
         refuse_others_parts(session)
-        for collection in session.collections:
-            session.store(collection).sharding.refuse_unless_fit(collection.shard)
-            if collection.clustered:
-                session.store(collection).documents.refuse_unless_clustered()
+        _refuse_unless_fit(session)
     lease = session.ledger.leases.take(session.leased_names, holder)
     session = replace(session, lease=lease)
     try:
@@ -46,21 +44,56 @@ def writing(session: Session, holder: Holder) -> Iterator[Session]:
             yield session
     except Rdb2MongoError as error:
         with best_effort():
-            for store in () if isinstance(error, TransientError) else map(session.store, session.collections):
-                if (state := store.ledger.state()) and state.status is PassState.RUNNING:
-                    state = replace(state, error=str(error), distrusted=isinstance(error, GuardError))
-                    store.ledger.save_state(state.becoming(PassState.FAILED))
+            if not isinstance(error, TransientError):
+                _note_failure(session, error)
         raise
+
+
+def _refuse_unless_fit(session: Session) -> None:
+    clustered = [each.name for each in session.collections if each.clustered]
+    existing = session.target.uuids(clustered) if clustered else {}
+
+    def check(collection: Collection) -> None:
+        store = session.store(collection)
+        store.sharding.refuse_unless_fit(collection.shard)
+        if collection.name in existing:
+            store.documents.refuse_unless_clustered()
+
+    session.each(check, session.collections)
+
+
+def _note_failure(session: Session, error: Rdb2MongoError) -> None:
+    states, is_guard = session.ledger.states([each.name for each in session.collections]), isinstance(error, GuardError)
+    session.save_states(
+        {
+            name: StateChange(replace(state, error=str(error), distrusted=is_guard).becoming(PassState.FAILED))
+            for name, state in states.items()
+            if state.status is PassState.RUNNING
+        }
+    )
 
 
 def open_passes(session: Session) -> list[CollectionState]:
     """For each collection, go on with an unfinished pass over the source, or start the next."""
-    start = _start_of_log(session)
-    pairs = list(zip(session.collections, owned_states(session, session.collections), strict=True))
+    start, names = _start_of_log(session), [each.name for each in session.collections]
+    found = dict(zip(names, owned_states(session, session.collections), strict=True))
     if session.options.adopt:
-        pairs = [(collection, state_to_adopt_with(session, collection, state)) for collection, state in pairs]
-    new = _start_afresh(session, [collection for collection, state in pairs if state is None])
-    return [_open_pass(session, collection, state or new[collection.name], start) for collection, state in pairs]
+        found = {name: state_to_adopt_with(session, session.collection(name), state) for name, state in found.items()}
+    states = {name: state for name, state in found.items() if state}
+    records = session.ledger.records([name for name in states if states[name].status is not PassState.DONE])
+    totals = session.ledger.totals(list(states)) if states else {}
+    states |= _start_afresh(session, [each for each in session.collections if each.name not in states])
+    sources = {each.name: session.source.origin(each.root) for each in session.collections}
+
+    def opened(name: str) -> StateChange:
+        known = records.get(name, []), totals.get(name, RowTotals())
+        return _open_pass(session, session.collection(name), states[name], *known, sources[name], start)
+
+    for together in in_rounds(names, str):
+        changes = dict(zip(together, session.each(opened, together), strict=True))
+        session.save_states(changes)
+        states |= {name: change.state for name, change in changes.items()}
+    return [states[name] for name in names]
 
 
 def _start_afresh(session: Session, collections: list[Collection]) -> dict[str, CollectionState]:
@@ -68,14 +101,17 @@ def _start_afresh(session: Session, collections: list[Collection]) -> dict[str, 
     if not (names := [collection.name for collection in collections]):
         return {}
     keeping, chunked = session.ledger.with_audit_rows(), session.ledger.with_chunks(names)
-    for collection in collections:
+
+    def start(collection: Collection) -> None:
         store = session.store(collection)
         if store.name in keeping:
             store.audit_rows.drop()
         if store.name in chunked:
             store.ledger.remove()
-        with store.guard():
+        with store.fence():
             store.documents.create(collection.clustered)
+
+    session.each(start, collections)
     made = session.target.uuids(names)
     return {
         each.name: CollectionState(made.get(each.name, b""), session.source.origin(each.root)) for each in collections
@@ -94,18 +130,26 @@ def _start_of_log(session: Session) -> dict[str, Any]:
 
 
 def _open_pass(
-    session: Session, collection: Collection, state: CollectionState, start: dict[str, Any]
-) -> CollectionState:
+    session: Session,
+    collection: Collection,
+    state: CollectionState,
+    records: list[ChunkRecord],
+    totals: RowTotals,
+    source: dict[str, str],
+    start: dict[str, Any],
+) -> StateChange:
+    """Only an unfinished pass needs its `records`."""
     assert session.lease is not None
-    store, source, repair = session.store(collection), session.source.origin(collection.root), session.options.repair
+    store, repair = session.store(collection), session.options.repair
     unchanged = (state.fingerprint, state.source) == (collection.fingerprint, source)
     is_same = unchanged or (state.fingerprint, state.source) == (UNKNOWN_FINGERPRINT, source)
     resuming = unchanged and state.repairing >= repair and state.adopting >= session.options.adopt
     if resuming and state.status is PassState.FAILED:
-        done = [record for record in store.ledger.records() if record.pass_number == state.pass_number]
+        done = [record for record in records if record.pass_number == state.pass_number]
         resuming = len(done) > RESTART_UP_TO_CHUNKS and not (state.distrusted or repair)
         for record in filter(_had_trouble, done) if resuming else ():
             store.ledger.save(replace(record, state="planned"))
+        records = [record for record in done if not _had_trouble(record)]
     is_first, is_new = (
         state.status is PassState.NEW,
         not resuming or state.status is PassState.DONE or bool(session.options.because and state.result),
@@ -115,12 +159,10 @@ def _open_pass(
             state, pass_number=state.pass_number + 1, started_at=datetime.now(UTC), repairing=repair, carried_over=0
         )
     elif state.holder != session.lease.holder.token:
-        done = [
-            record for record in store.ledger.records() if record.is_done(state.pass_number, session.options.verify)
-        ]
+        done = [record for record in records if record.is_done(state.pass_number, session.options.verify)]
         state = replace(state, carried_over=len(done))
     if is_new and not is_first:
-        DeleteGuard(store, collection, state, allow_deletes=False).note_growth_before_pass()
+        DeleteGuard(store, collection, state, allow_deletes=False).note_growth_before_pass(totals)
     if collection.part is not None or any(index.expire_after is not None for index in collection.indexes):
         store.indexes.stop_expiry()  # The collection's other parts may be sealed.
     indexes = drop_unwanted(store, collection, state.indexes)
@@ -146,10 +188,7 @@ def _open_pass(
         outdated=False,
         distrusted=False,
     )
-    store.ledger.save_state(
-        state, RowTotals() if is_first else None, is_first, **(start if is_new else {"error": None})
-    )
-    return state
+    return StateChange(state, RowTotals() if is_first else None, is_first, start if is_new else {"error": None})
 
 
 def _had_trouble(record: ChunkRecord) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from collections.abc import Collection as Names
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from airflow_rdb2mongo.engine.defaults import MOST_WORKERS, READERS, WORKERS
@@ -17,6 +17,7 @@ from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.resolve import resolve, spec_nodes
 from airflow_rdb2mongo.ledger.base import Ledger
 from airflow_rdb2mongo.ledger.lease import Lease
+from airflow_rdb2mongo.ledger.states import StateChange
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.part_names import is_meant
 from airflow_rdb2mongo.sources import servers
@@ -127,11 +128,18 @@ class Session:
         asked = self.options.collections
         return [name for name in self.vanished if not asked or any(is_meant(name, word) for word in asked)]
 
+    @cached_property
+    def _by_name(self) -> dict[str, Collection]:
+        return {collection.name: collection for collection in self.collections}
+
     def collection(self, name: str) -> Collection:
-        for collection in self.collections:
-            if collection.name == name:
-                return collection
+        if collection := self._by_name.get(name):
+            return collection
         raise RefusedError(f'The mapping lost the collection "{name}" during the run. Start the run again.')
+
+    def save_states(self, changes: dict[str, StateChange]) -> None:
+        assert self.lease is not None
+        self.ledger.save_states(self.lease, changes)
 
     def store(self, collection: Collection) -> Store:
         return self.target.store(collection.name, self.lease, self.inserted.get(collection.name))

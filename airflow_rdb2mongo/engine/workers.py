@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
-from airflow_rdb2mongo.engine.chunking import unfinished
+from airflow_rdb2mongo.engine.chunking import planned_records, unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.pipeline import build, for_delivery
 from airflow_rdb2mongo.engine.pool import Work
@@ -13,6 +13,7 @@ from airflow_rdb2mongo.engine.reader import Reader
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.states import CollectionState
 from airflow_rdb2mongo.phases.extract.scan import is_scanned
 
@@ -23,8 +24,11 @@ def migrate(
     """The chunks that are left; False where the time ran out first."""
     throttle = Throttle(session, progress.say)
     progress.begin(session.collections)
-    pairs = zip(session.collections, states, strict=True)
-    session.work_through(_Pass(session, *pair, throttle, progress, got_through).chunks() for pair in pairs)
+    passes = zip(session.collections, states, planned_records(session, session.collections), strict=True)
+    session.work_through(
+        _Pass(session, collection, state, throttle, progress, got_through).chunks(records)
+        for collection, state, records in passes
+    )
     return not throttle.ran_out
 
 
@@ -44,8 +48,8 @@ class _Pass:
         self._throttle, self._progress, self._got_through = throttle, progress, got_through
         self._door, self._reader = Door(session, collection, state), Reader(session, collection, throttle)
 
-    def chunks(self) -> Work:
-        spans = self._reader.expect(unfinished(self._session, self._collection, self._state))
+    def chunks(self, records: list[ChunkRecord]) -> Work:
+        spans = self._reader.expect(unfinished(self._session, self._collection, self._state, records))
         for span in spans if not self._throttle.ran_out else ():
             if is_scanned(self._collection.root):  # Its chunks come in their order.
                 yield from self._writes(span)

@@ -1,6 +1,6 @@
 """What a target must offer to store the ledger."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -9,9 +9,9 @@ from airflow_rdb2mongo.ledger.checkpoints import Checkpoints
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.controls import ControlStore
 from airflow_rdb2mongo.ledger.entries import Patch
-from airflow_rdb2mongo.ledger.lease import Leases
+from airflow_rdb2mongo.ledger.lease import Lease, Leases
 from airflow_rdb2mongo.ledger.parts import KnownPart
-from airflow_rdb2mongo.ledger.states import CollectionState, Rows, RowTotals
+from airflow_rdb2mongo.ledger.states import CollectionState, Rows, RowTotals, StateChange
 
 
 class Ledger(Protocol):
@@ -24,6 +24,19 @@ class Ledger(Protocol):
 
     def states(self, collections: Sequence[str]) -> dict[str, CollectionState]:
         """Of those that have one."""
+
+    def save_states(self, lease: Lease, changes: Mapping[str, StateChange]) -> None:
+        """Each collection's is saved whole or not at all."""
+
+    def totals(self, collections: Sequence[str]) -> dict[str, RowTotals]: ...
+
+    def records(
+        self, collections: Sequence[str], only: Sequence[str] | None = None, having: Sequence[str] = ()
+    ) -> dict[str, list[ChunkRecord]]:
+        """Of the chunks in which each field of `having` is set. Other fields than `only` have their defaults."""
+
+    def add_first_chunks(self, lease: Lease, records: Sequence[tuple[str, ChunkRecord]]) -> None:
+        """Each with its collection's name. They are cut from no other chunk."""
 
     def parts(self, collections: Sequence[str]) -> dict[str, KnownPart]:
         """All that are stored in the same collections of the target as these, by their names."""
@@ -52,11 +65,6 @@ class CollectionLedger(Protocol):
     patches: "Patches"
 
     def state(self) -> CollectionState | None: ...
-
-    def save_state(
-        self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **checkpoint: Any
-    ) -> None:
-        """With it, at once, the totals and any fields of its `SyncCheckpoint`. The first replaces any other."""
 
     def note_flaw(self, flaw: str) -> None:
         """It stands until a first state is saved."""
@@ -89,9 +97,7 @@ class CollectionLedger(Protocol):
     def arrays(self, number: int, name: str) -> NamedArrays:
         """A chunk's entries ("documents") or shared row ids ("marks"); empty where it has none."""
 
-    def add(
-        self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None, is_first: bool = False
-    ) -> ChunkRecord: ...
+    def add(self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None) -> ChunkRecord: ...
 
     def save(self, record: ChunkRecord, **named: NamedArrays) -> ChunkRecord:
         """Succeeds only if nobody has saved the chunk since `record` was read."""
@@ -133,6 +139,9 @@ class Upkeep(Protocol):
         """Nobody can hold the lease on a sealed collection, so the seal stands in for it."""
 
     def drop_unused(self) -> list[str]: ...
+
+    def find_flaws(self, collections: Sequence[str], thorough: bool = False) -> dict[str, str]:
+        """As `find_flaw`, for those that have one."""
 
     def find_flaw(self, collection: str, thorough: bool = False) -> str | None:
         """How its ledger is damaged, if it is. `thorough` reads all of it."""

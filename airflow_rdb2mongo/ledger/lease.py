@@ -86,6 +86,9 @@ class Leases(Protocol):
     def holders(self, collections: Sequence[str]) -> set[str]:
         """The tokens of those who are at work on any of them."""
 
+    def policies(self, collections: Sequence[str]) -> dict[str, LeasePolicy]:
+        """Of the holder of each one that is held."""
+
     def release(self, holder: Holder) -> None: ...
 
     def of_dag_runs(self, collections: Sequence[str]) -> list[tuple[str, DagRun, bool]]:

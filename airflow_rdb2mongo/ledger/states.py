@@ -91,6 +91,16 @@ class RowTotals:
     now: Rows = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class StateChange:
+    """A state to save, and with it the totals and any fields of its `SyncCheckpoint`. The first replaces any other."""
+
+    state: CollectionState
+    totals: RowTotals | None = None
+    is_first: bool = False
+    checkpoint: dict[str, Any] = field(default_factory=dict)
+
+
 STATE = Codec(
     CollectionState,
     "uuid source fingerprint pass_number repairing started_at indexes shard_key holder carried_over "

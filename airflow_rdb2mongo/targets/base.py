@@ -51,6 +51,14 @@ class Target(Protocol):
     def uuids(self, collections: Sequence[str]) -> dict[str, bytes]:
         """Of those that exist. A collection that is dropped and made again has another."""
 
+    def index_names(self, collections: Sequence[str]) -> dict[str, set[str]]: ...
+
+    def handed_over(self, collections: Sequence[str]) -> set[str]:
+        """Those that `Store.hand_over` has marked."""
+
+    def estimates(self, collections: Sequence[str]) -> dict[str, int]:
+        """Of their numbers of documents."""
+
     def validators(self, collections: Sequence[str]) -> dict[str, "Validator"]:
         """Of those that would turn some documents away."""
 
@@ -71,6 +79,8 @@ class Store(ABC):
     target: Target
     # Around each write. It makes sure of the lease.
     guard: Callable[[], AbstractContextManager[None]]
+    # As `guard`, where writes that follow each other closely may share one look at the lease.
+    fence: Callable[[], AbstractContextManager[None]]
     ledger: CollectionLedger
     audit_rows: AuditRows
     documents: "Documents"
@@ -80,8 +90,8 @@ class Store(ABC):
     @abstractmethod
     def unique_indexes(self) -> "UniqueIndexes": ...
 
-    @abstractmethod
-    def is_handed_over(self) -> bool: ...
+    def is_handed_over(self) -> bool:
+        return bool(self.target.handed_over([self.name]))
 
     @abstractmethod
     def hand_over(self) -> None:

@@ -11,9 +11,10 @@ from pymongo.synchronous.pool import Pool
 from airflow_rdb2mongo.engine.session import open_target
 from airflow_rdb2mongo.errors import TransientError
 from airflow_rdb2mongo.layout.index_model import Index
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.entries import NO_ENTRY
 from airflow_rdb2mongo.ledger.lease import Holder
-from airflow_rdb2mongo.ledger.states import RowTotals
+from airflow_rdb2mongo.ledger.states import RowTotals, StateChange
 from airflow_rdb2mongo.mapping.reader import read_mapping
 from airflow_rdb2mongo.targets.mongo.connection import MongoSettings
 from tests.world import wait_for
@@ -121,7 +122,8 @@ def test_a_zombie_can_write_neither_documents_nor_the_ledger(table):
             lambda: ledger.amend([ledger.record(1)]),
             lambda: ledger.add("scope", None, None),
             lambda: ledger.remove(1),
-            lambda: ledger.save_state(store.state()),
+            lambda: target.ledger.save_states(zombie, {"t": StateChange(store.state())}),
+            lambda: target.ledger.add_first_chunks(zombie, [("t", ChunkRecord(2, "scope"))]),
             ledger.note_outdated,
             lambda: ledger.save_totals(RowTotals()),
             lambda: ledger.add_to_totals({"documents": 1}, {}),

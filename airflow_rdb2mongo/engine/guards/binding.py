@@ -1,5 +1,6 @@
 """Why the ledger does not speak for a collection, and what the user can do about it."""
 
+from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.errors import LedgerError, RefusedError
 from airflow_rdb2mongo.ledger.flaws import ADOPT, EMPTIED, RESETTING, flaw_error
 from airflow_rdb2mongo.ledger.lease import SealedError
@@ -13,30 +14,32 @@ _SAMPLED_IDS, _SAMPLED_CHUNKS = 200, 5
 
 def refuse_if_handed_over(store: Store) -> None:
     if store.is_handed_over():
-        raise SealedError(
-            f'"{store.name}" belongs to the application: its migration was sealed, and `cleanup` has removed the '
-            "ledger. Nothing was written. Remove this mapping, and any schedule that runs it."
-        )
+        raise handed_over(store.name)
 
 
-def ledger_trouble(
-    store: Store, state: CollectionState | None, uuid: bytes | None, thorough: bool = False
-) -> LedgerError | None:
+def handed_over(collection: str) -> SealedError:
+    return SealedError(
+        f'"{collection}" belongs to the application: its migration was sealed, and `cleanup` has removed the '
+        "ledger. Nothing was written. Remove this mapping, and any schedule that runs it."
+    )
+
+
+def ledger_trouble(glance: Glance, name: str) -> LedgerError | None:
     """None also where the collection is new or was dropped: then nothing that the ledger says matters."""
-    is_same_collection = state is not None and state.uuid == uuid
-    if uuid is None or (not is_same_collection and store.documents.is_empty()):
+    state, is_same_collection = glance.states.get(name), glance.bound_state(name) is not None
+    if not is_same_collection and glance.is_empty(name):
         return None
-    flaw = store.target.ledger.upkeep.find_flaw(store.name, thorough)
+    flaw = glance.flaws.get(name)
     if flaw is None and (is_same_collection or state is None):
         return None
-    is_sealed = bool(store.target.ledger.checkpoints.read([store.name])[store.name].sealed_at)
+    is_sealed = bool(glance.checkpoints[name].sealed_at)
     if flaw and (is_same_collection or state is None or is_sealed or flaw in (RESETTING, EMPTIED)):
-        return flaw_error(store.name, flaw, is_sealed)
-    if state and not (flaw or is_sealed or _holds_ours(store, state)):
+        return flaw_error(name, flaw, is_sealed)
+    if state and not (flaw or is_sealed or _holds_ours(glance.target.store(name), state)):
         return None
     cure = "`rdb2mongo run --adopt` binds the ledger to it, keeps the seal, and writes no document."
     return LedgerError(
-        f'"{store.name}" is not the collection that its ledger was written for, but a copy, as after a dump and '
+        f'"{name}" is not the collection that its ledger was written for, but a copy, as after a dump and '
         f"restore. {cure if is_sealed else ADOPT}"
     )
 

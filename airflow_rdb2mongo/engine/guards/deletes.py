@@ -95,9 +95,8 @@ class DeleteGuard:
         if (peak := self._peak(totals.peak, totals.now)) != totals.peak:
             self._store.ledger.save_totals(RowTotals(peak, totals.now))
 
-    def note_growth_before_pass(self) -> None:
+    def note_growth_before_pass(self, totals: RowTotals) -> None:
         """The last pass may have ended early, and the totals can be off after a crash. So growth is counted again."""
-        totals = self._store.ledger.totals()
         if any(rows > totals.peak.get(key, 0) for key, rows in totals.now.items()):
             self._store.ledger.save_totals(self.closing_totals(self._store.ledger.records(), accepted=False))
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, not_ours, other_source, refuse_if_handed_over
+from airflow_rdb2mongo.engine.glance import Glance
+from airflow_rdb2mongo.engine.guards.binding import handed_over, ledger_trouble, not_ours, other_source
 from airflow_rdb2mongo.engine.guards.parts import may_join
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import RefusedError
@@ -19,9 +20,9 @@ def owned_state(
 
     `thorough` reads all of its ledger. `is_filtered` says that it has a `where`.
     """
-    state, uuid = store.ledger.state(), store.documents.uuid()
-    _refuse_unless_ours(store, state, uuid, keep_existing, partial(may_join, store, source, is_filtered), thorough)
-    return _from_source(store.name, state if state and state.uuid == uuid else None, source)
+    glance = Glance(store.target, [store.name], thorough)
+    _refuse_unless_ours(glance, store.name, keep_existing, partial(may_join, store, source, is_filtered))
+    return _from_source(store.name, glance.bound_state(store.name), source)
 
 
 def owned_states(
@@ -31,41 +32,34 @@ def owned_states(
 
     An adoption is given the states as they are, whatever collection they were written for.
     """
-    names, options = [collection.name for collection in collections], session.options
-    states, existing, found = session.ledger.states(names), session.target.uuids(names), []
+    glance, options, found = Glance(session.target, (each.name for each in collections)), session.options, []
     for each in collections:
-        store, state, uuid = session.store(each), states.get(each.name), existing.get(each.name)
-        is_adopting = options.adopt and not is_planned and uuid is not None
-        joins = partial(may_join, store, session.source.origin(each.root), bool(each.root.where))
-        if is_adopting:
-            refuse_if_handed_over(store)
-            if not (state and state.uuid == uuid):
+        state, origin = glance.bound_state(each.name), session.source.origin(each.root)
+        joins = partial(may_join, session.store(each), origin, bool(each.root.where))
+        if options.adopt and not is_planned and each.name in glance.uuids:
+            if each.name in glance.handed_over:
+                raise handed_over(each.name)
+            if state is None:
                 joins()
+            state = glance.states.get(each.name)
         elif not is_planned:
-            _refuse_unless_ours(store, state, uuid, each.keep_existing, joins)
-        source = None if options.new_source and not is_planned else session.source.origin(each.root)
-        found.append(_from_source(each.name, state if state and (is_adopting or state.uuid == uuid) else None, source))
+            _refuse_unless_ours(glance, each.name, each.keep_existing, joins)
+        found.append(_from_source(each.name, state, None if options.new_source and not is_planned else origin))
     return found
 
 
-def _refuse_unless_ours(
-    store: Store,
-    state: CollectionState | None,
-    uuid: bytes | None,
-    keep_existing: bool,
-    joins: Callable[[], bool],
-    thorough: bool = False,
-) -> None:
-    if uuid is None:
+def _refuse_unless_ours(glance: Glance, name: str, keep_existing: bool, joins: Callable[[], bool]) -> None:
+    if name not in glance.uuids:
         return
-    refuse_if_handed_over(store)
-    if trouble := ledger_trouble(store, state, uuid, thorough):
+    if name in glance.handed_over:
+        raise handed_over(name)
+    if trouble := ledger_trouble(glance, name):
         raise trouble
-    if not (state and state.uuid == uuid):
+    if glance.bound_state(name) is None:
         # In this order: another part that starts meanwhile is in the ledger before it writes a document.
-        is_free = keep_existing or store.documents.is_empty()
+        is_free = keep_existing or glance.is_empty(name)
         if not (joins() or is_free):
-            raise not_ours(store.name)
+            raise not_ours(name)
 
 
 def _from_source(name: str, state: CollectionState | None, source: dict[str, str] | None) -> CollectionState | None:

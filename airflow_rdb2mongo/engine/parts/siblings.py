@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, mask, raw_items
+from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.ledger.entries import Entries
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
 from airflow_rdb2mongo.ledger.parts import KnownPart
@@ -16,10 +17,7 @@ from airflow_rdb2mongo.targets.base import Store
 
 
 def siblings(store: Store) -> dict[str, KnownPart]:
-    """Not those whose documents went when the collection was dropped."""
-    others = {name: part for name, part in store.target.ledger.parts([store.name]).items() if name != store.name}
-    uuid = store.documents.uuid() if others else None
-    return {name: part for name, part in others.items() if uuid and part.uuid == uuid}
+    return Glance(store.target, [store.name]).siblings(store.name)
 
 
 def all_entries(store: Store) -> Iterator[Entries]:
@@ -38,9 +36,14 @@ def held_by_siblings(store: Store) -> int:
     return count
 
 
-def count_foreign(store: Store, own: int) -> int:
-    """The documents besides so many of its own that no part has written. Only a pattern's first part counts."""
-    others = siblings(store)
+def count_foreign(store: Store, own: int, glance: Glance | None = None) -> int:
+    """The documents besides so many of its own that no part has written. Only a pattern's first part counts.
+
+    A `glance` that was begun after the last write spares a collection without others' documents every request.
+    """
+    others = glance.siblings(store.name) if glance else siblings(store)
+    if glance and not others and glance.estimates[store.name] == own:
+        return 0
     if any(base_of(name) == base_of(store.name) and name < store.name for name in others):
         return 0
     return count_besides_parts(store, own, others)

@@ -11,6 +11,7 @@ from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
 from airflow_rdb2mongo.engine import door
 from airflow_rdb2mongo.engine.expiry import overdue
+from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, refuse_if_handed_over, show_source
 from airflow_rdb2mongo.engine.parts.finding import is_from, known_names, mapped_table
 from airflow_rdb2mongo.engine.parts.siblings import count_besides_parts, siblings
@@ -83,7 +84,7 @@ def _states_to_empty(mapping: Mapping, target: Target, thorough: bool) -> dict[s
         is_same_collection = state is not None and state.uuid == uuid
         has_entries = is_same_collection and flaw in (None, RESETTING, LOST_ROWS)
         is_clear = has_entries or flaw == EMPTIED or store.documents.is_empty()
-        if not is_clear and (trouble := ledger_trouble(store, state, uuid)):
+        if not is_clear and (trouble := ledger_trouble(Glance(target, [name]), name)):
             raise RefusedError(f"Nothing was removed: only the ledger can tell which documents are ours. {trouble}")
         found[name] = state if has_entries else None
     return found

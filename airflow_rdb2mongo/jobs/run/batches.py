@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.encoding import OUTPUTS, from_arrays, to_arrays
 from airflow_rdb2mongo.engine import passes
-from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, recorded_spans, unfinished
+from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, planned_records, recorded_spans, unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.guards import ownership
 from airflow_rdb2mongo.engine.pipeline import for_delivery, run_clean, run_nest, run_validate
@@ -45,13 +45,11 @@ def plan_batches(
     """Never none, as Airflow skips an empty mapped group and what follows it. `work_left` says that it is not all."""
     assert session.lease is not None
     states = passes.open_passes(session)
-    pairs = zip(session.collections, states, strict=True)
+    plans = zip(session.collections, states, planned_records(session, session.collections), strict=True)
     batches: list[list[Span]] = [[]]
     throttle, staged, filled = Throttle(session, say), 0.0, 0.0
     work_left = not throttle.take_turn()
-    for span in (
-        span for collection, state in pairs if not work_left for span in unfinished(session, collection, state)
-    ):
+    for span in (span for plan in plans if not work_left for span in unfinished(session, *plan)):
         share = _share(session, span)
         if span.path == span.collection:  # An orphan scan stages next to nothing.
             staged += share

@@ -5,13 +5,15 @@ from dataclasses import replace
 from airflow_rdb2mongo.engine.guards.ownership import current_states, owned_states
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.jobs.status.command import status
-from airflow_rdb2mongo.ledger.states import PassState
+from airflow_rdb2mongo.ledger.states import PassState, StateChange
 from airflow_rdb2mongo.results import Result
 
 
 def end_paused(session: Session) -> Result:
-    for collection, state in zip(session.collections, current_states(session, session.collections), strict=True):
-        session.store(collection).ledger.save_state(state.becoming(PassState.PAUSED), error=None)
+    pairs = zip(session.collections, current_states(session, session.collections), strict=True)
+    session.save_states(
+        {each.name: StateChange(state.becoming(PassState.PAUSED), checkpoint={"error": None}) for each, state in pairs}
+    )
     return status(session.mapping, session.target)
 
 

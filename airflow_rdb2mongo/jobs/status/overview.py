@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.jobs.status.command import status_of
 from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover
 from airflow_rdb2mongo.layout.patterns import STAR
@@ -40,12 +41,14 @@ def overview(outline: Outline, target: Target, result: Result | None = None, wit
     """`result` is that of a dry run or a verification, to show in place of the migration's."""
     names = list(outline.collections)
     result = result or status_of(names, target, outline.is_synced, outline.keeping)
-    details, shaped = {}, {}
+    details, shaped = {each.name: Detail() for each in result.collections}, {}
+    glance = Glance(target, (each.name for each in result.collections if each.state != "not started"))
+    shown = [each for each in result.collections if each.name in glance.states and result.kind == "migration"]
+    records = target.ledger.records([each.name for each in shown if not _is_all_verified(each)], _FOR_THE_MAP)
+    for each in shown:
+        details[each.name] = _detail(glance, each, records.get(each.name), with_rows)
     for each in result.collections:
-        store = target.store(each.name)
-        state = store.ledger.state() if each.state != "not started" else None
-        is_shown = state and result.kind == "migration"
-        details[each.name] = _detail(store, state, each, with_rows) if state and is_shown else Detail()
+        state = glance.states.get(each.name)
         shaped[each.name] = _with_shapes(_of_part(outline.collections[base_of(each.name)], each.name), state)
     return Overview(
         replace(outline, collections=shaped),
@@ -71,16 +74,20 @@ def _with_shapes(branches: list[Branch], state: CollectionState | None) -> list[
     return [replace(each, shape=each.shape or node["shape"]) for each, node in zip(branches, state.nodes, strict=True)]
 
 
-def _detail(store: Store, state: CollectionState, result: CollectionResult, with_rows: bool) -> Detail:
-    if result.state == "done" and result.verified and not result.outdated:
+def _is_all_verified(result: CollectionResult) -> bool:
+    return result.state == "done" and result.verified and not result.outdated
+
+
+def _detail(glance: Glance, result: CollectionResult, records: list[ChunkRecord] | None, with_rows: bool) -> Detail:
+    state = glance.states[result.name]
+    if records is None:
         states = ["verified"] * result.chunks
     else:
-        records = store.ledger.records(_FOR_THE_MAP)
         states = [_state(record, state) for node in state.nodes for record in in_key_order(records, node["scope"])]
     size = max(math.ceil(len(states) / MAX_CELLS), 1)
     cells = [min(states[at : at + size], key=CHUNK_STATES.index) for at in range(0, len(states), size)]
     may_have = result.outdated or result.state != "done" or result.set_aside
-    rows = _examples(store) if may_have else ()
+    rows = _examples(glance.target.store(result.name)) if may_have and result.name in glance.with_audit_rows else ()
     return Detail(
         cells,
         size,

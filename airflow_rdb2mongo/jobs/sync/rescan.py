@@ -75,7 +75,7 @@ def cut_overgrown(
     ledger = door.store.ledger
     ledger.amend([replace(ledger.record(number), state="planned")])
     numbers = set()
-    for span in chunking.unfinished(session, collection, state):
+    for span in chunking.unfinished(session, collection, state, *chunking.planned_records(session, [collection])):
         for chunk in Reader(session, collection, throttle).read(span):
             numbers.add(door.deliver(build(chunk, validator)).number)
         if throttle.ran_out:

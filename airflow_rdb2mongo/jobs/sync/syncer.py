@@ -17,9 +17,10 @@ from airflow_rdb2mongo.jobs.sync.change_feed import ChangeFeed
 from airflow_rdb2mongo.jobs.sync.changed_rows import ChangedRows
 from airflow_rdb2mongo.jobs.sync.rebuild import Rebuilder, Stopped
 from airflow_rdb2mongo.layout.model import Collection
+from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.format import UNKNOWN_FINGERPRINT
 from airflow_rdb2mongo.ledger.results import read_result
-from airflow_rdb2mongo.ledger.states import PassState
+from airflow_rdb2mongo.ledger.states import CollectionState, PassState
 from airflow_rdb2mongo.mapping.part_names import base_of, is_part
 from airflow_rdb2mongo.results import CollectionResult
 from airflow_rdb2mongo.sources.changes import Position
@@ -160,30 +161,49 @@ class Syncer:
         by_base: dict[str, list[str]] = defaultdict(list)
         for name in self._started:
             by_base[base_of(name)].append(name)
+        due = [name for name in self._started if self._is_due(name, unfollowed, recount)]
+        # What is done for one `<collection>` leaves the others' ledgers as they are.
+        states = self._session.ledger.states(due) if due else {}
+        records = self._session.ledger.records(
+            [name for name in due if not (is_part(name) or name in self._rebuilders)]
+        )
         for names in by_base.values():
-            self._rescan_parts(names, unfollowed, recount)
+            self._rescan_parts(names, states, records, unfollowed, recount)
         for result in vanished.retire(self._session):
             self._totals.writes[result.name].update(deleted=result.deleted)
             if result.problems:
                 raise GuardError(f'"{result.name}": {result.problems[0].message}')
 
-    def _rescan_parts(self, names: list[str], unfollowed: bool, recount: bool) -> None:
-        """Of one `<collection>`."""
+    def _why_rescan(self, name: str, unfollowed: bool) -> str | None:
+        return self.checkpoints[name].rescan_reason or (self.feed.unfollowed.get(name) if unfollowed else None)
+
+    def _is_due(self, name: str, unfollowed: bool, recount: bool) -> bool:
+        is_known = name in self._rescanned and name not in self._rebuilders
+        return bool(self._why_rescan(name, unfollowed) or recount or not is_known)
+
+    def _rescan_parts(
+        self,
+        names: list[str],
+        states: dict[str, CollectionState],
+        records: dict[str, list[ChunkRecord]],
+        unfollowed: bool,
+        recount: bool,
+    ) -> None:
+        """Of one `<collection>`. What is done for one of its parts may change another's ledger."""
         reasons, others = dict[str, str](), list[Collection]()
-        for name in names:
-            collection, checkpoint = self._session.collection(name), self.checkpoints[name]
-            why = checkpoint.rescan_reason or (self.feed.unfollowed.get(name) if unfollowed else None)
-            if name in self._rescanned and not (why or recount or name in self._rebuilders):
-                continue
-            state = self._session.store(collection).state()
-            if why := why if state.result else checkpoint.rescanning:
+        for name in (name for name in names if self._is_due(name, unfollowed, recount)):
+            collection = self._session.collection(name)
+            state = states.get(name) or self._session.store(collection).state()
+            if why := self._why_rescan(name, unfollowed) if state.result else self.checkpoints[name].rescanning:
                 reasons[name] = why
             elif state.result:
                 others.append(collection)
         if reasons:
             self._compare(reasons)
         for collection in others:
-            self._read_again(collection, recount)
+            name, store = collection.name, self._session.store(collection)
+            state = states[name] if name in states and not is_part(name) else store.state()
+            self._read_again(collection, state, records.get(name), recount)
         # A part's clash may end with no change to its own table.
         states = self._session.ledger.states([name for name in names if is_part(name)]) if is_part(names[0]) else {}
         self._rescanned.update(
@@ -223,12 +243,13 @@ class Syncer:
                 self.changed.add(result.name)
         return results
 
-    def _read_again(self, collection: Collection, recount: bool) -> None:
-        state = self._session.store(collection).state()
+    def _read_again(
+        self, collection: Collection, state: CollectionState, known: list[ChunkRecord] | None, recount: bool
+    ) -> None:
         recount = recount or rescan.is_small(state)
         rebuilder = self._rebuilders.get(collection.name)
         ledger = self._session.store(collection).ledger
-        records = list(rebuilder.cache.records.values()) if rebuilder else ledger.records()
+        records = list(rebuilder.cache.records.values()) if rebuilder else known or ledger.records()
         forced = self._session.options.repair or self._session.options.allow_deletes
         # What stood in the way of a write, a delete or a unique index may have been in any chunk that has changed.
         may_have_changed = (

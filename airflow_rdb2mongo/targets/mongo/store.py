@@ -17,7 +17,7 @@ from airflow_rdb2mongo.targets.mongo.read_back import CheckedDocuments
 from airflow_rdb2mongo.targets.mongo.sharding import MongoSharding, beside_id
 from airflow_rdb2mongo.targets.mongo.unique_indexes import MongoUniqueIndexes
 
-_HANDED_OVER = f"{STATES}_handed_over"
+HANDED_OVER = f"{STATES}_handed_over"
 
 
 class MongoStore(Store):
@@ -26,7 +26,7 @@ class MongoStore(Store):
     ) -> None:
         self.name, self.target, self._db, self._stored_in = name, target, db, stored_in(name)
         self.guard = partial(lease.guard, name) if lease else read_only
-        fence = partial(lease.guard, name, FENCE_SECONDS) if lease else read_only
+        self.fence = fence = partial(lease.guard, name, FENCE_SECONDS) if lease else read_only
         self.ledger = MongoCollectionLedger(db, name, lease.epoch if lease else 0, fence)
         self.audit_rows = MongoAuditRows(db, name, fence)
         self.documents = CheckedDocuments(db, self._stored_in, self.guard, self._routing_fields, inserted)
@@ -36,15 +36,12 @@ class MongoStore(Store):
     def unique_indexes(self) -> MongoUniqueIndexes:
         return MongoUniqueIndexes(self._db, self._stored_in)
 
-    def is_handed_over(self) -> bool:
-        return _HANDED_OVER in self.indexes.names()
-
     def hand_over(self) -> None:
         """As an empty, hidden index: that needs no grant beyond readWrite, and survives a dump or a rename."""
-        nothing = {_HANDED_OVER: {"$exists": True}}
+        nothing = {HANDED_OVER: {"$exists": True}}
         with patiently():
             self._db[self._stored_in].create_index(
-                _HANDED_OVER, name=_HANDED_OVER, hidden=True, partialFilterExpression=nothing
+                HANDED_OVER, name=HANDED_OVER, hidden=True, partialFilterExpression=nothing
             )
 
     def _routing_fields(self) -> list[str]:

@@ -10,6 +10,7 @@ from airflow_rdb2mongo.ledger.base import Ledger
 from airflow_rdb2mongo.ledger.lease import Lease
 from airflow_rdb2mongo.mapping.part_names import stored_in
 from airflow_rdb2mongo.targets.base import Store, Validator
+from airflow_rdb2mongo.targets.mongo.catalog import estimates, index_names
 from airflow_rdb2mongo.targets.mongo.connection import (
     Db,
     MongoSettings,
@@ -22,7 +23,7 @@ from airflow_rdb2mongo.targets.mongo.lag import replication_lag
 from airflow_rdb2mongo.targets.mongo.ledger.database import MongoLedger
 from airflow_rdb2mongo.targets.mongo.ledger.epochs import check_version
 from airflow_rdb2mongo.targets.mongo.ledger.names import STATES
-from airflow_rdb2mongo.targets.mongo.store import MongoStore
+from airflow_rdb2mongo.targets.mongo.store import HANDED_OVER, MongoStore
 from airflow_rdb2mongo.targets.mongo.validator import read_validators
 
 _Found = TypeVar("_Found")
@@ -57,6 +58,15 @@ class MongoTarget:
 
     def uuids(self, collections: Sequence[str]) -> dict[str, bytes]:
         return _by_part(collections, uuids(self._db, _stored(collections)))
+
+    def index_names(self, collections: Sequence[str]) -> dict[str, set[str]]:
+        return _by_part(collections, index_names(self._db, _stored(collections)))
+
+    def handed_over(self, collections: Sequence[str]) -> set[str]:
+        return {name for name, indexes in self.index_names(collections).items() if HANDED_OVER in indexes}
+
+    def estimates(self, collections: Sequence[str]) -> dict[str, int]:
+        return _by_part(collections, estimates(self._db, _stored(collections)))
 
     def validators(self, collections: Sequence[str]) -> dict[str, Validator]:
         return _by_part(collections, dict(read_validators(self._db, _stored(collections))))

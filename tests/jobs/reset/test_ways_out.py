@@ -4,7 +4,7 @@ import pytest
 
 from airflow_rdb2mongo.engine import door
 from airflow_rdb2mongo.engine.session import Session
-from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
+from airflow_rdb2mongo.targets.mongo.ledger.database import MongoLedger
 from airflow_rdb2mongo.targets.mongo.ledger.upkeep import MongoUpkeep
 from tests.interference import Killed
 
@@ -88,7 +88,7 @@ def test_an_adoption_resumes_inserts_the_missing_and_reports_the_others(loaded, 
     loaded.db.t.update_one({"_id": 25}, {"$set": {"v": 0}})
     loaded.db.t.insert_one({"_id": 99})
     loaded.db["_rdb2mongo_parts"].drop()
-    killed(loaded, MongoCollectionLedger, "save_state", "run", "--adopt")
+    killed(loaded, MongoLedger, "save_states", "run", "--adopt")
     assert "--adopt" in loaded.run(status=1).text
     with monkeypatch.context() as patch:
         patch.setattr(Session, "is_late", property(lambda _: loaded.db.t.count_documents({"_id": 2})))

@@ -13,21 +13,16 @@ from airflow_rdb2mongo.columns.named_arrays import NamedArrays, pack, unpack
 from airflow_rdb2mongo.errors import RefusedError, TransientError
 from airflow_rdb2mongo.ledger.base import Patches
 from airflow_rdb2mongo.ledger.chunks import RECORD, ChunkRecord
-from airflow_rdb2mongo.ledger.format import VERSION, upgrade
+from airflow_rdb2mongo.ledger.format import upgrade
 from airflow_rdb2mongo.ledger.packing import DIGESTS
-from airflow_rdb2mongo.ledger.states import STATE, TOTALS, CollectionState, Rows, RowTotals, decode_state
+from airflow_rdb2mongo.ledger.states import TOTALS, CollectionState, Rows, RowTotals, decode_state
 from airflow_rdb2mongo.targets.mongo.connection import Db
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
-from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import stored_checkpoint
 from airflow_rdb2mongo.targets.mongo.ledger.flaws import raise_flaw
-from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, FLAW, STATES, chunk_id, state_id, states_of
+from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, CUTS, FLAW, STATES, chunk_id, state_id, states_of
 from airflow_rdb2mongo.targets.mongo.ledger.patches import MongoPatches
 
-# Beside the collection's state: how many chunks, at least, were cut from others.
-CUTS = "cuts"
-
-
-_LEFT_TO_VERIFY = ("verification", "verified_epoch", "doubted")
+_LEFT_TO_VERIFY = ("doubted",)
 
 
 def _own_fields(stored: dict[str, Any]) -> dict[str, Any]:
@@ -71,15 +66,6 @@ class MongoCollectionLedger:
 
     def state(self) -> CollectionState | None:
         return read_states(self._db, [self.collection]).get(self.collection)
-
-    def save_state(
-        self, state: CollectionState, totals: RowTotals | None = None, is_first: bool = False, **checkpoint: Any
-    ) -> None:
-        stored = STATE.encode(state)
-        change = {"head": stored} if is_first else {f"head.{name}": each for name, each in _own_fields(stored).items()}
-        change |= {"format": VERSION} | stored_checkpoint(checkpoint)
-        change |= {"tally": TOTALS.encode(totals)} if totals else {}
-        self._change({"$set": change} | ({"$unset": {FLAW: "", CUTS: ""}} if is_first else {}))
 
     def note_flaw(self, flaw: str) -> None:
         self._change({"$set": {FLAW: flaw}})
@@ -159,10 +145,8 @@ class MongoCollectionLedger:
                 arrays |= unpack(file) if file else {}
             return arrays
 
-    def add(
-        self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None, is_first: bool = False
-    ) -> ChunkRecord:
-        last = None if is_first else self._chunks.find_one(self._own, ["number"], sort=[("_id", -1)])
+    def add(self, scope: str, after: ChunkRecord | None, low: list[bytes | None] | None) -> ChunkRecord:
+        last = self._chunks.find_one(self._own, ["number"], sort=[("_id", -1)])
         record = ChunkRecord(last["number"] + 1 if last else 1, scope, low=low, epoch=self.epoch, audited=False)
         if after:
             split_from = [*after.split_from, *([after.number] if after.version else [])]

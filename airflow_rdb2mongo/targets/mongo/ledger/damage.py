@@ -1,6 +1,7 @@
-"""Find out whether a collection's ledger is whole. At a glance that takes a few requests, and reads no entries."""
+"""Find out whether collections' ledgers are whole. At a glance that takes a few requests, and reads no entries."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from airflow_rdb2mongo.errors import LedgerError
@@ -11,60 +12,95 @@ from airflow_rdb2mongo.ledger.states import PassState
 from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import ROWS
-from airflow_rdb2mongo.targets.mongo.ledger.collection import CUTS, MongoCollectionLedger
+from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
 from airflow_rdb2mongo.targets.mongo.ledger.epochs import current_epoch
-from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, FLAW, STATES, state_id
+from airflow_rdb2mongo.targets.mongo.ledger.names import (
+    ALL,
+    CHUNKS,
+    CUTS,
+    FLAW,
+    STATES,
+    owner_of,
+    records_of,
+    state_id,
+    states_of,
+)
 from airflow_rdb2mongo.targets.mongo.ledger.patches import PATCH_COUNT, PATCHES, patch_prefix, patches_due
 
 _ARRAYS = ("documents", "digests", "marks")
 _OF_A_CHUNK = ["number", "scope", "after", "epoch", "patched", PATCH_COUNT, *(f"bundles.{n}.parts" for n in _ARRAYS)]
-# What is wrong, and what tells this case of it from another.
-_Finding = tuple[str, object]
+# The collection, what is wrong, and what tells this case of it from another.
+_Finding = tuple[str, str, object]
 
 
-def find_flaw(db: Db, collection: str, thorough: bool = False) -> str | None:
+def find_flaws(db: Db, collections: Sequence[str], thorough: bool = False) -> dict[str, str]:
     """A writer can make one look go wrong, so only what two looks find counts. `thorough` tests the checksums too."""
-    flaw = None
-    if first := set(_look(db, collection)):
-        flaw = next((found[0] for found in _look(db, collection) if found in first), None)
-    if thorough and flaw in (None, LOST_ROWS):
-        ledger = MongoCollectionLedger(db, collection)
-        try:
-            for record in ledger.records(["number", "scope"]):
-                for name in _ARRAYS:
-                    ledger.arrays(record.number, name)
-        except LedgerError:
-            return find_flaw(db, collection) or "a chunk fails its checksum"
-    return flaw
+    flaws: dict[str, str] = {}
+    first = set(_look(db, collections))
+    for found in _look(db, sorted({collection for collection, _, _ in first})):
+        if found in first:
+            flaws.setdefault(*found[:2])
+    for name in collections if thorough else ():
+        if flaws.get(name) in (None, LOST_ROWS) and not _is_readable(db, name):
+            flaws[name] = find_flaws(db, [name]).get(name, "a chunk fails its checksum")
+    return flaws
 
 
-def _look(db: Db, collection: str) -> Iterator[_Finding]:
-    stored = db[STATES].find_one({"_id": state_id(collection)}) or {}
-    if stored.get(FLAW):
-        yield stored[FLAW], None
-        return
-    chunks = list(db[CHUNKS].find({"_id": blobs.starting_with(f"{collection}$")}, _OF_A_CHUNK))
-    if not (state := stored.get("head")):
-        if chunks:
-            yield f"{STATES} has lost the collection's state", None
-        return
-    if _lacks_chunks(stored, chunks):
-        yield f"{CHUNKS} has lost chunks", None
-    if chunks and max(chunk["epoch"] for chunk in chunks) > current_epoch(db):
-        yield f"{STATES} has lost its count of runs", None
-    yield from _lost_parts(db, collection, chunks)
-    yield from _lost_patches(db, collection, chunks)
-    if _lacks_rows(db, collection, state):
-        yield LOST_ROWS, None
-
-
-def _lacks_rows(db: Db, collection: str, state: dict[str, Any]) -> bool:
-    due: int = sum(account["set_aside"] for account in (state["result"] or {}).get("accounts", ()))
-    if not due or state["state"] != PassState.DONE:
+def _is_readable(db: Db, collection: str) -> bool:
+    ledger = MongoCollectionLedger(db, collection)
+    try:
+        for record in ledger.records(["number", "scope"]):
+            for name in _ARRAYS:
+                ledger.arrays(record.number, name)
+    except LedgerError:
         return False
-    if state.get("outdated"):  # Sync may have migrated any of them since.
-        return not db.list_collection_names(filter={"name": ROWS})
-    return db[ROWS].count_documents({"collection": collection, "kind": SET_ASIDE}, limit=due) < due
+    return True
+
+
+def _look(db: Db, collections: Sequence[str]) -> Iterator[_Finding]:
+    """Each collection's findings come with the gravest first."""
+    if not collections:
+        return
+    states = {each["_id"]: each for each in db[STATES].find(states_of(collections), batch_size=ALL)}
+    chunks: dict[str, list[dict[str, Any]]] = {name: [] for name in collections}
+    for chunk in db[CHUNKS].find(records_of(collections), _OF_A_CHUNK, batch_size=ALL):
+        chunks[owner_of(chunk["_id"])].append(chunk)
+    epoch, heads = current_epoch(db), {}
+    for name, own in chunks.items():
+        stored = states.get(state_id(name), {})
+        if stored.get(FLAW):
+            yield name, stored[FLAW], None
+        elif stored.get("head"):
+            heads[name] = stored["head"]
+            if _lacks_chunks(stored, own):
+                yield name, f"{CHUNKS} has lost chunks", None
+            if own and max(chunk["epoch"] for chunk in own) > epoch:
+                yield name, f"{STATES} has lost its count of runs", None
+        elif own:
+            yield name, f"{STATES} has lost the collection's state", None
+    planned = [chunk for name in heads for chunk in chunks[name]]
+    yield from _lost_parts(db, planned)
+    yield from _lost_patches(db, planned)
+    yield from ((name, LOST_ROWS, None) for name in _lacking_rows(db, heads))
+
+
+def _lacking_rows(db: Db, heads: dict[str, dict[str, Any]]) -> Iterator[str]:
+    due = {
+        name: count
+        for name, head in heads.items()
+        if head["state"] == PassState.DONE
+        and (count := sum(account["set_aside"] for account in (head["result"] or {}).get("accounts", ())))
+    }
+    # Sync may have migrated any of their rows since.
+    outdated = {name for name in due if heads[name].get("outdated")}
+    if outdated and not db.list_collection_names(filter={"name": ROWS}):
+        yield from outdated
+    if counted := list(due.keys() - outdated):
+        query = {"collection": {"$in": counted}, "kind": SET_ASIDE}
+        counting = {"$group": {"_id": "$collection", "rows": {"$sum": 1}}}
+        with patiently():
+            found = {each["_id"]: each["rows"] for each in db[ROWS].aggregate([{"$match": query}, counting])}
+        yield from (name for name in counted if found.get(name, 0) < due[name])
 
 
 def _lacks_chunks(stored: dict[str, Any], chunks: list[dict[str, Any]]) -> bool:
@@ -79,19 +115,19 @@ def _lacks_chunks(stored: dict[str, Any], chunks: list[dict[str, Any]]) -> bool:
     )
 
 
-def _lost_parts(db: Db, collection: str, chunks: list[dict[str, Any]]) -> Iterator[_Finding]:
+def _lost_parts(db: Db, chunks: list[dict[str, Any]]) -> Iterator[_Finding]:
     named = (arrays for chunk in chunks for arrays in chunk.get("bundles", {}).values() if arrays)
     if due := {part for arrays in named for part in arrays["parts"]}:
-        found = db[blobs.PARTS].find({"_id": blobs.starting_with(f"{collection}$")}, ["_id"])
+        found = db[blobs.PARTS].find(records_of(set(map(owner_of, due))), ["_id"], batch_size=ALL)
         for part in due.difference(each["_id"] for each in found):
-            yield f"{blobs.PARTS} has lost parts of chunks", part
+            yield owner_of(part), f"{blobs.PARTS} has lost parts of chunks", part
 
 
-def _lost_patches(db: Db, collection: str, chunks: list[dict[str, Any]]) -> Iterator[_Finding]:
-    def count(*prefixes: str) -> int:
+def _lost_patches(db: Db, chunks: list[dict[str, Any]]) -> Iterator[_Finding]:
+    patched = (chunk for chunk in chunks if patches_due(chunk))
+    if due := {patch_prefix(owner_of(c["_id"]), c["number"], c["patched"]): patches_due(c) for c in patched}:
         with patiently():
-            return db[PATCHES].count_documents({"_id": blobs.starting_with(*prefixes)})
-
-    due = {patch_prefix(collection, c["number"], c["patched"]): patches_due(c) for c in chunks if patches_due(c)}
-    if due and count(*due) < sum(due.values()):
-        yield from ((f"{PATCHES} has lost changes to chunks", each) for each in due if count(each) < due[each])
+            ids = db[PATCHES].find(records_of(set(map(owner_of, due))), ["_id"], batch_size=ALL)
+            found = Counter(each["_id"].rpartition("$")[0] + "$" for each in ids)
+        for prefix in (prefix for prefix in due if found[prefix] < due[prefix]):
+            yield owner_of(prefix), f"{PATCHES} has lost changes to chunks", prefix

@@ -1,25 +1,26 @@
 """The ledger of a whole target database."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow_rdb2mongo.ledger.base import Upkeep
 from airflow_rdb2mongo.ledger.checkpoints import Checkpoints
+from airflow_rdb2mongo.ledger.chunks import RECORD, ChunkRecord
 from airflow_rdb2mongo.ledger.controls import ControlStore
 from airflow_rdb2mongo.ledger.format import upgrade
-from airflow_rdb2mongo.ledger.lease import Leases
+from airflow_rdb2mongo.ledger.lease import Lease, Leases
 from airflow_rdb2mongo.ledger.parts import KnownPart, bases
-from airflow_rdb2mongo.ledger.states import CollectionState
+from airflow_rdb2mongo.ledger.states import TOTALS, CollectionState, RowTotals, StateChange
 from airflow_rdb2mongo.targets.mongo.connection import Db
-from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import ROWS
 from airflow_rdb2mongo.targets.mongo.ledger.checkpoints import MongoCheckpoints
 from airflow_rdb2mongo.targets.mongo.ledger.collection import read_states
 from airflow_rdb2mongo.targets.mongo.ledger.controls import MongoControls
 from airflow_rdb2mongo.targets.mongo.ledger.epochs import current_epoch
 from airflow_rdb2mongo.targets.mongo.ledger.leases import MongoLeases
-from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, STATES, state_id
+from airflow_rdb2mongo.targets.mongo.ledger.names import ALL, CHUNKS, STATES, owner_of, records_of, state_id, states_of
 from airflow_rdb2mongo.targets.mongo.ledger.parts import read_parts
+from airflow_rdb2mongo.targets.mongo.ledger.states import add_first_chunks, save_states
 from airflow_rdb2mongo.targets.mongo.ledger.upkeep import MongoUpkeep
 
 
@@ -33,6 +34,30 @@ class MongoLedger:
 
     def states(self, collections: Sequence[str]) -> dict[str, CollectionState]:
         return read_states(self._db, collections)
+
+    def save_states(self, lease: Lease, changes: Mapping[str, StateChange]) -> None:
+        save_states(self._db, lease.epoch, changes)
+
+    def totals(self, collections: Sequence[str]) -> dict[str, RowTotals]:
+        found = {
+            each["_id"]: each.get("tally", {}) for each in self._db[STATES].find(states_of(collections), ["tally"])
+        }
+        return {name: TOTALS.decode(found.get(state_id(name), {})) for name in collections}
+
+    def records(
+        self, collections: Sequence[str], only: Sequence[str] | None = None, having: Sequence[str] = ()
+    ) -> dict[str, list[ChunkRecord]]:
+        found: dict[str, list[ChunkRecord]] = {name: [] for name in collections}
+        query = records_of(collections) | {RECORD.name(name): {"$nin": [None, False, 0]} for name in having}
+        fields = RECORD.names if only is None else list(map(RECORD.name, only))
+        for each in self._db[CHUNKS].find(query, fields, batch_size=ALL).sort("_id") if collections else ():
+            found[owner_of(each["_id"])].append(RECORD.decode(each))
+        return found
+
+    def add_first_chunks(self, lease: Lease, records: Sequence[tuple[str, ChunkRecord]]) -> None:
+        if records:
+            with lease.guard(records[0][0]):
+                add_first_chunks(self._db, records)
 
     def parts(self, collections: Sequence[str]) -> dict[str, KnownPart]:
         return read_parts(self._db, collections)
@@ -57,8 +82,7 @@ class MongoLedger:
         }
 
     def with_chunks(self, collections: Sequence[str]) -> set[str]:
-        found = self._db[CHUNKS].find({"_id": blobs.starting_with(*(f"{name}$" for name in collections))}, ["_id"])
-        return {each["_id"].partition("$")[0] for each in found}
+        return {owner_of(each["_id"]) for each in self._db[CHUNKS].find(records_of(collections), ["_id"])}
 
     def with_audit_rows(self) -> set[str]:
         return set(self._db[ROWS].distinct("collection"))

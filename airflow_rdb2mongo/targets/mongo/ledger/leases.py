@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from airflow_rdb2mongo.ledger.lease import DAG_RUN_SECONDS, DagRun, Holder, LeasePolicy
 from airflow_rdb2mongo.targets.mongo.connection import Db
 from airflow_rdb2mongo.targets.mongo.ledger.lease import IDLE_SECONDS, MongoLease, active_leases
-from airflow_rdb2mongo.targets.mongo.ledger.names import STATES
+from airflow_rdb2mongo.targets.mongo.ledger.names import STATES, state_id, states_of
 
 
 class MongoLeases:
@@ -22,6 +22,11 @@ class MongoLeases:
 
     def holders(self, collections: Sequence[str]) -> set[str]:
         return {lease["token"] for lease in active_leases(self._db, collections)}
+
+    def policies(self, collections: Sequence[str]) -> dict[str, LeasePolicy]:
+        held = states_of(collections) | {"lease.token": {"$in": list(self.holders(collections))}}
+        found = {each["_id"]: each["lease"]["manner"] for each in self._db[STATES].find(held, ["lease.manner"])}
+        return {name: LeasePolicy(found[state_id(name)]) for name in collections if state_id(name) in found}
 
     def release(self, holder: Holder) -> None:
         self._db[STATES].update_many({"lease.token": holder.token}, {"$set": {"lease": None}})

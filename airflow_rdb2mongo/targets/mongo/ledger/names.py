@@ -7,6 +7,8 @@ from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
 
 STATES = LEDGER_PREFIX
 CHUNKS = f"{STATES}_chunks"
+# As a `batch_size`. By default the server sends 101 documents, and the rest only when asked again.
+ALL = 1_000_000
 
 
 def state_id(collection: str) -> str:
@@ -17,9 +19,20 @@ def states_of(collections: Iterable[str]) -> dict[str, Any]:
     return {"_id": {"$in": [state_id(name) for name in collections]}}
 
 
+def records_of(collections: Iterable[str]) -> dict[str, Any]:
+    """For their chunks, blobs or patches, of one collection at least. "%" is the character after "$"."""
+    return {"$or": [{"_id": {"$gte": f"{name}$", "$lt": f"{name}%"}} for name in collections]}
+
+
+def owner_of(record_id: str) -> str:
+    return record_id.partition("$")[0]
+
+
 def chunk_id(collection: str, number: int) -> str:
     return f"{collection}${number:012d}"
 
 
 # The stored field, and those of its values that are no description of damage.
 FLAW = "flaw"
+# Beside the collection's state: how many chunks, at least, were cut from others.
+CUTS = "cuts"

@@ -8,7 +8,7 @@ from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import ROWS, MongoAuditRows
 from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
-from airflow_rdb2mongo.targets.mongo.ledger.damage import find_flaw
+from airflow_rdb2mongo.targets.mongo.ledger.damage import find_flaws
 from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, STATES, state_id, states_of
 from airflow_rdb2mongo.targets.mongo.ledger.patches import PATCHES
 
@@ -55,4 +55,7 @@ class MongoUpkeep:
         return unused
 
     def find_flaw(self, collection: str, thorough: bool = False) -> str | None:
-        return find_flaw(self._db, collection, thorough)
+        return self.find_flaws([collection], thorough).get(collection)
+
+    def find_flaws(self, collections: Sequence[str], thorough: bool = False) -> dict[str, str]:
+        return find_flaws(self._db, collections, thorough)
