@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 PYTEST := $(BIN)/pytest -q -n 2 --durations 10
 # Tests start many Python processes, which would each compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
-BENCHMARKS ?= nested flat models start_up wide page scale sync kills init examples nesting
+BENCHMARKS ?= nested flat far models start_up wide page scale scheduled sync kills init examples nesting
 
 .PHONY: demo demo-ui test test-quick test-slow lint bench setup system
 

@@ -1,5 +1,6 @@
 """Contenders side by side on one shape. Each also runs on a single row, which is its start-up."""
 
+import argparse
 import hashlib
 import sys
 from contextlib import contextmanager
@@ -9,9 +10,21 @@ from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
 
 from airflow_rdb2mongo.demo.airflow import airflow_home
 from airflow_rdb2mongo.demo.mongo import mongo_server
+from airflow_rdb2mongo.engine.defaults import WORKERS
 from benchmarks.measure import Cost, describe, measure, median, show
 from benchmarks.shapes import SHAPES
 
+TUNED, THREADED = "tuned script", f"tuned script, {WORKERS} threads"
+# What `--without` calls the contenders that can be left out.
+OPTIONAL = {
+    "threads": THREADED,
+    "duckdb": "DuckDB",
+    "pandas": "pandas recipe",
+    "no-verify": "run --no-verify",
+    "again": "run, nothing changed",
+    "ingestr": "ingestr",
+    "dag": "DAG",
+}
 TIMED_DAGS = """import os, time
 from airflow_rdb2mongo.dag import create_dags
 
@@ -37,7 +50,8 @@ class Contest:
 
     def __init__(self, source, target, airflow):
         self.source, self.target, self.airflow, self.db = source, target, airflow, target.connect().bench
-        self._made = {}
+        self.source_url, self.target_url, self._made = source.url, target.url, {}
+        airflow.env.pop("PYTHONDONTWRITEBYTECODE", None)  # An installed package does not compile at each start.
         (airflow.home / "dags" / "rdb2mongo.py").write_text(TIMED_DAGS)
 
     def database(self, shape, rows):
@@ -47,31 +61,39 @@ class Contest:
             self._made[name] = shape, rows
         return name
 
-    def _mapping(self, database):
+    def mapping(self, database, clustered=False):
         """The only one, so that Airflow parses no others."""
         for other in self.airflow.mappings.iterdir():
             other.unlink()
         path, (shape, rows) = self.airflow.mappings / f"{database}.xml", self._made[database]
-        path.write_text(SHAPES[shape].mapping(self.source, database, rows))
+        text = SHAPES[shape].mapping(self.source, database, rows)
+        path.write_text(text.replace("<collection ", '<collection clustered="true" ') if clustered else text)
         return path
 
     def _python(self, *arguments):
         return measure([sys.executable, "-m", *arguments], self.airflow.env, self.source)
 
-    def command(self, verb, *options):
-        servers = ["--source", self.source.url, "--target", self.target.url]
-        return lambda database: self._python("airflow_rdb2mongo", verb, self._mapping(database), *servers, *options)
+    def command(self, verb, *options, clustered=False):
+        def run(database):
+            servers = "--source", self.source_url, "--target", self.target_url
+            cost = self._python("airflow_rdb2mongo", verb, self.mapping(database, clustered), *servers, *options)
+            return replace(cost, ledger=self.stored_bytes(ledger=True))
+
+        return run
+
+    def scripts(self):
+        return {TUNED: self.peer("tuned"), THREADED: self.peer("tuned", str(WORKERS))}
 
     def peer(self, name, *options):
         def run(database):
-            urls = f"{self.source.url}/{database}", self.target.url
+            urls = f"{self.source_url}/{database}", self.target_url
             return self._python("benchmarks.peers", name, self._made[database][0], *urls, *options)
 
         return run
 
     def dag(self, database):
         """Its client CPU is that inside the tasks' `execute`."""
-        self._mapping(database)
+        self.mapping(database)
         (noted := self.airflow.home / "cpu").write_text("")
         cost = self._python("airflow", "dags", "test", f"rdb2mongo_{database}")
         inside = sum(map(float, noted.read_text().split()))
@@ -80,6 +102,11 @@ class Contest:
     def collections(self):
         names = sorted(name for name in self.db.list_collection_names() if not name.startswith("_"))
         return [self.db.get_collection(name, DEFAULT_RAW_BSON_OPTIONS) for name in names]
+
+    def stored_bytes(self, ledger=False):
+        """Of the documents or of the ledger, as BSON, before MongoDB compresses them."""
+        names = (name for name in self.db.list_collection_names() if name.startswith("_rdb2mongo") == ledger)
+        return sum(self.db.command("collStats", name)["size"] for name in names)
 
     def digest(self):
         digest = hashlib.md5()
@@ -92,16 +119,16 @@ class Contest:
         stats = (next(each.aggregate([{"$collStats": {"latencyStats": {}}}])) for each in self.collections())
         return sum(each["latencyStats"]["writes"]["ops"] for each in stats)
 
-    def race(self, shape, rows, rounds, loaders, readers=None, digest=None):
+    def race(self, shape, rows, rounds, loaders, readers=None, digest=None, start_up=True):
         """The `loaders` start on an empty target and must store the same. The `readers` follow the first of them."""
         costs = {}
-        for database in (self.database(shape, 1), self.database(shape, rows)):
+        for database in [self.database(shape, size) for size in ((1, rows) if start_up else (rows,))]:
             digests = set()
             for turn in range(rounds):
                 for place, (name, load) in enumerate(loaders.items()):
                     self.db.client.drop_database(self.db)
                     costs.setdefault(name, {}).setdefault(database, []).append(load(database))
-                    if turn == 0:
+                    if turn == 0 and len(loaders) > 1:
                         digests.add((digest or self.digest)())
                     for reader, read in readers.items() if readers and place == 0 else ():
                         before = self._writes()
@@ -110,19 +137,42 @@ class Contest:
                             raise SystemExit(f"{reader} wrote to the collections.")
             if len(digests) > 1:
                 raise SystemExit(f"The contenders stored different documents of {database}.")
-        return {name: Standing(*map(median, sizes.values())) for name, sizes in costs.items()}
+        unmeasured = [] if start_up else [Cost(0, 0)]
+        return {name: Standing(*unmeasured, *map(median, sizes.values())) for name, sizes in costs.items()}
 
     def show(self, title, standings, base):
         rows = [
             (
                 name,
-                *(each.net(), each.net() / standings[base].net(), each.net("wall"), each.net("source")),
+                *(each.whole.wall, each.whole.wall / standings[base].whole.wall, each.net(), each.net("source")),
                 *(round(each.whole.megabytes), each.start_up.cpu + each.start_up.airflow),
             )
             for name, each in standings.items()
         ]
-        header = ("", "client CPU s", "ratio", "wall s", "source CPU s", "peak MB", "start-up CPU s")
+        header = ("", "wall s, with start-up", "ratio", "client CPU s", "source CPU s", "peak MB", "start-up CPU s")
         show(f"{title}; {describe(self.source, self.target)}", header, rows)
+
+
+def arguments(description, peers=(), rounds=3):
+    """A parser with the options that the benchmarks share. `peers` are those of OPTIONAL that take part."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rounds", type=int, default=rounds)
+    if peers:
+        parser.add_argument("--without", nargs="+", choices=peers, default=[], help="contenders to leave out")
+    return parser
+
+
+def without(contenders, left_out):
+    return {name: each for name, each in contenders.items() if name not in map(OPTIONAL.get, left_out)}
+
+
+def against_scripts(found, wall_target):
+    """The rows that a load's ratios begin with. Wall times have verification and start-up in them."""
+    wall = found["run"].whole.wall
+    ratios = [("wall, of the tuned script's", wall / found[TUNED].whole.wall, wall_target)]
+    if THREADED in found:
+        ratios.append(("wall, of the script's with threads", wall / found[THREADED].whole.wall, ""))
+    return ratios
 
 
 @contextmanager

@@ -24,13 +24,14 @@ sys.exit(status)
 
 @dataclass(frozen=True)
 class Cost:
-    """Seconds, but for the peak memory. `airflow` is the CPU that Airflow took outside the tasks' work."""
+    """Seconds, but for the peak memory and the ledger's bytes. `airflow` is its CPU outside the tasks' work."""
 
     cpu: float
     wall: float
     megabytes: float = 0
     source: float = 0
     airflow: float = 0
+    ledger: float = 0
 
 
 def server_cpu(source):
@@ -57,7 +58,7 @@ def median(costs):
 
 
 def describe(source, target):
-    mongo = "emulated MongoDB, which sets the wall time: go by client CPU" if target.emulated else "native MongoDB"
+    mongo = "emulated MongoDB" if target.emulated else "native MongoDB"
     return f"{platform.machine()}, {source.flavour}, {mongo}"
 
 

@@ -33,7 +33,8 @@ class Shape:
             source.run_script(f"CREATE DATABASE {database}")
             source.run_script(f"{DIGITS}{self.script(rows, is_postgres=True)} ANALYZE", database)
             return
-        source.run_script(f"CREATE DATABASE {database}; USE {database}; {DIGITS}{self.script(rows)}")
+        source.run_script(
+            f"SET sql_log_bin = 0; CREATE DATABASE {database}; USE {database}; {DIGITS}{self.script(rows)}")
         with source.connect(database=database) as connection, connection.cursor() as cursor:
             cursor.execute("SHOW TABLES")
             cursor.execute(f"ANALYZE TABLE {', '.join(name for (name,) in cursor.fetchall())}")
@@ -132,6 +133,7 @@ SHAPES = {
         80_000,
         most=7,
     ),
+    "flat": Shape(_sql("flat"), '<collection table="payment"/>', 300_000),
     "log": Shape(_sql("log"), _LOG.format(""), 150_000),
     "log_example": Shape(_sql("log"), _LOG.format(_LOG_RULES), 100_000),
     "columns": Shape(_wide(), '<collection table="wide"/>', 10_000),

@@ -65,3 +65,35 @@ def orders(url):
                 }
             )
         yield "orders", documents
+
+
+def flat(url):
+    source = connect(url, NEWDECIMAL=decimal, DATETIME=datetime.fromisoformat)
+    for among in ranges(source, "payment"):
+        found = rows(source, f"SELECT * FROM payment WHERE id {among}")
+        documents = [
+            {"_id": key, "id": key, "account": account, "reference": reference, "amount": amount, "paid": paid}
+            for key, account, reference, amount, paid in found
+        ]
+        yield "payment", documents
+
+
+def log(url):
+    """It has no key to cut on, so the rows are streamed."""
+    from MySQLdb.cursors import SSCursor
+
+    cursor = connect(url, DATETIME=datetime.fromisoformat).cursor(SSCursor)
+    cursor.execute("SELECT * FROM log")
+    while found := cursor.fetchmany(10_000):
+        documents = [
+            {"_id": key, "id": key, "app": app, "log_key": log_key, "log_value": value, "ctime": ctime}
+            for key, app, log_key, value, ctime in found
+        ]
+        yield "log", documents
+
+
+def tables(url):
+    """One SELECT a table."""
+    source = connect(url)
+    for (table,) in rows(source, "SHOW TABLES LIKE 't%'"):
+        yield table, [{"_id": key, "id": key, "name": name} for key, name in rows(source, f"SELECT * FROM {table}")]
