@@ -8,17 +8,21 @@ from collections.abc import ItemsView
 from typing import Any
 
 import pyarrow as pa
+import pymongo
 from bson.raw_bson import RawBSONDocument
 
 from airflow_rdb2mongo.columns.fragments import end_to_end
 
+_TAKES_VIEWS = pymongo.version_tuple >= (4, 18)
+
 
 class DocumentSequence(RawBSONDocument):
     def __init__(self, documents: pa.Array) -> None:
-        self._bytes, self._count = bytes(end_to_end(documents)), len(documents)
+        view = end_to_end(documents)
+        self._bytes, self._count = view if _TAKES_VIEWS else bytes(view), len(documents)
 
     @property
-    def raw(self) -> bytes:
+    def raw(self) -> bytes | memoryview:
         return self._bytes
 
     def items(self) -> ItemsView[str, Any]:
