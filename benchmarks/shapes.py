@@ -34,7 +34,8 @@ class Shape:
             source.run_script(f"{DIGITS}{self.script(rows, is_postgres=True)} ANALYZE", database)
             return
         source.run_script(
-            f"SET sql_log_bin = 0; CREATE DATABASE {database}; USE {database}; {DIGITS}{self.script(rows)}")
+            f"SET sql_log_bin = 0; CREATE DATABASE {database}; USE {database}; {DIGITS}{self.script(rows)}"
+        )
         with source.connect(database=database) as connection, connection.cursor() as cursor:
             cursor.execute("SHOW TABLES")
             cursor.execute(f"ANALYZE TABLE {', '.join(name for (name,) in cursor.fetchall())}")
