@@ -64,6 +64,8 @@ SECRETS = _stems("password passwd pass pwd secret token salt hash")
 # Events that happen to one thing, and so end with it. Under an order, any of `RECORDS` do.
 HISTORIES = _stems("history transition change revision version")
 RECORDS = HISTORIES | _stems("log event audit")
+# Rows that are written once, and seldom changed.
+ONLY_ADDED = RECORDS | _stems("activity visit click hit reading measurement metric")
 # A date in a key that says from when a row holds, as in a history of salaries.
 STARTS = _stems("from start begin since valid effective")
 ADDRESSES = _stems("address")

@@ -6,6 +6,7 @@ from lxml import etree
 
 from airflow_rdb2mongo.columns.schema import Part
 from airflow_rdb2mongo.jobs.init import indexes
+from airflow_rdb2mongo.jobs.init.clustering import WHY_CLUSTERED, gains_from_clustering
 from airflow_rdb2mongo.jobs.init.content import ContentWriter
 from airflow_rdb2mongo.jobs.init.elements import comment, element
 from airflow_rdb2mongo.jobs.init.encodings import recodings
@@ -28,7 +29,12 @@ def write_collections(root: etree._Element, survey: Survey, style: Style, is_fla
     fields = FieldWriter(survey, names, recoded)
     for placement in roots:
         writer = ContentWriter(survey, fields, style, taken, is_flat)
-        top, writer = _collection(root, placement, names[placement.table.name], _describe(placement, survey), writer)
+        note, is_clustered = _describe(placement, survey), gains_from_clustering(placement, survey)
+        if is_clustered:
+            note += f" {WHY_CLUSTERED}"
+        top, writer = _collection(root, placement, names[placement.table.name], note, writer)
+        if is_clustered:
+            top.set("clustered", "true")
         _indexes(top, indexes.chosen(writer.write(top, placement, "")))
         for part, pivot in writer.pivots:
             name, rest = collection_name(f"{part.name}_other", taken), replace(writer, style=style)
