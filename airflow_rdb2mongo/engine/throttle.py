@@ -15,7 +15,7 @@ from airflow_rdb2mongo.ledger.controls import HELD, Controls
 from airflow_rdb2mongo.sources.source import Source
 
 _POLL_SECONDS = 1.0
-# The controls count as fresh for so many times as long as it took to read them, and for `_POLL_SECONDS` at most.
+# The controls and the gauges count as fresh for so many times as long as reading them took, `_POLL_SECONDS` at most.
 _FRESH_FOR = 10
 
 
@@ -26,6 +26,7 @@ class Throttle:
         self._name = min(self._names)  # One mapping has one budget of rows, which this collection keeps.
         self._controls, self._turn_began = Controls(), time.monotonic()
         self._controls_until, self._lock = 0.0, threading.RLock()
+        self._calm_under, self._calm_until = self._controls, 0.0
         # Whether any work was turned away because the time was up.
         self.ran_out = False
 
@@ -100,11 +101,17 @@ class Throttle:
                 "a MongoDB secondary is over {} s behind",
             ),
         ]
+        if limits == self._calm_under and time.monotonic() < self._calm_until:
+            return None
+        taken = 0.0
         for limit, measure, reason in gauges:
             if not limit:
                 continue
             with self._session.source.borrowed() as source:
+                began = time.monotonic()
                 found = measure(source) or 0
+                taken += time.monotonic() - began
             if found > limit:
                 return f"{reason.format(limit)} (`rdb2mongo throttle` changes that)", _POLL_SECONDS
+        self._calm_under, self._calm_until = limits, time.monotonic() + min(taken * _FRESH_FOR, _POLL_SECONDS)
         return None

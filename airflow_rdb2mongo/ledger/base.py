@@ -28,6 +28,11 @@ class Ledger(Protocol):
     def save_states(self, lease: Lease, changes: Mapping[str, StateChange]) -> None:
         """Each collection's is saved whole or not at all."""
 
+    def note_passed_verifications(
+        self, outcomes: Mapping[str, tuple[CollectionState, dict[str, Any]]], clean_up_to_epoch: int
+    ) -> None:
+        """`verify` takes no lease. An outcome is dropped if another pass has begun since it read that state."""
+
     def totals(self, collections: Sequence[str]) -> dict[str, RowTotals]: ...
 
     def records(
@@ -70,9 +75,6 @@ class CollectionLedger(Protocol):
         """It stands until a first state is saved."""
 
     def note_outdated(self) -> None: ...
-
-    def note_passed_verification(self, state: CollectionState, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
-        """`verify` takes no lease. This outcome is dropped if another pass has begun since it read `state`."""
 
     def note_failed_verification(
         self, state: CollectionState, outcome: dict[str, Any], chunks: Sequence[int] | None

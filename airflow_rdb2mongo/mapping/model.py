@@ -6,6 +6,7 @@ The repr of a field is part of its collection's fingerprint, so it leaves out li
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
 from airflow_rdb2mongo.mapping import vocabulary
@@ -204,7 +205,7 @@ class Mapping:
     # The seconds between the runs of its sync DAG.
     sync_every: float | None = None
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """As the ledger has them."""
         return [each.name if each.stored_in else labelled(each.name, each.part) for each in self.collections]

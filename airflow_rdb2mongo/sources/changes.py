@@ -104,6 +104,9 @@ class ChangeLog(Protocol):
     def reader(self, wanted: Mapping[str, set[str]]) -> LogReader:
         """Of the changes to these tables, with the values of these columns."""
 
+    def read_ahead(self, tables: Sequence[Table]) -> None:
+        """What the next three methods will want to know of these tables, in a few round trips for all."""
+
     def why_unlogged(self, table: Table) -> str | None:
         """Why its rows can change without the log naming them."""
 

@@ -26,9 +26,15 @@ class ChangeFeed:
         self._log: ChangeLog | None = None
         self._reader: LogReader | None = None
         cascades: dict[str, list[Cascade]] = {}
+        try:
+            self._log = source.log() if collections else None
+        except NoLogError as error:
+            self.unfollowed = dict.fromkeys((collection.name for collection in collections), str(error))
+        if self._log is None:
+            return
+        self._log.read_ahead([node.table for each in collections for node in each.root.with_consulted.walk()])
         for collection in collections:
             try:
-                self._log = self._log or source.log()
                 self.routes[collection.name] = Route(collection, self._log, cascades)
             except NoLogError as error:
                 self.unfollowed[collection.name] = str(error)

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from airflow_rdb2mongo.engine.failures import failure_of
+from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.engine.guards.ownership import owned_states
 from airflow_rdb2mongo.engine.parts import vanished
 from airflow_rdb2mongo.engine.progress import Progress
@@ -30,11 +31,12 @@ def verify(session: Session, progress: Progress) -> Result:
     epoch = session.ledger.current_epoch() - bool(session.ledger.leases.active_holder(session.names))
     states = owned_states(session, session.collections)
     progress.begin(session.collections)
-    results = []
-    checkpoints = session.ledger.checkpoints.read([each.name for each in session.collections])
+    results, passed, names = [], {}, [each.name for each in session.collections]
+    checkpoints, records = session.ledger.checkpoints.read(names), session.ledger.records(names)
     comparisons = [Comparison(session, *pair) for pair in zip(session.collections, states, strict=True)]
-    session.work_through(comparison.chunks(progress) for comparison in comparisons)
-    found = session.each(lambda comparison: comparison.conclude(progress), comparisons)
+    session.work_through(each.chunks(records[name], progress) for name, each in zip(names, comparisons, strict=True))
+    glance = Glance(session.target, names)
+    found = session.each(lambda comparison: comparison.conclude(progress, glance), comparisons)
     for collection, state, comparison, result in zip(session.collections, states, comparisons, found, strict=True):
         own = checkpoints[collection.name]
         is_synced = bool(own.is_used or session.mapping.sync_every) and not own.sealed_at
@@ -48,10 +50,12 @@ def verify(session: Session, progress: Progress) -> Result:
                 if result.problem_count:
                     ledger.note_failed_verification(state, stored_result(result), comparison.troubled_chunks())
                 else:
-                    ledger.note_passed_verification(state, stored_result(result), epoch)
+                    passed[collection.name] = state, stored_result(result)
                     if own.error and own.error.startswith(failure_of("verify")):
                         session.ledger.checkpoints.forget_error(collection.name, own.error)
         results.append(result)
+    with best_effort():
+        session.ledger.note_passed_verifications(passed, epoch)
     return Result("verification", results + vanished.differences(session))
 
 

@@ -14,6 +14,7 @@ from airflow_rdb2mongo.chunks.differences import describe, differing
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, Mask, mask
 from airflow_rdb2mongo.engine.chunking import ranges, read, read_all, recorded_spans, rows_per_chunk
+from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.engine.parts.siblings import count_foreign
 from airflow_rdb2mongo.engine.pipeline import build, for_delivery
 from airflow_rdb2mongo.engine.pool import Work, stop_if_called_off
@@ -60,12 +61,12 @@ class Comparison:
         self._started, self._lock = datetime.now(UTC), threading.Lock()
 
     def run(self, progress: Progress) -> CollectionResult:
-        self._session.work_through(self.chunks(progress))
+        self._session.work_through(self.chunks(self._store.ledger.records(), progress))
         return self.conclude(progress)
 
-    def chunks(self, progress: Progress) -> Work:
+    def chunks(self, records: list[ChunkRecord], progress: Progress) -> Work:
         collection, root, source = self._collection, self._collection.root, self._session.source
-        records = self._store.ledger.records() if self._state else []
+        records = records if self._state else []
         rows = self._session.options.chunk_rows or rows_per_chunk(source, collection, root)
         recorded = recorded_spans(collection, root, records)
         if self._only is not None:  # A chunk may have been cut since.
@@ -109,7 +110,7 @@ class Comparison:
             progress.did(chunk := build(chunk, self._session.validators.get(self._collection.name)))
             return for_delivery(chunk)
 
-    def conclude(self, progress: Progress) -> CollectionResult:
+    def conclude(self, progress: Progress, glance: Glance | None = None) -> CollectionResult:
         """Once all the `chunks` are done."""
         collection = self._collection
         self._match_moves()
@@ -120,7 +121,7 @@ class Comparison:
             "failed" if self._problem_count else "done",
             self._documents,
             verified=not self._problem_count,
-            foreign=count_foreign(self._store, self._present) if self._only is None else 0,
+            foreign=count_foreign(self._store, self._present, glance) if self._only is None else 0,
             started_at=self._started.isoformat(timespec="seconds"),
             finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
             problems=self.problems,

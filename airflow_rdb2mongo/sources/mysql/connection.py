@@ -1,6 +1,6 @@
 """A read-only session that returns exactly the bytes that the server sent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -19,6 +19,7 @@ DENIED = {1044, 1142, 1143, 1227, 1370}
 _CANNOT_CONNECT = {1040, 1053, 1203, 2002, 2003, 2005, 2006, 2013}
 # Shutdown, lock wait, deadlock, kill, timeouts, a table altered under the snapshot, and lost connections.
 _PASSING = {1053, 1152, 1158, 1159, 1160, 1161, 1205, 1213, 1317, 1412, 1927, 1969, 2006, 2013, 2055, 3024, 4031}
+_MULTI_STATEMENTS_ON, _MULTI_STATEMENTS_OFF = 0, 1
 _TLS_MODES = ("REQUIRED", "VERIFY_CA", "VERIFY_IDENTITY")
 
 
@@ -66,7 +67,25 @@ class Connection:
 
     def rows(self, statement: str) -> list[list[str]]:
         """For the data dictionary and counts: text, with NULL as empty text."""
-        return [[(value or b"").decode(errors="replace") for value in row] for row in self.raw_rows(statement)]
+        return list(map(_as_text, self.raw_rows(statement)))
+
+    def first_rows(self, statements: Sequence[str]) -> list[list[str]]:
+        """One row of each, as `rows` gives it, in three round trips. They end at the first that the server refuses."""
+        found = []
+        try:
+            self._driver.set_server_option(_MULTI_STATEMENTS_ON)
+            try:
+                self._driver.query(";".join(statements).encode())
+                while True:
+                    found.append(_as_text(self._driver.store_result().fetch_row(0)[0]))
+                    if self._driver.next_result():
+                        break
+            finally:
+                self._driver.set_server_option(_MULTI_STATEMENTS_OFF)
+        except MySQLdb.Error as error:
+            if not isinstance(ours := self._translate(error), SqlError):
+                raise ours from None
+        return found
 
     def globals(self, kind: str, names: Iterable[str]) -> dict[str, str]:
         """Those of the global "VARIABLES" or "STATUS" values that this server has."""
@@ -128,6 +147,10 @@ class Connection:
         if code in _PASSING:
             return TransientError(f"The source at {self.address} did not finish a query: {message} (error {code})")
         return SqlError(code, message)
+
+
+def _as_text(row: Iterable[bytes | None]) -> list[str]:
+    return [(value or b"").decode(errors="replace") for value in row]
 
 
 def _parts(error: Exception) -> tuple[int, str]:

@@ -5,22 +5,44 @@ SELECT. sqlglot cannot parse MERGE tables, system versioning or periods. The ser
 """
 
 import re
+from collections.abc import Iterable
 
 from airflow_rdb2mongo.sources.changes import Cascade, NoLogError
 from airflow_rdb2mongo.sources.mysql.connection import Connection
-from airflow_rdb2mongo.sources.mysql.places import locate
+from airflow_rdb2mongo.sources.mysql.places import Place
 from airflow_rdb2mongo.sources.mysql.sql import QUOTED, quote, unquote
 from airflow_rdb2mongo.sources.source import SqlError
 
 _LIST = rf"\(((?:{QUOTED}(?:, ?)?)+)\)"
 _KEY = re.compile(rf"^  CONSTRAINT {QUOTED} FOREIGN KEY {_LIST} REFERENCES ((?:{QUOTED}\.?)+) {_LIST}(.*)$", re.M)
+# Asking for many at once takes three round trips.
+_FEW, _TABLES_A_REQUEST = 3, 1000
 _JSON_CHECK = re.compile(rf"CHECK \(json_valid\(({QUOTED})\)\),?$", re.M)
 
 
-def cascades_into(connection: Connection, table: str) -> list[Cascade]:
-    place = locate(connection, [table])[table]
+class Definitions:
+    """Each is read once. A name is the table's own, after its database's if that is not the mapping's."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._read = connection, dict[Place, str]()
+
+    def read_ahead(self, names: Iterable[Place]) -> None:
+        """Any that the server refuses, and those after it, are left to be asked for one by one."""
+        unread = sorted(set(names) - self._read.keys())
+        for start in range(0, len(unread) if len(unread) > _FEW else 0, _TABLES_A_REQUEST):
+            some = unread[start : start + _TABLES_A_REQUEST]
+            rows = self._connection.first_rows(list(map(_show_create, some)))
+            self._read |= {name: row[1] for name, row in zip(some, rows, strict=False)}
+
+    def of(self, name: Place) -> str:
+        if name not in self._read:
+            self._read[name] = self._connection.rows(_show_create(name))[0][1]
+        return self._read[name]
+
+
+def cascades_into(definitions: Definitions, table: str, place: Place) -> list[Cascade]:
     try:
-        definition = _definition(connection, *(place or [table]))
+        definition = definitions.of(place or (table,))
     except SqlError:
         raise NoLogError(f'a foreign key cascades from "{table}", which the user may not read') from None
     found = []
@@ -35,23 +57,23 @@ def cascades_into(connection: Connection, table: str) -> list[Cascade]:
     return found
 
 
-def json_columns(connection: Connection, *name: str) -> set[str]:
+def json_columns(definitions: Definitions, *name: str) -> set[str]:
     """MariaDB's JSON is LONGTEXT with a check."""
-    return set(map(unquote, _JSON_CHECK.findall(_definition(connection, *name))))
+    return set(map(unquote, _JSON_CHECK.findall(definitions.of(name))))
 
 
 def merge_members(connection: Connection, database: str, table: str) -> list[tuple[str, str]] | None:
     """Each one's database and name. None where the user may not see them."""
     try:
-        _, has_members, members = _definition(connection, database, table).rpartition(" UNION=(")
+        _, has_members, members = Definitions(connection).of((database, table)).rpartition(" UNION=(")
     except SqlError:
         return None
     listed = re.findall(rf"(?:({QUOTED})\.)?({QUOTED})", members) if has_members else []
     return [(unquote(schema) or database, unquote(name)) for schema, name in listed]
 
 
-def _definition(connection: Connection, *name: str) -> str:
-    return connection.rows(f"SHOW CREATE TABLE {'.'.join(map(quote, name))}")[0][1]
+def _show_create(name: Place) -> str:
+    return f"SHOW CREATE TABLE {'.'.join(map(quote, name))}"
 
 
 def _names(text: str) -> list[str]:

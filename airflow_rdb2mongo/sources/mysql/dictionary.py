@@ -78,10 +78,14 @@ def _read_tables(connection: Connection, database: tuple[str, ...], wanted: list
         "CONSTRAINT_NAME, ORDINAL_POSITION",
         "REFERENCED_TABLE_SCHEMA = TABLE_SCHEMA",
     )
+    with_longtext = {
+        name for name in wanted if sizes[name][0][0] and any(row[1] == "longtext" for row in columns[name])
+    }
+    may_hold_json, defined = with_longtext if connection.is_mariadb else set(), definitions.Definitions(connection)
+    defined.read_ahead((*database, name) for name in may_hold_json)
     for name in wanted:
         [(engine, rows, row_bytes, table_type)] = sizes[name]
-        may_hold_json = connection.is_mariadb and any(row[1] == "longtext" for row in columns[name])
-        json_columns = definitions.json_columns(connection, *database, name) if may_hold_json and engine else set()
+        json_columns = definitions.json_columns(defined, *database, name) if name in may_hold_json else set()
         own = tuple(_column(row, row[0] in json_columns, connection.is_mariadb) for row in columns[name])
         if not engine and not connection.is_mariadb:  # In MySQL's views, even UNIX_TIMESTAMP goes by the clock.
             own = tuple(replace(column, through_clock=column.kind is Kind.INSTANT) for column in own)

@@ -11,9 +11,10 @@ from airflow_rdb2mongo.layout.model import TableNode
 from airflow_rdb2mongo.sources.changes import Cascade, LogReader, NoLogError, Position
 from airflow_rdb2mongo.sources.mysql import dictionary
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
-from airflow_rdb2mongo.sources.mysql.definitions import cascades_into
+from airflow_rdb2mongo.sources.mysql.definitions import Definitions, cascades_into
 from airflow_rdb2mongo.sources.mysql.engines import Engines
 from airflow_rdb2mongo.sources.mysql.keys import MySqlKeys, labels
+from airflow_rdb2mongo.sources.mysql.places import Place, locate
 from airflow_rdb2mongo.sources.mysql.positions import Positions
 from airflow_rdb2mongo.sources.mysql.replication import Replication
 from airflow_rdb2mongo.sources.source import SqlError
@@ -30,6 +31,7 @@ class MySqlLog:
     def __init__(self, connection: Connection, database: str) -> None:
         self._connection, self._database, self.keys = connection, database, MySqlKeys(connection)
         self._engines, self._replication = Engines(connection, database), Replication(connection)
+        self._definitions, self._places = Definitions(connection), dict[str, Place]()
         grants = f"REPLICATION SLAVE, {'BINLOG MONITOR' if connection.is_mariadb else 'REPLICATION CLIENT'}"
         self._refusal = f"The user may not read the binlog. {connection.ask_for(grants)}"
         is_replica = bool(self._replication.role) or self._replication.may_be_replica
@@ -78,8 +80,14 @@ class MySqlLog:
         found = self._connection.globals("VARIABLES", wanted)
         return [f"{name}={value}" for name, value in wanted.items() if found.get(name, value) != value]
 
+    def read_ahead(self, tables: Sequence[Table]) -> None:
+        self._places |= {table.name: table.location for table in tables}
+        self._engines.read_ahead(tables)
+        self._definitions.read_ahead(table.location or (table.name,) for table in tables if not table.is_view)
+
     def cascades_into(self, table: str) -> list[Cascade]:
-        return cascades_into(self._connection, table)
+        place = self._places[table] if table in self._places else locate(self._connection, [table])[table]
+        return cascades_into(self._definitions, table, place)
 
     def why_unlogged(self, table: Table) -> str | None:
         left_out = self._positions.why_left_out(table.location[0]) if table.location else None

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from airflow_rdb2mongo.columns.schema import Table
 from airflow_rdb2mongo.sources.mysql.connection import DENIED, Connection
-from airflow_rdb2mongo.sources.mysql.engines import LOGGED, engine_of, lower_place
+from airflow_rdb2mongo.sources.mysql.engines import LOGGED, engines_of, lower_place
 from airflow_rdb2mongo.sources.server_state import PATIENCE_SECONDS, Finding, open_transaction
 from airflow_rdb2mongo.sources.source import SqlError
 
@@ -37,7 +37,7 @@ def open_transactions(connection: Connection, database: str, tables: Sequence[Ta
         return Finding(_prepared(connection), f"the user may not see them. {connection.ask_for('PROCESS')}")
     if writers is None:
         return Finding(_prepared(connection), _STALE)
-    engines = {engine_of(connection, table) for table in tables or ()}
+    engines = set(engines_of(connection, tables or ()).values())
     # Another engine's rows may be another table's.
     names = {lower_place(table, database) for table in tables or ()} if engines <= LOGGED else set()
     while writers:

@@ -73,11 +73,6 @@ class MongoCollectionLedger:
     def note_outdated(self) -> None:
         self._change({"$set": {"head.outdated": True}})
 
-    def note_passed_verification(self, state: CollectionState, outcome: dict[str, Any], clean_up_to_epoch: int) -> None:
-        same = {"_id": state_id(self.collection), "head.uuid": state.uuid, "head.pass_number": state.pass_number}
-        change = {"$set": {"head.verification": outcome}, "$max": {"head.verified_epoch": clean_up_to_epoch}}
-        self._db[STATES].update_one(same, change)
-
     def note_failed_verification(
         self, state: CollectionState, outcome: dict[str, Any], chunks: Sequence[int] | None
     ) -> None:

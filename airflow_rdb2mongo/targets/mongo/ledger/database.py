@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from pymongo import UpdateOne
+
 from airflow_rdb2mongo.ledger.base import Upkeep
 from airflow_rdb2mongo.ledger.checkpoints import Checkpoints
 from airflow_rdb2mongo.ledger.chunks import RECORD, ChunkRecord
@@ -37,6 +39,19 @@ class MongoLedger:
 
     def save_states(self, lease: Lease, changes: Mapping[str, StateChange]) -> None:
         save_states(self._db, lease.epoch, changes)
+
+    def note_passed_verifications(
+        self, outcomes: Mapping[str, tuple[CollectionState, dict[str, Any]]], clean_up_to_epoch: int
+    ) -> None:
+        updates = [
+            UpdateOne(
+                {"_id": state_id(name), "head.uuid": state.uuid, "head.pass_number": state.pass_number},
+                {"$set": {"head.verification": outcome}, "$max": {"head.verified_epoch": clean_up_to_epoch}},
+            )
+            for name, (state, outcome) in outcomes.items()
+        ]
+        if updates:
+            self._db[STATES].bulk_write(updates)
 
     def totals(self, collections: Sequence[str]) -> dict[str, RowTotals]:
         found = {
