@@ -14,18 +14,19 @@ from pymongo.errors import CollectionInvalid, OperationFailure
 from pymongo.read_concern import ReadConcern
 
 from airflow_rdb2mongo.columns import bson_bytes, encoder
-from airflow_rdb2mongo.columns.fragments import BYTES, Mask, join, offsets_of
+from airflow_rdb2mongo.columns.fragments import BYTES, Mask, Numbers, join, offsets_of, starts
 from airflow_rdb2mongo.errors import DataError, RefusedError, TransientError
 from airflow_rdb2mongo.targets.base import UNFIT, Clash
 from airflow_rdb2mongo.targets.mongo.clustered import are_scattered, documents_with, positions_held
 from airflow_rdb2mongo.targets.mongo.connection import DUPLICATE_KEY, PASSING_CODES, Db, patiently, without_values
-from airflow_rdb2mongo.targets.mongo.ids import any_of, around, listing
+from airflow_rdb2mongo.targets.mongo.ids import any_of, around, id_order, listing
 from airflow_rdb2mongo.targets.mongo.index_errors import UNINDEXABLE
 from airflow_rdb2mongo.targets.mongo.sequence import DocumentSequence
 
 WRITE_COMMENT = "rdb2mongo"
 _INVALID = 121
-_BATCH_BYTES = 8 * 2**20
+# Each thread holds about four copies of a batch, and larger ones save the server nothing.
+_BATCH_BYTES = 4 * 2**20
 # Few enough for a batch of updates to end well within the lease on a slow server.
 BATCH_COUNT = 10_000
 _AS_BYTES = CodecOptions(document_class=RawBSONDocument)
@@ -154,10 +155,18 @@ class MongoDocuments:
             self._inserted.append(ids)
         taken = self._taken(ids) if self._routing else []
         if not taken:
-            return self._write("insert", "documents", ids, documents)
+            return self._insert(ids, documents)
         free = np.setdiff1d(np.arange(len(ids)), taken)
-        clashes = self._write("insert", "documents", ids.take(free), documents.take(free))
+        clashes = self._insert(ids.take(free), documents.take(free))
         return [Clash(row, "_id") for row in taken] + [Clash(int(free[clash.row]), clash.fields) for clash in clashes]
+
+    def _insert(self, ids: pa.Array, documents: pa.Array) -> list[Clash]:
+        clashes = [
+            Clash(int(rows[clash.row]), clash.fields)
+            for rows, part in batches_by_id(ids, documents)
+            for clash in self._write("insert", "documents", ids.take(rows), part)
+        ]
+        return sorted(clashes, key=lambda clash: clash.row)
 
     def holds(self, ids: pa.Array) -> Mask:
         held = np.zeros(len(ids), bool)
@@ -273,11 +282,27 @@ def _described(db: Db, collections: Sequence[str]) -> Iterator[Mapping[str, Any]
 
 
 def batches(items: pa.Array) -> Iterator[tuple[int, pa.Array]]:
-    offsets, start = offsets_of(items) if len(items) else np.zeros(1), 0
-    while start < len(items):
+    for start, count in _cuts(offsets_of(items)) if len(items) else ():
+        yield start, items.slice(start, count)
+
+
+def batches_by_id(ids: pa.Array, documents: pa.Array) -> Iterator[tuple[Numbers, pa.Array]]:
+    """Each batch's rows and documents, in the order of `_id`. MongoDB inserts and finds those for less CPU."""
+    if (order := id_order(ids)) is None:
+        for start, part in batches(documents):
+            yield np.arange(start, start + len(part)), part
+        return
+    for start, count in _cuts(starts(np.diff(offsets_of(documents))[order])):
+        yield (rows := order[start : start + count]), documents.take(rows)
+
+
+def _cuts(offsets: Numbers) -> Iterator[tuple[int, int]]:
+    """Each batch's first item and count of items."""
+    start = 0
+    while start < len(offsets) - 1:
         fitting = int(np.searchsorted(offsets, offsets[start] + _BATCH_BYTES, "right")) - 1 - start
         count = min(max(fitting, 1), BATCH_COUNT)
-        yield start, items.slice(start, count)
+        yield start, count
         start += count
 
 

@@ -6,27 +6,24 @@ import pyarrow.compute as pc
 
 from airflow_rdb2mongo.columns import bson_bytes, encoder
 from airflow_rdb2mongo.columns.fragments import Mask, mask
-from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments, batches
-from airflow_rdb2mongo.targets.mongo.ids import id_order
+from airflow_rdb2mongo.targets.mongo.documents import MongoDocuments, batches_by_id
 
 
 class CheckedDocuments(MongoDocuments):
     def differing(self, ids: pa.Array, bson: pa.Array) -> Mask:
         """From the first batch that differs, each document's md5 is compared."""
-        rows, wrong = np.arange(len(ids)), np.zeros(len(ids), bool)
-        if (order := id_order(ids)) is not None:
-            rows, ids, bson = rows[order], ids.take(order), bson.take(order)
-        if (start := self._first_unequal_batch(ids, bson)) is not None:
-            # An md5 covers the `_id`, so finding it among those stored is enough.
-            stored = pa.array(map(bson_bytes.md5, self.read(ids[start:])), bson_bytes.DIGEST)
-            wrong[rows[start:]] = ~mask(pc.is_in(bson_bytes.digests(bson[start:], bson_bytes.md5), stored))
+        wrong, all_equal = np.zeros(len(ids), bool), True
+        for rows, expected in batches_by_id(ids, bson):
+            asked = ids.take(rows)
+            all_equal = all_equal and self._holds_exactly(asked, expected)
+            if not all_equal:
+                # An md5 covers the `_id`, so finding it among those stored is enough.
+                stored = pa.array(map(bson_bytes.md5, self.read(asked)), bson_bytes.DIGEST)
+                wrong[rows] = ~mask(pc.is_in(bson_bytes.digests(expected, bson_bytes.md5), stored))
         return wrong
 
-    def _first_unequal_batch(self, ids: pa.Array, bson: pa.Array) -> int | None:
+    def _holds_exactly(self, ids: pa.Array, bson: pa.Array) -> bool:
         """Equal bytes have equal md5s, and comparing them costs a small part of hashing both."""
-        for start, expected in batches(bson):
-            stored = pa.py_buffer(self.read_array(ids.slice(start, len(expected))))
-            wanted = encoder.array_of(encoder.Values(len(expected), encoder.DOCUMENT, [expected]))
-            if not stored.equals(pa.py_buffer(wanted)):
-                return start
-        return None
+        stored = pa.py_buffer(self.read_array(ids))
+        wanted = encoder.array_of(encoder.Values(len(bson), encoder.DOCUMENT, [bson]))
+        return bool(stored.equals(pa.py_buffer(wanted)))
