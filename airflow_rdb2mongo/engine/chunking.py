@@ -8,52 +8,49 @@ from itertools import chain
 
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.chunks.encoding import size_in_bytes
-from airflow_rdb2mongo.engine.pipeline import build
+from airflow_rdb2mongo.engine.pipeline import build, extract_rows
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import Collection, TableNode
 from airflow_rdb2mongo.ledger.base import CollectionLedger
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord, in_key_order
 from airflow_rdb2mongo.ledger.states import CollectionState
-from airflow_rdb2mongo.phases.extract import TooHeavy, extract
+from airflow_rdb2mongo.phases.extract import TooHeavy
 from airflow_rdb2mongo.phases.extract.scan import Scan, can_seek, is_scanned
 from airflow_rdb2mongo.sources.dialect import Bound
+from airflow_rdb2mongo.sources.small_tables import SMALL_ROWS
 from airflow_rdb2mongo.sources.source import Source
 
 # Of the rows as read and the documents made from them, together.
-CHUNK_BYTES = 32 * 2**20
-MAX_ROWS = 50_000
+CHUNK_BYTES = 16 * 2**20
+MAX_ROWS = 25_000
 # An orphan scan mostly counts, and reads only the rows that have no parent.
 _MAX_ORPHAN_SCAN_ROWS = 500_000
-_SAMPLES = (8, 256)
+_SAMPLE_ROWS = 256
 
 
 def rows_per_chunk(source: Source, collection: Collection, node: TableNode) -> int:
     # Where each chunk costs a scan of the table, there are fewer.
-    budget = CHUNK_BYTES * (1 if can_seek(node) or is_scanned(node) else 2)
+    budget = CHUNK_BYTES * (1 if can_seek(node) else 2 if is_scanned(node) else 4)
     if node is not collection.root:
-        return max(min(2 * budget // max(node.table.estimated_row_bytes, 1), _MAX_ORPHAN_SCAN_ROWS), 1)
+        budget *= 4 if can_seek(node) else 2
+        return max(min(budget // max(node.table.estimated_row_bytes, 1), _MAX_ORPHAN_SCAN_ROWS), 1)
     with source.borrowed() as own:
-        return _sampled_rows(own, collection, budget)
+        return max(min(_sampled_rows(own, collection, budget), MAX_ROWS * (1 if can_seek(node) else 2)), 1)
 
 
 def _sampled_rows(source: Source, collection: Collection, budget: int) -> int:
     node = collection.root
-    # A sample would be most of so small a table. If its rows prove heavy, it is cut when it is read.
-    if not (any(each.shared for each in node.walk()) or source.has_rows(node, _SAMPLES[-1])):
-        return _SAMPLES[-1]
-    fitting = MAX_ROWS
-    for rows in _SAMPLES:
-        high = source.next_bound(node, None, None, rows) if rows < fitting else None
-        if high is None:
-            break
-        chunk = next(read(source, collection, Span(collection.name, node.path, 0, None, high)))
-        with suppress(DataError):  # The chunk that holds the row will say so.
-            chunk = build(chunk)
-        # Ties make a sample longer than was asked, and a cut makes it shorter.
-        sampled = chunk.covered(node) or rows
-        fitting = budget * sampled // max(size_in_bytes(chunk), 1)
-    return max(min(fitting, MAX_ROWS), 1)
+    # A sample would be much of so small a table. If its rows prove heavy, it is cut when it is read.
+    if source.small_tables.is_small(node.table, source.count_each):
+        return SMALL_ROWS
+    if (high := source.next_bound(node, None, None, _SAMPLE_ROWS)) is None:
+        return MAX_ROWS
+    chunk = next(read(source, collection, Span(collection.name, node.path, 0, None, high)))
+    with suppress(DataError):  # The chunk that holds the row will say so.
+        chunk = build(chunk)
+    # Ties make a sample longer than was asked, and a cut makes it shorter.
+    return budget * (chunk.covered(node) or _SAMPLE_ROWS) // max(size_in_bytes(chunk), 1)
 
 
 def ranges(source: Source, node: TableNode, within: Span, rows: int, ties: bool = False) -> Iterator[Span]:
@@ -91,7 +88,7 @@ def read(
 
     def extracted(bounded: bool) -> Chunk:
         with source.borrowed() as own:
-            return (scan and bounded and scan.take(span)) or extract(own, collection, span, bounded)
+            return (scan and bounded and scan.take(span)) or extract_rows(own, collection, span, bounded)
 
     try:
         yield extracted(bounded=True)

@@ -5,15 +5,21 @@ function need not be fit for threads.
 """
 
 from dataclasses import replace
+from functools import partial
 
 from airflow_rdb2mongo.chunks.chunk import Chunk
 from airflow_rdb2mongo.engine.pool import on_calling_thread
 from airflow_rdb2mongo.phases.clean import clean
+from airflow_rdb2mongo.phases.extract import extract
+from airflow_rdb2mongo.phases.extract.limits import fills_the_limit
 from airflow_rdb2mongo.phases.nest import nest
 from airflow_rdb2mongo.phases.nest.ledger_notes import with_ledger_notes
 from airflow_rdb2mongo.phases.nest.screen import screen
 from airflow_rdb2mongo.phases.validate import validate
 from airflow_rdb2mongo.targets.base import Validator
+
+# Under a `limit`, extracting tries the rules and functions on the first rows.
+extract_rows = partial(extract, is_enough=on_calling_thread(fills_the_limit))
 
 
 @on_calling_thread

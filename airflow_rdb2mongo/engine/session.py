@@ -210,9 +210,9 @@ def survey(
     if others := tables_for_omits(nodes, catalog) - tables:
         catalog, _ = source.catalog(tables | others)
     collections, mistakes = resolve(mapping, catalog, source.result_column, only)
-    for collection in collections:
-        found = sql_mistakes(source, mapping.file, collection.root)
-        mistakes += [each for each in found if each not in mistakes]
+    for mistake in sql_mistakes(source, mapping.file, (collection.root for collection in collections)):
+        if mistake not in mistakes:
+            mistakes.append(mistake)
     return collections, of_patterns + mistakes, missing_grants
 
 

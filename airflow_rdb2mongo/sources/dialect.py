@@ -174,7 +174,7 @@ class Dialect(ABC):
         """FROM and WHERE for the last node's rows under those of the first that meet `top`.
 
         A row comes once for each byte-distinct parent value that the source's own `=` matches it with. That value is
-        `matched(position)`.
+        `matched(position)`, unless the join is between integers.
         """
         *above, node = lineage
         table, conditions = self.table(node.table), self.own_filter(node) if filtered else []
@@ -183,7 +183,8 @@ class Dialect(ABC):
             return f"FROM {rows}"
         link, parent = node.joined, above[-1]
         selected = ", ".join(
-            f"{self.qualified(parent, column)} AS _rdb2mongo_v{at}, {self.exact(parent, column)} AS _rdb2mongo_x{at}"
+            f"{self.qualified(parent, column)} AS _rdb2mongo_v{at}"
+            + ("" if link.by_integer else f", {self.exact(parent, column)} AS _rdb2mongo_x{at}")
             for at, column in enumerate(link.parent_columns)
         )
         match = every(
@@ -193,7 +194,11 @@ class Dialect(ABC):
         join = self.ordered_join if node.table.is_indexed(link.columns) else "JOIN"
         when = f" AND {enclosed(link.when)}" if link.when and filtered else ""
         parents = f"(SELECT DISTINCT {selected} {self.rows_of(above, top, filtered)}{when}) AS {_PARENTS}"
-        return f"FROM {parents} {join} {table} ON {match} WHERE {every(conditions)}"
+        return f"FROM {parents} {join} {table} ON {match} WHERE {every([*conditions, *self.join_hints(lineage, top)])}"
+
+    def join_hints(self, lineage: Sequence[TableNode], top: str) -> list[str]:
+        """Conditions on the last node's rows that follow from the join, and that help the planner."""
+        return []
 
     def where(self, node: TableNode, *conditions: str) -> str:
         return f"{self.table(node.table)} WHERE {every(conditions)}"

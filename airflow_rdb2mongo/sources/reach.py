@@ -28,6 +28,8 @@ def count_unreached(
     if all(_can_probe(parent, node) for parent, node in pairwise(chain)):
         reached = by_probing(source.sql, chain)
     elif whole and all(_can_scan(parent, node) for parent, node in pairwise(chain)):
+        if len(chain) == 2 and (unreached := _by_first_pointers(source, chain, total)) is not None:
+            return unreached
         reached = by_scanning(source.sql, chain)
     else:
         return None
@@ -50,6 +52,22 @@ def count_unreached_by_all(source: Source, lineages: Sequence[Sequence[TableNode
         return None
     with source.snapshot(lineages[0][0]):
         return source.count(Selection((last,), f"({' OR '.join(conditions)}) IS NOT TRUE"))
+
+
+def _by_first_pointers(source: Source, chain: Sequence[TableNode], total: int) -> int | None:
+    """The scan stops once it has met as many pointers as the lookup has rows. None if some of those dangle."""
+    sql, node = source.sql, chain[-1]
+    if not (node.joined.by_integer and node.table.transactional) or node.table.is_view:
+        return None
+    own, theirs, table, _ = _sides(sql, chain, "looked_up")
+    selected = ", ".join(f"{name} AS v{at}" for at, name in enumerate(theirs))
+    [(pointers, reached)] = source.raw_rows(
+        f"SELECT COUNT(*), COUNT({own[0]}) FROM (SELECT DISTINCT {selected} FROM {table} "
+        f"WHERE {every(f'{name} IS NOT NULL' for name in theirs)} LIMIT {total}) AS pointers "
+        f"LEFT JOIN {sql.table(node.table)} AS looked_up "
+        f"ON {every(f'{name} = pointers.v{at}' for at, name in enumerate(own))}"
+    )
+    return total - int(reached or 0) if int(pointers or 0) < total or reached == pointers else None
 
 
 def _can_probe(parent: TableNode, node: TableNode) -> bool:

@@ -21,6 +21,7 @@ from airflow_rdb2mongo.sources.changes import ChangeLog
 from airflow_rdb2mongo.sources.dialect import Bound, Dialect, enclosed, every
 from airflow_rdb2mongo.sources.lending import Lender
 from airflow_rdb2mongo.sources.server_state import ServerState
+from airflow_rdb2mongo.sources.small_tables import SmallTables
 
 # The raw form of some columns, by name, and the bytes of some other expressions, by their text.
 Fetched: TypeAlias = tuple[dict[str, pa.Array], dict[str, pa.Array]]
@@ -50,6 +51,8 @@ class Selection:
 
     lineage: tuple[TableNode, ...]
     top: str
+    # The last node has the condition of `limits.first_rows`, which sorts the rows of all the parents.
+    is_limited: bool = False
 
     def below(self, child: TableNode) -> "Selection":
         return Selection((*self.lineage, child), self.top)
@@ -87,6 +90,9 @@ class Source(ABC):
     """One read-only connection."""
 
     sql: Dialect
+    # Shared with its further connections.
+    small_tables: SmallTables
+    has_window_functions = True
     _lender: "Lender[Source] | None" = None
 
     def close(self) -> None:
@@ -210,7 +216,7 @@ class Source(ABC):
         It reads the index alone, unless it may cut between `ties`: that sorts the whole range.
         """
         columns = node.cut_on + node.ties_on if ties else node.cut_on
-        if not columns:
+        if not columns or (not ties and self.small_tables.has_fewer(node.table, rows)):
             return None
         # Strictly after `low`, so that no chunk is empty of keys. A shorter bound stands before all its ties.
         inclusive = low is None or len(low) < len(columns)
@@ -225,6 +231,8 @@ class Source(ABC):
 
     def all_bounds(self, node: TableNode, low: Bound | None, high: Bound | None, rows: int, ties: bool) -> list[Bound]:
         """What `next_bound` would give, over and over, for the price of one sort."""
+        if not ties and self.small_tables.has_fewer(node.table, rows):
+            return []
         columns = node.cut_on + node.ties_on if ties else node.cut_on
         order = f"OVER ({self.sql.in_chunk_order(node, columns)})"
         selected = ", ".join(f"{self.sql.bound_value(node, column)} AS b{at}" for at, column in enumerate(columns))
@@ -249,14 +257,13 @@ class Source(ABC):
             rows = f"FROM {self.sql.where(selection.lineage[-1], selection.top)}"
         return self.number(f"SELECT COUNT(*) {rows}")
 
-    def measure(self, selection: Selection) -> tuple[int, int]:
-        """How many rows meet every `where`, and the bytes of their long columns."""
-        node = selection.lineage[-1]
-        sums = ["COUNT(*)", *(f"SUM({size})" for size in self._sizes(node))]
-        rows, *sizes = self.raw_rows(
-            f"SELECT {', '.join(sums)} {self.sql.rows_of(selection.lineage, selection.top, True)}"
-        )[0]
-        return int(rows or 0), sum(int(size or 0) for size in sizes)
+    def measure(self, *selections: Selection) -> tuple[int, int]:
+        """How many rows meet every `where`, and the bytes of their long columns. The selections are of one node."""
+        sums = ", ".join(["COUNT(*)", *(f"SUM({size})" for size in self._sizes(selections[0].lineage[-1]))])
+        found = self.raw_rows(
+            " UNION ALL ".join(f"SELECT {sums} {self.sql.rows_of(each.lineage, each.top, True)}" for each in selections)
+        )
+        return sum(int(row[0] or 0) for row in found), sum(int(size or 0) for row in found for size in row[1:])
 
     def measure_pieces(self, selection: Selection, cuts: Sequence[Bound]) -> list[tuple[int, int, int]]:
         """For each part of a table's range between the `cuts`: `count`, then the two figures of `measure`."""
@@ -286,6 +293,11 @@ class Source(ABC):
     def has_rows(self, node: TableNode, at_least: int) -> bool:
         return bool(self.raw_rows(f"SELECT 1 FROM {self.sql.table(node.table)} LIMIT 1 OFFSET {at_least - 1}"))
 
+    def count_each(self, tables: list[Table], most: int) -> list[int]:
+        """Each table's rows, up to `most`."""
+        counts = (f"(SELECT COUNT(*) FROM (SELECT 1 FROM {self.sql.table(each)} LIMIT {most}) AS c)" for each in tables)
+        return [int(count or 0) for count in self.raw_rows(f"SELECT {', '.join(counts)}")[0]]
+
     def keys(self, selection: Selection) -> Rows:
         """The keys of all the rows, whatever any `where` says."""
         node = selection.lineage[-1]
@@ -303,11 +315,11 @@ class Source(ABC):
                 node, [*(Order(column) for column in link.columns if link.by_integer), *link.order]
             )
         rows, below = self.clauses(selection, parent_values), (*node.children, *node.referents)
-        return self._rows(node, node.columns, self._matched(selection), below, rows, order, _names_parents(selection))
+        return self._rows(node, node.columns, self._matched(selection), below, rows, order, names_parents(selection))
 
     def clauses(self, selection: Selection, parent_values: Sequence[pa.Array]) -> list[str]:
         """Each starts at FROM. Between them they give the rows that `read` does."""
-        if not _names_parents(selection):
+        if not names_parents(selection):
             return [self.sql.rows_of(selection.lineage, selection.top, filtered=True)]
         node = selection.lineage[-1]
         conditions = _integer_conditions(self.sql.qualified(node, node.joined.columns[0]), parent_values[0])
@@ -365,16 +377,20 @@ class Source(ABC):
         )
 
 
-def _names_parents(selection: Selection) -> bool:
+def names_parents(selection: Selection) -> bool:
     """Naming the parents' values spares the server a join, and with it a sort."""
-    if len(selection.lineage) == 1:
+    if len(selection.lineage) == 1 or selection.is_limited:
         return False
     node = selection.lineage[-1]
     return node.joined.by_integer and len(node.joined.columns) == 1 and node.table.is_indexed(node.joined.columns)
 
 
+def distinct_integers(values: pa.Array) -> Numbers:
+    return np.sort(pc.unique(values).drop_null().to_numpy())
+
+
 def _integer_conditions(name: str, values: pa.Array) -> list[str]:
-    distinct = np.sort(pc.unique(values).drop_null().to_numpy())
+    distinct = distinct_integers(values)
     if len(distinct) and int(distinct[-1]) - int(distinct[0]) < 2 * len(distinct):
         return [f"{name} BETWEEN {distinct[0]} AND {distinct[-1]}"]
     lists = (distinct[start : start + LIST_LENGTH].tolist() for start in range(0, len(distinct), LIST_LENGTH))

@@ -13,7 +13,7 @@ _FOLLOWED = 3
 
 def count_up_to(source: Source, node: TableNode, most: int) -> int:
     """The table's rows, whatever any `where` says."""
-    return source.number(f"SELECT COUNT(*) FROM (SELECT 1 FROM {source.sql.table(node.table)} LIMIT {most}) AS counted")
+    return source.count_each([node.table], most)[0]
 
 
 def count_wanted(source: Source, node: TableNode) -> int:

@@ -15,7 +15,7 @@ from airflow_rdb2mongo.chunks.row_keys import row_identities
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.columns.fragments import BYTES, mask
 from airflow_rdb2mongo.engine.door import Door, release
-from airflow_rdb2mongo.engine.pipeline import build
+from airflow_rdb2mongo.engine.pipeline import build, extract_rows
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.engine.throttle import Throttle
 from airflow_rdb2mongo.errors import GuardError
@@ -33,7 +33,7 @@ from airflow_rdb2mongo.ledger.audit import FROM_SYNC
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import PROBLEM
 from airflow_rdb2mongo.ledger.states import Rows
-from airflow_rdb2mongo.phases.extract import TooHeavy, extract
+from airflow_rdb2mongo.phases.extract import TooHeavy
 from airflow_rdb2mongo.phases.load import unlist
 from airflow_rdb2mongo.results import MAX_LISTED, Problem
 
@@ -138,7 +138,7 @@ class Rebuilder:
         found = {key: each for key, each in documents.items() if each.is_found}
         only = select_roots(self._feed.log.keys, root, [own for each in found.values() for own in each.addresses])
         span = Span(root.path, root.path, FROM_SYNC, None, None)
-        chunk = extract(self._session.source, collection, span, bounded=len(documents) > 1, only=only)
+        chunk = extract_rows(self._session.source, collection, span, bounded=len(documents) > 1, only=only)
         chunk = build(chunk, self._session.validators.get(collection.name))
         self._throttle.charge(chunk)
         # The source takes other spellings of a key as equal. Those rows have their own events, and their own turn.

@@ -1,7 +1,8 @@
 """Phase 1: read one chunk's rows, from all its tables, in one snapshot."""
 
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,11 @@ from airflow_rdb2mongo.columns.fragments import Numbers, mask
 from airflow_rdb2mongo.errors import DataError, TransientError
 from airflow_rdb2mongo.layout.groups import GROUP_SIZE
 from airflow_rdb2mongo.layout.model import Collection, TableNode
+from airflow_rdb2mongo.phases.extract.copies import weight_of_copies
 from airflow_rdb2mongo.phases.extract.grouping import group_by_parent
+from airflow_rdb2mongo.phases.extract.limits import fills_the_limit
+from airflow_rdb2mongo.sources.counts import count_with_orphans, measure_under
+from airflow_rdb2mongo.sources.limits import count_first, first_rows
 from airflow_rdb2mongo.sources.reach import count_unreached
 from airflow_rdb2mongo.sources.source import Rows, Selection, Source
 from airflow_rdb2mongo.sources.totals import count_all, read_totals
@@ -24,6 +29,8 @@ from airflow_rdb2mongo.sources.totals import count_all, read_totals
 MAX_BYTES, _CELL_BYTES = 48 * 2**20, 24
 # A group cannot be cut, and may be most of a table. Past this it is refused, where it would exhaust memory.
 MAX_GROUP_BYTES = 2**30
+# Under a `limit`, lighter rows than this are all read: ranking them costs the source more than sending them.
+LIMITED_BYTES = 2**20
 
 
 class TooHeavy(Exception):
@@ -40,27 +47,31 @@ def extract(
     bounded: bool = False,
     only: str | None = None,
     uncut_too: bool = False,
+    is_enough: Callable[[Chunk, TableNode, int], bool] = fills_the_limit,
 ) -> Chunk:
     """With `only`, the rows that meet that condition, in place of the span's.
 
     `bounded` raises `TooHeavy` for rows that can be cut, and with `uncut_too` even for a single one.
+    `is_enough` is `fills_the_limit`, on a thread that is fit for the user's functions.
     """
     *above, top = collection.lineage(span.path)
-    reader = _Reader(source, bounded, uncut_too, is_orphan_scan=bool(above))
-    reading, total, unreached, orphans = new_reading(), None, None, None
+    reader = _Reader(source, Chunk(collection, span, new_reading()), bounded, uncut_too, is_enough)
+    total, parentless, unreached, orphans = None, None, None, None
     with source.snapshot(top.with_others):
         if above and not only:
-            total, unreached = _count_range(source, (*above, top), span)
+            total, parentless, unreached = _count_range(source, (*above, top), span)
             reader.top_rows = total
         selection = source.select(top, span.low, span.high, without=above[-1] if above else None)
         selection = Selection((top,), only) if only else selection
         # A row that is looked up or added up needs no parent, so its orphan scan has only to count.
-        read_node(reader, selection, None, exists=not above or top.joined.is_owned)
-        if top.total and (count := source.count(selection)):
+        read_node(reader, selection, None, exists=not above or (top.joined.is_owned and parentless != 0))
+        if top.total and parentless != 0 and (count := source.count(selection)):
             wanted = source.measure(selection)[0] if top.where else count
             orphans = wanted, count - wanted
+    if not above:
+        reader.weigh(weight_of_copies(top, reader.extracted))
     reader.extracted[top.path] = replace(reader.extracted[top.path], total=total, unreached=unreached, orphans=orphans)
-    return Chunk(collection, span, reading, reader.extracted)
+    return reader.chunk
 
 
 def new_reading() -> str:
@@ -82,27 +93,35 @@ def balance(node: TableNode, counted: int, sent: int) -> None:
 @dataclass
 class _Reader:
     source: Source
+    chunk: Chunk
     bounded: bool
     uncut_too: bool
-    is_orphan_scan: bool
+    is_enough: Callable[[Chunk, TableNode, int], bool]
     top_rows: int = 0
     weight: int = 0
-    extracted: dict[str, Extracted] = field(default_factory=dict)
 
-    def weigh(self, node: TableNode, rows: int, long_bytes: int, copies: int) -> None:
-        """A looked-up row is read once, but copied into the document of each row that points at it."""
-        self.weight += weight(node, rows, long_bytes * max(copies, rows) // max(rows, 1))
+    @property
+    def extracted(self) -> dict[str, Extracted]:
+        return self.chunk.extracted
+
+    @property
+    def is_orphan_scan(self) -> bool:
+        return self.chunk.is_orphan_scan
+
+    def weigh(self, more: int) -> None:
+        self.weight += more
         if self.bounded and self.weight > MAX_BYTES and (self.top_rows > 1 or self.uncut_too):
             raise TooHeavy(max(self.top_rows * MAX_BYTES // (3 * self.weight), 1))
 
 
-def _count_range(source: Source, lineage: tuple[TableNode, ...], span: Span) -> tuple[int, int | None]:
-    """The rows in an orphan scan's range and, for a shared node, how many of them no parent leads to."""
+def _count_range(source: Source, lineage: tuple[TableNode, ...], span: Span) -> tuple[int, int | None, int | None]:
+    """The rows in an orphan scan's range; its orphans, if known; and of a shared node, those that nothing leads to."""
     selection = source.select(lineage[-1], span.low, span.high)
     if lineage[-1].share:
         selection = replace(selection, top=f"{selection.top} AND {source.sql.is_of_part(lineage)}")
-    total, whole = source.count(selection), span.low is None and span.high is None
-    return total, count_unreached(source, lineage, selection, total, whole) if lineage[-1].shared else None
+    total, orphans = count_with_orphans(source, selection, lineage[-2])
+    whole = span.low is None and span.high is None
+    return total, orphans, count_unreached(source, lineage, selection, total, whole) if lineage[-1].shared else None
 
 
 def read_node(
@@ -113,10 +132,46 @@ def read_node(
     if node.total:
         reader.extracted[node.path] = _read_aggregate(reader, selection, offered, exists)
         return
-    wanted, long_bytes = source.measure(selection) if exists else (0, 0)
+    size = measure_under(source, selection, offered) if exists else (0, 0)
+    most, before = node.link.limit if node.link and _may_skip(reader, node, *size) else None, reader.weight
+    while most and (fewest := count_first(source, selection, most)) < size[0]:
+        if 2 * fewest > size[0] and weight(node, *size) <= MAX_BYTES // 4:  # Too little to gain.
+            break
+        first = first_rows(source, selection, most)
+        if (lighter := source.measure(first))[0] < fewest:  # A view's rows may be other ones in each query.
+            break
+        _read_rows(reader, first, offered, lighter, exists, accounted)
+        if reader.is_enough(reader.chunk, node, most) and _first_in_groups(reader.chunk, node, most) == fewest:
+            return
+        most, reader.weight = 8 * most, before
+    _read_rows(reader, selection, offered, size, exists, accounted)
+
+
+def _may_skip(reader: _Reader, node: TableNode, rows: int, long_bytes: int) -> bool:
+    """Whether to leave the rows past a limit unread. Below an orphan they may have another outcome than left out."""
+    if reader.is_orphan_scan or node.joined.lookup or not reader.source.has_window_functions:
+        return False
+    may_be_heavy = bool(node.children) or weight(node, rows, long_bytes) > LIMITED_BYTES
+    return may_be_heavy and rows > (node.joined.limit or rows)
+
+
+def _first_in_groups(chunk: Chunk, node: TableNode, most: int) -> int:
+    return int(np.minimum(np.diff(chunk.grouping(node)[0]), most).sum())
+
+
+def _read_rows(
+    reader: _Reader,
+    selection: Selection,
+    offered: list[pa.Array] | None,
+    size: tuple[int, int],
+    exists: bool,
+    accounted: bool,
+) -> None:
+    """`size` is what the source measured."""
+    source, node, (wanted, long_bytes) = reader.source, selection.lineage[-1], size
     total = source.count(selection) if exists and accounted and (selection.is_filtered or node.is_grouped) else wanted
     reader.top_rows = reader.top_rows or total
-    reader.weigh(node, wanted, long_bytes, len(offered[0]) if offered and accounted and node.joined.lookup else 0)
+    reader.weigh(weight(node, wanted, long_bytes))
     if selection.lineage[0].is_grouped and node.link and weight(node, wanted, long_bytes) > MAX_GROUP_BYTES:
         root = selection.lineage[0]
         raise DataError(

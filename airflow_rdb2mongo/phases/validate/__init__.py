@@ -11,7 +11,7 @@ from airflow_rdb2mongo.chunks.outputs import RowOutcome, Validated
 from airflow_rdb2mongo.columns.fragments import starts
 from airflow_rdb2mongo.errors import DataError
 from airflow_rdb2mongo.layout.model import TableNode
-from airflow_rdb2mongo.phases.validate.outcomes import on_their_own
+from airflow_rdb2mongo.phases.validate.outcomes import RowOutcomes, on_their_own
 from airflow_rdb2mongo.phases.validate.pivots import first_in_group
 from airflow_rdb2mongo.phases.validate.rows import validate_node
 
@@ -19,6 +19,11 @@ from airflow_rdb2mongo.phases.validate.rows import validate_node
 def validate(chunk: Chunk) -> dict[str, Validated]:
     outputs = _validate(chunk, chunk.top, *chunk.others)
     return {path: each for path, each in outputs.items() if each.values or each.found or each.dropped is not None}
+
+
+def outcomes_alone(chunk: Chunk, node: TableNode) -> RowOutcomes:
+    """What the rules make of a node's rows, whatever becomes of those above. Only its own branch need be read."""
+    return on_their_own(replace(chunk, validated=_validate(chunk, node)), node, {})
 
 
 def _validate(chunk: Chunk, *tops: TableNode) -> dict[str, Validated]:
@@ -32,7 +37,7 @@ def _validate(chunk: Chunk, *tops: TableNode) -> dict[str, Validated]:
 def _ids(chunk: Chunk, node: TableNode, referent: TableNode) -> pa.Array:
     """For each of the node's rows, the `_id` of the one document that its value leads to, or null."""
     assert referent.id is not None
-    outcomes = on_their_own(replace(chunk, validated=_validate(chunk, referent)), referent, {})
+    outcomes = outcomes_alone(chunk, referent)
     has_document, (groups, slots) = outcomes.of == RowOutcome.MIGRATED, chunk.grouping(referent)
     if (np.diff(starts(has_document)[groups]) > 1).any():
         raise DataError(

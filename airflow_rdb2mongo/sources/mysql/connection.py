@@ -29,6 +29,7 @@ class Connection:
         self.options = _options(settings)
         self._driver = _connect(self.options, self.address)
         self.is_mariadb = "MariaDB" in self._driver.get_server_info()
+        self.is_mysql_5 = not self.is_mariadb and self._driver.get_server_info().startswith("5.")
         # Each of these has a global value that would silently change or cut what a SELECT returns.
         self.run(
             "SET time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', sql_auto_is_null = 0, sql_big_selects = 1, "

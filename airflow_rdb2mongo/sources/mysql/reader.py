@@ -25,7 +25,7 @@ from airflow_rdb2mongo.sources.source import Fetched
 
 _JOINABLE = (*INTEGERS, Kind.BOOL, Kind.DECIMAL, *MOMENTS, Kind.TIME)
 # A last field ends the line, which spares the server another CONCAT.
-_LINE_END = "'\\n'"
+_LINE_END = "_binary'\\n'"
 
 
 class Projection:
@@ -117,11 +117,11 @@ def _is_ascending(columns: Sequence[Numbers]) -> bool:
 
 def _line(node: TableNode, columns: Sequence[Column]) -> str:
     values = [
-        f"IFNULL({DIALECT.value(node, column)}, '')" if column.nullable else DIALECT.value(node, column)
+        f"IFNULL({DIALECT.value(node, column)}, _binary'')" if column.nullable else DIALECT.value(node, column)
         for column in columns
     ]
-    # CONCAT_WS skips a NULL, which would leave the line short and fail the parse.
-    return f"CONCAT_WS(',', {', '.join([*values, _LINE_END])})"
+    # CONCAT_WS skips a NULL, which would leave the line short and fail the parse. Bytes need no conversion.
+    return f"CONCAT_WS(_binary',', {', '.join([*values, _LINE_END])})"
 
 
 def _parse(columns: Sequence[Column], lines: bytes) -> dict[str, pa.Array]:

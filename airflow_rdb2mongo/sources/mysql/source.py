@@ -22,9 +22,11 @@ from airflow_rdb2mongo.sources.mysql.server_state import MySqlState
 from airflow_rdb2mongo.sources.mysql.sql import DIALECT, quote, table_name
 from airflow_rdb2mongo.sources.mysql.zones import Zones
 from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.small_tables import SmallTables
 from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, SqlError, is_utc
 
 _BROKEN_VIEW = 1356
+_TABLES_A_STATEMENT = 100
 _NOT_TABLES = ("VIEW", "SYSTEM VIEW", "SEQUENCE")
 
 
@@ -36,6 +38,7 @@ class MySqlSource(Source):
             raise UsageError("Only PostgreSQL has schemas, and the source is MySQL or MariaDB.")
         self._settings, self._connection = settings, Connection(settings)
         self._database, self._zones = database, Zones(self._connection)
+        self.small_tables, self.has_window_functions = SmallTables(), not self._connection.is_mysql_5
         # Whether the open snapshot runs SQL of the user's, and the first value that a count found cut in it.
         self._runs_sql = False
         self._cut: Cut | None = None
@@ -56,7 +59,7 @@ class MySqlSource(Source):
 
     def connect_again(self) -> "MySqlSource":
         other = MySqlSource(self._settings, self._database)
-        other._other_databases = self._other_databases
+        other._other_databases, other.small_tables = self._other_databases, self.small_tables
         return other
 
     def instance(self) -> str:
@@ -83,13 +86,14 @@ class MySqlSource(Source):
         where = defaultdict[str, places.Place](tuple, {name: beside[name] for name in beside.keys() - own})
         visible = own.union(beside)
         names = {match_name(name, visible) or name for name in wanted}
-        denied = {name for name in names if self._is_denied(table_name(name, where[name]))}
+        denied = self._denied({name: table_name(name, where[name]) for name in sorted(names)})
         # A user without a grant cannot tell a hidden table from a misspelt one. A near miss is taken for misspelt.
         denied -= {name for name in denied - visible if did_you_mean(name, visible)}
         [(zone, system_zone)] = self._connection.rows("SELECT @@global.time_zone, @@system_time_zone")
         zone = system_zone if zone == "SYSTEM" else zone
         tables = dictionary.read_tables(self._connection, (names & visible) - denied)
         self._other_databases.update(table.location[0] for table in tables.values() if table.location)
+        self.small_tables.expect(tables.values())
         missing = [
             f'The user may not read all of "{name}". Ask for: '
             + self._connection.grant("SELECT", table_name(name, where[name] or (self._database, name)))
@@ -97,15 +101,27 @@ class MySqlSource(Source):
         ]
         return Catalog(visible | denied, tables, zone, is_utc(zone)), missing
 
-    def _is_denied(self, table: str) -> bool:
+    def _denied(self, tables: dict[str, str]) -> set[str]:
         """Column-level grants hide the other columns from the dictionary; only `*` shows that there are more."""
-        try:
-            self._connection.run(f"SELECT * FROM {table} LIMIT 0")
-        except SqlError as error:
-            if error.code == _BROKEN_VIEW:
-                raise
-            return error.code in DENIED
-        return False
+
+        def refusal(statement: str) -> SqlError | None:
+            try:
+                self._connection.run(statement)
+            except SqlError as error:
+                return error
+            return None
+
+        names, denied = list(tables), set()
+        for some in (names[at : at + _TABLES_A_STATEMENT] for at in range(0, len(names), _TABLES_A_STATEMENT)):
+            alone = {name: f"SELECT * FROM {tables[name]} LIMIT 0" for name in some}
+            if not refusal(" UNION ALL ".join(f"SELECT 1 FROM ({each}) AS whole" for each in alone.values())):
+                continue
+            for name, statement in alone.items():
+                if (error := refusal(statement)) and error.code == _BROKEN_VIEW:
+                    raise error
+                if error and error.code in DENIED:
+                    denied.add(name)
+        return denied
 
     @contextmanager
     def snapshot(self, top: TableNode) -> Iterator[None]:

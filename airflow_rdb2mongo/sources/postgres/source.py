@@ -26,6 +26,7 @@ from airflow_rdb2mongo.sources.postgres.relations import (
 from airflow_rdb2mongo.sources.postgres.server_state import PostgresState
 from airflow_rdb2mongo.sources.postgres.sql import PostgresDialect, quote, text
 from airflow_rdb2mongo.sources.settings import SourceSettings
+from airflow_rdb2mongo.sources.small_tables import SmallTables
 from airflow_rdb2mongo.sources.source import Fetched, NoDatabaseError, Source, SqlError, is_utc
 from airflow_rdb2mongo.sources.table_names import no_columns
 from airflow_rdb2mongo.sources.zone_names import is_zone_name
@@ -50,6 +51,7 @@ class PostgresSource(Source):
         self._connection.search_path = ", ".join(map(quote, [self._schema or "public", *found["path"]]))
         self.sql = PostgresDialect(charsets.unconvertible(self._connection))
         self._lockable: set[str] = set()
+        self.small_tables = SmallTables()
 
     def disconnect(self) -> None:
         self._connection.close()
@@ -88,6 +90,7 @@ class PostgresSource(Source):
         missing |= {name: no_columns(name) for name in sorted(names) if not known[name].width}
         tables = dictionary.read_tables(self._connection, known, names - missing.keys())
         self._lockable |= {name for name in tables if known[name].is_table}
+        self.small_tables.expect(tables.values())
         zone = self._server_zone()
         return Catalog(frozenset(known), tables, zone, is_utc(zone)), list(missing.values())
 

@@ -117,6 +117,18 @@ class PostgresDialect(Dialect):
         conditions = [f"{self.qualified(node, column)} IS NOT NULL" for column in columns if column.nullable]
         return conditions, super().in_chunk_order(node, columns)
 
+    def join_hints(self, lineage: Sequence[TableNode], top: str) -> list[str]:
+        """The planner does not carry a range across a join, and would read the whole table for each chunk."""
+        parent, node = lineage[-2:]
+        link = node.joined
+        if len(lineage) > 2 or not link.by_integer or link.parent_columns[:1] != parent.cut_on[:1]:
+            return []
+        if not (node.table.is_indexed(link.columns[:1]) and parent.table.is_indexed(parent.cut_on[:1])):
+            return []
+        key, rows = self.qualified(parent, parent.cut_on[0]), self.where(parent, top)
+        ends = f"(SELECT MIN({key}) FROM {rows}) AND (SELECT MAX({key}) FROM {rows})"
+        return [f"{self.qualified(node, link.columns[0])} BETWEEN {ends}"]
+
     def beyond(self, node: TableNode, bound: Bound, after: bool, inclusive: bool = False) -> str:
         """Only a comparison of rows lets an index start in the middle of its first column's value."""
         columns = (node.cut_on + node.ties_on)[: len(bound)]
