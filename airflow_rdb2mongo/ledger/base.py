@@ -1,8 +1,8 @@
 """What a target must offer to store the ledger."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from airflow_rdb2mongo.columns.named_arrays import NamedArrays
 from airflow_rdb2mongo.ledger.checkpoints import Checkpoints
@@ -123,6 +123,11 @@ class Patches(Protocol):
     def discard(self, chunk: int | None = None) -> None: ...
 
 
+class Inspection(NamedTuple):
+    flaws: dict[str, str]
+    records: dict[str, list[ChunkRecord]]
+
+
 class Upkeep(Protocol):
     """Check, count and remove what the ledger holds."""
 
@@ -141,6 +146,9 @@ class Upkeep(Protocol):
         """Nobody can hold the lease on a sealed collection, so the seal stands in for it."""
 
     def drop_unused(self) -> list[str]: ...
+
+    def inspect(self, collections: Sequence[str], listed: Container[str], only: Sequence[str]) -> Inspection:
+        """Their flaws, and from the same reading the records of those that are `listed`, with at least `only`."""
 
     def find_flaws(self, collections: Sequence[str], thorough: bool = False) -> dict[str, str]:
         """As `find_flaw`, for those that have one."""

@@ -4,16 +4,15 @@ import time
 from collections.abc import Container, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
 from typing import Any
 
-from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.engine.guards.binding import ledger_trouble, not_ours
 from airflow_rdb2mongo.engine.parts.finding import known_names
 from airflow_rdb2mongo.engine.parts.siblings import siblings
 from airflow_rdb2mongo.engine.row_account import add_up
 from airflow_rdb2mongo.engine.summary import current, summarise, with_problems
 from airflow_rdb2mongo.errors import LedgerError, TransientError
+from airflow_rdb2mongo.jobs.status.reading import Reading
 from airflow_rdb2mongo.ledger.checkpoints import SyncCheckpoint
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.controls import HELD
@@ -29,22 +28,6 @@ from airflow_rdb2mongo.targets.base import Store, Target
 
 # Counting a table whose rows the chunks share means reading all their ids. Above this, a status leaves it out.
 SHARED_ROWS_UP_TO_CHUNKS = 100
-
-
-class _Glance(Glance):
-    @cached_property
-    def policies(self) -> dict[str, LeasePolicy]:
-        return self.target.ledger.leases.policies(self.names)
-
-    @cached_property
-    def unfinished(self) -> dict[str, list[ChunkRecord]]:
-        return self.target.ledger.records([name for name, state in self.states.items() if state.result is None])
-
-    @cached_property
-    def troubled(self) -> dict[str, list[ChunkRecord]]:
-        """The chunks that sync has given up on."""
-        outdated = [name for name, state in self.states.items() if state.outdated]
-        return self.target.ledger.records(outdated, having=["stale", "problem_count"])
 
 
 def status(mapping: Mapping, target: Target, with_sync: bool = False) -> Result:
@@ -65,10 +48,13 @@ def _with_tables_since_the_seal(names: list[str], results: list[CollectionResult
 
 def status_of(names: list[str], target: Target, with_sync: bool, keeping: Container[str] = ()) -> Result:
     """`with_sync` shows the position in the log even before any sync has run. `keeping` have existing="keep"."""
-    results, controls = [], target.ledger.controls.read(names)
-    glance = _Glance(target, known_names(names, target.ledger))
-    for name, own in glance.checkpoints.items():
-        result = _status(glance, name, own, is_exclusive=base_of(name) not in keeping)
+    return read_status(Reading(target, names), with_sync, keeping)
+
+
+def read_status(reading: Reading, with_sync: bool, keeping: Container[str]) -> Result:
+    results, controls = [], reading.controls
+    for name, own in reading.checkpoints.items():
+        result = _status(reading, name, own, is_exclusive=base_of(name) not in keeping)
         waiting = HELD if controls.paused else controls.waiting if result.state == "running" else result.waiting
         result = replace(result, waiting=waiting)
         results.append(_with_sync(result, own) if (with_sync or own.is_used) and not result.sync else result)
@@ -99,27 +85,27 @@ def _with_sync(result: CollectionResult, own: SyncCheckpoint) -> CollectionResul
     return with_problems(replace(result, sync=sync), written)
 
 
-def _status(glance: _Glance, name: str, own: SyncCheckpoint, is_exclusive: bool) -> CollectionResult:
-    state = glance.states.get(name)
-    if name in glance.handed_over:
-        return CollectionResult(name, "done", glance.estimates[name], sync=SyncState(handed_over=True))
+def _status(reading: Reading, name: str, own: SyncCheckpoint, is_exclusive: bool) -> CollectionResult:
+    state = reading.states.get(name)
+    if name in reading.handed_over:
+        return CollectionResult(name, "done", reading.estimates[name], sync=SyncState(handed_over=True))
     try:
-        if trouble := ledger_trouble(glance, name):
+        if trouble := ledger_trouble(reading, name):
             raise trouble
-        if state is None or not glance.bound_state(name):
-            if is_exclusive and not (glance.is_empty(name) or siblings(glance.target.store(name))):
+        if state is None or not reading.bound_state(name):
+            if is_exclusive and not (reading.is_empty(name) or siblings(reading.target.store(name))):
                 raise not_ours(name)
             result = CollectionResult(name, "not started")
             if own.sealed_at:
                 result = with_problems(result, [Problem("error", "it was dropped or renamed after it was sealed.")])
         elif state.result is None:
             # A sync that holds the lease is at work on the pass only if it began that pass.
-            is_at_work = glance.policies.get(name) in (tuple(LeasePolicy) if own.rescanning else (LeasePolicy.KEEPS,))
-            result = _unfinished(glance, name, state, is_at_work, is_syncs=bool(own.rescanning))
+            is_at_work = reading.policies.get(name) in (tuple(LeasePolicy) if own.rescanning else (LeasePolicy.KEEPS,))
+            result = _unfinished(reading, name, state, is_at_work, is_syncs=bool(own.rescanning))
         else:
-            result = _with_verification(_finished(glance, name, state, state.result), state)
+            result = _with_verification(_finished(reading, name, state, state.result), state)
     except LedgerError as error:
-        unknown = CollectionResult(name, "failed", glance.estimates[name])
+        unknown = CollectionResult(name, "failed", reading.estimates[name])
         return with_problems(unknown, [Problem("error", str(error))])
     # A run that has failed at something and goes on is trying again.
     if own.error and result.state != "running" and not (state and state.error and state.error[:100] in own.error):
@@ -128,9 +114,9 @@ def _status(glance: _Glance, name: str, own: SyncCheckpoint, is_exclusive: bool)
 
 
 def _unfinished(
-    glance: _Glance, name: str, state: CollectionState, is_at_work: bool, is_syncs: bool
+    reading: Reading, name: str, state: CollectionState, is_at_work: bool, is_syncs: bool
 ) -> CollectionResult:
-    store, records = glance.target.store(name), glance.unfinished[name]
+    store, records = reading.target.store(name), reading.unfinished[name]
     try:
         result = summarise(store, state, records, with_shared=len(records) <= SHARED_ROWS_UP_TO_CHUNKS)
     except TransientError:  # A full temporary folder, which stops the run, must not hide its status too.
@@ -158,16 +144,18 @@ def _unfinished(
     return replace(result, state="running")
 
 
-def _finished(glance: _Glance, name: str, state: CollectionState, stored: dict[str, Any]) -> CollectionResult:
+def _finished(reading: Reading, name: str, state: CollectionState, stored: dict[str, Any]) -> CollectionResult:
     result = read_result(stored)
     if not state.outdated:
         return result
-    store = glance.target.store(name)
-    held = glance.parts(name)[name].documents if glance.siblings(name) else glance.estimates[name] - result.foreign
+    store = reading.target.store(name)
+    held = reading.parts(name)[name].documents if reading.siblings(name) else reading.estimates[name] - result.foreign
     result = replace(result, outdated=True, documents=max(held, 0))
-    if result.set_aside or (name in glance.with_audit_rows and store.audit_rows.has_set_aside()):
+    if result.set_aside or (name in reading.with_audit_rows and store.audit_rows.has_set_aside()):
         result = replace(result, accounts=[_with_listed(store, state, each) for each in result.accounts])
-    return with_problems(result, [PROBLEM.decode(each) for record in glance.troubled[name] for each in record.problems])
+    return with_problems(
+        result, [PROBLEM.decode(each) for record in reading.troubled[name] for each in record.problems]
+    )
 
 
 def _with_verification(result: CollectionResult, state: CollectionState) -> CollectionResult:

@@ -7,8 +7,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_rdb2mongo.engine.glance import Glance
-from airflow_rdb2mongo.jobs.status.command import status_of
+from airflow_rdb2mongo.jobs.status.command import read_status
 from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover
+from airflow_rdb2mongo.jobs.status.reading import FOR_THE_MAP, Reading
 from airflow_rdb2mongo.layout.patterns import STAR
 from airflow_rdb2mongo.ledger.audit import SET_ASIDE
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord, in_key_order
@@ -23,39 +24,29 @@ from airflow_rdb2mongo.targets.base import Store, Target
 _ROW_LENGTH = 2000
 # The reasons of rows that only share the outcome of a row above them.
 _CONSEQUENCES = ("its parent was set aside", "it is below an orphan")
-_FOR_THE_MAP = [
-    "number",
-    "scope",
-    "after",
-    "pass_number",
-    "state",
-    "problem_count",
-    "clashing",
-    "stale",
-    "reading",
-    "doubted",
-]
 
 
 def overview(outline: Outline, target: Target, result: Result | None = None, with_rows: bool = True) -> Overview:
     """`result` is that of a dry run or a verification, to show in place of the migration's."""
-    names = list(outline.collections)
-    result = result or status_of(names, target, outline.is_synced, outline.keeping)
+    reading = Reading(target, list(outline.collections))
+    result = result or read_status(reading, outline.is_synced, outline.keeping)
     details, shaped = {each.name: Detail() for each in result.collections}, {}
-    glance = Glance(target, (each.name for each in result.collections if each.state != "not started"))
-    shown = [each for each in result.collections if each.name in glance.states and result.kind == "migration"]
-    records = target.ledger.records([each.name for each in shown if not _is_all_verified(each)], _FOR_THE_MAP)
+    started = {each.name for each in result.collections if each.state != "not started"}.intersection(reading.states)
+    shown = [each for each in result.collections if each.name in started and result.kind == "migration"]
+    mapped = [each.name for each in shown if not _is_all_verified(each)]
+    known = reading.unfinished if any(reading.states[name].result is None for name in mapped) else {}
+    records = known | target.ledger.records([name for name in mapped if name not in known], FOR_THE_MAP)
     for each in shown:
-        details[each.name] = _detail(glance, each, records.get(each.name), with_rows)
+        details[each.name] = _detail(reading, each, records.get(each.name), with_rows)
     for each in result.collections:
-        state = glance.states.get(each.name)
+        state = reading.states[each.name] if each.name in started else None
         shaped[each.name] = _with_shapes(_of_part(outline.collections[base_of(each.name)], each.name), state)
     return Overview(
         replace(outline, collections=shaped),
         result,
         details,
         last_cutover(target, result) if result.kind == "migration" else None,
-        target.ledger.controls.read(names).max_rows_per_second,
+        reading.controls.max_rows_per_second,
         datetime.now(UTC).isoformat(timespec="seconds"),
     )
 

@@ -1,11 +1,14 @@
 """Find out whether collections' ledgers are whole. At a glance that takes a few requests, and reads no entries."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from airflow_rdb2mongo.errors import LedgerError
 from airflow_rdb2mongo.ledger.audit import SET_ASIDE
+from airflow_rdb2mongo.ledger.base import Inspection
+from airflow_rdb2mongo.ledger.chunks import RECORD, ChunkRecord
 from airflow_rdb2mongo.ledger.flaws import LOST_ROWS
 from airflow_rdb2mongo.ledger.format import DOCUMENTS
 from airflow_rdb2mongo.ledger.states import PassState
@@ -29,17 +32,44 @@ from airflow_rdb2mongo.targets.mongo.ledger.patches import PATCH_COUNT, PATCHES,
 
 _ARRAYS = ("documents", "digests", "marks")
 _OF_A_CHUNK = ["number", "scope", "after", "epoch", "patched", PATCH_COUNT, *(f"bundles.{n}.parts" for n in _ARRAYS)]
+_KEPT = {"_id", *(name.partition(".")[0] for name in _OF_A_CHUNK)}
+# A batch is decoded whole.
+_CHUNKS_A_BATCH = 10_000
 # The collection, what is wrong, and what tells this case of it from another.
 _Finding = tuple[str, str, object]
 
 
-def find_flaws(db: Db, collections: Sequence[str], thorough: bool = False) -> dict[str, str]:
-    """A writer can make one look go wrong, so only what two looks find counts. `thorough` tests the checksums too."""
+def inspect(db: Db, collections: Sequence[str], listed: Container[str], only: Sequence[str]) -> Inspection:
+    """The first look at the chunks gives the records too."""
+    records: dict[str, list[ChunkRecord]] = {name: [] for name in collections if name in listed}
+
+    def read(collections: Sequence[str]) -> Iterator[dict[str, Any]]:
+        yield from _chunks(db, [name for name in collections if name not in records])
+        for chunk in _chunks(db, list(records), list(map(RECORD.name, only))):
+            records[owner_of(chunk["_id"])].append(RECORD.decode(chunk))
+            yield {name: chunk[name] for name in chunk.keys() & _KEPT}
+
+    return Inspection(_confirmed(db, set(_look(db, collections, read))), records)
+
+
+def _chunks(db: Db, collections: Sequence[str], also: Sequence[str] = ()) -> Iterable[dict[str, Any]]:
+    if not collections:
+        return ()
+    return db[CHUNKS].find(records_of(collections), [*_OF_A_CHUNK, *also], batch_size=_CHUNKS_A_BATCH).sort("_id")
+
+
+def _confirmed(db: Db, first: set[_Finding]) -> dict[str, str]:
+    """A writer can make one look go wrong, so only what two looks find counts."""
     flaws: dict[str, str] = {}
-    first = set(_look(db, collections))
-    for found in _look(db, sorted({collection for collection, _, _ in first})):
+    for found in _look(db, sorted({collection for collection, _, _ in first}), partial(_chunks, db)):
         if found in first:
             flaws.setdefault(*found[:2])
+    return flaws
+
+
+def find_flaws(db: Db, collections: Sequence[str], thorough: bool = False) -> dict[str, str]:
+    """`thorough` tests the checksums too."""
+    flaws = inspect(db, collections, (), ()).flaws
     for name in collections if thorough else ():
         if flaws.get(name) in (None, LOST_ROWS) and not _is_readable(db, name):
             flaws[name] = find_flaws(db, [name]).get(name, "a chunk fails its checksum")
@@ -57,13 +87,15 @@ def _is_readable(db: Db, collection: str) -> bool:
     return True
 
 
-def _look(db: Db, collections: Sequence[str]) -> Iterator[_Finding]:
+def _look(
+    db: Db, collections: Sequence[str], read: Callable[[Sequence[str]], Iterable[dict[str, Any]]]
+) -> Iterator[_Finding]:
     """Each collection's findings come with the gravest first."""
     if not collections:
         return
     states = {each["_id"]: each for each in db[STATES].find(states_of(collections), batch_size=ALL)}
     chunks: dict[str, list[dict[str, Any]]] = {name: [] for name in collections}
-    for chunk in db[CHUNKS].find(records_of(collections), _OF_A_CHUNK, batch_size=ALL):
+    for chunk in read(collections):
         chunks[owner_of(chunk["_id"])].append(chunk)
     epoch, heads = current_epoch(db), {}
     for name, own in chunks.items():

@@ -1,14 +1,15 @@
 """Count and remove what the ledger holds of a collection."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
+from airflow_rdb2mongo.ledger.base import Inspection
 from airflow_rdb2mongo.targets.mongo.connection import Db, patiently
 from airflow_rdb2mongo.targets.mongo.ledger import blobs
 from airflow_rdb2mongo.targets.mongo.ledger.audit_rows import ROWS, MongoAuditRows
 from airflow_rdb2mongo.targets.mongo.ledger.collection import MongoCollectionLedger
-from airflow_rdb2mongo.targets.mongo.ledger.damage import find_flaws
+from airflow_rdb2mongo.targets.mongo.ledger.damage import find_flaws, inspect
 from airflow_rdb2mongo.targets.mongo.ledger.names import CHUNKS, STATES, state_id, states_of
 from airflow_rdb2mongo.targets.mongo.ledger.patches import PATCHES
 
@@ -56,6 +57,9 @@ class MongoUpkeep:
 
     def find_flaw(self, collection: str, thorough: bool = False) -> str | None:
         return self.find_flaws([collection], thorough).get(collection)
+
+    def inspect(self, collections: Sequence[str], listed: Container[str], only: Sequence[str]) -> Inspection:
+        return inspect(self._db, collections, listed, only)
 
     def find_flaws(self, collections: Sequence[str], thorough: bool = False) -> dict[str, str]:
         return find_flaws(self._db, collections, thorough)
