@@ -59,7 +59,8 @@ def _refuse_unless_fit(session: Session) -> None:
         if collection.name in existing:
             store.documents.refuse_unless_clustered()
 
-    session.each(check, session.collections)
+    is_sharded = session.target.is_sharded()
+    session.each(check, (each for each in session.collections if is_sharded or each.shard or each.name in existing))
 
 
 def _note_failure(session: Session, error: Rdb2MongoError) -> None:

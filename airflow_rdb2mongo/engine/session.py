@@ -203,7 +203,7 @@ def survey(
     """The layout, as far as it goes, with the mapping's mistakes and the grants that are missing."""
     mapping, of_patterns = with_parts(mapping, source)
     if only is not None:
-        only = [] if of_patterns else chosen(mapping.names, only)
+        only = set(() if of_patterns else chosen(mapping.names, only))
     nodes = list(spec_nodes(mapping, only))
     tables = {spec_node.table for spec_node in nodes}
     catalog, missing_grants = source.catalog(tables)

@@ -51,6 +51,10 @@ def prefix_of_parts(collection: str) -> str:
     return collection + _SEPARATOR
 
 
-def is_meant(name: str, asked: str) -> bool:
+def words_for(name: str) -> tuple[str, ...]:
     """A user may name one part, or its collection."""
-    return asked in (name, base_of(name), stored_in(name))
+    return name, base_of(name), stored_in(name)
+
+
+def is_meant(name: str, asked: str) -> bool:
+    return asked in words_for(name)

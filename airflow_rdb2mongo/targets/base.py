@@ -51,6 +51,9 @@ class Target(Protocol):
     def uuids(self, collections: Sequence[str]) -> dict[str, bytes]:
         """Of those that exist. A collection that is dropped and made again has another."""
 
+    def is_sharded(self) -> bool:
+        """Whether any of its collections could be."""
+
     def index_names(self, collections: Sequence[str]) -> dict[str, set[str]]: ...
 
     def handed_over(self, collections: Sequence[str]) -> set[str]:

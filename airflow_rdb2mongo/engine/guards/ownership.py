@@ -21,7 +21,9 @@ def owned_state(
     `thorough` reads all of its ledger. `is_filtered` says that it has a `where`.
     """
     glance = Glance(store.target, [store.name], thorough)
-    _refuse_unless_ours(glance, store.name, keep_existing, partial(may_join, store, source, is_filtered))
+    _refuse_unless_ours(
+        glance, store.name, keep_existing, partial(may_join, store.target, store.name, source, is_filtered)
+    )
     return _from_source(store.name, glance.bound_state(store.name), source)
 
 
@@ -35,7 +37,7 @@ def owned_states(
     glance, options, found = Glance(session.target, (each.name for each in collections)), session.options, []
     for each in collections:
         state, origin = glance.bound_state(each.name), session.source.origin(each.root)
-        joins = partial(may_join, session.store(each), origin, bool(each.root.where))
+        joins = partial(may_join, session.target, each.name, origin, bool(each.root.where))
         if options.adopt and not is_planned and each.name in glance.uuids:
             if each.name in glance.handed_over:
                 raise handed_over(each.name)

@@ -6,17 +6,17 @@ from airflow_rdb2mongo.engine.parts.siblings import siblings
 from airflow_rdb2mongo.engine.session import Session
 from airflow_rdb2mongo.errors import RefusedError
 from airflow_rdb2mongo.mapping.part_names import base_of, is_part, stored_in
-from airflow_rdb2mongo.targets.base import Store
+from airflow_rdb2mongo.targets.base import Target
 
 _RESET = "`rdb2mongo reset` with that mapping removes its documents"
 
 
-def may_join(store: Store, source: dict[str, str] | None, is_filtered: bool) -> bool:
+def may_join(target: Target, name: str, source: dict[str, str] | None, is_filtered: bool) -> bool:
     """For one that has yet to start: whether the collection's documents are other parts'.
 
     Two parts that are `is_filtered` by a `where` may share a table.
     """
-    name, others = store.name, siblings(store)
+    others = siblings(target.store(name))
     for other, part in others.items():
         loaded = f'"{other}" was migrated from {show_source(part.source)}'
         if not is_part(name) or base_of(name) == other or name == base_of(other):

@@ -10,7 +10,7 @@ from airflow_rdb2mongo.layout.patterns import STAR
 from airflow_rdb2mongo.ledger.base import Ledger
 from airflow_rdb2mongo.ledger.parts import with_known_parts
 from airflow_rdb2mongo.mapping.model import Mapping
-from airflow_rdb2mongo.mapping.part_names import base_of, is_meant, is_part, stored_in, text_of
+from airflow_rdb2mongo.mapping.part_names import base_of, is_part, stored_in, text_of, words_for
 from airflow_rdb2mongo.sources.source import Source
 from airflow_rdb2mongo.sources.table_names import without_only
 
@@ -43,11 +43,13 @@ def without_new_parts(mapping: Mapping, ledger: Ledger) -> Mapping:
 
 
 def chosen(names: Sequence[str], asked: Names[str]) -> list[str]:
+    meaning = {word for name in names for word in words_for(name)}
     for word in asked:
-        if not any(is_meant(name, word) for name in names):
+        if word not in meaning:
             close = did_you_mean(word, names if is_part(word) else map(stored_in, names))
             raise UsageError(f'The mapping has no collection "{word}".{close}')
-    return [name for name in names if any(is_meant(name, word) for word in asked)]
+    words = set(asked)
+    return [name for name in names if not words.isdisjoint(words_for(name))]
 
 
 def mapped_table(written: Mapping, name: str) -> str:

@@ -15,6 +15,7 @@ from airflow_rdb2mongo.targets.mongo.connection import (
     Db,
     MongoSettings,
     connect,
+    is_router,
     missing_grants,
     translated_errors,
 )
@@ -58,6 +59,9 @@ class MongoTarget:
 
     def uuids(self, collections: Sequence[str]) -> dict[str, bytes]:
         return _by_part(collections, uuids(self._db, _stored(collections)))
+
+    def is_sharded(self) -> bool:
+        return is_router(self._db)
 
     def index_names(self, collections: Sequence[str]) -> dict[str, set[str]]:
         return _by_part(collections, index_names(self._db, _stored(collections)))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from airflow_rdb2mongo.mapping.reader import LEDGER_PREFIX
+from airflow_rdb2mongo.targets.mongo.ledger.blobs import starting_with
 
 STATES = LEDGER_PREFIX
 CHUNKS = f"{STATES}_chunks"
@@ -20,8 +21,8 @@ def states_of(collections: Iterable[str]) -> dict[str, Any]:
 
 
 def records_of(collections: Iterable[str]) -> dict[str, Any]:
-    """For their chunks, blobs or patches, of one collection at least. "%" is the character after "$"."""
-    return {"$or": [{"_id": {"$gte": f"{name}$", "$lt": f"{name}%"}} for name in collections]}
+    """For their chunks, blobs or patches. The server plans an `$or` of ranges nine times as slowly."""
+    return {"_id": starting_with(*(f"{name}$" for name in collections))}
 
 
 def owner_of(record_id: str) -> str:
