@@ -19,7 +19,7 @@ from airflow_rdb2mongo.cli.progress import shown
 from airflow_rdb2mongo.columns import bson_bytes
 from airflow_rdb2mongo.engine.failures import noting_failure
 from airflow_rdb2mongo.engine.foreign import foreign_ids
-from airflow_rdb2mongo.engine.guards.binding import refuse_if_handed_over
+from airflow_rdb2mongo.engine.guards.binding import handed_over
 from airflow_rdb2mongo.engine.session import Options, lay_out, open_session, open_source, open_target
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.jobs.check.dry_run import dry_run
@@ -27,6 +27,7 @@ from airflow_rdb2mongo.jobs.check.preview import first_rows
 from airflow_rdb2mongo.jobs.run import command as running
 from airflow_rdb2mongo.jobs.status import command as reading
 from airflow_rdb2mongo.jobs.status.overview import overview
+from airflow_rdb2mongo.jobs.status.reading import Reading
 from airflow_rdb2mongo.mapping.model import Mapping
 from airflow_rdb2mongo.mapping.outline import Outline
 from airflow_rdb2mongo.mapping.reader import read_mapping
@@ -173,8 +174,8 @@ def _control(args: Namespace, **changes: Any) -> int:
     mapping = read_mapping(args.mapping)
     names = mapping.names
     with open_target(mapping, connections.target(args, mapping)) as target:
-        for name in names:  # After `cleanup`, saving a control would create a new ledger.
-            refuse_if_handed_over(target.store(name))
+        if given_away := target.handed_over(list(target.uuids(names))):
+            raise handed_over(min(given_away))  # After `cleanup`, saving a control would create a new ledger.
         if changes:
             target.ledger.controls.change(names, **changes)
         now = target.ledger.controls.read(names)
@@ -208,20 +209,21 @@ def verify(args: Namespace) -> int:
 
 
 def status(args: Namespace) -> int:
-    return conclude(args, _status(args, read_mapping(args.mapping)))
+    mapping = read_mapping(args.mapping)
+    with open_target(mapping, connections.target(args, mapping)) as target:
+        result = reading.status(mapping, target)
+    return conclude(args, _with_source_since_the_seal(args, mapping, result))
 
 
-def _status(args: Namespace, mapping: Mapping) -> Result:
-    target = connections.target(args, mapping)
-    with open_target(mapping, target) as database:
-        result = reading.status(mapping, database)
+def _with_source_since_the_seal(args: Namespace, mapping: Mapping, result: Result) -> Result:
     if any(each.sync and each.sync.sealed_at for each in result.collections):
         if args.source is None and connections.target_id(args) is None and args.target:
             print("Give --source too, to see whether it has been written to since the cutover.", file=sys.stderr)
         else:
             from airflow_rdb2mongo.jobs.cutover.seal import sealed_status
 
-            with open_session(mapping, connections.source(args, mapping), target, Options()) as session:
+            source, target = connections.source(args, mapping), connections.target(args, mapping)
+            with open_session(mapping, source, target, Options()) as session:
                 result = sealed_status(session)
     return result
 
@@ -233,7 +235,9 @@ def report(args: Namespace) -> int:
     if path.suffix.lower() == ".xml" or (path.exists() and path.samefile(args.mapping)):
         raise UsageError(f"{path} looks like a mapping. Give -o a name that ends in .html.")
     with open_target(mapping, connections.target(args, mapping)) as target:
-        found = overview(Outline.of(mapping), target, _status(args, mapping))
+        read = Reading(target, mapping.names)
+        result = _with_source_since_the_seal(args, mapping, reading.status(mapping, target, reading=read))
+        found = overview(Outline.of(mapping), target, result, reading=read)
     save_page(path, render_page([found]))
     emit(args, found.to_json() | {"file": str(path)}, f"{found.result.headline}\nwrote {path}")
     return 0

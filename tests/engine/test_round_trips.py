@@ -3,12 +3,14 @@
 import threading
 from collections import Counter
 from contextlib import closing
+from unittest import mock
 
 import pytest
 from pymongo import MongoClient
 from pymongo.monitoring import CommandListener
 
 from airflow_rdb2mongo.jobs.run import command as run
+from airflow_rdb2mongo.ledger.chunks import RECORD
 from airflow_rdb2mongo.sources.mysql.connection import Connection
 from airflow_rdb2mongo.sources.settings import SourceSettings
 from airflow_rdb2mongo.sources.source import SqlError
@@ -27,8 +29,7 @@ class Requests(CommandListener):
         real = Connection.run
 
         def counted(own, statement):
-            if not statement.endswith("LIMIT 0"):
-                self._count("SQL")
+            self._count("SQL")
             return real(own, statement)
 
         patch.setattr(Connection, "run", counted)
@@ -94,6 +95,27 @@ def test_collections_are_described_together_or_else_one_by_one(world, monkeypatc
         monkeypatch.setattr(type(world.db.a), method, None)
     assert catalog.index_names(world.db, names) == {"a": {"_id_"}, "b": {"_id_", "k_1"}, "c": {"_id_"}}
     assert catalog.estimates(world.db, names) == {"a": 1, "b": 2, "c": 3}
+
+
+def test_several_collections_are_reconciled_on_the_pool(world):
+    world.sql("".join(f"CREATE TABLE {name} (id INT PRIMARY KEY) SELECT 1 AS id UNION SELECT 2;" for name in "abc"))
+    world.map("".join(f'<collection table="{name}"/>' for name in "abc"))
+    world.run()
+    world.sql("DELETE FROM a WHERE id = 1; DELETE FROM c")
+    world.db.b.insert_one({})
+    ends = [(each["deleted"], each["foreign"]) for each in world.run().json["collections"]]
+    assert ends == [(1, 0), (0, 1), (2, 0)]
+
+
+def test_a_report_reads_the_chunks_of_an_unfinished_pass_once(world, monkeypatch):
+    world.numbers(3)
+    world.map('<collection table="numbers"/>')
+    world.run("--chunk-rows", 1)
+    world.db["_rdb2mongo"].update_one({"head.state": "done"}, {"$set": {"head.result": None, "head.state": "paused"}})
+    decode = mock.Mock(wraps=RECORD.decode)
+    monkeypatch.setattr(RECORD, "decode", decode)
+    found = world.cli("report", "--json", "-o", world.folder / "page.html").json
+    assert decode.call_count == len(found["details"]["numbers"]["cells"]) == found["collections"][0]["chunks"]
 
 
 def test_a_cascade_is_followed_among_many_tables(world):

@@ -30,8 +30,9 @@ from airflow_rdb2mongo.targets.base import Store, Target
 SHARED_ROWS_UP_TO_CHUNKS = 100
 
 
-def status(mapping: Mapping, target: Target, with_sync: bool = False) -> Result:
-    result = status_of(mapping.names, target, with_sync or bool(mapping.sync_every), bases(mapping.keeping))
+def status(mapping: Mapping, target: Target, with_sync: bool = False, reading: Reading | None = None) -> Result:
+    reading = reading or Reading(target, mapping.names)
+    result = status_of(reading, with_sync or bool(mapping.sync_every), bases(mapping.keeping))
     return replace(result, collections=list(_with_tables_since_the_seal(mapping.names, result.collections)))
 
 
@@ -46,12 +47,8 @@ def _with_tables_since_the_seal(names: list[str], results: list[CollectionResult
         yield with_problems(each, [Problem("written", said)] if has_changed else [])
 
 
-def status_of(names: list[str], target: Target, with_sync: bool, keeping: Container[str] = ()) -> Result:
+def status_of(reading: Reading, with_sync: bool, keeping: Container[str]) -> Result:
     """`with_sync` shows the position in the log even before any sync has run. `keeping` have existing="keep"."""
-    return read_status(Reading(target, names), with_sync, keeping)
-
-
-def read_status(reading: Reading, with_sync: bool, keeping: Container[str]) -> Result:
     results, controls = [], reading.controls
     for name, own in reading.checkpoints.items():
         result = _status(reading, name, own, is_exclusive=base_of(name) not in keeping)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from airflow_rdb2mongo.engine.glance import Glance
-from airflow_rdb2mongo.jobs.status.command import read_status
+from airflow_rdb2mongo.jobs.status.command import status_of
 from airflow_rdb2mongo.jobs.status.last_cutover import last_cutover
 from airflow_rdb2mongo.jobs.status.reading import FOR_THE_MAP, Reading
 from airflow_rdb2mongo.layout.patterns import STAR
@@ -26,10 +26,16 @@ _ROW_LENGTH = 2000
 _CONSEQUENCES = ("its parent was set aside", "it is below an orphan")
 
 
-def overview(outline: Outline, target: Target, result: Result | None = None, with_rows: bool = True) -> Overview:
-    """`result` is that of a dry run or a verification, to show in place of the migration's."""
-    reading = Reading(target, list(outline.collections))
-    result = result or read_status(reading, outline.is_synced, outline.keeping)
+def overview(
+    outline: Outline,
+    target: Target,
+    result: Result | None = None,
+    with_rows: bool = True,
+    reading: Reading | None = None,
+) -> Overview:
+    """`result` is that of a dry run or a verification, to show in place of the migration's; or is of this `reading`."""
+    reading = reading or Reading(target, list(outline.collections))
+    result = result or status_of(reading, outline.is_synced, outline.keeping)
     details, shaped = {each.name: Detail() for each in result.collections}, {}
     started = {each.name for each in result.collections if each.state != "not started"}.intersection(reading.states)
     shown = [each for each in result.collections if each.name in started and result.kind == "migration"]
