@@ -67,3 +67,37 @@ def test_a_row_is_weighed_by_its_own_copies_at_any_depth(world, monkeypatch):
     world.sql("UPDATE sale SET shop = 1 WHERE id <= 60")
     with pytest.raises(extract.TooHeavy):
         extracted(world, bounded=True)
+
+
+ORDERS = {
+    "ENUM('z', 'm', 'a')": "1 + n % 3",
+    "SET('z', 'm', 'a')": "n % 8",
+    "VARCHAR(9)": "ELT(1 + n % 6, 'a', 'A', 'a ', 'É', 'b')",
+    "VARCHAR(9) CHARACTER SET latin1": "ELT(1 + n % 5, 'ä', 'Z', 'å', 'a')",
+    "TEXT": "CONCAT(REPEAT('x', 1500), n * 7 % 31)",
+    "MEDIUMTEXT": "CONCAT(REPEAT('x', 9000), n * 7 % 31)",
+    "BLOB": "CONCAT(REPEAT('x', 8185 + n % 9), n * 7 % 31)",
+    "FLOAT": "1 + (n * 7 % 31) / 1e7",
+    "BIT(9)": "n * 37 % 500",
+    "TIME(3)": "SEC_TO_TIME((n * 7 % 31 - 15) / 4)",
+    "DATETIME": "IF(n % 4, FROM_UNIXTIME(1600000000 + n * 7 % 31), '0000-00-00')",
+}
+
+
+def test_the_source_ranks_rows_in_the_order_in_which_it_sends_them(each_world, monkeypatch):
+    each_world.numbers(60)
+    each_world.sql(
+        f"""CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (0), (1);
+            CREATE TABLE c (id INT PRIMARY KEY, p INT, {", ".join(f"v{at} {kind}" for at, kind in enumerate(ORDERS))},
+                            KEY (p));
+            INSERT INTO c SELECT n, n > 30, {", ".join(ORDERS.values())} FROM numbers"""
+    )
+    orders = [f"v{at}{direction}" for at in range(len(ORDERS)) for direction in ("", " desc")]
+    embed = '<embed name="e{}" table="c" on="p=id" order-by="{}" limit="3" columns="id"/>'
+    each_world.map(f'<collection table="p">{"".join(embed.format(*each) for each in enumerate(orders))}</collection>')
+    whole = extracted(each_world)
+    monkeypatch.setattr(extract, "LIMITED_BYTES", 0)
+    first = extracted(each_world)
+    for order, node in zip(orders, whole.top.children, strict=True):
+        ids, firsts = (chunk.extracted[node.path].columns["id"].to_pylist() for chunk in (whole, first))
+        assert firsts == ids[:3] + ids[30:33], order
