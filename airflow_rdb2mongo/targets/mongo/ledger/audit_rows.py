@@ -1,5 +1,6 @@
 """Set-aside rows and the originals of changed values: one ledger document each."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
@@ -28,28 +29,33 @@ class MongoAuditRows:
 
     def __init__(self, db: Db, collection: str, guard: Callable[[], AbstractContextManager[None]]) -> None:
         self._db, self._rows, self._collection, self._guard = db, db[ROWS], collection, guard
-        self._is_indexed = False
+        self._is_indexed, self._stowing = False, threading.Lock()
 
     def keep(self, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
-        count = len(ids)
-        if count:
-            if not self._is_indexed:
-                with self._guard():
-                    self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
-                self._is_indexed = True
-            large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
-            if len(large):
-                inline = bodies.to_pylist()
-                for row in large:
-                    inline[row] = self._save_blob(ids[row].as_py(), inline[row])
-                bodies = pa.array(inline, BYTES)
-            stamp = bson.encode({"collection": self._collection, "pass_number": pass_number})[4:-1]
-            keys = encoder.encode(ids.cast(TEXT))
-            documents = join(encoder.document([*keys.named(b"_id\0"), stamp, heads, bodies], count).payload, count)
-            # An insert costs the server a third of an upsert. Only a row that another chunk has kept needs one.
-            writer, tagged = MongoDocuments(self._db, ROWS, self._guard), keys.tagged()
-            if taken := [clash.row for clash in writer.insert(tagged, documents)]:
-                writer.replace(tagged.take(taken), documents.take(taken), upsert=True)
+        if not len(ids):
+            return
+        if not self._is_indexed:
+            with self._guard():
+                self._rows.create_index([("collection", 1), ("kind", 1), ("chunk", 1)])
+            self._is_indexed = True
+        large = np.flatnonzero(np.diff(offsets_of(bodies)) > _INLINE_BYTES)
+        if not len(large):
+            self._write(pass_number, ids, heads, bodies)
+            return
+        with self._stowing:  # Two chunks may share a row, and each discards the blob that it had.
+            inline = bodies.to_pylist()
+            for row in large:
+                inline[row] = self._save_blob(ids[row].as_py(), inline[row])
+            self._write(pass_number, ids, heads, pa.array(inline, BYTES))
+
+    def _write(self, pass_number: int, ids: pa.Array, heads: pa.Array, bodies: pa.Array) -> None:
+        stamp = bson.encode({"collection": self._collection, "pass_number": pass_number})[4:-1]
+        keys, count = encoder.encode(ids.cast(TEXT)), len(ids)
+        documents = join(encoder.document([*keys.named(b"_id\0"), stamp, heads, bodies], count).payload, count)
+        # An insert costs the server a third of an upsert. Only a row that another chunk has kept needs one.
+        writer, tagged = MongoDocuments(self._db, ROWS, self._guard), keys.tagged()
+        if taken := [clash.row for clash in writer.insert(tagged, documents)]:
+            writer.replace(tagged.take(taken), documents.take(taken), upsert=True)
 
     def has_set_aside(self) -> bool:
         return self._rows.find_one({"collection": self._collection, "kind": SET_ASIDE}, ["_id"]) is not None
