@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from upath import UPath
 
+from airflow_rdb2mongo.engine import chunking
 from airflow_rdb2mongo.engine.finish import finish
 from airflow_rdb2mongo.engine.passes import writing
 from airflow_rdb2mongo.engine.session import Options, open_session
@@ -162,7 +163,7 @@ def test_a_full_folder_keeps_nothing_of_the_failed_try(tasks, monkeypatch):
 def test_a_retried_nest_does_not_go_back_to_the_source(tasks, monkeypatch, dies_in):
     monkeypatch.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
     cleaned = tasks.run(tasks.planned, *BUILD[:-1])
-    monkeypatch.setattr("airflow_rdb2mongo.engine.chunking.extract", lambda *_, **__: pytest.fail("read again"))
+    monkeypatch.setattr(chunking, "extract_rows", lambda *_, **__: pytest.fail("read again"))
     work = getattr(Staging, dies_in)
 
     def dying(staging, names, *more):
@@ -222,7 +223,7 @@ def test_a_retried_extract_still_reads_a_table_without_an_index_in_one_pass(worl
     with monkeypatch.context() as light:
         light.setattr("airflow_rdb2mongo.phases.extract.MAX_BYTES", 50)
         assert len(tasks.run(tasks.planned, "extract")["chunks"]) > 1
-    monkeypatch.setattr("airflow_rdb2mongo.engine.chunking.extract", lambda *_, **__: pytest.fail("a scan of its own"))
+    monkeypatch.setattr(chunking, "extract_rows", lambda *_, **__: pytest.fail("a scan of its own"))
     tasks.run(tasks.planned, *BUILD, "load", "verify")
     tasks.finish()
 
