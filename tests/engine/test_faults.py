@@ -140,15 +140,11 @@ def test_a_signal_in_any_phase_loses_and_doubles_nothing(world, phase, stop):
 
 
 def test_a_signal_ends_verify_while_its_reads_are_stalled(table):
-    table.run()
-    small_batches = """import sys, airflow_rdb2mongo.targets.mongo.documents as documents
-from airflow_rdb2mongo.cli.main import main
-documents.BATCH_COUNT = 3
-sys.exit(main())"""
+    table.run("--chunk-rows", 1000)
     stall = {"failCommands": ["find"], "namespace": f"{table.name}.t", "blockConnection": True, "blockTimeMS": 100_000}
     admin = table.client.admin
     before = admin.command("configureFailPoint", "failCommand", mode={"times": 2}, data=stall)["count"]
-    with subprocess.Popen([sys.executable, "-c", small_batches, *table.arguments("verify")]) as process:
+    with subprocess.Popen([sys.executable, "-m", "airflow_rdb2mongo", *table.arguments("verify")]) as process:
         try:
             admin.command("waitForFailPoint", "failCommand", timesEntered=before + 2, maxTimeMS=60_000)
             process.terminate()
