@@ -18,7 +18,7 @@ def prepare_process() -> None:
     # glibc hands large buffers back to the kernel, and faulting them in again is a tenth of a load's CPU.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_MMAP_THRESHOLD, 15 << 20)  # An ordinary chunk fits. More takes BLOBs past 500 MB.
         libc.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
-        libc.mallopt(_M_ARENA_MAX, 1)  # The reader and the writer reuse each other's.
+        libc.mallopt(_M_ARENA_MAX, 1)  # The workers reuse each other's.
         pa.set_memory_pool(pa.system_memory_pool())

@@ -67,7 +67,7 @@ def migration_form(mapping: Mapping) -> dict[str, Param]:
             **_OVERRIDES,
         ),
         "chunks_per_batch": _count("Chunks a batch", "Chunks that each task takes.", CHUNKS_PER_BATCH),
-        "max_chunks": _count("Chunks a run", "Chunks that one run stages, each about 32 MiB.", MAX_CHUNKS),
+        "max_chunks": _count("Chunks a run", "Chunks that one run stages, each about 16 MiB.", MAX_CHUNKS),
         "chunk_rows": _count(TITLES["chunk_rows"], "Root rows in each chunk. Empty: sized by bytes.", None),
         **_pool_sizes(),
     }

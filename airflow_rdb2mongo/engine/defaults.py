@@ -3,3 +3,5 @@
 WORKERS, READERS = 4, 2
 # Each worker has a connection to the target and a chunk in memory.
 MOST_WORKERS = 64
+# Where there are many collections, further threads wait for the round trips of the small ones.
+THREADS_A_WORKER = 4

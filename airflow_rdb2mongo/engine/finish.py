@@ -98,7 +98,9 @@ def _finish_together(
     glance = Glance(session.target, (each.name for each in passes))
     _claim_indexes(session, glance, [each for each in passes if each.collection.indexes])
     ends = session.each(
-        lambda each: _end(session, each, reconcilers[each.name], moved.get(each.name, 0), glance), passes
+        lambda each: _end(session, each, reconcilers[each.name], moved.get(each.name, 0), glance),
+        passes,
+        is_light=not any(each.collection.indexes for each in passes),
     )
     session.save_states({result.name: change for result, change in ends})
     for each, (result, change) in zip(passes, ends, strict=True):

@@ -112,7 +112,7 @@ def _start_afresh(session: Session, collections: list[Collection]) -> dict[str, 
         with store.fence():
             store.documents.create(collection.clustered)
 
-    session.each(start, collections)
+    session.each(start, collections, is_light=True)
     made = session.target.uuids(names)
     return {
         each.name: CollectionState(made.get(each.name, b""), session.source.origin(each.root)) for each in collections

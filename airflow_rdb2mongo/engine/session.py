@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from airflow_rdb2mongo.engine.defaults import MOST_WORKERS, READERS, WORKERS
+from airflow_rdb2mongo.engine.defaults import MOST_WORKERS, READERS, THREADS_A_WORKER, WORKERS
 from airflow_rdb2mongo.engine.parts.finding import chosen, vanished_parts, with_parts, without_new_parts
 from airflow_rdb2mongo.engine.pool import Work, work_through
 from airflow_rdb2mongo.errors import MappingError, Mistake, RefusedError, UsageError
@@ -90,19 +90,26 @@ class Session:
     def ledger(self) -> Ledger:
         return self.target.ledger
 
-    def work_through(self, work: Work) -> None:
-        """On the pool. Its threads use the source only through `Source.borrowed`."""
-        with self.source.shared(self.options.readers):
-            work_through(work, self.options.workers)
+    def work_through(self, work: Work, is_light: bool = False) -> None:
+        """On the pool. Its threads use the source only through `Source.borrowed`.
 
-    def each(self, function: Callable[[_Item], _Outcome], items: Iterable[_Item]) -> list[_Outcome]:
+        Work `is_light` if it mostly waits for round trips. Many collections then get further threads.
+        """
+        workers = self.options.workers
+        threads = min(max(len(self.collections), workers), THREADS_A_WORKER * workers) if is_light else workers
+        with self.source.shared(min(self.options.readers, workers)):
+            work_through(work, threads)
+
+    def each(
+        self, function: Callable[[_Item], _Outcome], items: Iterable[_Item], is_light: bool = False
+    ) -> list[_Outcome]:
         """As `map`, on the pool."""
         outcomes: dict[int, _Outcome] = {}
 
         def task(position: int, item: _Item) -> None:
             outcomes[position] = function(item)
 
-        self.work_through(partial(task, *numbered) for numbered in enumerate(items))
+        self.work_through((partial(task, *numbered) for numbered in enumerate(items)), is_light)
         return [outcomes[position] for position in sorted(outcomes)]
 
     def is_sealed(self) -> bool:

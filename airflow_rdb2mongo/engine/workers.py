@@ -6,6 +6,7 @@ from functools import partial
 from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine.chunking import planned_records, unfinished
 from airflow_rdb2mongo.engine.door import Door
+from airflow_rdb2mongo.engine.in_flight import InFlight
 from airflow_rdb2mongo.engine.pipeline import build, for_delivery
 from airflow_rdb2mongo.engine.pool import Work
 from airflow_rdb2mongo.engine.progress import Progress
@@ -25,10 +26,12 @@ def migrate(
     throttle = Throttle(session, progress.say)
     progress.begin(session.collections)
     passes = zip(session.collections, states, planned_records(session, session.collections), strict=True)
-    session.work_through(
-        _Pass(session, collection, state, throttle, progress, got_through).chunks(records)
+    in_flight = InFlight(session.options.workers, session.options.readers)
+    work = (
+        _Pass(session, collection, state, throttle, in_flight, progress, got_through).chunks(records)
         for collection, state, records in passes
     )
+    session.work_through(work, is_light=True)
     return not throttle.ran_out
 
 
@@ -41,11 +44,13 @@ class _Pass:
         collection: Collection,
         state: CollectionState,
         throttle: Throttle,
+        in_flight: InFlight,
         progress: Progress,
         got_through: Callable[[], None],
     ) -> None:
         self._session, self._collection, self._state = session, collection, state
         self._throttle, self._progress, self._got_through = throttle, progress, got_through
+        self._in_flight = in_flight
         self._door, self._reader = Door(session, collection, state), Reader(session, collection, throttle)
 
     def chunks(self, records: list[ChunkRecord]) -> Work:
@@ -60,7 +65,13 @@ class _Pass:
 
     def _writes(self, span: Span) -> Work:
         """Several, where the span proves too heavy for one chunk."""
-        return map(lambda chunk: partial(self._write, chunk), self._reader.read(span, self._build))  # noqa: C417
+        chunks = self._reader.read(span, self._build)
+
+        def next_write() -> Callable[[], None] | None:
+            chunk = self._in_flight.add_next(chunks)
+            return None if chunk is None else partial(self._write, chunk)
+
+        return iter(next_write, None)  # A generator would keep the chunk in memory after its write.
 
     def _build(self, chunk: Chunk) -> Chunk:
         chunk = build(chunk, self._session.validators.get(self._collection.name))
@@ -68,5 +79,8 @@ class _Pass:
         return for_delivery(chunk)
 
     def _write(self, chunk: Chunk) -> None:
-        self._door.deliver(chunk)
+        try:
+            self._door.deliver(chunk)
+        finally:
+            self._in_flight.remove(chunk)
         self._got_through()

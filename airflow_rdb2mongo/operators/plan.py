@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 
 # A task takes seconds to start, and a chunk takes under a second in all its phases, so each task gets many chunks.
-CHUNKS_PER_BATCH = 32
+CHUNKS_PER_BATCH = 64
 # The staging budget of one DAG run: about 8 GiB.
-MAX_CHUNKS = 256
+MAX_CHUNKS = 512
 _NUMBERS = ("chunk_rows", "chunks_per_batch", "max_chunks")
 _FLAGS = ("keep_to_window", "verify", "allow_deletes", "new_source", "adopt")
 

@@ -42,7 +42,7 @@ globals().update(create_dags(default_args={"pre_execute": arm, "retry_delay": 0,
     staging = airflow.home / "rdb2mongo-staging"
     with airflow.serving():
         ui = Ui(airflow, "rdb2mongo_shop")
-        ui.trigger(chunk_rows=10)
+        ui.trigger(chunk_rows=10, workers=2)  # With more, the first try could verify all three chunks.
         tries = {task: outcome for (task, _), outcome in ui.outcome().items()}
         assert tries == dict.fromkeys(MOMENTS, ("success", 3)) | {"report": ("success", 1)}, task_logs(airflow)[-9000:]
         assert all("The task was told to stop" in task_logs(airflow, task=task) for task in MOMENTS)

@@ -109,3 +109,15 @@ def test_a_second_connection_to_another_server_is_not_used(world, monkeypatch):
     seen = connections_that_read(monkeypatch)
     assert world.run("--chunk-rows", 5).writes == (80, 0, 0)
     assert len(seen) == 1
+
+
+@pytest.mark.parametrize("rows", [10, 3000])
+def test_light_and_heavy_chunks_of_many_collections_share_one_worker_and_one_connection(world, rows):
+    """Each write asks the source about `max-rejects`, while other threads wait for the worker."""
+    world.numbers(rows)
+    world.sql("CREATE TABLE t (n INT PRIMARY KEY, v TEXT) SELECT n, REPEAT('x', 100) AS v FROM numbers")
+    world.sql("CREATE VIEW v AS SELECT * FROM t")
+    rule = '<field name="n"><check min="2"/></field>'
+    world.map("".join(f'<collection name="c{at}" table="v" id="n">{rule}</collection>' for at in range(4)))
+    found = world.run("--workers", 1, "--readers", 1).json["collections"]
+    assert [(each["documents"], each["verified"]) for each in found] == [(rows - 1, True)] * 4
