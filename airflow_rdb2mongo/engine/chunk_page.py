@@ -25,9 +25,16 @@ class ChunkPage:
     def borrow(self, ids: pa.Array) -> Entries:
         borrowed = Entries.none()
         for number in reversed(self.record.split_from):
-            lent = self.store.entries(self.store.ledger.record(number), self._state)
+            lent = self._entries_of(number)
             borrowed += lent.filter(lent.among(ids) & ~lent.among(borrowed.id))
         return borrowed
+
+    def _entries_of(self, number: int) -> Entries:
+        """Another worker may save that chunk meanwhile, which folds its patches in and discards them."""
+        record = self.store.ledger.record(number)
+        entries = self.store.entries(record, self._state)
+        is_whole = not record.patched or self.store.ledger.record(number).patched == record.patched
+        return entries if is_whole else self._entries_of(number)
 
     def disputes(self) -> Disputes:
         has_any = self.record.clashing or self.record.contested

@@ -33,7 +33,8 @@ class Reader:
             nonlocal is_last
             if is_last:
                 return None
-            with self._throttle.turn() as allowed, self._source.borrowed():
+            # In this order, so that no worker waits for a connection on a turn from before a pause.
+            with self._source.borrowed(), self._throttle.turn() as allowed:
                 stop_if_called_off()
                 if not allowed:
                     return None

@@ -59,6 +59,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.workers > MOST_WORKERS:
             raise UsageError(f"There may be {MOST_WORKERS} workers at most, not {self.workers:,}.")
+        if min(self.workers, self.readers) < 1:  # With no thread, a comparison would find no difference.
+            raise UsageError("There must be at least one worker and one reader.")
 
     @property
     def wants_verified(self) -> bool:
@@ -90,6 +92,10 @@ class Session:
     def ledger(self) -> Ledger:
         return self.target.ledger
 
+    def sharing_source(self) -> AbstractContextManager[None]:
+        """Around several uses of the pool, it keeps the further connections open between them."""
+        return self.source.shared(min(self.options.readers, self.options.workers))
+
     def work_through(self, work: Work, is_light: bool = False) -> None:
         """On the pool. Its threads use the source only through `Source.borrowed`.
 
@@ -97,7 +103,7 @@ class Session:
         """
         workers = self.options.workers
         threads = min(max(len(self.collections), workers), THREADS_A_WORKER * workers) if is_light else workers
-        with self.source.shared(min(self.options.readers, workers)):
+        with self.sharing_source():
             work_through(work, threads)
 
     def each(

@@ -7,6 +7,7 @@ from airflow_rdb2mongo.chunks.chunk import Chunk, Span
 from airflow_rdb2mongo.engine.chunking import planned_records, unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.in_flight import InFlight
+from airflow_rdb2mongo.engine.parts.rounds import in_rounds
 from airflow_rdb2mongo.engine.pipeline import build, for_delivery
 from airflow_rdb2mongo.engine.pool import Work
 from airflow_rdb2mongo.engine.progress import Progress
@@ -27,11 +28,14 @@ def migrate(
     progress.begin(session.collections)
     passes = zip(session.collections, states, planned_records(session, session.collections), strict=True)
     in_flight = InFlight(session.options.workers, session.options.readers)
-    work = (
-        _Pass(session, collection, state, throttle, in_flight, progress, got_through).chunks(records)
-        for collection, state, records in passes
-    )
-    session.work_through(work, is_light=True)
+    with session.sharing_source():
+        for together in in_rounds(passes, lambda each: each[0].name):
+            work = (
+                _Pass(session, collection, state, throttle, in_flight, progress, got_through).chunks(records)
+                for collection, state, records in together
+                if not throttle.ran_out
+            )
+            session.work_through(work, is_light=True)
     return not throttle.ran_out
 
 
@@ -54,8 +58,7 @@ class _Pass:
         self._door, self._reader = Door(session, collection, state), Reader(session, collection, throttle)
 
     def chunks(self, records: list[ChunkRecord]) -> Work:
-        spans = self._reader.expect(unfinished(self._session, self._collection, self._state, records))
-        for span in spans if not self._throttle.ran_out else ():
+        for span in self._reader.expect(unfinished(self._session, self._collection, self._state, records)):
             if is_scanned(self._collection.root):  # Its chunks come in their order.
                 yield from self._writes(span)
             else:

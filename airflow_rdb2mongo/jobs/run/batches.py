@@ -16,6 +16,7 @@ from airflow_rdb2mongo.engine import passes
 from airflow_rdb2mongo.engine.chunking import CHUNK_BYTES, planned_records, recorded_spans, unfinished
 from airflow_rdb2mongo.engine.door import Door
 from airflow_rdb2mongo.engine.guards import ownership
+from airflow_rdb2mongo.engine.parts.rounds import in_rounds
 from airflow_rdb2mongo.engine.pipeline import for_delivery, run_clean, run_nest, run_validate
 from airflow_rdb2mongo.engine.reader import Reader
 from airflow_rdb2mongo.engine.session import Options, Session
@@ -113,11 +114,13 @@ def run_phase(
         for name in steps if phase == "extract" else ():
             own = [item for item in chunks if item["collection"] == name]
             steps[name].reader.expect(chain.from_iterable(map(steps[name].spans, own)))
-        with staging.undone_on_failure():
-            done = session.each(
-                lambda some: [each for item in some for each in steps[item["collection"]].run(item)],
-                _side_by_side(session, phase, chunks),
-            )
+        done: list[list[dict[str, Any]]] = []
+        with staging.undone_on_failure(), session.sharing_source():
+            for names in in_rounds(dict.fromkeys(item["collection"] for item in chunks), str):
+                done += session.each(
+                    lambda some: [each for item in some for each in steps[item["collection"]].run(item)],
+                    _side_by_side(session, phase, [item for item in chunks if item["collection"] in names]),
+                )
         chunks = list(chain.from_iterable(done))
     if phase == "verify":
         staging.remove([name for item in chunks for name in item["files"]])
