@@ -74,6 +74,7 @@ def cut_overgrown(
     door, validator = Door(session, collection, state), session.validators.get(collection.name)
     ledger = door.store.ledger
     ledger.amend([replace(ledger.record(number), state="planned")])
+    session.source.small_tables.expect([collection.root.table])  # It may have been small when it was last counted.
     numbers = set()
     for span in chunking.unfinished(session, collection, state, *chunking.planned_records(session, [collection])):
         for chunk in Reader(session, collection, throttle).read(span):
