@@ -50,7 +50,7 @@ class Comparison:
         self._lasting: list[Problem] = again._lasting if again else []
         self._lasting_count: int = again._lasting_count if again else 0
         self._lasting_chunks: set[int] = again._lasting_chunks if again else set()
-        self._state, self._expiry = state, Expiry(session, collection)
+        self._state, self._expiry, self._expired = state, Expiry(session, collection), 0
         self.problems = list(self._lasting)
         self._problem_count, self._documents, self._present = self._lasting_count, 0, 0
         # Ids that a chunk's entries have and its rows do not give, and stored ids of which the reverse is true.
@@ -114,8 +114,8 @@ class Comparison:
         """Once all the `chunks` are done."""
         collection = self._collection
         self._match_moves()
-        if self._expiry.count:
-            progress.say(f"{collection.name}: {plural(self._expiry.count, 'document')} expired since the seal.")
+        if self._expired:
+            progress.say(f"{collection.name}: {plural(self._expired, 'document')} expired since the seal.")
         return CollectionResult(
             collection.name,
             "failed" if self._problem_count else "done",
@@ -165,6 +165,7 @@ class Comparison:
             self._note(problems, int(wrong.sum()))
             self._suspect(built.ids.filter(wrong).to_pylist(), chunk)
             self._documents += len(built)
+            self._expired += int(expired.sum())
             self._present += int(present.sum())
             self._arrived |= dict.fromkeys(built.ids.filter(unlisted & ~wrong).to_pylist(), chunk)
             self._claimed += built.ids.filter(unlisted & wrong).to_pylist()

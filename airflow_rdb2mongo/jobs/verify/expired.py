@@ -16,10 +16,8 @@ from airflow_rdb2mongo.mapping.partial_filters import Filter
 
 
 class Expiry:
-    """`count` has the documents that it has found to have expired."""
-
     def __init__(self, session: Session, collection: Collection) -> None:
-        self._documents, self.count = session.store(collection).documents, 0
+        self._documents = session.store(collection).documents
         self._indexes = [index for index in collection.indexes if index.expire_after is not None]
         if self._indexes and not session.ledger.checkpoints.read([collection.name])[collection.name].sealed_at:
             self._indexes = []
@@ -32,7 +30,6 @@ class Expiry:
             for row in missing.tolist():
                 document = bson.decode(built.bson[row].as_py(), bson_bytes.ANY_DATE)
                 expired[row] = any(matches(conditions, document, locale) for conditions, locale in tests)
-        self.count += int(expired.sum())
         return expired
 
 
