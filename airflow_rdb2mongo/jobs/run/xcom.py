@@ -36,9 +36,9 @@ class Items:
         return item | ({"low": _shown(span.low), "high": _shown(span.high)} if are_keys else {})
 
     def span(self, item: dict[str, Any]) -> Span:
-        name, number, checkpoints = item["collection"], item["number"], item["next"]
+        name, number, following = item["collection"], item["number"], item["next"]
         try:
-            high = self._lows[name, checkpoints] if checkpoints else None
+            high = self._lows[name, following] if following else None
             return Span(name, item["path"], number, self._lows[name, number], high)
         except KeyError:
             raise RefusedError(f'Chunk {number} of "{name}" no longer exists. Start a new run.') from None
