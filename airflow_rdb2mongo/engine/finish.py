@@ -7,6 +7,7 @@ from functools import partial
 from airflow_rdb2mongo.engine.glance import Glance
 from airflow_rdb2mongo.engine.guards.deletes import DeleteGuard
 from airflow_rdb2mongo.engine.guards.ownership import current_states
+from airflow_rdb2mongo.engine.guards.parts import refuse_shared_documents
 from airflow_rdb2mongo.engine.guards.rejects import too_many
 from airflow_rdb2mongo.engine.indexes import drop_unwanted
 from airflow_rdb2mongo.engine.outdated_rows import drop_outdated_rows
@@ -57,6 +58,8 @@ def finish(session: Session) -> Result:
     session.each(_check_audit_rows, (each for each in passes if each.name in keeping))
     # The reconciler may yet explain a problem of a chunk that has changed, or that shares an id.
     succeeded = all(record.stale or record.contested for each in passes for record in _troubled(each))
+    if succeeded and not session.options.by_sync:
+        refuse_shared_documents(session, records)
     moved = release_moved(session) if succeeded else {}
     retired = retire(session) if succeeded and not session.options.by_sync else []
     results: dict[str, CollectionResult] = {}

@@ -2,10 +2,12 @@
 
 import time
 
+import numpy as np
 import pytest
 
 from airflow_rdb2mongo.engine import workers
 from airflow_rdb2mongo.engine.chunk_page import ChunkPage
+from airflow_rdb2mongo.engine.parts.siblings import SiblingIds
 from airflow_rdb2mongo.engine.session import Options, Session
 from airflow_rdb2mongo.errors import UsageError
 from airflow_rdb2mongo.phases.load.adopt import Adoption
@@ -35,6 +37,16 @@ def test_two_parts_do_not_both_adopt_one_document(world, monkeypatch):
 
     monkeypatch.setattr(Adoption, "sort", slowly)
     assert "both give this _id" in world.cli("run", "--adopt", status=1).text
+
+
+def test_parts_that_each_took_one_document_for_their_own_fail_at_the_end(world, monkeypatch):
+    """As in two tasks of a DAG, neither of which sees the other's entry in time."""
+    add_year(world, 2023, [1])
+    add_year(world, 2024, [1])
+    world.map(ORDERS.format(""))
+    world.db.orders.insert_one({"_id": 1, "id": 1, "note": "n1"})
+    monkeypatch.setattr(SiblingIds, "has", lambda _, ids: np.zeros(len(ids), bool))
+    assert "2 documents between them, and it holds 1" in world.cli("run", "--adopt", status=1).text
 
 
 def test_workers_that_wait_for_a_connection_start_no_chunk_after_the_time_is_up(world, monkeypatch):
