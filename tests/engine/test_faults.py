@@ -78,8 +78,9 @@ def test_a_killed_source_connection_is_opened_again(table):
         wait_for(lambda: table.db.t.count_documents({}))
         with table.source.connect() as connection, connection.cursor() as cursor:
             cursor.execute("SELECT id FROM information_schema.processlist WHERE db = %s", [table.name])
-            [(ours,)] = cursor.fetchall()
-            cursor.execute("KILL %s", [ours])
+            ours = [number for (number,) in cursor.fetchall()]
+            assert len(ours) in (1, 2)
+            cursor.execute("KILL %s", [max(ours)])
         assert "Trying again" in process.stderr.read()
     assert process.returncode == 0
     table.assert_matches_oracle()
