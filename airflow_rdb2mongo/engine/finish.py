@@ -163,7 +163,7 @@ def _end(
         deleted=reconciler.deleted + moved,
         foreign=count_foreign(store, result.documents + sum(record.gone for record in records), glance),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
-        outdated=any(record.stale for record in records),
+        outdated=any(record.stale for record in records) or _lists_fewer(store, result),
     )
     is_done = result.state == "done"
     state = replace(
@@ -176,3 +176,8 @@ def _end(
     accepted = is_done and (options.allow_deletes or not options.by_sync)
     totals = DeleteGuard(store, collection, state, options.allow_deletes).closing_totals(records, accepted)
     return result, StateChange(state, totals, checkpoint={"error": None})
+
+
+def _lists_fewer(store: Store, result: CollectionResult) -> bool:
+    """A set-aside row that moved between two chunks' readings is counted twice and listed once. That is no damage."""
+    return bool(result.set_aside) and sum(store.audit_rows.causes().values()) < result.set_aside

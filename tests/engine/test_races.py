@@ -103,3 +103,20 @@ def test_entries_are_borrowed_with_their_patches_while_their_chunk_is_saved(worl
     monkeypatch.setattr(MongoCollectionLedger, "save", once_another_has_its_arrays)
     monkeypatch.setattr(ChunkPage, "borrow", late_borrow)
     world.assert_matches_oracle(world.run("--chunk-rows", 1))
+
+
+def test_a_set_aside_row_that_two_chunks_count_does_not_look_like_damage(world, monkeypatch):
+    world.sql("""CREATE TABLE p (id INT PRIMARY KEY); INSERT INTO p VALUES (1), (2);
+                 CREATE TABLE c (id INT PRIMARY KEY, p INT, n INT);
+                 INSERT INTO c VALUES (1, 1, -1), (2, 1, 0), (3, 1, 0)""")
+    rule = '<field name="n"><check min="0"/></field>'
+    world.map(f'<collection table="p"><embed table="c" on="p=id">{rule}</embed></collection>')
+    build = workers.build
+
+    def then_move(*arguments):
+        world.sql("UPDATE c SET p = 2 WHERE id = 1")
+        return build(*arguments)
+
+    monkeypatch.setattr(workers, "build", then_move)
+    assert world.run("--chunk-rows", 1, "--workers", 1).collection["outdated"]
+    world.assert_matches_oracle(world.sync("--recount"))

@@ -119,6 +119,10 @@ class Database:
                 FROM {self.named(parent)} p"""
         )
         result, listed = self.columns(table)["result"], ", ".join(f"k{n}" for n in range(len(pairs)))
+        function, _, argument = calc.removesuffix(")").partition("(")
+        own = self.columns(child).get(argument.strip("` "), {}) if function.upper() in ("MIN", "MAX") else {}
+        if own.get("type") in ("int", "year"):  # MySQL widens these in a table that is made from a query.
+            result = own | {"name": result["name"]}
         return result, {
             row[:-1]: row[-1] for row in self.query(f"SELECT {listed}, {values.select(result)} FROM {table}")
         }

@@ -35,7 +35,7 @@ def run_with(world):
                   <embed table="c" on="p=id"><python call="{world.name}:inner"/></embed>
                 </collection>"""
         )
-        return world.run("--chunk-rows", 2, status=status)
+        return world.run("--chunk-rows", 2, "--workers", 1, status=status)  # A failure then stops the later chunk.
 
     return run
 
