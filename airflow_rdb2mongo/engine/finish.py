@@ -22,6 +22,7 @@ from airflow_rdb2mongo.engine.summary import current, is_complete, summarise, wi
 from airflow_rdb2mongo.errors import DataError, GuardError, RefusedError
 from airflow_rdb2mongo.layout.model import Collection
 from airflow_rdb2mongo.layout.moves import can_change_part
+from airflow_rdb2mongo.ledger.audit import fewest_listed
 from airflow_rdb2mongo.ledger.chunks import ChunkRecord
 from airflow_rdb2mongo.ledger.results import stored_result
 from airflow_rdb2mongo.ledger.states import CollectionState, PassState, StateChange
@@ -163,7 +164,7 @@ def _end(
         deleted=reconciler.deleted + moved,
         foreign=count_foreign(store, result.documents + sum(record.gone for record in records), glance),
         finished_at=datetime.now(UTC).isoformat(timespec="seconds"),
-        outdated=any(record.stale for record in records) or _lists_fewer(store, result),
+        outdated=any(record.stale for record in records) or _lists_fewer(store, state, result),
     )
     is_done = result.state == "done"
     state = replace(
@@ -178,6 +179,7 @@ def _end(
     return result, StateChange(state, totals, checkpoint={"error": None})
 
 
-def _lists_fewer(store: Store, result: CollectionResult) -> bool:
+def _lists_fewer(store: Store, state: CollectionState, result: CollectionResult) -> bool:
     """A set-aside row that moved between two chunks' readings is counted twice and listed once. That is no damage."""
-    return bool(result.set_aside) and sum(store.audit_rows.causes().values()) < result.set_aside
+    due = fewest_listed({account.path: account.set_aside for account in result.accounts}, state.nodes)
+    return bool(due) and sum(store.audit_rows.causes().values()) < due

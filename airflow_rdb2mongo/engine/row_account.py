@@ -35,6 +35,7 @@ def describe_nodes(collection: Collection) -> list[dict[str, Any]]:
         {"path": node.path, "table": node.table.name, "scope": node.scope, "shared": node.shared}
         | {"shape": node.link and node.link.shape, "estimated_rows": node.table.estimated_rows}
         | {"full_name": _full_name(node.table)}
+        | ({"grouped": True} if node.is_grouped else {})
         for node in collection.root.walk()
     ]
 

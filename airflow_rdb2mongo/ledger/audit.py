@@ -1,6 +1,6 @@
 """Audit rows: the rows that were set aside, and the originals of values that a rule changed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -8,6 +8,12 @@ import pyarrow as pa
 SET_ASIDE = "set aside"
 # In place of a chunk's number, for a row that sync set aside. It stays until its own chunk has been read again.
 FROM_SYNC = 0
+
+
+def fewest_listed(set_aside: Mapping[str, int], nodes: Sequence[dict[str, Any]]) -> int:
+    """For so many set-aside rows, by path. The account counts a group's rows, and the list has the group once."""
+    grouped = {node["path"] for node in nodes if node.get("grouped")}
+    return sum(min(rows, 1) if path in grouped else rows for path, rows in set_aside.items())
 
 
 class AuditRows(Protocol):

@@ -101,3 +101,11 @@ def test_what_check_says(world, attributes, inside, status, phrase):
     world.sql("CREATE TABLE t (a INT, b INT PRIMARY KEY, j JSON)")
     world.map(f'<collection table="t" {attributes}>{inside}</collection>')
     assert phrase in world.cli("check", status=status).out
+
+
+def test_a_group_that_is_set_aside_is_listed_once_and_the_ledger_is_whole(world):
+    world.sql("CREATE TABLE t (id INT PRIMARY KEY, g INT, KEY (g)); INSERT INTO t VALUES (1, -1), (2, -1), (3, 1)")
+    world.map('<collection table="t" group-by="g"><field name="g"><check min="0"/></field></collection>')
+    world.run()
+    status = world.cli("status", "--json")
+    assert (status.accounts["t"]["set_aside"], len(world.kept()), status.collection["outdated"]) == (2, 1, False)

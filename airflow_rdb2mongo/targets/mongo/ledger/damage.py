@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from airflow_rdb2mongo.errors import LedgerError
-from airflow_rdb2mongo.ledger.audit import SET_ASIDE
+from airflow_rdb2mongo.ledger.audit import SET_ASIDE, fewest_listed
 from airflow_rdb2mongo.ledger.base import Inspection
 from airflow_rdb2mongo.ledger.chunks import RECORD, ChunkRecord
 from airflow_rdb2mongo.ledger.flaws import LOST_ROWS
@@ -117,12 +117,11 @@ def _look(
 
 
 def _lacking_rows(db: Db, heads: dict[str, dict[str, Any]]) -> Iterator[str]:
-    due = {
-        name: count
-        for name, head in heads.items()
-        if head["state"] == PassState.DONE
-        and (count := sum(account["set_aside"] for account in (head["result"] or {}).get("accounts", ())))
-    }
+    def fewest(head: dict[str, Any]) -> int:
+        accounts = (head["result"] or {}).get("accounts", ())
+        return fewest_listed({account["path"]: account["set_aside"] for account in accounts}, head["uses"])
+
+    due = {name: count for name, head in heads.items() if head["state"] == PassState.DONE and (count := fewest(head))}
     # Sync may have migrated any of their rows since.
     outdated = {name for name in due if heads[name].get("outdated")}
     if outdated and not db.list_collection_names(filter={"name": ROWS}):
