@@ -133,7 +133,7 @@ def _repeated_keys(chunk: Chunk, node: TableNode, out: Cleaned) -> dict[str, Num
         return {}
     keys = pivot_keys(chunk, node, lambda merged: out.outcomes[merged.path]).take(rows)
     numbers = entries(keys, np.searchsorted(rows, chunk.grouping(node)[0]))
-    label = f"{CORRECTED}: {'.'.join(node.joined.key)}: repeated key, its values made an array"
+    label = change_label(CORRECTED, ".".join(node.joined.key), "repeated key, its values made an array")
     return {label: rows[np.bincount(numbers)[numbers] > 1]}
 
 
